@@ -1,0 +1,1 @@
+"""The textclf command line: each command parses, calls the library and prints."""

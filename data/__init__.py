@@ -1,0 +1,1 @@
+"""The bundled sample of model-labelled support messages."""

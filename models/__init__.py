@@ -1,0 +1,1 @@
+"""One TOML recipe for each model name."""

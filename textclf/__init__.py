@@ -1,0 +1,57 @@
+"""Text classification that is accurate without tuning, fast on a laptop, and never fails silently."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+from textclf.errors import (
+    DeviceError,
+    InputError,
+    ModelFolderError,
+    SettingsError,
+    TextclfError,
+    TrainingError,
+    WriteError,
+)
+from textclf.version import __version__
+
+if TYPE_CHECKING:
+    from textclf.classifier import TextClassifier, load
+    from textclf.readers import Corpus, read
+    from textclf.runtime.predictor import Predictor
+
+# Imported on first use: scikit-learn and TensorFlow take seconds to load.
+_HOMES = {
+    "Corpus": "textclf.readers",
+    "Predictor": "textclf.runtime.predictor",
+    "TextClassifier": "textclf.classifier",
+    "load": "textclf.classifier",
+    "read": "textclf.readers",
+}
+
+__all__ = [
+    "Corpus",
+    "DeviceError",
+    "InputError",
+    "ModelFolderError",
+    "Predictor",
+    "SettingsError",
+    "TextClassifier",
+    "TextclfError",
+    "TrainingError",
+    "WriteError",
+    "__version__",
+    "load",
+    "read",
+]
+
+
+def __getattr__(name: str) -> Any:
+    if name in _HOMES:
+        return getattr(import_module(_HOMES[name]), name)
+    if name in ("builders", "callbacks", "layers"):
+        return import_module(f"textclf.{name}")
+    raise AttributeError(f"module 'textclf' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted(__all__)

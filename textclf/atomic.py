@@ -1,0 +1,55 @@
+"""Writes files so that they appear whole or not at all."""
+
+import errno
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from textclf.errors import WriteError
+
+PARTIAL_SUFFIX = ".textclf-partial"
+
+
+@contextmanager
+def open_atomic(path: Path) -> Iterator[BinaryIO]:
+    """Yield a binary file that takes the place of `path` once the block ends without an error."""
+    partial = path.with_name(f".{uuid.uuid4().hex[:12]}{PARTIAL_SUFFIX}")
+    try:
+        with partial.open("xb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+        _sync_folder(path.parent)
+    except OSError as error:
+        raise write_error(path, error) from error
+    finally:
+        with suppress(OSError):
+            partial.unlink()
+
+
+def write_atomic(path: Path, content: bytes) -> None:
+    with open_atomic(path) as file:
+        file.write(content)
+
+
+def write_error(path: Path, error: OSError) -> WriteError:
+    """Explain why `path` could not be written."""
+    if isinstance(error, WriteError):
+        return error
+    out_of_room = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+    remedy = "Free some space or write to another disk" if out_of_room else "Choose a place that you can write to"
+    return WriteError(f"{path}: cannot be written ({error.strerror or error}). {remedy}. Earlier files are unchanged.")
+
+
+def _sync_folder(folder: Path) -> None:
+    # Makes the rename survive a power cut. Windows and some network drives cannot sync a folder.
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

@@ -1,0 +1,1 @@
+"""Chooses and prepares the device that runs a network."""

@@ -1,0 +1,1 @@
+"""Metrics and data checks, computed from labels and probabilities."""

@@ -1,0 +1,1 @@
+"""Turns texts into batches of token ids."""
