@@ -1,0 +1,133 @@
+"""Writes predictions beside the input's columns, as CSV, Excel or JSON Lines."""
+
+import csv
+import io
+import math
+import re
+import tempfile
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
+
+from textclf.atomic import open_atomic
+from textclf.errors import InputError
+from textclf.findings import Finding
+
+from .terminal import to_json, warn
+
+if TYPE_CHECKING:
+    from textclf.readers import Corpus
+
+Columns = dict[str, Sequence[Any]]
+
+_EXCEL_ROWS = 1_048_576
+_EXCEL_COLUMNS = 16_384
+_EXCEL_CELL = 32_767
+# Spreadsheets skip leading white space when they look for a formula.
+_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
+_NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
+
+
+def check_output(out: Path, inputs: list[Path]) -> None:
+    """Refuse, before any work, an output that could not be written or would replace an input."""
+    if out.is_dir():
+        raise InputError(f"{out}: this is a folder. Give --out a file name, such as {out / 'predictions.csv'}.")
+    for source in inputs:
+        if out.exists() and Path(source).exists() and out.samefile(source):
+            raise InputError(f"{out}: this is also the input, which would be lost. Give --out another name.")
+    if out.suffix.lower() not in _WRITERS:
+        raise InputError(f"{out}: the suffix does not name a format. End --out in .csv, .tsv, .xlsx or .jsonl.")
+    if not out.parent.is_dir():
+        raise InputError(f"{out}: the folder {out.parent} does not exist. Create it, or choose another place.")
+    try:
+        tempfile.TemporaryFile(dir=out.parent).close()
+    except OSError as error:
+        raise InputError(f"{out}: cannot be written ({error.strerror}). Choose a place you can write to.") from error
+
+
+def write_predictions(out: Path, corpus: "Corpus | None", texts: list[str], records: list[dict[str, Any]]) -> None:
+    """Write one row per record: the input's columns, none replaced, then the prediction."""
+    columns: Columns = dict(corpus.columns) if corpus is not None and corpus.columns else {"text": texts}
+    multi_label = bool(records) and "labels" in records[0]
+    added = {
+        "predicted_label": [record["labels" if multi_label else "label"] for record in records],
+        "predicted_score": [record["scores" if multi_label else "score"] for record in records],
+    }
+    extras = dict.fromkeys(key for record in records for key in record)
+    for key in [key for key in extras if key not in ("label", "labels", "score", "scores")]:
+        added[f"predicted_{key}"] = [record.get(key) for record in records]
+    # An input that already holds predictions keeps them, and the new columns share one number.
+    suffix, number = "", 1
+    while any(name + suffix in columns for name in added):
+        number += 1
+        suffix = f"_{number}"
+    columns.update({name + suffix: values for name, values in added.items()})
+    with open_atomic(out) as file:
+        _WRITERS[out.suffix.lower()](file, columns, out)
+
+
+def _write_json_lines(file: BinaryIO, columns: Columns, out: Path) -> None:
+    for row in zip(*columns.values(), strict=True):
+        file.write(to_json(dict(zip(columns, row, strict=True))).encode() + b"\n")
+
+
+def _write_delimited(file: BinaryIO, columns: Columns, out: Path) -> None:
+    # Without the byte-order mark, Excel reads UTF-8 as the local code page.
+    text = io.TextIOWrapper(file, encoding="utf-8-sig", errors="backslashreplace", newline="")
+    try:
+        writer = csv.writer(text, delimiter="\t" if out.suffix.lower() == ".tsv" else ",")
+        writer.writerow(map(_inert, columns))
+        writer.writerows(map(_inert, row) for row in zip(*columns.values(), strict=True))
+    finally:
+        text.detach()
+
+
+def _write_excel(file: BinaryIO, columns: Columns, out: Path) -> None:
+    import xlsxwriter
+
+    rows = len(next(iter(columns.values())))
+    if rows >= _EXCEL_ROWS or len(columns) > _EXCEL_COLUMNS:
+        raise InputError(f"{out}: {rows:,} rows of {len(columns):,} columns do not fit a sheet. Use .csv or .jsonl.")
+    # Built in memory, so that a full disk fails in our own write, as an OSError.
+    buffer, cut = io.BytesIO(), 0
+    with xlsxwriter.Workbook(buffer, {"in_memory": True}) as workbook:
+        sheet = workbook.add_worksheet("predictions")
+        sheet.freeze_panes(1, 0)
+        for column, (name, values) in enumerate(columns.items()):
+            for row, value in enumerate([name, *values]):
+                if isinstance(value, bool):
+                    sheet.write_boolean(row, column, value)
+                # Excel keeps 15 digits, so a longer id is written as text.
+                elif isinstance(value, int | float) and abs(value) < 1e15:
+                    sheet.write_number(row, column, value)
+                elif cell := _cell(value):
+                    cut += len(cell) > _EXCEL_CELL
+                    sheet.write_string(row, column, cell[:_EXCEL_CELL].encode("utf-8", "replace").decode())
+    file.write(buffer.getvalue())
+    if cut:
+        message = f"{out}: {cut:,} of the cells were cut to Excel's limit of {_EXCEL_CELL:,} characters."
+        warn(Finding("cells_cut", f"{message} Use .csv or .jsonl to keep them whole."))
+
+
+def _cell(value: Any) -> str:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, list | tuple) and not any(isinstance(item, list | dict) or "," in str(item) for item in value):
+        return ", ".join(map(str, value))
+    return to_json(value) if isinstance(value, list | tuple | dict) else str(value)
+
+
+def _inert(value: Any) -> str:
+    """The cell, behind an apostrophe if a spreadsheet would run it as a formula. A label such as -1 is no formula."""
+    cell = _cell(value)
+    is_formula = _FORMULA.match(cell) and not isinstance(value, float) and not _NEGATIVE_NUMBER.fullmatch(cell)
+    return f"'{cell}" if is_formula else cell
+
+
+_WRITERS: dict[str, Callable[[BinaryIO, Columns, Path], None]] = {
+    ".csv": _write_delimited,
+    ".tsv": _write_delimited,
+    ".xlsx": _write_excel,
+    ".jsonl": _write_json_lines,
+    ".ndjson": _write_json_lines,
+}

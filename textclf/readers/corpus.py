@@ -1,0 +1,86 @@
+"""The result of reading: texts, labels, and an account of every row."""
+
+from bisect import bisect_right
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from textclf.findings import Finding
+
+
+@dataclass(frozen=True)
+class Skipped:
+    """A row that was left out. `line` counts from 1: a line, a sheet's row, a JSON item or a folder's file."""
+
+    line: int
+    reason: str
+    place: str
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"line": self.line, "reason": self.reason, "place": self.place}
+
+
+@dataclass(frozen=True)
+class Origin:
+    """Where a run of rows came from: numbered rows of one source, or one file each."""
+
+    name: str
+    lines: Sequence[int]
+    unit: str = "line"
+    files: Sequence[str] | None = None
+
+    def at(self, line: int) -> str:
+        return self.files[line - 1] if self.files is not None else f"{self.name}, {self.unit} {line}"
+
+
+@dataclass(repr=False)
+class Corpus:
+    """Texts and their labels, with what was detected on the way."""
+
+    texts: list[str]
+    labels: list[str] | list[list[str]] | None
+    source: str
+    format: str
+    encoding: str | None = None
+    multi_label: bool = False
+    groups: list[str] | None = None
+    #: How the source was read, for `read(like=...)`. It is JSON-safe and holds no texts.
+    layout: dict[str, Any] = field(default_factory=dict)
+    skipped: list[Skipped] = field(default_factory=list)
+    warnings: list[Finding] = field(default_factory=list)
+    #: The columns chosen, in words.
+    choice: str = ""
+    #: Every column of the input, by name. Kept only with `labels="ignore"`, to be written beside predictions.
+    columns: dict[str, Sequence[Any]] | None = None
+    #: The index of each run's first row, and where the run came from.
+    origins: list[tuple[int, Origin]] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def __repr__(self) -> str:
+        return f"<Corpus {self.describe()}>"
+
+    def line(self, index: int) -> int:
+        """The number, in its source, of the line on which row `index` starts."""
+        return self._locate(index)[1]
+
+    def place(self, index: int) -> str:
+        """Where row `index` is, such as "reviews.csv, line 412"."""
+        origin, line = self._locate(index)
+        return origin.at(line)
+
+    def describe(self) -> str:
+        """One line with the rows, the format, the encoding and the columns chosen."""
+        rows = f"{len(self):,} row{'' if len(self) == 1 else 's'}"
+        if self.skipped:
+            rows += f", {len(self.skipped):,} skipped"
+        kind = f"{self.format}, {self.encoding}" if self.encoding else self.format
+        return f"{self.source}: {rows} ({kind})" + (f"; {self.choice}" if self.choice else "")
+
+    def _locate(self, index: int) -> tuple[Origin, int]:
+        index = range(len(self))[index]
+        if not self.origins:
+            return Origin(self.source, (), "row"), index + 1
+        start, origin = self.origins[bisect_right(self.origins, index, key=lambda run: run[0]) - 1]
+        return origin, origin.lines[index - start]

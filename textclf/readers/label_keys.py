@@ -1,0 +1,28 @@
+"""Decides when two spellings are the same label."""
+
+import re
+import unicodedata
+
+# Control characters, soft hyphens, zero-width characters, direction marks, variation selectors and byte-order marks.
+_INVISIBLE = re.compile(
+    "[\x00-\x08\x0e-\x1a\x1c-\x1f\x7f-\x84\x86-\x9f\xad\u034f\u061c\u180e\u200b-\u200f\u202a-\u202e\u2060-\u206f"
+    "\u3164\ufe00-\ufe0f\ufeff]"
+)
+_ODD_SPACE = re.compile("[\xa0\u2000-\u200a\u202f\u205f\u3000]")
+_WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
+
+
+def visible(value: str) -> str:
+    """`value` as a person sees it: without invisible characters or outer spaces, and with accents composed."""
+    if value.isascii() and value.isprintable():
+        return value.strip()
+    return unicodedata.normalize("NFC", _ODD_SPACE.sub(" ", _INVISIBLE.sub("", value))).strip()
+
+
+def label_key(label: object) -> str:
+    """The form by which a label from a file matches one given in Python: 1, 1.0 and "1"; True and "TRUE"."""
+    key = visible(str(label))
+    if key.lower() in ("true", "false"):
+        return key.lower()
+    whole = _WHOLE_NUMBER.fullmatch(key)
+    return whole[1] if whole else key
