@@ -32,6 +32,9 @@ class Origin:
     def at(self, line: int) -> str:
         return self.files[line - 1] if self.files is not None else f"{self.name}, {self.unit} {line}"
 
+    def skipped(self, line: int, reason: str) -> Skipped:
+        return Skipped(line, reason, self.at(line))
+
 
 @dataclass(repr=False)
 class Corpus:

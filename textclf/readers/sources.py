@@ -1,67 +1,172 @@
-"""The one way in: turns any source into a Corpus."""
+"""The one way in: turns files, folders, standard input or a DataFrame into a Corpus."""
 
-import csv
-import io
-import json
-import sys
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from textclf.errors import InputError
-from textclf.readers.corpus import Corpus, Origin
+from textclf.findings import Finding
+from textclf.readers.corpus import Corpus, Skipped
+from textclf.readers.folders import label_by_file, read_folder
+from textclf.readers.formats import empty_error, read_payload
+from textclf.readers.frames import is_dataframe, read_dataframe
+from textclf.readers.grid import EMPTY_ROW
+from textclf.readers.label_names import LabelNames, suggest_label_names
+from textclf.readers.labels import settle_labels
+from textclf.readers.payload import STANDARD_INPUT, open_payload
+from textclf.readers.request import Column, LabelMode, Request, format_named
+from textclf.readers.rows import NO_LABEL, Rows, take_rows
+from textclf.readers.table import Table, counted
+
+# Skips that lose nothing, or that have a warning of their own.
+_UNREMARKABLE = {EMPTY_ROW, NO_LABEL, "Excel's sep= line", "header", "describes the data"}
 
 
 def read(
     source: Any,
     *,
-    text_column: Any = None,
-    label_column: Any = None,
-    group_column: Any = None,
-    label_separator: Any = None,
-    label_names: Any = None,
+    text_column: Column | Sequence[Column] | None = None,
+    label_column: Column | None = None,
+    group_column: Column | None = None,
+    label_separator: str | None = None,
+    label_names: LabelNames | None = None,
     merge_label_case: bool = False,
-    sheet: Any = None,
-    encoding: Any = None,
-    format: Any = None,
-    labels: str = "required",
-    like: Any = None,
+    sheet: Column | None = None,
+    encoding: str | None = None,
+    format: str | None = None,
+    labels: LabelMode = "required",
+    like: Mapping[str, Any] | None = None,
 ) -> Corpus:
-    """Read texts and labels."""
-    texts: list[str] = []
-    found: list[Any] = []
-    groups: list[str] = []
-    origins = []
-    paths = source if isinstance(source, list) else [source]
-    for path in paths:
-        try:
-            content = sys.stdin.read() if str(path) == "-" else Path(path).read_text("utf-8-sig")
-        except OSError as error:
-            raise InputError(f"{path}: cannot be read ({error.strerror}). Check the path.") from error
-        if content.startswith("{"):
-            kind, rows = "jsonl", [json.loads(line) for line in content.split("\n") if line]
-        elif "text" in content.partition("\n")[0].replace("\t", ",").split(","):
-            kind = "tsv" if "\t" in content.partition("\n")[0] else "csv"
-            rows = list(csv.DictReader(io.StringIO(content), delimiter="\t" if kind == "tsv" else ","))
-        else:
-            kind, rows = "lines", [{"text": line} for line in content.splitlines()]
-        if not rows:
-            raise InputError(f"{path}: the file is empty. Give a file with one text and its label per row.")
-        origin = Origin(str(path), range(1 + kind.endswith("sv"), len(rows) + 2))
-        origins.append((len(texts), origin))
-        for line, row in zip(origin.lines, rows, strict=False):
-            label = row.get(label_column or "label")
-            if labels == "required" and label in (None, ""):
-                raise InputError(f"{origin.at(line)}: the label is empty. Fill it in or remove the row.")
-            texts.append(row["text"])
-            found.append(label if isinstance(label, list) else str(label))
-            groups.append(str(row.get(group_column)))
-    return Corpus(
-        texts,
-        None if labels == "ignore" else found,
-        ", ".join(map(str, paths)),
-        kind,
-        "utf-8",
-        isinstance(found[0], list),
-        groups if group_column else None,
-        origins=origins,
+    """Read texts and labels. Whatever is not given is detected; `describe()` and `warnings` say how.
+
+    Args:
+        source: A file, a folder, "-" for standard input, a pandas DataFrame, or a list of paths to read in a row.
+        text_column: A name or a position from 1, or a list of them to join with spaces.
+        label_column: A name or a position. Several, joined by commas, are 0/1 columns named after their labels.
+        group_column: A column whose values mark rows that belong together.
+        label_separator: What separates several labels in one cell.
+        label_names: Names for numbered labels: a file with one per line, a list, or a dict by number.
+        merge_label_case: Treat labels that differ only in letter case as one.
+        sheet: The sheet of a workbook, or the key of a JSON object that holds several lists.
+        encoding: The encoding, if the guess is wrong.
+        format: The format, if the guess is wrong.
+        labels: "required" refuses a row without a label; "optional" skips it, and accepts unlabelled data;
+            "ignore" returns no labels and exactly one text per record.
+        like: The `layout` of an earlier corpus, followed as far as this source is alike.
+
+    Raises:
+        InputError: The source is missing, empty, damaged or ambiguous. The message says what to do.
+    """
+    text_columns = [text_column] if isinstance(text_column, str | int) else text_column or []
+    if isinstance(label_column, list | tuple):
+        label_column = ",".join(map(str, label_column))
+    request = Request(
+        tuple(text_columns),
+        label_column,
+        group_column,
+        label_separator,
+        sheet,
+        encoding,
+        format_named(format),
+        labels,
+        like or {},
     )
+    paths = [] if is_dataframe(source) else _paths(source)
+    tables = _read_paths(paths, request) if paths else [read_dataframe(source)]
+    name = ", ".join(str(path or STANDARD_INPUT) for path in paths) if len(tables) > 1 else tables[0].name
+    corpus = _join(tables, name, request)
+    if corpus.labels is not None:
+        distinct = settle_labels(corpus, request, label_names, merge_label_case)
+        if paths and paths[0] is not None and "label_names" not in corpus.layout:
+            corpus.warnings += suggest_label_names(paths[0], distinct)
+    return corpus
+
+
+def _paths(source: Any) -> list[Path | None]:
+    """None stands for standard input."""
+    items = list(source) if isinstance(source, list | tuple) else [source]
+    if not items or not all(isinstance(item, str | os.PathLike) and str(item) for item in items):
+        raise InputError(f"Cannot read {repr(source)[:60]}. Give a path, a list of paths, '-' or a pandas DataFrame.")
+    return [None if str(item) == "-" else Path(os.path.expanduser(item)) for item in items]  # noqa: PTH111
+
+
+def _read_paths(paths: list[Path | None], request: Request) -> list[Table]:
+    tables = []
+    for path in paths:
+        # Unlike Path.is_dir, this does not raise for a name that is too long or out of reach.
+        if path is not None and os.path.isdir(path):  # noqa: PTH112
+            tables += read_folder(path, request)
+        else:
+            tables.append(read_payload(open_payload(path), request))
+    files = [path for path in paths if path is not None]
+    plain = len(files) == len(tables) > 1 and all(table.format == "lines" for table in tables)
+    if plain and request.labels == "required" and request.format is None:
+        label_by_file(tables, files)
+    return tables
+
+
+def _join(tables: list[Table], name: str, request: Request) -> Corpus:
+    parts: list[tuple[Table, Rows]] = []
+    for table in tables:
+        rows = take_rows(table, request)
+        if len(table):
+            parts.append((table, rows))
+            # Later files are read as the first one was.
+            request = replace(request, like={**request.like, **parts[0][1].layout})
+        elif table.format != "file-per-class":
+            raise _no_rows(table)
+    if not parts:
+        raise empty_error(name)
+    first = parts[0][1]
+    encodings = dict.fromkeys(table.encoding for table in tables if table.encoding)
+    corpus = Corpus([], None, name, " + ".join(dict.fromkeys(table.format for table in tables)))
+    corpus.encoding, corpus.layout = " + ".join(encodings) or None, first.layout
+    corpus.choice = "; then ".join(dict.fromkeys(rows.choice for _, rows in parts))
+    corpus.multi_label = any(rows.listed for _, rows in parts)
+    if len({rows.labels is None for _, rows in parts}) > 1:
+        unlabelled = next(table.name for table, rows in parts if rows.labels is None)
+        raise InputError(f"{unlabelled}: it has no labels, unlike the files beside it. Read it on its own.")
+    start = 0
+    for table, rows in parts:
+        corpus.origins.append((start, table.origin))
+        start += len(table)
+        if corpus.multi_label and not rows.listed and rows.labels is not None:
+            rows.labels = [[label] for label in rows.labels]
+    corpus.texts = _chain([rows.texts for _, rows in parts])
+    corpus.labels = None if first.labels is None else _chain([rows.labels or [] for _, rows in parts])
+    corpus.groups = None if first.groups is None else _chain([rows.groups or [] for _, rows in parts])
+    if first.columns is not None:
+        corpus.columns = {
+            column: _chain([(rows.columns or {}).get(column) or [None] * len(rows.texts) for _, rows in parts])
+            for column in dict.fromkeys(column for _, rows in parts for column in rows.columns or {})
+        }
+    for table in tables:
+        corpus.skipped += sorted(table.skipped, key=lambda skip: skip.line)
+        corpus.warnings += table.warnings
+    corpus.warnings += _skip_warnings(corpus.skipped)
+    return corpus
+
+
+def _chain(parts: list[Any]) -> list[Any]:
+    return parts[0] if len(parts) == 1 else [item for part in parts for item in part]
+
+
+def _no_rows(table: Table) -> InputError:
+    if lost := [skip for skip in table.skipped if skip.reason not in _UNREMARKABLE]:
+        cause = f"{counted(len(lost), 'row')} skipped (first: {lost[0].place}: {lost[0].reason})"
+        return InputError(f"{table.name}: no usable rows are left, with {cause}. Give data with one text per row.")
+    if table.names and not table.fixed:
+        return InputError(f"{table.name}: it is empty apart from its header. Add one text per row.")
+    return empty_error(table.name)
+
+
+def _skip_warnings(skipped: list[Skipped]) -> list[Finding]:
+    counts = Counter(skip.reason for skip in skipped if skip.reason not in _UNREMARKABLE)
+    first = {skip.reason: skip.place for skip in reversed(skipped)}
+    return [
+        Finding("skipped_rows", f"Skipped {counted(count, 'row')}: {reason} (first: {first[reason]}).")
+        for reason, count in counts.most_common(10)
+    ]

@@ -1,0 +1,71 @@
+"""Measures what a column holds, to tell texts from labels, numbers and ids."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+NUMBER = re.compile(r"[-+−]?([0-9]+([.,][0-9]+)*|\.[0-9]+)([eE][-+]?[0-9]+)?%?")
+_DATE = re.compile(
+    r"\d{1,4}[-/.年]\d{1,2}[-/.月]\d{1,4}日?([ T].{0,30})?|\d{1,2}:\d\d(:\d\d)?.{0,10}"
+    r"|(\w{3,9},? )?(\w{3,9} \d{1,2}|\d{1,2}[ -]\w{3,9}),?[ -](\d\d:\d\d:\d\d \S+ )?\d{4}.{0,20}"
+)
+_CODE = re.compile(r"[!-~]*[0-9@/][!-~]*")
+# Scripts written without spaces, where two characters make about one word.
+_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+
+
+@dataclass(frozen=True)
+class Profile:
+    rows: int
+    filled: int
+    distinct: int
+    #: Values that occur once.
+    singletons: int
+    words: float
+    length: float
+    numeric: bool
+    dates: bool
+    codes: bool
+
+    @property
+    def repeats(self) -> bool:
+        """Whether most rows share their value with another row, as labels do."""
+        return self.filled > 1 and self.singletons <= 0.5 * self.filled
+
+    @property
+    def label_like(self) -> bool:
+        return self.repeats and self.words <= 6 and not self.dates
+
+    @property
+    def id_like(self) -> bool:
+        return self.dates or ((self.numeric or self.codes) and not self.repeats)
+
+    @property
+    def prose(self) -> bool:
+        return self.words >= 2.5 and not self.dates
+
+
+def profile(cells: Sequence[str]) -> Profile:
+    counts = Counter(value for cell in cells if (value := cell[:300].strip()))
+    filled = counts.total()
+
+    def mostly(pattern: re.Pattern[str]) -> bool:
+        return filled > 0 and sum(n for value, n in counts.items() if pattern.fullmatch(value)) >= 0.9 * filled
+
+    return Profile(
+        rows=len(cells),
+        filled=filled,
+        distinct=len(counts),
+        singletons=sum(count == 1 for count in counts.values()),
+        words=sum(word_count(value) * count for value, count in counts.items()) / max(filled, 1),
+        length=sum(len(value) * count for value, count in counts.items()) / max(filled, 1),
+        numeric=mostly(NUMBER),
+        dates=mostly(_DATE),
+        codes=mostly(_CODE),
+    )
+
+
+def word_count(text: str) -> float:
+    spaced = len(text.split())
+    return spaced if text.isascii() else max(spaced, len(_UNSPACED.findall(text)) / 2)

@@ -1,0 +1,194 @@
+"""Chooses the columns of texts and labels: as asked, else as a model remembers, else by name, else by content."""
+
+import difflib
+import shlex
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from textclf.errors import InputError
+from textclf.findings import Finding
+from textclf.readers.column_names import is_identifier, label_rank, name_key, text_rank
+from textclf.readers.column_profile import Profile, profile
+from textclf.readers.request import Column, Request
+from textclf.readers.table import Table, cell_text, listed, shorten
+
+_SAMPLE_CELLS = 30_000
+_SHOWN_COLUMNS = 20
+
+
+@dataclass(frozen=True)
+class Choice:
+    text: list[int]
+    #: No column, one, or several 0/1 columns that are each named after a label.
+    label: list[int]
+    group: int | None
+
+
+def choose_columns(table: Table, request: Request) -> Choice:
+    return _Chooser(table, request).choose()
+
+
+def reference(table: Table, column: int) -> Column:
+    """What a flag would call the column: its name if that is unique, else its position."""
+    name = table.names[column] if table.names else ""
+    return name if name and table.names and table.names.count(name) == 1 else column + 1
+
+
+class _Chooser:
+    def __init__(self, table: Table, request: Request) -> None:
+        self.table, self.request = table, request
+        self.names = table.names or [""] * len(table.columns)
+        size = max(50, min(3000, _SAMPLE_CELLS // max(1, len(table.columns))))
+        # Spread over the whole table, because files are often sorted by label; in runs, so that labels repeat.
+        starts = range(0, len(table), max(10, len(table) * 10 // size))
+        rows = [row for start in starts for row in range(start, min(start + 10, len(table)))]
+        rows = [row for row in rows if row not in table.overflow] or rows
+        self.samples = [[cell_text(column[row]) for row in rows] for column in table.columns]
+        self.profiles: list[Profile] = [profile(sample) for sample in self.samples]
+
+    def choose(self) -> Choice:
+        request, fixed = self.request, self.table.fixed
+        text = [self._find(column, "--text-column") for column in request.text_columns]
+        group = None if request.group_column is None else self._find(request.group_column, "--group-column")
+        label = self._asked_labels()
+        if fixed:
+            return Choice(text or [0], label or ([1] if "label" in self.names else []), group)
+        if set(text) & set(label):
+            raise self._error("the texts and the labels cannot be the same column", "Change one of the two flags.")
+        taken = {*text, *label, group}
+        free = [column for column in range(len(self.names)) if column not in taken]
+        text = text or self._remembered("text_columns", free) or self._guess_text(free)
+        free = [column for column in free if column not in text]
+        label = label or self._remembered("label_columns", free) or self._guess_label(free)
+        if not request.text_columns and not request.like:
+            self._mention_unused_text(text, [column for column in free if column not in label])
+        return Choice(text, label, group)
+
+    def _lookup(self, column: Column) -> list[int]:
+        wanted = str(column)
+        matches = [index for index, name in enumerate(self.names) if name and name == wanted]
+        if not matches and wanted.strip().isdecimal() and len(wanted) < 9:
+            return [int(wanted) - 1] if 1 <= int(wanted) <= len(self.names) else []
+        key = name_key(wanted).replace("_", "")
+        return matches or [
+            index for index, name in enumerate(self.names) if key and name_key(name).replace("_", "") == key
+        ]
+
+    def _find(self, column: Column, flag: str) -> int:
+        matches = self._lookup(column)
+        if len(matches) == 1:
+            return matches[0]
+        if matches:
+            raise self._error(f"several columns are called {column!r}", f"Use a position: {flag} {matches[0] + 1}.")
+        near = difflib.get_close_matches(str(column), self.names, 1)
+        remedy = f"Give {flag} {'a name or ' if self.table.names else ''}a position from 1 to {len(self.names)}."
+        raise self._error(f"there is no column {column!r}", f"Did you mean {near[0]!r}?" if near else remedy)
+
+    def _asked_labels(self) -> list[int]:
+        asked = self.request.label_column
+        if asked is None or (self.request.predicting and not self._lookup(asked)):
+            return []
+        parts = [asked] if self._lookup(asked) else str(asked).split(",")
+        return [self._find(part, "--label-column") for part in parts]
+
+    def _remembered(self, key: str, free: list[int]) -> list[int]:
+        like = self.request.like
+        columns = like.get(key) or []
+        # A position means the same only in a table of the same shape.
+        same_shape = like.get("width") == len(self.names) and like.get("header") == (self.table.names is not None)
+        found = [self._lookup(column) if isinstance(column, str) or same_shape else [] for column in columns]
+        if not all(len(matches) == 1 and matches[0] in free for matches in found):
+            return []
+        chosen = [matches[0] for matches in found]
+        if key == "text_columns" and self.table.names is None and chosen:
+            # The same two columns may come in the other order.
+            mine = [self.profiles[column] for column in chosen]
+            elsewhere = any(self.profiles[column].prose for column in free if column not in chosen)
+            if all(one.numeric for one in mine) or (elsewhere and not any(one.prose for one in mine)):
+                return []
+        return chosen
+
+    def _by_name(self, free: list[int], rank: Callable[[str], int | None]) -> list[int]:
+        ranks = {column: found for column in free if (found := rank(self.names[column])) is not None}
+        return [column for column, found in ranks.items() if found == min(ranks.values())]
+
+    def _guess_text(self, free: list[int]) -> list[int]:
+        profiles = self.profiles
+        worded = [c for c in free if profiles[c].filled and not profiles[c].numeric and not profiles[c].dates]
+        prose = [column for column in worded if profiles[column].prose]
+        # "Subject" or "Question" may head a column of labels, and "Review" a column of stars.
+        plausible = [
+            c for c in worded if profiles[c].prose or not prose or not (profiles[c].repeats or profiles[c].codes)
+        ]
+        named = self._by_name([c for c in free if c in plausible or text_rank(self.names[c]) == 0], text_rank)
+        unnamed = [c for c in worded if label_rank(self.names[c]) is None and not is_identifier(self.names[c])]
+        candidates = named or [c for c in prose if c in unnamed] or unnamed or prose or (free if len(free) == 1 else [])
+        if len(candidates) > 1:
+            candidates = [c for c in candidates if not profiles[c].id_like] or candidates
+            most = max(profiles[column].distinct for column in candidates)
+            longest = max(profiles[column].length for column in candidates)
+            # A column of long labels has far fewer values than the texts have.
+            candidates = [c for c in candidates if profiles[c].distinct * 1.5 > most or profiles[c].length == longest]
+        if len(candidates) == 2 == len(self.names) and not named and not prose:
+            by_length = sorted(candidates, key=lambda column: profiles[column].length)
+            if profiles[by_length[1]].length >= 1.5 * profiles[by_length[0]].length:
+                return by_length[1:]
+        if len(candidates) == 1:
+            return candidates
+        if not candidates:
+            raise self._error("no column looks like text", "Name it with --text-column.")
+        flags = [self._flag("--text-column", column) for column in candidates[:3]]
+        remedy = f"Add {flags[-1]} for one, or {' '.join(flags)} to join them."
+        raise self._error("several columns could be the text", remedy)
+
+    def _guess_label(self, free: list[int]) -> list[int]:
+        profiles, required = self.profiles, self.request.labels == "required"
+        if self.table.format == "prodigy" and "accept" in self.names:
+            return [self.names.index("accept")]
+        named = [c for c in free if label_rank(self.names[c]) in (0, 2) or profiles[c].label_like]
+        candidates = self._by_name([c for c in named if profiles[c].filled] or named, label_rank)
+        if len(candidates) > 1:
+            candidates = [c for c in candidates if profiles[c].label_like and profiles[c].distinct > 1] or candidates
+        others = [c for c in free if profiles[c].filled and not is_identifier(self.names[c])]
+        if not candidates:
+            candidates = [c for c in others if profiles[c].label_like and profiles[c].filled * 2 > profiles[c].rows]
+            candidates = [column for column in candidates if profiles[column].distinct > 1] or candidates
+        if not candidates:
+            # Too few rows, or too many classes, for labels to repeat.
+            few = len(self.table) < 10
+            candidates = [c for c in others if not profiles[c].id_like or (few and profiles[c].length < 3)]
+            candidates = [
+                c for c in candidates if (required or few or self.request.label_separator) and profiles[c].words <= 6
+            ]
+        if len(candidates) == 1 or self.request.predicting or (not candidates and not required):
+            return candidates if len(candidates) == 1 else []
+        if not candidates:
+            raise self._error("no column looks like labels", "Add a column 'label', or name one with --label-column.")
+        remedy = f"Add {self._flag('--label-column', candidates[0])}, or another of them."
+        if all({cell.strip().lower() for cell in self.samples[c]} <= {"0", "1", "true", "false"} for c in candidates):
+            together = shlex.quote(",".join(str(reference(self.table, column)) for column in candidates))
+            remedy += f" If each marks one label, add --label-column {together}."
+        titles = ", ".join(self.table.title(column) for column in candidates[:_SHOWN_COLUMNS])
+        raise self._error(f"several columns could be the label ({titles})", remedy)
+
+    def _mention_unused_text(self, text: list[int], free: list[int]) -> None:
+        named = [c for c in free if text_rank(self.names[c]) is not None and not self.profiles[c].id_like]
+        named = [column for column in named if self.profiles[column].filled * 2 > self.profiles[column].rows]
+        if unused := [c for c in named if self.profiles[c].prose or text_rank(self.names[c]) == 1]:
+            flags = " ".join(self._flag("--text-column", column) for column in sorted([*text, unused[0]]))
+            message = f"{self.table.name}: {self.table.title(unused[0])} also holds text, and is not used."
+            self.table.warnings.append(Finding("unused_text_column", f"{message} To join it, add {flags}."))
+
+    def _flag(self, flag: str, column: int) -> str:
+        name = str(reference(self.table, column))
+        return f"{flag} {name if name.replace('.', '').replace('_', '').isalnum() else shlex.quote(name)}"
+
+    def _error(self, cause: str, remedy: str) -> InputError:
+        lines = []
+        for column, sample in enumerate(self.samples[:_SHOWN_COLUMNS]):
+            values = [shorten(value, 32) for value in dict.fromkeys(sample) if value.strip()][:3]
+            name = f"{shorten(self.names[column])}: " if self.names[column] else ""
+            lines.append(f"  {column + 1}. {name}{listed(values) or '(empty)'}")
+        if len(self.samples) > _SHOWN_COLUMNS:
+            lines.append(f"  and {len(self.samples) - _SHOWN_COLUMNS:,} more")
+        return InputError("\n".join([f"{self.table.name}: {cause}. The columns are:", *lines, remedy]))

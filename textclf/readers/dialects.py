@@ -1,0 +1,135 @@
+"""Works out whether text is a delimited table, and with which separator and quoting."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from textclf.readers.column_names import text_rank
+from textclf.readers.column_profile import profile
+from textclf.readers.header import filled_cells, naming
+from textclf.readers.quoting import Dialect, split_tolerantly, tsv_is_quoted
+from textclf.readers.request import Request
+
+# Prose is full of commas, so on equal evidence any other separator is the likelier.
+_SEPARATORS = ("\t", ";", "|", "\x1f", "\x01", ",")
+_HEAD_BYTES = 2**18
+_ROWS = 300
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """How well one dialect explains the first rows."""
+
+    dialect: Dialect
+    rows: int
+    #: As `header.naming`, for the best of the first rows.
+    named: int
+    #: The shares of rows that have several cells, and that have the usual number of them.
+    split: float
+    regular: float
+    #: Whether the first or the last cell of the rows looks like a label.
+    labelled: bool
+    #: Whether the separators are mostly followed by a space, as punctuation is.
+    punctuation: bool
+    strays: int
+
+    @property
+    def tabbed(self) -> bool:
+        return self.dialect.separator == "\t" and self.split >= 0.7
+
+    @property
+    def strength(self) -> tuple[float, ...]:
+        clean = self.strays <= 0.2 * self.rows
+        named = self.named if self.named == 2 or self.regular >= 0.5 else 0
+        return (named, clean, self.tabbed, self.labelled and self.split >= 0.8, round(self.regular, 1), -self.strays)
+
+
+def head_text(data: bytes) -> str:
+    """The first lines, whole."""
+    if len(data) <= _HEAD_BYTES:
+        return data.decode()
+    end = re.compile(rb"[\r\n]|\Z").search(data, _HEAD_BYTES)
+    return data[: end.start() if end else None].decode()
+
+
+def uses_returns(head: str) -> bool:
+    """Whether lines end in a carriage return alone."""
+    unquoted = re.sub(r'"[^"]*"', "", head) if "\r" in head and "\n" in head else head
+    return len(re.findall(r"\r(?!\r*\n)", unquoted)) >= max(1, unquoted.count("\n"))
+
+
+def weigh_dialects(data: bytes, head: str, request: Request, separator: str | None = None) -> Evidence | None:
+    """The dialect that fits best, or None if no row has a separator."""
+    returns = uses_returns(head)
+    found = []
+    for candidate in [separator] if separator else [other for other in _SEPARATORS if other in head]:
+        quoted = candidate != "\t" or tsv_is_quoted(data)
+        dialect = Dialect(candidate, '"' if quoted else None, returns=returns)
+        best = _weigh(head, dialect, request)
+        if candidate != "\t" and _is_spaced(head, dialect):
+            best = replace(_weigh(head, replace(dialect, spaced=True), request), punctuation=True)
+        if singles := len(re.findall(rf"(?:^|[\r\n{re.escape(candidate)}]) ?'", head[:20_000])):
+            other = _weigh(head, replace(best.dialect, quote="'"), request)
+            every_row = singles >= min(other.rows, head[:20_000].count("\n")) > 1 and other.regular >= best.regular
+            if not other.strays and (every_row or (other.regular == 1 > best.regular and '"' not in head[:1])):
+                best = other
+        found.append(best)
+    return max((one for one in found if one.split or separator), key=lambda one: one.strength, default=None)
+
+
+def is_table(evidence: Evidence, head: str, *, announced: bool, predicting: bool) -> bool:
+    """Whether to split at the separator. `announced` means that a suffix or a flag says this is a table."""
+    if predicting and not announced:
+        # Lines of text are the default here. Only a header, or tabs in every line, can outweigh that.
+        if evidence.dialect.separator == "\t":
+            return evidence.named == 2 or (evidence.rows > 1 and evidence.split == 1 and evidence.regular >= 0.9)
+        named = evidence.named == 2 or (evidence.named == 1 and evidence.regular == 1 and evidence.rows > 1)
+        return named and (not evidence.punctuation or (evidence.named == 2 and evidence.regular == 1 < evidence.rows))
+    if evidence.named == 2 or evidence.tabbed:
+        return True
+    first = re.match(r"\s*([^\r\n]*)", head)
+    title = first[1] if first else ""
+    if evidence.dialect.separator not in title and text_rank(title) == 0:
+        return False
+    if evidence.named and (evidence.regular >= 0.5 or not evidence.punctuation):
+        return True
+    if evidence.labelled and evidence.split >= 0.8 and not (predicting and evidence.punctuation):
+        return True
+    return evidence.regular >= (0.7 if announced else 0.95) and not evidence.punctuation
+
+
+def _rows(head: str, dialect: Dialect, strays: list[int]) -> list[list[str]]:
+    return list(islice((row for _, row in split_tolerantly(head, dialect, strays) if filled_cells(row)), _ROWS))
+
+
+def _is_spaced(head: str, dialect: Dialect) -> bool:
+    seconds = [row[1] for row in _rows(head, dialect, []) if len(row) > 1]
+    return len(seconds) > 1 and all(cell.startswith(" ") for cell in seconds)
+
+
+def _weigh(head: str, dialect: Dialect, request: Request) -> Evidence:
+    strays: list[int] = []
+    rows = _rows(head, dialect, strays)
+    expected = request.expected_names
+    names = [naming(row, expected) if len(row) > 1 else 0 for row in rows[:30]]
+    first = next((index for index, row in enumerate(rows[:30]) if len(row) > 1), 0)
+    named = 2 if 2 in names else names[first] if names else 0
+    # Title rows and the header are no evidence for or against the body.
+    start = names.index(2) if named == 2 else first if first <= len(rows) // 3 or named else 0
+    body = rows[start:]
+    split = [row for row in body if len(row) > 1]
+    usual = Counter(map(len, split)).most_common(1)
+    cells = [[cell for cell in row if cell.strip()] for row in split[bool(named) :]]
+    edges = [profile([row[edge] for row in cells]) for edge in (0, -1)]
+    later = [cell for row in split for cell in row[1:] if cell]
+    return Evidence(
+        dialect,
+        rows=len(body),
+        named=named,
+        split=len(split) / max(len(body), 1),
+        regular=usual[0][1] / len(body) if usual else 0.0,
+        labelled=any(edge.label_like and not edge.prose for edge in edges),
+        punctuation=sum(cell.startswith(" ") for cell in later) > 0.7 * len(later),
+        strays=len(strays),
+    )

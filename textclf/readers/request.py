@@ -1,0 +1,65 @@
+"""What the caller asked for, checked once and passed to every reader."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from textclf.errors import InputError
+
+Column = str | int
+LabelMode = Literal["required", "optional", "ignore"]
+
+FORMATS = (
+    "csv", "tsv", "json", "jsonl", "excel", "parquet", "fasttext", "label-first", "lines",
+    "folder-per-class", "file-per-class", "documents",
+)  # fmt: skip
+_ALIASES = {
+    **dict.fromkeys(("xlsx", "xls", "ods"), "excel"),
+    **dict.fromkeys(("txt", "text"), "lines"),
+    **dict.fromkeys(("label-studio", "doccano", "prodigy", "spacy"), "json"),
+    "ndjson": "jsonl",
+}
+
+
+@dataclass(frozen=True)
+class Request:
+    text_columns: tuple[Column, ...] = ()
+    label_column: Column | None = None
+    group_column: Column | None = None
+    label_separator: str | None = None
+    sheet: Column | None = None
+    encoding: str | None = None
+    format: str | None = None
+    labels: LabelMode = "required"
+    like: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        if self.labels not in ("required", "optional", "ignore"):
+            raise InputError(f"labels must be 'required', 'optional' or 'ignore' (got {self.labels!r}).")
+        if self.label_separator == "":
+            raise InputError("--label-separator is empty. Give the text between two labels, such as ','.")
+
+    @property
+    def predicting(self) -> bool:
+        return self.labels == "ignore"
+
+    @property
+    def columns(self) -> list[Column]:
+        """The columns that the caller chose."""
+        return [c for c in (*self.text_columns, self.label_column, self.group_column) if c is not None]
+
+    @property
+    def expected_names(self) -> list[str]:
+        """Names that mark a row as the header: those that the caller gave, and those that a model remembers."""
+        columns = [*self.columns, *self.like.get("text_columns", ()), *self.like.get("label_columns", ())]
+        return [column for column in columns if isinstance(column, str) and not column.isdecimal()]
+
+
+def format_named(name: str | None) -> str | None:
+    if name is None:
+        return None
+    key = str(name).lower().lstrip(".").replace("_", "-")
+    key = _ALIASES.get(key, key)
+    if key not in FORMATS:
+        raise InputError(f"--format {name}: no such format. Choose from {', '.join(FORMATS)}, or leave the flag out.")
+    return key

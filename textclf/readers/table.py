@@ -1,0 +1,106 @@
+"""The form that every format is read into: columns of cells, with the line that each row came from."""
+
+import datetime
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from textclf.findings import Finding
+from textclf.readers.corpus import Origin, Skipped
+
+
+@dataclass
+class Table:
+    format: str
+    origin: Origin
+    columns: list[list[Any]]
+    #: The header, or None where the source has none.
+    names: list[str] | None
+    #: False if every cell is a string, which spares a pass over a large file.
+    typed: bool = False
+    encoding: str | None = None
+    separator: str | None = None
+    #: Set where the format itself says what its columns are: the text first, then the labels, if any.
+    fixed: str | None = None
+    #: Filled cells to the right of the last column, by row.
+    overflow: dict[int, list[Any]] = field(default_factory=dict)
+    #: Rows that an annotation tool marks as unanswered or rejected, with the reason.
+    unanswered: dict[int, str] = field(default_factory=dict)
+    skipped: list[Skipped] = field(default_factory=list)
+    warnings: list[Finding] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.origin.lines)
+
+    @property
+    def name(self) -> str:
+        return self.origin.name
+
+    def place(self, row: int) -> str:
+        return self.origin.at(self.origin.lines[row])
+
+    def title(self, column: int) -> str:
+        """How messages refer to a column."""
+        return repr(shorten(self.names[column])) if self.names and self.names[column] else f"column {column + 1}"
+
+    def strings(self, column: int) -> list[str]:
+        return list(map(cell_text, self.columns[column])) if self.typed else self.columns[column]
+
+    def skip(self, line: int, reason: str) -> None:
+        self.skipped.append(self.origin.skipped(line, reason))
+
+    def drop(self, reasons: Mapping[int, str]) -> None:
+        """Move rows to `skipped`."""
+        if not reasons:
+            return
+        for row, reason in reasons.items():
+            self.skip(self.origin.lines[row], reason)
+        kept = [row for row in range(len(self)) if row not in reasons]
+        self.columns = [[column[row] for row in kept] for column in self.columns]
+        self.origin = replace(self.origin, lines=[self.origin.lines[row] for row in kept])
+        self.overflow = {new: self.overflow[row] for new, row in enumerate(kept) if row in self.overflow}
+        self.unanswered = {new: self.unanswered[row] for new, row in enumerate(kept) if row in self.unanswered}
+
+
+class WrittenNumber(float):
+    """A JSON number that remembers its spelling, so that the labels 1.10 and 1.1 stay apart."""
+
+    __slots__ = ("spelling",)
+
+    def __init__(self, spelling: str) -> None:
+        self.spelling = spelling
+
+
+def cell_text(cell: Any) -> str:
+    """A cell as a person would have typed it. A missing value is empty."""
+    if isinstance(cell, str):
+        return cell
+    if cell is None or cell != cell:
+        return ""
+    if isinstance(cell, WrittenNumber):
+        return cell.spelling
+    if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e16:
+        # Spreadsheets and pandas store the 1 that was typed as 1.0.
+        return str(int(cell))
+    if isinstance(cell, datetime.datetime) and cell.time() == datetime.time():
+        return str(cell.date())
+    if isinstance(cell, bytes):
+        return cell.decode("utf-8", "surrogateescape")
+    if isinstance(cell, list | dict):
+        return json.dumps(cell, ensure_ascii=False, default=str, skipkeys=True)
+    return str(cell)
+
+
+def shorten(text: str, length: int = 40) -> str:
+    return text if len(text) <= length else text[: length - 1] + "…"
+
+
+def listed(values: Sequence[Any], most: int = 5) -> str:
+    """A few values, quoted so that spaces and invisible characters show."""
+    shown = ", ".join(repr(shorten(value) if isinstance(value, str) else value) for value in values[:most])
+    return f"{shown} and {len(values) - most:,} more" if len(values) > most else shown
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
