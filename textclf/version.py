@@ -1,3 +1,15 @@
-"""The release number."""
+"""The versions of textclf and of the libraries under it."""
+
+from contextlib import suppress
+from importlib import metadata
 
 __version__ = "0.1.0"
+
+
+def library_versions() -> dict[str, str]:
+    """The versions that can change what a model computes."""
+    versions = {"textclf": __version__}
+    for name in ("keras", "numpy", "tensorflow", "tokenizers"):
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions

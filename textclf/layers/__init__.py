@@ -1,0 +1,19 @@
+"""Keras layers for text. Each works alone in a stock Keras model, and padding never changes its result."""
+
+from textclf.layers.attention_pooling import AttentionPooling
+from textclf.layers.masked_max_pooling import MaskedMaxPooling
+from textclf.layers.masked_mean_pooling import MaskedMeanPooling
+from textclf.layers.safe_batch_norm import SafeBatchNorm
+from textclf.layers.sequence_sum_cost import SequenceSumCost
+from textclf.layers.text_convolution import TextConvolution
+from textclf.layers.token_embedding import TokenEmbedding
+
+__all__ = [
+    "AttentionPooling",
+    "MaskedMaxPooling",
+    "MaskedMeanPooling",
+    "SafeBatchNorm",
+    "SequenceSumCost",
+    "TextConvolution",
+    "TokenEmbedding",
+]

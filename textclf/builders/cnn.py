@@ -1,0 +1,49 @@
+"""The convolutional classifier."""
+
+from collections.abc import Sequence
+
+import keras
+
+from textclf.builders.ends import classifier, require_choice, text_inputs
+from textclf.layers import MaskedMaxPooling, MaskedMeanPooling, SafeBatchNorm, TextConvolution, TokenEmbedding
+
+
+def build_cnn(
+    vocabulary_size: int,
+    label_count: int,
+    *,
+    embedding_dim: int = 128,
+    filters: int = 128,
+    kernel_sizes: Sequence[int] = (1, 2, 3),
+    conv_algorithm: str = "auto",
+    batch_norm: str = "pooled",
+    hidden_dim: int = 0,
+    dropout: float = 0.5,
+    embedding_dropout: float = 0.2,
+    token_dropout: float = 0.1,
+    initial_scale: float = 0.05,
+) -> keras.Model:
+    """Max-pooled convolutions of several widths beside the mean embedding. The arguments are recipe settings."""
+    require_choice("batch_norm", batch_norm, ("tokens", "pooled", "none"))
+    token_ids, padding_mask = text_inputs()
+    vectors, rows, indices = TokenEmbedding(
+        vocabulary_size, embedding_dim, embedding_dropout, token_dropout, initial_scale=initial_scale, return_distinct=True, name="embedding"
+    )(token_ids)
+    features = TextConvolution(
+        filters,
+        kernel_sizes,
+        conv_algorithm,
+        use_bias=batch_norm == "none",
+        max_pool=batch_norm != "tokens",
+        name="convolution",
+    )(rows, mask=padding_mask, indices=indices)
+    if batch_norm == "tokens":
+        features = SafeBatchNorm(name="batch_norm")(features, mask=padding_mask)
+        features = MaskedMaxPooling(name="max_pooling")(features, mask=padding_mask)
+    elif batch_norm == "pooled":
+        features = SafeBatchNorm(name="batch_norm")(features)
+    features = keras.layers.ReLU(name="relu")(features)
+    if hidden_dim:
+        features = keras.layers.Dense(hidden_dim, activation="relu", name="hidden")(features)
+    mean = MaskedMeanPooling(name="mean_pooling")(vectors, mask=padding_mask)
+    return classifier("cnn", token_ids, padding_mask, [features, mean], label_count, dropout)

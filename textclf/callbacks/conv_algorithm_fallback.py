@@ -1,0 +1,131 @@
+"""Moves a network off cuDNN, XLA and at last the GPU when they fail."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from textclf.callbacks.base import Logs, RunCallback
+from textclf.devices.gpu_errors import BACKEND_REMEDY, backend_failure
+from textclf.errors import DeviceError
+from textclf.layers import TextConvolution
+
+_PROBE_SIZE = 8
+
+
+class ConvAlgorithmFallback(RunCallback):
+    """Answers a failure in cuDNN or in autotuning with the next of these moves, keeping every weight:
+    another convolution algorithm, RNNs without cuDNN, no XLA, and last the CPU.
+
+    textclf's loop and its prediction retry the failed batch after each move. In stock `fit` a callback cannot catch
+    a failed step, so it tries one forward and backward pass before training and makes its moves then; it cannot
+    move stock `fit` to the CPU. Any other error passes through unchanged.
+
+    Args:
+        batch: For stock `fit`, inputs to try. By default they are made from the model's input shapes.
+        allow_cpu: Whether the last move is allowed.
+
+    Attributes:
+        moves: The names of the moves made.
+    """
+
+    _state_names = ("moves",)
+
+    def __init__(self, batch: Any = None, allow_cpu: bool = True) -> None:
+        super().__init__()
+        self.batch = batch
+        self.allow_cpu = allow_cpu
+        self.moves: list[str] = []
+
+    def on_train_begin(self, logs: Logs = None) -> None:
+        super().on_train_begin(logs)
+        if not self._in_stock_fit:
+            return
+        self.moves = []
+        inputs = self._probe_inputs()
+        while inputs is not None:
+            try:
+                self._try(inputs)
+                break
+            except tf.errors.OpError as error:
+                self.recover(error, can_move_device=False)
+        if self.moves:
+            self.model.make_train_function(force=True)
+            self.model.test_function = self.model.predict_function = None
+
+    def recover(self, error: tf.errors.OpError, can_move_device: bool = True) -> None:
+        """Make the next move, after which the caller must trace its graph again. Raise if no move can help."""
+        symptom = backend_failure(error.message)
+        if symptom is None:
+            raise error
+        for name, move in self._moves().items():
+            if name not in self.moves and (can_move_device or name != "cpu") and (done := move()):
+                self.moves.append(name)
+                self._warn("fallback", f'The step failed with "{symptom}". Going on {done}. {BACKEND_REMEDY}')
+                return
+        tried = f" after falling back ({', '.join(self.moves)})" if self.moves else ""
+        raise DeviceError(
+            f'The network still fails with "{symptom}"{tried}, and no fallback is left. Use --device cpu, or '
+            f"CUDA_VISIBLE_DEVICES=-1 in your own program. {BACKEND_REMEDY}"
+        ) from error
+
+    def device_scope(self) -> AbstractContextManager[Any]:
+        return tf.device("/CPU:0") if "cpu" in self.moves else nullcontext()
+
+    def set_state(self, state: dict[str, Any], arrays: list[np.ndarray]) -> None:
+        super().set_state(state, arrays)
+        for name in self.moves:
+            self._moves()[name]()
+
+    def _moves(self) -> dict[str, Callable[[], str | None]]:
+        return {"convolution": self._leave_native, "rnn": self._leave_cudnn, "xla": self._leave_xla, "cpu": self._leave_gpu}
+
+    def _layers(self, kind: type) -> list[Any]:
+        return [layer for layer in self.model._flatten_layers() if isinstance(layer, kind)]
+
+    def _leave_native(self) -> str | None:
+        layers = [layer for layer in self._layers(TextConvolution) if layer.chosen_algorithm == "native"]
+        for layer in layers:
+            layer.algorithm = "matmul"
+        return "with the matmul convolution, which needs no cuDNN" if layers else None
+
+    def _leave_cudnn(self) -> str | None:
+        layers = [layer for layer in self._layers(keras.layers.RNN) if getattr(layer, "use_cudnn", False)]
+        for layer in layers:
+            layer.use_cudnn = False
+        return "with RNNs that do not use cuDNN" if layers else None
+
+    def _leave_xla(self) -> str | None:
+        if not getattr(self.model, "jit_compile", False):
+            return None
+        self.model.jit_compile = False
+        return "without XLA"
+
+    def _leave_gpu(self) -> str | None:
+        return "on the CPU" if self.allow_cpu and tf.config.list_logical_devices("GPU") else None
+
+    def _probe_inputs(self) -> Any:
+        if self.batch is not None:
+            return keras.tree.map_structure(lambda part: tf.convert_to_tensor(np.asarray(part)), self.batch)
+        if not getattr(self.model, "inputs", None):
+            self._warn("no_probe", "The model has no input shapes to try. Pass ConvAlgorithmFallback(batch=x).")
+            return None
+        inputs = self.model.inputs[0] if isinstance(self.model, keras.Sequential) else self.model.input
+        return keras.tree.map_structure(
+            lambda spec: tf.ones([size or _PROBE_SIZE for size in spec.shape], spec.dtype), inputs
+        )
+
+    def _try(self, inputs: Any) -> None:
+        if not self.model.built:
+            self.model(inputs)
+
+        def forward_and_backward(inputs: Any) -> list[tf.Tensor]:
+            with keras.StatelessScope(), tf.GradientTape() as tape:
+                outputs = keras.tree.flatten(self.model(inputs, training=True))
+            gradients = tape.gradient(outputs, [weight.value for weight in self.model.trainable_weights])
+            return [*outputs, *(gradient for gradient in gradients if gradient is not None)]
+
+        tf.function(forward_and_backward, jit_compile=bool(self.model.jit_compile))(inputs)

@@ -1,0 +1,47 @@
+"""Tells GPU failures apart by their text, since their exception types mislead."""
+
+BACKEND_REMEDY = "cuDNN is usually short of GPU memory or of the wrong version: `textclf doctor` checks both."
+
+# Messages of cuDNN and of autotuning, in current and older TensorFlow releases.
+BACKEND_MESSAGES = (
+    "Failed to get convolution algorithm",
+    "Fail to find the dnn implementation",
+    "DNN library is not found",
+    "DNN library initialization failed",
+    "Failed to determine best cudnn convolution algorithm",
+    "No algorithm worked",
+    "No DNN in stream executor",
+    "No DNN for stream",
+    "No DNN support for stream",
+    "Dnn is not supported",
+    "Failed to call DoRnnForward",
+    "Failed to call DoRnnBackward",
+    "cuDNN launch failure",
+    "Autotuning failed for HLO",
+    "No supported config found for HLO",
+    "All algorithms tried for",
+    "libdevice not found",
+    "CUDNN_STATUS_",
+)
+MEMORY_MESSAGES = (
+    "OOM when allocating",
+    "Failed to allocate request for",
+    "Out of memory while trying to allocate",
+    "failed to allocate memory",
+    "Dst tensor is not initialized",
+)
+
+
+def backend_failure(message: str) -> str | None:
+    """The known cuDNN or autotuning message that `message` contains, if any."""
+    return _first_match(message, BACKEND_MESSAGES)
+
+
+def is_out_of_memory(message: str) -> bool:
+    # Autotuning quotes the allocation failures of the algorithms that it tried; another algorithm is the cure then.
+    return _first_match(message, MEMORY_MESSAGES) is not None and backend_failure(message) is None
+
+
+def _first_match(message: str, known: tuple[str, ...]) -> str | None:
+    message = message.lower()
+    return next((text for text in known if text.lower() in message), None)

@@ -1,0 +1,64 @@
+"""Chooses the device and the number of threads, before TensorFlow starts."""
+
+from contextlib import suppress
+from dataclasses import dataclass
+
+import joblib
+import tensorflow as tf
+import tokenizers
+
+from textclf.devices import nvidia
+from textclf.devices.memory import configure_gpu_memory
+from textclf.errors import SettingsError
+from textclf.findings import Finding
+from textclf.settings import MachineSettings
+
+
+@dataclass(frozen=True)
+class Device:
+    description: str
+    findings: list[Finding]
+
+
+def prepare_device(settings: MachineSettings) -> Device:
+    """Set TensorFlow up as `settings` ask. What a started TensorFlow can no longer change becomes a finding."""
+    threads, findings = _set_threads(settings.threads)
+    cpu = f"CPU, {threads} thread{'s' * (threads != 1)}"
+    if settings.device == "cpu":
+        try:
+            tf.config.set_visible_devices([], "GPU")
+        except RuntimeError:
+            raise SettingsError(
+                "device is cpu, but TensorFlow has already started with a GPU. Set CUDA_VISIBLE_DEVICES=-1 before "
+                "Python starts, or restart and train before anything else uses TensorFlow."
+            ) from None
+        return Device(cpu, findings)
+    if gpus := tf.config.get_visible_devices("GPU"):
+        findings += configure_gpu_memory(settings.gpu_memory_limit)
+        name = tf.config.experimental.get_device_details(gpus[0]).get("device_name", gpus[0].name)
+        return Device(f"GPU ({name})", findings)
+    driver = nvidia.query_driver()
+    if settings.device == "gpu":
+        raise SettingsError(f"The device is gpu, but TensorFlow finds no usable GPU. {nvidia.why_no_gpu(driver)}")
+    if driver.cards and not nvidia.hidden_on_purpose() and not tf.config.list_physical_devices("GPU"):
+        message = f"TensorFlow cannot use the {driver.cards[0].name}, so this runs on the CPU. {nvidia.why_no_gpu(driver)}"
+        findings.append(Finding("gpu_unusable", message))
+    return Device(cpu, findings)
+
+
+def _set_threads(wanted: int | None) -> tuple[int, list[Finding]]:
+    threading = tf.config.threading
+    # joblib's count follows CPU affinity and container limits; TensorFlow's own ignores the latter.
+    threads = wanted or threading.get_intra_op_parallelism_threads() or joblib.cpu_count()
+    if wanted:
+        tokenizers.set_max_threads(wanted)
+    try:
+        threading.set_intra_op_parallelism_threads(threads)
+    except RuntimeError:
+        if wanted:
+            message = f"threads={wanted} has no effect, since TensorFlow has already started. Set it in the first run."
+            return threading.get_intra_op_parallelism_threads() or joblib.cpu_count(), [Finding("threads", message)]
+    if not threading.get_inter_op_parallelism_threads():
+        with suppress(RuntimeError):
+            threading.set_inter_op_parallelism_threads(min(threads, 2))
+    return threads, []

@@ -1,0 +1,48 @@
+"""Mask arithmetic that the layers share."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from textclf.errors import InputError
+
+Tensor = Any
+Shape = tuple[int | None, ...]
+
+serializable = keras.saving.register_keras_serializable(package="textclf")
+
+
+def real_positions(vectors: Tensor, mask: Tensor | None) -> Tensor:
+    """The mask as booleans, one for each vector. No mask means that every position is real."""
+    if mask is None:
+        return ops.ones(ops.shape(vectors)[:-1], dtype="bool")
+    require_shape("mask", mask.shape, vectors.shape[:-1])
+    return ops.cast(mask, "bool")
+
+
+def zero_padding(vectors: Tensor, mask: Tensor) -> Tensor:
+    # Selecting, unlike multiplying by the mask, also removes NaN and infinity.
+    return ops.where(ops.expand_dims(mask, -1), vectors, ops.zeros((), vectors.dtype))
+
+
+def lowest(dtype: Any) -> Tensor:
+    """A finite value that loses every comparison."""
+    return ops.cast(-6e4 if keras.backend.standardize_dtype(dtype) == "float16" else -1e30, dtype)
+
+
+def masked_max(vectors: Tensor, mask: Tensor) -> Tensor:
+    """The largest value of each feature over the real positions; zeros for a sequence without any."""
+    largest = ops.max(ops.where(ops.expand_dims(mask, -1), vectors, lowest(vectors.dtype)), axis=1)
+    return zero_padding(largest, ops.any(mask, axis=1))
+
+
+def require_shape(name: str, actual: Shape, expected: Shape) -> None:
+    actual, expected = tuple(actual), tuple(expected)
+    if len(actual) != len(expected) or any(
+        None not in pair and pair[0] != pair[1] for pair in zip(actual, expected, strict=True)
+    ):
+        raise InputError(
+            f"{name} has shape {actual}, but one value per position needs {expected}. "
+            "Broadcasting it would give a wrong result: reshape it first."
+        )

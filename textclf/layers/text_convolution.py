@@ -1,0 +1,159 @@
+"""A convolution over tokens: three algorithms, one set of weights."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import keras
+from keras import ops
+
+from textclf.errors import SettingsError
+from textclf.layers.masking import Shape, Tensor, lowest, masked_max, real_positions, serializable, zero_padding
+
+ALGORITHMS = ("auto", "native", "matmul", "lookup")
+
+
+@serializable
+class TextConvolution(keras.layers.Layer):
+    """Convolves a sequence with kernels of several widths, and joins their outputs along the last axis.
+
+    Call it on `(batch, length, features)` vectors, or on the `rows` of a `TokenEmbedding` with `indices=`.
+    Positions outside the text or under `mask` count as zeros, so any length works and padding changes nothing.
+    There is no activation.
+
+    Args:
+        filters: The number of filters of each width.
+        kernel_sizes: The widths.
+        algorithm: `"native"` is the backend's convolution. `"matmul"` multiplies shifted windows by a matrix and
+            needs no cuDNN. `"lookup"` projects each row once, then gathers and adds. `"auto"` is `"lookup"` when
+            given `indices` without a GPU, and otherwise `"native"`. The attribute may be changed at any time.
+        use_bias: Whether to add a bias.
+        max_pool: Return each filter's maximum over the real positions. Under `"lookup"` the backward pass then
+            visits only the winning positions.
+    """
+
+    def __init__(
+        self,
+        filters: int,
+        kernel_sizes: int | Sequence[int] = (3,),
+        algorithm: str = "auto",
+        use_bias: bool = True,
+        max_pool: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        self.kernel_sizes = (kernel_sizes,) if isinstance(kernel_sizes, int) else tuple(kernel_sizes)
+        if algorithm not in ALGORITHMS:
+            raise SettingsError(f"algorithm must be one of {', '.join(ALGORITHMS)} (got {algorithm!r}).")
+        if filters < 1 or min(self.kernel_sizes, default=0) < 1:
+            raise SettingsError(f"filters and kernel_sizes must be at least 1 (got {filters} and {kernel_sizes}).")
+        self.filters = filters
+        self.algorithm = algorithm
+        self.use_bias = use_bias
+        self.max_pool = max_pool
+        self.supports_masking = True
+        self._takes_rows = False
+
+    @property
+    def chosen_algorithm(self) -> str:
+        """The algorithm that runs, with `"auto"` resolved. The rule uses no timing, so a seed fixes the model."""
+        if self.algorithm != "auto":
+            return self.algorithm
+        return "lookup" if self._takes_rows and not keras.distribution.list_devices()[0].startswith("gpu") else "native"
+
+    def build(self, inputs_shape: Shape) -> None:
+        self._takes_rows = len(inputs_shape) == 2
+        self.kernels = [
+            self.add_weight(name=f"kernel_{index}", shape=(width, inputs_shape[-1], self.filters))
+            for index, width in enumerate(self.kernel_sizes)
+        ]
+        if self.use_bias:
+            self.bias = self.add_weight(name="bias", shape=(self.filters * len(self.kernels),), initializer="zeros")
+
+    def call(self, inputs: Tensor, mask: Tensor | None = None, indices: Tensor | None = None) -> Tensor:
+        if indices is None:
+            mask = real_positions(inputs, mask)
+        else:
+            mask = real_positions(ops.expand_dims(indices, -1), mask)
+        if self.chosen_algorithm == "lookup":
+            parts = self._lookup(inputs, mask, indices)
+        else:
+            vectors = zero_padding(inputs if indices is None else ops.take(inputs, indices, axis=0), mask)
+            convolve = _native if self.chosen_algorithm == "native" else _matmul
+            parts = [convolve(vectors, kernel) for kernel in self.kernels]
+            if self.max_pool:
+                parts = [masked_max(part, mask) for part in parts]
+        outputs = ops.concatenate(parts, axis=-1)
+        if self.use_bias:
+            outputs = outputs + self.bias
+        return zero_padding(outputs, ops.any(mask, axis=1) if self.max_pool else mask)
+
+    def _lookup(self, inputs: Tensor, mask: Tensor, indices: Tensor | None) -> list[Tensor]:
+        if indices is None:
+            inputs = ops.reshape(zero_padding(inputs, mask), (-1, inputs.shape[-1]))
+            indices = ops.reshape(ops.arange(ops.shape(inputs)[0], dtype="int32"), ops.shape(mask))
+        # Row 0 is all zeros, and stands for every position outside the text.
+        rows = ops.pad(inputs, ((1, 0), (0, 0)))
+        indices = ops.where(mask, ops.cast(indices, "int32") + 1, 0)
+        parts = []
+        for kernel in self.kernels:
+            width = kernel.shape[0]
+            matrix = ops.reshape(ops.transpose(kernel, (1, 0, 2)), (-1, width * self.filters))
+            # projected[row * width + j] is rows[row] @ kernel[j].
+            projected = ops.reshape(ops.matmul(rows, matrix), (-1, self.filters))
+            taps = [shifted * width + j for j, shifted in enumerate(_shifts(indices, width))]
+            parts.append(_max_of_taps(projected, taps, mask) if self.max_pool else _sum_of_taps(projected, taps))
+        return parts
+
+    def compute_mask(self, inputs: Tensor, previous_mask: Tensor | None = None) -> Tensor | None:
+        return None if self.max_pool else previous_mask
+
+    def compute_output_spec(self, inputs: Tensor, mask: Tensor | None = None, indices: Tensor | None = None) -> Tensor:
+        positions = tuple(inputs.shape[:2] if indices is None else indices.shape)
+        shape = (*(positions[:1] if self.max_pool else positions), self.filters * len(self.kernel_sizes))
+        return keras.KerasTensor(shape, dtype=self.compute_dtype)
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "filters": self.filters,
+            "kernel_sizes": list(self.kernel_sizes),
+            "algorithm": self.algorithm,
+            "use_bias": self.use_bias,
+            "max_pool": self.max_pool,
+        }
+
+
+def _native(vectors: Tensor, kernel: Tensor) -> Tensor:
+    return ops.conv(vectors, kernel, padding="same", data_format="channels_last")
+
+
+def _matmul(vectors: Tensor, kernel: Tensor) -> Tensor:
+    windows = ops.concatenate(_shifts(vectors, kernel.shape[0]), axis=-1)
+    return ops.matmul(windows, ops.reshape(kernel, (-1, kernel.shape[-1])))
+
+
+def _shifts(sequence: Tensor, width: int) -> list[Tensor]:
+    """For each tap of a centred kernel, the sequence as that tap sees it."""
+    before = (width - 1) // 2
+    padded = ops.pad(sequence, [(0, 0), (before, width - 1 - before), *[(0, 0)] * (len(sequence.shape) - 2)])
+    return [padded[:, j : (j + 1 - width) or None] for j in range(width)]
+
+
+def _sum_of_taps(projected: Tensor, taps: list[Tensor]) -> Tensor:
+    total = ops.take(projected, taps[0], axis=0)
+    for tap in taps[1:]:
+        total = total + ops.take(projected, tap, axis=0)
+    return total
+
+
+def _max_of_taps(projected: Tensor, taps: list[Tensor], mask: Tensor) -> Tensor:
+    # The winners are found without a gradient and then summed again, so that the backward pass handles one
+    # position for each filter instead of all of them.
+    penalty = ops.where(mask, ops.zeros((), projected.dtype), lowest(projected.dtype))
+    winners = ops.argmax(_sum_of_taps(ops.stop_gradient(projected), taps) + ops.expand_dims(penalty, -1), axis=1)
+    batch, length = ops.shape(mask)
+    filters = projected.shape[-1]
+    winners = winners + ops.expand_dims(ops.arange(batch, dtype="int32") * length, -1)
+    winning_taps = ops.take(ops.reshape(ops.stack(taps), (len(taps), -1)), winners, axis=1)
+    cells = winning_taps * filters + ops.arange(filters, dtype="int32")
+    return ops.sum(ops.take(ops.reshape(projected, (-1,)), cells, axis=0), axis=0)

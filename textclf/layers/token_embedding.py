@@ -1,0 +1,98 @@
+"""An embedding that fetches each distinct token of a batch once."""
+
+from typing import Any
+
+import keras
+from keras import ops
+
+from textclf.errors import SettingsError
+from textclf.layers.masking import Shape, Tensor, serializable
+
+
+@serializable
+class TokenEmbedding(keras.layers.Layer):
+    """Maps `(batch, length)` token ids to vectors.
+
+    Dropout acts on the distinct tokens of the batch, so a token has one vector wherever it occurs. That is what
+    lets `TextConvolution` project it only once. The gradient names each row of the table once, which also
+    makes stock Keras optimizers correct for repeated tokens.
+
+    Args:
+        vocabulary_size: The number of token ids.
+        embedding_dim: The size of a vector.
+        dropout: The share of vector elements set to zero in training.
+        token_dropout: The share of positions whose token becomes `unknown_id` in training.
+        unknown_id: The id of the unknown token.
+        initial_scale: The standard deviation of the initial vectors.
+        return_distinct: Return `(vectors, rows, indices)`, where `vectors` is `rows[indices]`.
+    """
+
+    def __init__(
+        self,
+        vocabulary_size: int,
+        embedding_dim: int,
+        dropout: float = 0.0,
+        token_dropout: float = 0.0,
+        unknown_id: int = 1,
+        initial_scale: float = 0.05,
+        return_distinct: bool = False,
+        **kwargs: Any,
+    ) -> None:
+        super().__init__(**kwargs)
+        for name, rate in (("dropout", dropout), ("token_dropout", token_dropout)):
+            if not 0 <= rate < 1:
+                raise SettingsError(f"{name} must be at least 0 and below 1 (got {rate}).")
+        self.vocabulary_size = vocabulary_size
+        self.embedding_dim = embedding_dim
+        self.dropout = dropout
+        self.token_dropout = token_dropout
+        self.unknown_id = unknown_id
+        self.initial_scale = initial_scale
+        self.return_distinct = return_distinct
+        self.seed_generator = keras.random.SeedGenerator()
+        # The number of distinct tokens depends on the data, which XLA cannot compile for.
+        self.supports_jit = keras.config.backend() == "jax"
+
+    def build(self, input_shape: Shape) -> None:
+        self.embeddings = self.add_weight(
+            name="embeddings",
+            shape=(self.vocabulary_size, self.embedding_dim),
+            initializer=keras.initializers.RandomNormal(stddev=self.initial_scale),
+            autocast=False,
+        )
+
+    def call(self, token_ids: Tensor, training: bool | None = False) -> Tensor:
+        token_ids = ops.cast(token_ids, "int32")
+        shape = ops.shape(token_ids)
+        if training and self.token_dropout:
+            dropped = keras.random.uniform(shape, dtype="float32", seed=self.seed_generator) < self.token_dropout
+            token_ids = ops.where(dropped, self.unknown_id, token_ids)
+        flat = ops.reshape(token_ids, (-1,))
+        size = flat.shape[0] if keras.config.backend() == "jax" else None
+        distinct, indices = ops.unique(flat, sorted=size is not None, return_inverse=True, size=size)
+        indices = ops.reshape(ops.cast(indices, "int32"), shape)
+        # Given the backend's own variable, TensorFlow reads only these rows instead of copying the table.
+        rows = ops.cast(ops.take(self.embeddings.value, distinct, axis=0), self.compute_dtype)
+        if training and self.dropout:
+            rows = keras.random.dropout(rows, self.dropout, seed=self.seed_generator)
+        vectors = ops.take(rows, indices, axis=0)
+        return (vectors, rows, indices) if self.return_distinct else vectors
+
+    def compute_output_spec(self, token_ids: Tensor, training: bool | None = False) -> Tensor:
+        vectors = keras.KerasTensor((*token_ids.shape, self.embedding_dim), dtype=self.compute_dtype)
+        if not self.return_distinct:
+            return vectors
+        rows = keras.KerasTensor((None, self.embedding_dim), dtype=self.compute_dtype)
+        return vectors, rows, keras.KerasTensor(token_ids.shape, dtype="int32")
+
+    def get_config(self) -> dict[str, Any]:
+        return {
+            **super().get_config(),
+            "vocabulary_size": self.vocabulary_size,
+            "embedding_dim": self.embedding_dim,
+            "dropout": self.dropout,
+            "token_dropout": self.token_dropout,
+            "unknown_id": self.unknown_id,
+            "initial_scale": self.initial_scale,
+            "return_distinct": self.return_distinct,
+        }

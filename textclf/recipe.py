@@ -1,0 +1,138 @@
+"""Turns a recipe and the user's overrides into checked settings."""
+
+import json
+import os
+import tomllib
+from collections.abc import Iterable, Mapping
+from difflib import get_close_matches
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ValidationError
+
+from textclf.errors import SettingsError
+from textclf.settings import OWN_BUILDER, NetworkSettings, Settings
+
+_COMMON = [name for name in Settings.model_fields if name not in ("builder", "network")]
+_SECTIONS = ("training", "text", "network", "machine")
+
+
+def model_names() -> list[str]:
+    files = resources.files("textclf.recipes").iterdir()
+    return sorted(file.name.removesuffix(".toml") for file in files if file.name.endswith(".toml"))
+
+
+def resolve(model: object, overrides: Mapping[str, Any]) -> Settings:
+    """The settings for `model`: a bundled recipe's name, the path of a recipe file, or the user's own builder."""
+    overrides = {key: _plain(value) for key, value in overrides.items() if value is not None}
+    if callable(model):
+        common = {key: value for key, value in overrides.items() if key in _COMMON}
+        network = {key: value for key, value in overrides.items() if key not in _COMMON}
+        _require_json(network)
+        return _validated(Settings, {**common, "builder": OWN_BUILDER, "network": network})
+    if not isinstance(model, str | os.PathLike):
+        raise SettingsError(
+            f"model must be a name, a recipe file or a builder function (got {type(model).__name__}). "
+            f"The names are {', '.join(model_names())}."
+        )
+    name = os.fspath(model)
+    if name.lower().endswith(".toml"):
+        recipe = _recipe_file(Path(name))
+        bases = [recipe.pop(key) for key in ("builder", "model") if key in recipe]
+        try:
+            if not bases:
+                raise SettingsError('it does not name its network. Start it with a line such as builder = "cnn".')
+            _applied(str(bases[0]), recipe)
+        except SettingsError as error:
+            raise SettingsError(f"{name}: {error}") from None
+        return _applied(str(bases[0]), {**recipe, **overrides})
+    return _applied(name, overrides)
+
+
+def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+    """Read `KEY=VALUE` strings. A value is TOML, or else a bare string."""
+    values = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not (key and equals):
+            raise SettingsError(f"--set {assignment}: expected KEY=VALUE, as in --set filters=64.")
+        try:
+            values[key] = tomllib.loads(f"value = {text}")["value"]
+        except tomllib.TOMLDecodeError:
+            values[key] = text
+    return values
+
+
+def suggestion(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the choice nearest to a misspelt word, or all of them."""
+    choices = sorted(choices)
+    nearest = get_close_matches(word, choices, n=1)
+    return f"Did you mean {nearest[0]!r}?" if nearest else f"The choices are {', '.join(choices)}."
+
+
+def _applied(name: str, overrides: Mapping[str, Any]) -> Settings:
+    if name not in model_names():
+        raise SettingsError(f"There is no model named {name!r}. {suggestion(name, model_names())}")
+    text = resources.files("textclf.recipes").joinpath(f"{name}.toml").read_text(encoding="utf-8")
+    recipe = _flattened(tomllib.loads(text))
+    network_keys = [key for key in recipe if key in NetworkSettings.model_fields]
+    for key in overrides:
+        if key in NetworkSettings.model_fields and key not in network_keys:
+            raise SettingsError(f"The {name} model has no setting {key!r}. Its network takes {', '.join(network_keys)}.")
+        if key not in _COMMON and key not in network_keys:
+            raise SettingsError(f"Unknown setting {key!r}. {suggestion(key, [*_COMMON, *network_keys])}")
+    values = {**recipe, **overrides}
+    network = _validated(NetworkSettings, {key: values.pop(key) for key in network_keys})
+    return _validated(Settings, {**values, "network": network.model_dump(exclude_unset=True)})
+
+
+def _recipe_file(path: Path) -> dict[str, Any]:
+    try:
+        return _flattened(tomllib.loads(path.read_text(encoding="utf-8-sig")))
+    except OSError as error:
+        raise SettingsError(f"{path}: the recipe cannot be read ({error.strerror}). Check the path.") from None
+    except ValueError as error:
+        raise SettingsError(f"{path}: the recipe is not valid UTF-8 TOML: {error}.") from None
+
+
+def _flattened(recipe: dict[str, Any]) -> dict[str, Any]:
+    # Sections only help the reader: every setting has one name of its own.
+    flat = {}
+    for key, value in recipe.items():
+        flat.update(value if key in _SECTIONS and isinstance(value, dict) else {key: value})
+    return flat
+
+
+def _plain(value: Any) -> Any:
+    """NumPy numbers and tuples, as a grid search passes them, become what TOML would give."""
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    if isinstance(value, dict):
+        return {str(key): _plain(item) for key, item in value.items()}
+    return value.tolist() if hasattr(value, "tolist") else value
+
+
+def _require_json(options: Mapping[str, Any]) -> None:
+    for key, value in options.items():
+        try:
+            json.dumps(value, allow_nan=False)
+        except (TypeError, ValueError):
+            raise SettingsError(
+                f"Option {key!r} cannot be stored with the model (got {value!r}). "
+                "Use numbers, strings, booleans, lists and dicts."
+            ) from None
+
+
+def _validated(model: type[BaseModel], values: Mapping[str, Any]) -> Any:
+    try:
+        return model(**values)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        if problem["type"] == "value_error":
+            raise SettingsError(str(problem["ctx"]["error"])) from None
+        key = str(problem["loc"][0])
+        rule = problem["msg"].replace("Input should", "must").replace("List should", "must")
+        default = model.model_fields[key].default
+        remedy = "Leave it out to get the recipe's value." if default is None else f"The default is {default!r}."
+        raise SettingsError(f"{key} {rule} (got {values[key]!r}). {remedy}") from None

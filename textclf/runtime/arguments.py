@@ -1,0 +1,113 @@
+"""Checks the texts and labels that a Python caller passes, and gives them one plain form."""
+
+import math
+from collections.abc import Iterable, Mapping, Set
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from textclf.errors import InputError
+
+Label = str | int | bool | float
+
+
+@dataclass(frozen=True)
+class Labels:
+    """One label for each row, or one list of labels for each row."""
+
+    values: list[Any]
+    multi_label: bool
+    # The number of columns, where the labels came as a 0/1 array. The labels are then column numbers.
+    indicator_width: int | None = None
+    # The NumPy type of numeric labels, which predictions get too.
+    dtype: str | None = None
+
+
+def as_texts(texts: Any, name: str = "X") -> list[str]:
+    if isinstance(texts, str | bytes):
+        raise InputError(f"{name} is a single string, which would be read as one text per character. Pass [text].")
+    rows = _rows(texts, name)
+    if getattr(texts, "ndim", 1) == 2:
+        if texts.shape[1] != 1:
+            raise InputError(f"{name} has {texts.shape[1]} columns. Pass only the column that holds the texts.")
+        rows = [row[0] for row in rows]
+    for index, text in enumerate(rows):
+        if not isinstance(text, str):
+            raise InputError(
+                f"{name}[{index}] is {text!r:.60}, not a string. Remove the row, or pass an empty string for it."
+            )
+    return rows
+
+
+def as_labels(labels: Any, row_count: int, name: str = "y") -> Labels:
+    if labels is None or isinstance(labels, str | bytes):
+        raise InputError(f"{name} must hold one label, or one list of labels, for each text (got {labels!r:.60}).")
+    if hasattr(labels, "toarray"):
+        labels = labels.toarray()
+    rows = _rows(labels, name)
+    if len(rows) != row_count:
+        raise InputError(f"There are {row_count} texts but {len(rows)} labels in {name}. Give each text its label.")
+    dtype = getattr(labels, "dtype", None)
+    dtype = dtype.name if isinstance(dtype, np.dtype) and dtype.kind in "biuf" else None
+    if getattr(labels, "ndim", 1) == 2 and labels.shape[1] == 1:
+        rows = [row[0] for row in rows]
+    elif (indicators := _indicators(labels, rows, name)) is not None:
+        values = [np.flatnonzero(row).tolist() for row in indicators]
+        return Labels(values, multi_label=True, indicator_width=indicators.shape[1], dtype=dtype)
+    multi_label = any(isinstance(row, list | tuple | Set | np.ndarray) for row in rows)
+    if not multi_label:
+        return Labels([_label(label, name, index) for index, label in enumerate(rows)], False, dtype=dtype)
+    for index, row in enumerate(rows):
+        if not isinstance(row, list | tuple | Set | np.ndarray):
+            raise InputError(f"{name}[{index}] is {row!r:.60}, but other rows are lists. Make every row a list.")
+    return Labels([[_label(label, name, index) for label in row] for index, row in enumerate(rows)], True)
+
+
+def as_weights(weights: Any, row_count: int) -> np.ndarray:
+    try:
+        values = np.asarray(weights, dtype=np.float64)
+    except (TypeError, ValueError):
+        raise InputError("sample_weight must hold numbers, one for each text.") from None
+    if values.shape != (row_count,):
+        raise InputError(f"sample_weight has shape {values.shape}, but there are {row_count} texts. Give one each.")
+    bad = np.flatnonzero(~np.isfinite(values) | (values < 0))
+    if len(bad):
+        raise InputError(f"sample_weight[{bad[0]}] is {values[bad[0]]}. Weights must be finite and at least 0.")
+    return values
+
+
+def _rows(values: Any, name: str) -> list[Any]:
+    if isinstance(values, Mapping | Set) or not isinstance(values, Iterable) or getattr(values, "ndim", 1) == 0:
+        raise InputError(f"{name} must be a list, an array or a Series (got {type(values).__name__}).")
+    # Iterating over a DataFrame would give its column names.
+    return np.asarray(values, dtype=object).tolist() if hasattr(values, "ndim") else list(values)
+
+
+def _indicators(labels: Any, rows: list[Any], name: str) -> np.ndarray | None:
+    if getattr(labels, "ndim", 1) == 2:
+        if all(isinstance(value, str) for row in rows[:1] for value in row):
+            return None
+        array = np.array(rows, dtype=object).reshape(labels.shape)
+        if not all(isinstance(value, int | float) and value in (0, 1) for value in array.flat):
+            raise InputError(f"{name} is a 2-D array with values other than 0 and 1. Pass lists of labels instead.")
+        return array.astype(bool)
+    # Equally long lists of only 0 and 1 are an indicator array: as lists of labels they would say nothing.
+    if not rows or not all(isinstance(row, list | tuple | np.ndarray) and len(row) == len(rows[0]) for row in rows):
+        return None
+    if not all(isinstance(value, int | float | np.number | np.bool_) and value in (0, 1) for row in rows for value in row):
+        return None
+    return np.array(rows, dtype=bool) if len(rows[0]) > 1 else None
+
+
+def _label(label: Any, name: str, index: int) -> Label:
+    if isinstance(label, np.generic):
+        label = label.item()
+    if isinstance(label, float) and math.isfinite(label) and not label.is_integer():
+        raise InputError(f"{name}[{index}] is {label}, a fraction. Labels are strings, integers or booleans.")
+    if isinstance(label, str | int) or (isinstance(label, float) and math.isfinite(label)):
+        return label
+    raise InputError(
+        f"{name}[{index}] is {label!r:.60}, so the label is missing or unusable. "
+        "Give a string, an integer or a boolean, or remove the row."
+    )

@@ -1,0 +1,46 @@
+"""A trained model as plain data: what a model folder holds."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from textclf.runtime.tasks import Task
+from textclf.settings import Settings
+from textclf.text.tokenizer import Tokenizer
+
+# Their probabilities are stored, and checked again when a model is opened under other library versions.
+PROBE_TEXTS = (
+    "The order arrived late, but the quality is great!",
+    "送餐太慢了，味道还不错。",
+    "Ça coûte 12,50 €? สวัสดี Привет 👍",
+    "",
+)
+
+
+@dataclass(frozen=True)
+class Member:
+    """One network with its own tokenizer. A model's probabilities are the weighted mean of its members'."""
+
+    settings: Settings
+    tokenizer: Tokenizer
+    weights: dict[str, np.ndarray]
+    share: float = 1.0
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    task: Task
+    members: list[Member]
+    # The validation report, as `Evaluation.to_dict` gives it.
+    validation: dict[str, Any] | None
+    # How the run went: stop_reason, stop_message, epochs_run, best_epoch, seconds, history, fallbacks, warnings...
+    training: dict[str, Any]
+    # Hashes of the texts that it was trained on, to warn of test rows that it has seen.
+    training_keys: np.ndarray
+    # The probabilities of the texts in `probe_texts`.
+    probes: list[list[float]]
+    versions: dict[str, str]
+    probe_texts: list[str] = field(default_factory=lambda: list(PROBE_TEXTS))
+    # Where the command line got the data, and how it read it.
+    data: dict[str, Any] = field(default_factory=dict)

@@ -1,0 +1,197 @@
+"""All that differs between single-label and multi-label: targets, activation and decision."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from textclf.errors import InputError
+from textclf.readers import label_key
+from textclf.runtime.arguments import Label, Labels
+
+
+@dataclass(frozen=True)
+class Assignments:
+    """Which rows have which labels, as pairs sorted by row. A label's number is its place in `names`."""
+
+    rows: np.ndarray
+    labels: np.ndarray
+    row_count: int
+    # The task's classes, then any labels that it does not know.
+    names: list[Label]
+
+    def counts(self) -> np.ndarray:
+        return np.bincount(self.labels, minlength=len(self.names))
+
+    def subset(self, rows: np.ndarray) -> "Assignments":
+        """The given rows, which must be in rising order, numbered afresh."""
+        kept = np.isin(self.rows, rows)
+        return Assignments(np.searchsorted(rows, self.rows[kept]), self.labels[kept], len(rows), self.names)
+
+
+@dataclass(frozen=True)
+class Task(ABC):
+    """The sorted classes of a model, and the form in which its labels were given."""
+
+    classes: list[Label]
+    dtype: str | None = None
+    indicator: bool = False
+    name: ClassVar[str]
+
+    @staticmethod
+    def from_labels(labels: Labels) -> "Task":
+        if labels.indicator_width is not None:
+            return MultiLabel(list(range(labels.indicator_width)), labels.dtype, indicator=True)
+        values = [label for row in labels.values for label in row] if labels.multi_label else labels.values
+        examples = {"number" if type(label) in (int, float) else isinstance(label, str): label for label in values}
+        if len(examples) > 1:
+            raise InputError(
+                f"The labels mix types, as in {' and '.join(map(repr, examples.values()))}. Convert them to one type."
+            )
+        return (MultiLabel if labels.multi_label else SingleLabel)(sorted(set(values)), labels.dtype)
+
+    @staticmethod
+    def from_dict(stored: dict[str, Any]) -> "Task":
+        kind = {SingleLabel.name: SingleLabel, MultiLabel.name: MultiLabel}[stored["name"]]
+        return kind(stored["classes"], stored["dtype"], stored["indicator"])
+
+    def to_dict(self) -> dict[str, Any]:
+        return {"name": self.name, "classes": self.classes, "dtype": self.dtype, "indicator": self.indicator}
+
+    def class_array(self) -> np.ndarray:
+        if isinstance(self.classes[0], str):
+            return np.array(self.classes, dtype=object)
+        return np.array(self.classes, dtype=None if self.indicator else self.dtype)
+
+    def assign(self, labels: Labels) -> Assignments:
+        """Match labels to classes: exactly, or else as a file would spell them, so that "1" matches 1."""
+        self._check_form(labels)
+        names = list(self.classes)
+        numbers: dict[Label, int] = {name: number for number, name in enumerate(names)}
+        by_key = {label_key(name): number for number, name in enumerate(names)}
+
+        def number_of(label: Label) -> int:
+            if label not in numbers:
+                numbers[label] = by_key.get(label_key(label), len(names))
+                if numbers[label] == len(names):
+                    names.append(label)
+            return numbers[label]
+
+        if labels.multi_label:
+            match = number_of if labels.indicator_width is None else int
+            per_row = [sorted({match(label) for label in row}) for row in labels.values]
+            rows = np.repeat(np.arange(len(per_row)), [len(row) for row in per_row])
+            flat = [number for row in per_row for number in row]
+        else:
+            rows, flat = np.arange(len(labels.values)), [number_of(label) for label in labels.values]
+        return Assignments(rows, np.array(flat, dtype=np.int64), len(labels.values), names)
+
+    def records(self, probabilities: np.ndarray, top_k: int = 1) -> list[dict[str, Any]]:
+        """One JSON-ready record for each row."""
+        records = [self._record(row) for row in probabilities]
+        if top_k > 1:
+            for record, row in zip(records, probabilities, strict=True):
+                best = np.argsort(-row, kind="stable")[:top_k]
+                record["top"] = [{"label": self.classes[index], "score": float(row[index])} for index in best]
+        return records
+
+    @abstractmethod
+    def targets(self, truth: Assignments) -> np.ndarray:
+        """What the loss compares logits with. A label outside the classes gives no target."""
+
+    @abstractmethod
+    def probabilities(self, logits: np.ndarray) -> np.ndarray: ...
+
+    @abstractmethod
+    def decide(self, probabilities: np.ndarray) -> Assignments: ...
+
+    @abstractmethod
+    def predictions(self, probabilities: np.ndarray) -> Any:
+        """The decided labels, in the form in which training labels were given."""
+
+    @abstractmethod
+    def outcomes(self, truth: Assignments, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """The probabilities given to what was true; then each claim's confidence, and whether it was right."""
+
+    @abstractmethod
+    def _record(self, probabilities: np.ndarray) -> dict[str, Any]: ...
+
+    @abstractmethod
+    def _check_form(self, labels: Labels) -> None: ...
+
+
+class SingleLabel(Task):
+    name = "single_label"
+
+    def targets(self, truth: Assignments) -> np.ndarray:
+        return np.where(truth.labels < len(self.classes), truth.labels, -1).astype(np.int32)
+
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        with np.errstate(invalid="ignore"):
+            powers = np.exp(logits.astype(np.float64) - logits.max(axis=1, keepdims=True))
+        return powers / powers.sum(axis=1, keepdims=True)
+
+    def decide(self, probabilities: np.ndarray) -> Assignments:
+        count = len(probabilities)
+        return Assignments(np.arange(count), probabilities.argmax(axis=1), count, self.classes)
+
+    def predictions(self, probabilities: np.ndarray) -> np.ndarray:
+        return self.class_array()[probabilities.argmax(axis=1)]
+
+    def outcomes(self, truth: Assignments, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        known = truth.labels < len(self.classes)
+        right = probabilities.argmax(axis=1) == truth.labels
+        return probabilities[truth.rows[known], truth.labels[known]], probabilities.max(axis=1), right
+
+    def _record(self, probabilities: np.ndarray) -> dict[str, Any]:
+        best = int(probabilities.argmax())
+        return {"label": self.classes[best], "score": float(probabilities[best])}
+
+    def _check_form(self, labels: Labels) -> None:
+        if labels.multi_label and any(len(row) != 1 for row in labels.values):
+            raise InputError(
+                "The model gives each text one label, but some of these rows have several or none. "
+                "Use data with one label a row, or train on multi-label data."
+            )
+
+
+class MultiLabel(Task):
+    name = "multi_label"
+    threshold = 0.5
+
+    def targets(self, truth: Assignments) -> np.ndarray:
+        known = truth.labels < len(self.classes)
+        targets = np.zeros((truth.row_count, len(self.classes)), dtype=bool)
+        targets[truth.rows[known], truth.labels[known]] = True
+        return targets
+
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        with np.errstate(invalid="ignore"):
+            return np.exp(-np.logaddexp(0, -logits.astype(np.float64)))
+
+    def decide(self, probabilities: np.ndarray) -> Assignments:
+        rows, labels = np.nonzero(probabilities >= self.threshold)
+        return Assignments(rows, labels, len(probabilities), self.classes)
+
+    def predictions(self, probabilities: np.ndarray) -> np.ndarray | list[list[Label]]:
+        chosen = probabilities >= self.threshold
+        if self.indicator:
+            return chosen.astype(self.dtype or int)
+        return [[self.classes[index] for index in np.flatnonzero(row)] for row in chosen]
+
+    def outcomes(self, truth: Assignments, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        targets = self.targets(truth)
+        return np.where(targets, probabilities, 1 - probabilities).ravel(), probabilities.ravel(), targets.ravel()
+
+    def _record(self, probabilities: np.ndarray) -> dict[str, Any]:
+        chosen: Sequence[int] = sorted(np.flatnonzero(probabilities >= self.threshold), key=lambda i: -probabilities[i])
+        return {"labels": [self.classes[i] for i in chosen], "scores": [float(probabilities[i]) for i in chosen]}
+
+    def _check_form(self, labels: Labels) -> None:
+        if labels.indicator_width not in (None, len(self.classes)):
+            raise InputError(
+                f"The indicator array has {labels.indicator_width} columns, but the model has {len(self.classes)} "
+                "labels. Give one column for each entry of classes_."
+            )

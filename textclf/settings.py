@@ -1,0 +1,92 @@
+"""Every setting, with its range and default."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, field_validator
+
+# The builder name of a network that comes from the user's own function.
+OWN_BUILDER = "custom"
+
+Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
+Positive = Annotated[float, Field(gt=0)]
+Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+class _Strict(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, strict=True, allow_inf_nan=False)
+
+
+class MachineSettings(_Strict):
+    """Settings that say where and how a run happens, not what it learns. A resumed run may change them."""
+
+    device: Literal["auto", "cpu", "gpu"] = "auto"
+    threads: Annotated[int, Field(ge=1, le=1024)] | None = None
+    gpu_memory_limit: Count | None = None
+    tensorboard: bool = False
+    checkpoint_seconds: Positive = 60.0
+    stall_seconds: Positive = 300.0
+
+
+class Settings(MachineSettings):
+    """All that a run needs to know besides its data. `network` holds the builder's arguments."""
+
+    builder: str
+    network: dict[str, Any] = Field(default_factory=dict)
+    seed: Annotated[int, Field(ge=0, le=2**32 - 1)] = 0
+
+    epochs: Count | None = None
+    min_epochs: Count = 8
+    min_steps: Annotated[int, Field(ge=0)] = 400
+    batch_size: Count = 64
+    length_pool: Count = 8
+    learning_rate: Positive = 0.003
+    schedule: Literal["linear", "cosine", "constant"] = "linear"
+    warmup_fraction: Share = 0.05
+    optimizer: Literal["adam", "adamw", "momentum"] = "adamw"
+    epsilon: float = 1e-8
+    weight_decay: Annotated[float, Field(ge=0)] = 0.01
+    clip_norm: Annotated[float, Field(ge=0)] = 5.0
+    label_smoothing: Share = 0.1
+    class_weight: Literal["none", "balanced"] | dict[str, Annotated[float, Field(ge=0)]] = "none"
+    patience: Annotated[int, Field(ge=0)] = 4
+    monitor: Literal["val_macro_f1", "val_accuracy", "val_loss", "loss"] = "val_macro_f1"
+    validation_fraction: Share = 0.1
+    refit: bool = False
+    time_budget: Positive | None = None
+
+    tokenizer: Literal["auto", "characters"] = "auto"
+    vocabulary_size: Annotated[int, Field(ge=3)] = 50_000
+    min_count: Count = 2
+    max_length: Count = 512
+
+    @field_validator("epsilon")
+    @classmethod
+    def _epsilon_is_positive(cls, epsilon: float) -> float:
+        if epsilon <= 0:
+            raise ValueError(
+                f"epsilon must be above 0 (got {epsilon:g}): Adam would divide 0 by 0 for a weight with no "
+                "gradient yet. The default is 1e-8."
+            )
+        return epsilon
+
+    def flat(self) -> dict[str, Any]:
+        """Each setting under the name that `--set` takes."""
+        return {**self.model_dump(exclude={"network"}), **self.network}
+
+
+class NetworkSettings(_Strict):
+    """The ranges of the builders' arguments. A recipe lists the ones that its builder takes, with their values."""
+
+    embedding_dim: Count | None = None
+    hidden_dim: Annotated[int, Field(ge=0, le=2**31 - 1)] | None = None
+    dropout: Share | None = None
+    embedding_dropout: Share | None = None
+    token_dropout: Share | None = None
+    initial_scale: Positive | None = None
+    filters: Count | None = None
+    kernel_sizes: Annotated[list[Annotated[int, Field(ge=1, le=64)]], Field(min_length=1)] | None = None
+    conv_algorithm: Literal["auto", "native", "matmul", "lookup"] | None = None
+    batch_norm: Literal["tokens", "pooled", "none"] | None = None
+    cell: Literal["gru", "lstm"] | None = None
+    layers: Annotated[int, Field(ge=1, le=16)] | None = None
+    pooling: Literal["max", "mean", "attention"] | None = None

@@ -1,0 +1,57 @@
+"""Computes logits with a Keras network."""
+
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from textclf.callbacks import ConvAlgorithmFallback
+from textclf.devices.selection import prepare_device
+from textclf.findings import reported
+from textclf.runtime.stored_model import Member
+from textclf.settings import MachineSettings
+from textclf.text.batching import prediction_batches
+from textclf.text.token_store import TokenStore
+from textclf.training.network import Builder, feed, restored_network
+from textclf.training.recovery import Recovery
+
+INPUT_SPECS = {
+    "token_ids": tf.TensorSpec((None, None), tf.int32),
+    "padding_mask": tf.TensorSpec((None, None), tf.bool),
+}
+
+
+class KerasEngine:
+    """Runs one graph, traced once for every batch size and length."""
+
+    def __init__(self, network: keras.Model, recovery: Recovery) -> None:
+        self.network = network
+        self._recovery = recovery
+        self._graphs: dict[int, Any] = {}
+
+    @classmethod
+    def open(cls, member: Member, label_count: int, machine: MachineSettings, builder: Builder | None) -> "KerasEngine":
+        for finding in prepare_device(machine).findings:
+            reported(finding.code, finding.message)
+        network = restored_network(member.settings, member.tokenizer, label_count, builder, member.weights)
+        fallback = ConvAlgorithmFallback(allow_cpu=machine.device != "gpu")
+        fallback.set_model(network)
+        return cls(network, Recovery(fallback))
+
+    def logits(self, store: TokenStore, rows: np.ndarray) -> np.ndarray:
+        """The logits of the given rows, of which there is at least one, in their order."""
+        lengths = store.offsets[rows + 1] - store.offsets[rows]
+        batches = list(prediction_batches(lengths))
+        outputs = np.concatenate([self._batch_logits(store, rows[batch], lengths[batch]) for batch in batches])
+        return outputs[np.argsort(np.concatenate(batches))]
+
+    def _batch_logits(self, store: TokenStore, rows: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        return self._recovery.run(lengths, lambda parts: np.concatenate([self.call(store.padded(rows[part])) for part in parts]))
+
+    def call(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
+        generation = self._recovery.generation
+        if generation not in self._graphs:
+            forward = tf.function(lambda inputs: tf.cast(self.network(feed(self.network, inputs), training=False), tf.float32))
+            self._graphs = {generation: forward.get_concrete_function(INPUT_SPECS)}
+        return self._graphs[generation]({name: tf.constant(array) for name, array in inputs.items()}).numpy()

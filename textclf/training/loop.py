@@ -1,0 +1,173 @@
+"""The training loop. It drives standard Keras callbacks, and can stop and resume at any step."""
+
+import time
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+import keras
+import numpy as np
+
+from textclf.callbacks.base import LOG_NAMES, RunCallback, StepReport, Stop
+from textclf.settings import Settings
+from textclf.text.batching import batch_count, training_batches
+from textclf.training.step import TrainStep
+
+VALIDATION_LOGS = ("val_loss", "val_accuracy", "val_macro_f1")
+Arrays = dict[str, np.ndarray]
+
+
+@dataclass
+class Position:
+    """How far a run has come."""
+
+    epoch: int = 0
+    batch: int = 0
+    loss_sum: float = 0.0
+    loss_rows: int = 0
+    seconds: float = 0.0
+    # Whether any step has had a gradient, and how many whole epochs have ended since one did.
+    learning: bool = False
+    learned_epochs: int = 0
+    history: dict[str, list[float]] = field(default_factory=dict)
+
+
+@dataclass
+class Loop:
+    network: keras.Model
+    step: TrainStep
+    settings: Settings
+    rows: np.ndarray
+    lengths: np.ndarray
+    epochs: int
+    callbacks: list[keras.callbacks.Callback]
+    validate: Callable[[], dict[str, float]] | None
+    place: Callable[[int], str]
+    # Told of each point from which the run could resume, and whether it is the end of an epoch or of the run.
+    at_rest: Callable[[str], None]
+    interrupted: Callable[[], bool]
+    position: Position = field(default_factory=Position)
+
+    def __post_init__(self) -> None:
+        self.steps_per_epoch = batch_count(len(self.rows), self.settings.batch_size)
+        self._ours = [callback for callback in self.callbacks if isinstance(callback, RunCallback)]
+        names = ("loss", "learning_rate", *(VALIDATION_LOGS if self.validate else ()))
+        self._hooks = keras.callbacks.CallbackList(
+            self.callbacks,
+            add_history=True,
+            model=self.network,
+            verbose=1,
+            epochs=self.epochs,
+            steps=self.steps_per_epoch,
+            **{LOG_NAMES: names},
+        )
+
+    def run(self, resume_from: tuple[dict[str, Any], Arrays] | None = None) -> Stop:
+        self.network.stop_training = False
+        self._hooks.on_train_begin()
+        if resume_from:
+            self._set_state(*resume_from)
+        self._started = time.monotonic() - self.position.seconds
+        stop, logs = None, {}
+        while stop is None and self.position.epoch < self.epochs:
+            self._hooks.on_epoch_begin(self.position.epoch)
+            stop = self._train_epoch()
+            logs = self._end_epoch(whole=self.position.batch == self.steps_per_epoch)
+            if stop is None and self.position.epoch < self.epochs:
+                stop = self._reason_to_stop()
+                if stop is None or stop.code == "interrupted":
+                    self.at_rest("end" if stop else "epoch")
+        self._hooks.on_train_end(logs)
+        failures = [callback.stop for callback in self._ours if callback.stop and callback.stop.failed]
+        return failures[0] if failures else stop or self._finished()
+
+    def _train_epoch(self) -> Stop | None:
+        position, settings = self.position, self.settings
+        batches = training_batches(self.lengths, settings.batch_size, settings.length_pool, settings.seed, position.epoch)
+        while position.batch < len(batches):
+            rows = self.rows[batches[position.batch]]
+            number = position.epoch * self.steps_per_epoch + position.batch + 1
+            self._hooks.on_train_batch_begin(position.batch)
+            result = self.step(rows, number)
+            report = StepReport(number, *result, place=lambda index, rows=rows: self.place(int(rows[index])))  # type: ignore[misc]
+            for callback in self._ours:
+                callback.on_step(report)
+            if result.applied:
+                position.loss_sum += result.loss * len(rows)
+                position.loss_rows += len(rows)
+                position.learning = position.learning or bool(result.gradient_norms.max() > 0)
+            self._hooks.on_train_batch_end(position.batch, {"loss": self._mean_loss()})
+            position.batch += 1
+            if position.batch == len(batches) and not self.network.stop_training:
+                break
+            stop = self._reason_to_stop()
+            if stop is None or stop.code == "interrupted":
+                self.at_rest("end" if stop else "step")
+            if stop:
+                return stop
+        return None
+
+    def _end_epoch(self, whole: bool) -> dict[str, Any]:
+        position = self.position
+        logs: dict[str, Any] = {"loss": self._mean_loss()}
+        if self.validate:
+            self._hooks.on_test_begin()
+            logs |= self.validate()
+            self._hooks.on_test_end({name.removeprefix("val_"): logs[name] for name in VALIDATION_LOGS})
+        logs["learning_rate"] = float(keras.ops.convert_to_numpy(self.network.optimizer.learning_rate))
+        self._hooks.on_epoch_end(position.epoch, logs)
+        # The callback list hands its callbacks a copy of the logs, and its History sees what they added.
+        for name, values in self.network.history.history.items():
+            if isinstance(values[-1], int | float | np.number):
+                position.history.setdefault(name, []).append(float(values[-1]))
+        position.learned_epochs += whole and position.learning and position.loss_rows > 0
+        position.epoch, position.batch, position.loss_sum, position.loss_rows = position.epoch + 1, 0, 0.0, 0
+        return logs
+
+    def _mean_loss(self) -> float:
+        return self.position.loss_sum / self.position.loss_rows if self.position.loss_rows else float("nan")
+
+    def _reason_to_stop(self) -> Stop | None:
+        position = self.position
+        position.seconds = time.monotonic() - self._started
+        if not (self.network.stop_training or self.interrupted() or self.settings.time_budget):
+            return None
+        where = f"step {position.epoch * self.steps_per_epoch + position.batch:,}"
+        if self.network.stop_training:
+            if stop := next((callback.stop for callback in self._ours if callback.stop), None):
+                return stop
+            stoppers = [type(item).__name__ for item in self.callbacks if getattr(item, "stopped_epoch", 0)]
+            code = "early_stopping" if stoppers else "callback"
+            return Stop(code, f"Stopped by {stoppers[0] if stoppers else 'a callback'} after {where}.")
+        if self.interrupted():
+            return Stop("interrupted", f"Interrupted after {where}.")
+        if self.settings.time_budget and position.seconds >= self.settings.time_budget:
+            return Stop("time_budget", f"Stopped after {where}: the {self.settings.time_budget:g} s budget is used up.")
+        return None
+
+    def _finished(self) -> Stop:
+        if self.validate is None:
+            steps = self.epochs * self.steps_per_epoch
+            return Stop("fixed_steps", f"Trained for a fixed {steps:,} steps, with no validation rows to stop by.")
+        return Stop("epoch_limit", f"Reached the limit of {self.epochs} epoch{'s' * (self.epochs != 1)}.")
+
+    def get_state(self) -> tuple[dict[str, Any], Arrays]:
+        """All that `run` needs to go on exactly. Batches and dropout follow from the seed and the position."""
+        arrays = {name: np.asarray(variable.numpy()) for name, variable in self._variables().items()}
+        states = []
+        for index, callback in enumerate(self._ours):
+            state, own = callback.get_state()
+            states.append({"state": state, "arrays": len(own)})
+            arrays |= {f"callback.{index}.{number}": np.asarray(array) for number, array in enumerate(own)}
+        return {"position": asdict(self.position), "callbacks": states}, arrays
+
+    def _set_state(self, state: dict[str, Any], arrays: Arrays) -> None:
+        self.position = Position(**state["position"])
+        for name, variable in self._variables().items():
+            variable.assign(arrays[name])
+        for index, (callback, saved) in enumerate(zip(self._ours, state["callbacks"], strict=True)):
+            callback.set_state(saved["state"], [arrays[f"callback.{index}.{n}"] for n in range(saved["arrays"])])
+
+    def _variables(self) -> dict[str, keras.Variable]:
+        groups = {"network": self.network.weights, "optimizer": self.network.optimizer.variables}
+        return {f"{group}.{index}": item for group, items in groups.items() for index, item in enumerate(items)}

@@ -1,0 +1,121 @@
+"""Optimizers that update only the embedding rows of the batch. They expect each row once: see `gradients.py`."""
+
+from typing import Any
+
+import keras
+import tensorflow as tf
+
+from textclf.settings import Settings
+
+
+class _RowwiseOptimizer(keras.optimizers.Optimizer):
+    """Adds weight decay that is row-wise too, and spares biases and norms."""
+
+    def __init__(self, learning_rate: float, decay: float, decoupled: bool, **kwargs: Any) -> None:
+        super().__init__(learning_rate=learning_rate, **kwargs)
+        self.decay = decay
+        self.decoupled = decoupled
+
+    def update_step(self, gradient: Any, variable: tf.Variable, learning_rate: Any) -> None:
+        rate = tf.cast(learning_rate, variable.dtype)
+        decay = self.decay if variable.shape.rank > 1 else 0.0
+        if isinstance(gradient, tf.IndexedSlices):
+            rows, values = gradient.indices, gradient.values
+            if decay and not self.decoupled:
+                values += decay * tf.gather(variable, rows)
+            change = self._row_change(values, rows, variable, rate)
+            if decay and self.decoupled:
+                change += (rate * decay) * tf.gather(variable, rows)
+            variable.scatter_sub(tf.IndexedSlices(change, rows))
+            return
+        if decay and self.decoupled:
+            variable.assign(variable * (1 - rate * decay))
+        elif decay:
+            gradient += decay * variable
+        self._update_whole(gradient, variable, rate)
+
+    def _row_change(self, values: tf.Tensor, rows: tf.Tensor, variable: tf.Variable, rate: tf.Tensor) -> tf.Tensor:
+        raise NotImplementedError
+
+    def _update_whole(self, gradient: tf.Tensor, variable: tf.Variable, rate: tf.Tensor) -> None:
+        raise NotImplementedError
+
+
+class RowwiseAdam(_RowwiseOptimizer):
+    """Adam as in the paper, with `epsilon` added after bias correction. A row outside the batch does not move."""
+
+    beta_1 = 0.9
+    beta_2 = 0.999
+
+    def __init__(self, learning_rate: float, epsilon: float, decay: float = 0.0, decoupled: bool = False) -> None:
+        super().__init__(learning_rate, decay, decoupled, name="adam")
+        self.epsilon = epsilon
+
+    def build(self, variables: list[keras.Variable]) -> None:
+        super().build(variables)
+        self.first_moments, self.second_moments = self.add_optimizer_variables(variables, ["first", "second"])
+
+    def _state(self, variable: tf.Variable) -> tuple[tf.Variable, tf.Variable, tf.Tensor, tf.Tensor]:
+        index = self._get_variable_index(variable)
+        step = tf.cast(self.iterations + 1, variable.dtype)
+        powers = self.beta_1**step, self.beta_2**step
+        return self.first_moments[index].value, self.second_moments[index].value, *powers
+
+    def _epsilon(self, power_2: tf.Tensor) -> tf.Tensor:
+        # The kernels add epsilon before bias correction. The floor keeps it from being flushed to zero.
+        return tf.maximum(self.epsilon * tf.sqrt(1 - power_2), 1e-37)
+
+    def _row_change(self, values: tf.Tensor, rows: tf.Tensor, variable: tf.Variable, rate: tf.Tensor) -> tf.Tensor:
+        firsts, seconds, power_1, power_2 = self._state(variable)
+        first = self.beta_1 * tf.gather(firsts, rows) + (1 - self.beta_1) * values
+        second = self.beta_2 * tf.gather(seconds, rows) + (1 - self.beta_2) * tf.square(values)
+        firsts.scatter_update(tf.IndexedSlices(first, rows))
+        seconds.scatter_update(tf.IndexedSlices(second, rows))
+        return (rate * tf.sqrt(1 - power_2) / (1 - power_1)) * first / (tf.sqrt(second) + self._epsilon(power_2))
+
+    def _update_whole(self, gradient: tf.Tensor, variable: tf.Variable, rate: tf.Tensor) -> None:
+        first, second, power_1, power_2 = self._state(variable)
+        tf.raw_ops.ResourceApplyAdam(
+            var=variable.handle,
+            m=first.handle,
+            v=second.handle,
+            beta1_power=power_1,
+            beta2_power=power_2,
+            lr=rate,
+            beta1=self.beta_1,
+            beta2=self.beta_2,
+            epsilon=self._epsilon(power_2),
+            grad=gradient,
+        )
+
+
+class RowwiseMomentum(_RowwiseOptimizer):
+    """Stochastic gradient descent with momentum. A row outside the batch does not move."""
+
+    momentum = 0.9
+
+    def __init__(self, learning_rate: float, decay: float = 0.0) -> None:
+        super().__init__(learning_rate, decay, decoupled=False, name="momentum")
+
+    def build(self, variables: list[keras.Variable]) -> None:
+        super().build(variables)
+        self.velocities = self.add_optimizer_variables(variables, "velocity")
+
+    def _row_change(self, values: tf.Tensor, rows: tf.Tensor, variable: tf.Variable, rate: tf.Tensor) -> tf.Tensor:
+        velocities = self.velocities[self._get_variable_index(variable)].value
+        velocity = self.momentum * tf.gather(velocities, rows) + values
+        velocities.scatter_update(tf.IndexedSlices(velocity, rows))
+        return rate * velocity
+
+    def _update_whole(self, gradient: tf.Tensor, variable: tf.Variable, rate: tf.Tensor) -> None:
+        velocity = self.velocities[self._get_variable_index(variable)].value
+        tf.raw_ops.ResourceApplyMomentum(
+            var=variable.handle, accum=velocity.handle, lr=rate, grad=gradient, momentum=self.momentum
+        )
+
+
+def make_optimizer(settings: Settings) -> keras.optimizers.Optimizer:
+    """`weight_decay` is decoupled under `adamw`, and an L2 penalty under the other two."""
+    if settings.optimizer == "momentum":
+        return RowwiseMomentum(settings.learning_rate, settings.weight_decay)
+    return RowwiseAdam(settings.learning_rate, settings.epsilon, settings.weight_decay, settings.optimizer == "adamw")

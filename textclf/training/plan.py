@@ -1,0 +1,168 @@
+"""Checks the data and splits it, before TensorFlow is imported or anything is written."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from textclf.errors import InputError, SettingsError
+from textclf.evaluation.data_checks import check_data, check_overlap, text_keys
+from textclf.evaluation.metrics import unknown_label_findings
+from textclf.findings import Finding
+from textclf.runtime.arguments import Labels
+from textclf.runtime.tasks import Assignments, Task
+from textclf.settings import Settings
+from textclf.training.split import held_out_rows
+
+# Fewer held-out rows than this say too little to be worth taking from training.
+MIN_VALIDATION_ROWS = 10
+_UNIQUE_LABEL_SHARE = 0.9
+_ROWS_TO_JUDGE_UNIQUENESS = 20
+
+
+@dataclass(frozen=True)
+class Examples:
+    """Labelled texts as the user gave them."""
+
+    texts: list[str]
+    labels: Labels
+    name: str
+    weights: np.ndarray | None = None
+    groups: Sequence[Any] | None = None
+    # Where each row is in the user's file, for messages.
+    places: Sequence[str] | None = None
+
+    def place(self, row: int) -> str:
+        return f"{self.name}[{row}]" if self.places is None else self.places[row]
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A run's rows, the validation file's last, and which of them train and which validate."""
+
+    settings: Settings
+    task: Task
+    sources: list[Examples]
+    texts: list[str]
+    truth: Assignments
+    weights: np.ndarray
+    keys: np.ndarray
+    training_rows: np.ndarray
+    validation_rows: np.ndarray
+    findings: list[Finding] = field(default_factory=list)
+
+    def place(self, row: int) -> str:
+        count = len(self.sources[0].texts)
+        return self.sources[0].place(row) if row < count else self.sources[1].place(row - count)
+
+    def fingerprint(self) -> dict[str, str]:
+        """Digests of the data, by which a resumed run can say what differs."""
+
+        def digest(*parts: Any) -> str:
+            hasher = hashlib.sha256()
+            for part in parts:
+                hasher.update(part.tobytes() if isinstance(part, np.ndarray) else json.dumps(part).encode())
+            return hasher.hexdigest()[:16]
+
+        return {
+            "texts": digest(*(self.texts[start : start + 4096] for start in range(0, len(self.texts), 4096))),
+            "labels": digest(self.truth.names, self.truth.rows, self.truth.labels),
+            "weights": digest(self.weights),
+            "validation rows": digest(self.validation_rows),
+        }
+
+
+def plan_run(
+    settings: Settings, data: Examples, validation: Examples | None = None, min_validation_rows: int = MIN_VALIDATION_ROWS
+) -> Plan:
+    if not data.texts:
+        raise InputError(f"{data.name}: there are no rows to train on. Give at least one text for each of two labels.")
+    task = Task.from_labels(data.labels)
+    truth = task.assign(data.labels)
+    _check_classes(data, task)
+    keys, count = text_keys(data.texts), len(data.texts)
+    weights = _weights(settings, data, task, truth)
+    findings = check_data(data.texts, data.labels.values)
+    if validation is None:
+        links = [keys] if data.groups is None else [keys, np.array([repr(group) for group in data.groups])]
+        held_out = held_out_rows(truth, links, settings.validation_fraction, settings.seed)
+        if settings.validation_fraction and len(held_out) < min_validation_rows:
+            findings.append(_too_few_rows(data, len(held_out)))
+            held_out = held_out[:0]
+        kept = np.setdiff1d(np.arange(count), held_out)
+        return Plan(settings, task, [data], data.texts, truth, weights, keys, kept, held_out, findings)
+
+    extra, extra_keys = task.assign(validation.labels), text_keys(validation.texts)
+    if not (extra.labels < len(task.classes)).any():
+        raise InputError(
+            f"{validation.name}: no row has a label that occurs in {data.name}, so it cannot validate the model. "
+            "Check its label column."
+        )
+    findings += unknown_label_findings(task, extra) + check_overlap(extra_keys, keys, validation.name, data.name)
+    total = count + extra.row_count
+    truth = Assignments(
+        np.concatenate([truth.rows, extra.rows + count]), np.concatenate([truth.labels, extra.labels]), total, extra.names
+    )
+    return Plan(
+        settings,
+        task,
+        [data, validation],
+        data.texts + validation.texts,
+        truth,
+        np.concatenate([weights, _weights(settings, validation, task, extra)]),
+        np.concatenate([keys, extra_keys]),
+        np.arange(count),
+        np.arange(count, total),
+        findings,
+    )
+
+
+def _check_classes(data: Examples, task: Task) -> None:
+    rows, classes = len(data.texts), task.classes
+    if not classes:
+        raise InputError(f"{data.name}: no row has a label. Check the label column.")
+    if len(classes) == 1 and all(label != [] for label in data.labels.values):
+        raise InputError(
+            f"{data.name}: every row has the label {classes[0]!r:.60}, so there is nothing to tell apart. "
+            "Add rows of another class, or check the label column."
+        )
+    if not data.labels.multi_label and rows >= _ROWS_TO_JUDGE_UNIQUENESS and len(classes) > _UNIQUE_LABEL_SHARE * rows:
+        raise InputError(
+            f"{data.name}: {rows:,} rows have {len(classes):,} different labels, such as {classes[0]!r:.60}. They look "
+            "like ids or texts, not classes. Check the label column."
+        )
+    if not any(text.strip() for text in data.texts):
+        raise InputError(f"{data.name}: every text is empty. Check the text column.")
+
+
+def _weights(settings: Settings, data: Examples, task: Task, truth: Assignments) -> np.ndarray:
+    """Each row's weight: its own, times the mean weight of its labels. The mean over rows is 1."""
+    weights = np.ones(truth.row_count) if data.weights is None else data.weights.copy()
+    if settings.class_weight != "none":
+        by_class = np.ones(len(truth.names))
+        if settings.class_weight == "balanced":
+            counts = truth.counts()
+            by_class = counts.sum() / (np.count_nonzero(counts) * np.maximum(counts, 1))
+        else:
+            named = task.assign(Labels(list(settings.class_weight), multi_label=False))
+            if unknown := named.names[len(task.classes) :]:
+                raise SettingsError(f"class_weight names {unknown[0]!r}, which is not a label in {data.name}. Remove it.")
+            by_class[named.labels] = list(settings.class_weight.values())
+        label_counts = np.bincount(truth.rows, minlength=truth.row_count)
+        sums = np.bincount(truth.rows, weights=by_class[truth.labels], minlength=truth.row_count)
+        weights *= np.where(label_counts > 0, sums / np.maximum(label_counts, 1), 1)
+    if not weights.any():
+        raise InputError(f"{data.name}: every row has weight 0, so nothing would be learned. Check the weights.")
+    weights /= weights.max()
+    return (weights / weights.mean()).astype(np.float32)
+
+
+def _too_few_rows(data: Examples, held_out: int) -> Finding:
+    return Finding(
+        "no_validation",
+        f"Too few rows to validate: only {held_out} of {len(data.texts):,} could be held out. All rows are used for a "
+        "fixed number of steps, and there is no validation score. Add rows, or evaluate on other data.",
+    )

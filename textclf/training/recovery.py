@@ -1,0 +1,58 @@
+"""Runs a graph on a batch, and gets round a GPU library that fails or runs out of memory."""
+
+from collections.abc import Callable
+from typing import TypeVar
+
+import numpy as np
+import tensorflow as tf
+
+from textclf.callbacks import ConvAlgorithmFallback
+from textclf.devices.gpu_errors import is_out_of_memory
+from textclf.errors import DeviceError
+from textclf.findings import Finding, reported
+
+Result = TypeVar("Result")
+
+
+class Recovery:
+    """Retries a failed batch in smaller parts, or after the fallback's next move."""
+
+    def __init__(self, fallback: ConvAlgorithmFallback) -> None:
+        self.fallback = fallback
+        self.findings: list[Finding] = []
+        # The most padded tokens that one call may hold, once memory has run out.
+        self.token_limit: int | None = None
+
+    def run(self, lengths: np.ndarray, attempt: Callable[[list[np.ndarray]], Result]) -> Result:
+        """Call `attempt` with the batch's positions, in as few parts as fit. A failed call must change nothing."""
+        longest = int(lengths.max())
+        while True:
+            size = len(lengths) if self.token_limit is None else max(1, self.token_limit // longest)
+            parts = np.array_split(np.arange(len(lengths)), -(-len(lengths) // size))
+            try:
+                with self.fallback.device_scope():
+                    return attempt(parts)
+            except tf.errors.OpError as error:
+                if is_out_of_memory(error.message):
+                    self._halve(len(parts[0]), longest, error)
+                else:
+                    self.fallback.recover(error)
+
+    @property
+    def generation(self) -> int:
+        """Changes whenever graphs that were traced earlier must be traced again."""
+        return len(self.fallback.moves)
+
+    def _halve(self, rows: int, longest: int, error: tf.errors.OpError) -> None:
+        if rows == 1:
+            raise DeviceError(
+                f"Out of memory on a single text of {longest:,} tokens. Lower max_length or the network's size, "
+                "close other programs that use the GPU, or use --device cpu."
+            ) from error
+        self.token_limit = -(-rows // 2) * longest
+        if not self.findings:
+            message = (
+                f"Out of memory on {rows} texts of up to {longest:,} tokens. Such batches now run in parts, and in "
+                "training their gradients are added up, so the effective batch size is unchanged."
+            )
+            self.findings.append(reported("batch_split", message))

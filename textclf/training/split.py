@@ -1,0 +1,59 @@
+"""Chooses the rows that are held out for validation."""
+
+import numpy as np
+from scipy.sparse import csr_array
+from scipy.sparse.csgraph import connected_components
+
+from textclf.runtime.tasks import Assignments
+
+
+def held_out_rows(truth: Assignments, links: list[np.ndarray], fraction: float, seed: int) -> np.ndarray:
+    """About `fraction` of each label's rows, in rising order.
+
+    Rows that share a value in any array of `links` stay on one side, and every label keeps a row in training.
+    scikit-learn's grouped splitters promise neither the latter nor a result for labels with few rows.
+    """
+    clusters = _clusters(links)
+    sizes = np.bincount(clusters)
+    # Rows without a label form one more stratum.
+    unlabelled = np.setdiff1d(np.arange(truth.row_count), truth.rows)
+    rows = np.concatenate([truth.rows, unlabelled])
+    labels = np.concatenate([truth.labels, np.full(len(unlabelled), len(truth.names))])
+    table = csr_array((np.ones(len(rows), np.int64), (clusters[rows], labels)))
+    totals = np.bincount(labels)
+    # Rounding the running total gives some of many tiny labels a row, where rounding each would give none any.
+    quotas = np.diff(np.floor(np.cumsum(totals) * fraction + 0.5), prepend=0).tolist()
+    left, totals_list = totals.tolist(), totals.tolist()
+    bounds, table_labels, table_counts = table.indptr.tolist(), table.indices.tolist(), table.data.tolist()
+
+    def members(cluster: int) -> list[tuple[int, int]]:
+        span = slice(bounds[cluster], bounds[cluster + 1])
+        return list(zip(table_labels[span], table_counts[span], strict=True))
+
+    def leaves_every_label(cluster: int) -> bool:
+        return all(count < left[label] for label, count in members(cluster))
+
+    order = np.random.default_rng(seed).permutation(len(sizes)).tolist()
+    chosen = []
+    for cluster in order:
+        rarest, count = min(members(cluster), key=lambda member: totals_list[member[0]])
+        if count / 2 <= quotas[rarest] and leaves_every_label(cluster):
+            chosen.append(cluster)
+            for label, count in members(cluster):
+                quotas[label] -= count
+                left[label] -= count
+    if not chosen and fraction * truth.row_count >= 1:
+        # Every group is far larger than the share asked for, so the smallest one will have to do.
+        fitting = [cluster for cluster in order if 2 * sizes[cluster] <= truth.row_count and leaves_every_label(cluster)]
+        chosen = sorted(fitting, key=sizes.__getitem__)[:1]
+    return np.flatnonzero(np.isin(clusters, chosen))
+
+
+def _clusters(links: list[np.ndarray]) -> np.ndarray:
+    count = len(links[0])
+    firsts = []
+    for values in links:
+        _, first, inverse = np.unique(values, return_index=True, return_inverse=True)
+        firsts.append(first[inverse])
+    edges = (np.tile(np.arange(count), len(links)), np.concatenate(firsts))
+    return connected_components(csr_array((np.ones(len(edges[0])), edges), shape=(count, count)), directed=False)[1]

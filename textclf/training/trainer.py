@@ -1,0 +1,200 @@
+"""Trains one network on some rows of a plan: tokenizer, network, callbacks and loop."""
+
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import keras
+import numpy as np
+
+from textclf.callbacks import ConvAlgorithmFallback, EarlyStopping, GradientMonitor, NumericGuard
+from textclf.callbacks.base import RunCallback, Stop
+from textclf.callbacks.early_stopping import require_logged
+from textclf.errors import SettingsError
+from textclf.evaluation.metrics import Evaluation, score
+from textclf.findings import Finding, reported
+from textclf.text.batching import batch_count
+from textclf.text.tokenizer import Tokenizer, cut_findings
+from textclf.training.engine import KerasEngine
+from textclf.training.loop import VALIDATION_LOGS, Arrays, Loop
+from textclf.training.network import Builder, new_network
+from textclf.training.objective import make_row_loss
+from textclf.training.optimizers import make_optimizer
+from textclf.training.plan import Plan
+from textclf.training.recovery import Recovery
+from textclf.training.schedule import Schedule, planned_epochs, warmup_steps
+from textclf.training.step import TrainingData, TrainStep
+
+logger = logging.getLogger("textclf")
+
+_EARLY_STOPPING = (EarlyStopping, keras.callbacks.EarlyStopping)
+_SETS_LEARNING_RATE = (keras.callbacks.LearningRateScheduler, keras.callbacks.ReduceLROnPlateau)
+
+
+@dataclass(frozen=True)
+class Extras:
+    """The Python objects that a run can be given besides its settings."""
+
+    builder: Builder | None = None
+    loss: Any = None
+    optimizer: keras.optimizers.Optimizer | None = None
+    callbacks: Sequence[keras.callbacks.Callback] = ()
+    # Callbacks that only watch, such as progress displays. They run last.
+    observers: Sequence[keras.callbacks.Callback] = ()
+    interrupted: Callable[[], bool] = field(default=lambda: False)
+
+
+class Trainer:
+    """`epoch_limit` ends the run early without changing its schedule, as a refit to the best epoch needs."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        extras: Extras,
+        rows: np.ndarray,
+        validation_rows: np.ndarray,
+        at_rest: Callable[["Trainer", str], None],
+        epoch_limit: int | None = None,
+    ) -> None:
+        settings, task = plan.settings, plan.task
+        self._plan, self._validation_rows = plan, validation_rows
+        self.rows = rows
+        self.tokenizer = Tokenizer.fit(
+            [plan.texts[row] for row in rows],
+            kind=settings.tokenizer,
+            vocabulary_size=settings.vocabulary_size,
+            max_length=settings.max_length,
+            min_count=settings.min_count,
+        )
+        self._store = self.tokenizer.encode(plan.texts)
+        self._own_findings = [reported(item.code, item.message) for item in cut_findings(self._store, settings.max_length)]
+        self.network = new_network(settings, self.tokenizer, len(task.classes), extras.builder)
+        self.network.optimizer = _optimizer(plan, extras)
+
+        steps_per_epoch = batch_count(len(rows), settings.batch_size)
+        epochs = planned_epochs(settings, steps_per_epoch)
+        callbacks = self._callbacks(extras, epochs * steps_per_epoch)
+        self.fallback = next(item for item in callbacks if isinstance(item, ConvAlgorithmFallback))
+        self._recovery = Recovery(self.fallback)
+        self.engine = KerasEngine(self.network, self._recovery)
+        weighted = bool(np.ptp(plan.weights[rows]))
+        step = TrainStep(
+            self.network,
+            self.network.optimizer,
+            make_row_loss(task, settings.label_smoothing, extras.loss, weighted),
+            TrainingData(self._store, task.targets(plan.truth), plan.weights),
+            self._recovery,
+            settings.clip_norm,
+            settings.seed,
+        )
+        self.loop = Loop(
+            self.network,
+            step,
+            settings,
+            rows,
+            self._store.lengths[rows],
+            min(epochs, epoch_limit or epochs),
+            callbacks,
+            self._validation_logs if len(validation_rows) else None,
+            plan.place,
+            lambda moment: at_rest(self, moment),
+            extras.interrupted,
+        )
+        if extras.builder is not None:
+            self._check_padding()
+        logger.info(
+            "Network: %s, %s weights, %s tokens in the vocabulary.",
+            settings.builder,
+            f"{self.network.count_params():,}",
+            f"{self.tokenizer.vocabulary_size:,}",
+        )
+
+    def run(self, resume_from: tuple[dict[str, Any], Arrays] | None) -> Stop:
+        if resume_from:
+            self._recovery.token_limit = resume_from[0]["token_limit"]
+        try:
+            return self.loop.run(resume_from)
+        finally:
+            # The optimizer's moments are twice the size of the network, and of no use after the run.
+            self.network.optimizer = None
+
+    def get_state(self) -> tuple[dict[str, Any], Arrays]:
+        state, arrays = self.loop.get_state()
+        return {**state, "token_limit": self._recovery.token_limit}, arrays
+
+    @property
+    def findings(self) -> list[Finding]:
+        ours = [callback for callback in self.loop.callbacks if isinstance(callback, RunCallback)]
+        return [*self._own_findings, *self._recovery.findings, *(item for one in ours for item in one.findings)]
+
+    @property
+    def best_epoch(self) -> int:
+        """The epoch whose weights the network ended on, counted from 1."""
+        for callback in self.loop.callbacks:
+            if isinstance(callback, _EARLY_STOPPING) and callback.restore_best_weights and callback.best is not None:
+                return int(callback.best_epoch or 0) + isinstance(callback, keras.callbacks.EarlyStopping)
+        return self.loop.position.epoch
+
+    def validate(self) -> Evaluation:
+        task, rows = self._plan.task, self._validation_rows
+        return score(task, self._plan.truth.subset(rows), task.probabilities(self.engine.logits(self._store, rows)))
+
+    def _validation_logs(self) -> dict[str, float]:
+        result = self.validate()
+        values = (result.log_loss, result.accuracy, result.macro_f1)
+        return {name: np.nan if value is None else value for name, value in zip(VALIDATION_LOGS, values, strict=True)}
+
+    def _callbacks(self, extras: Extras, total_steps: int) -> list[keras.callbacks.Callback]:
+        """Our defaults, less those that the user's own callbacks replace."""
+        settings, given = self._plan.settings, list(extras.callbacks)
+        for callback in given:
+            if not isinstance(callback, keras.callbacks.Callback):
+                raise SettingsError(f"callbacks must hold Keras callback objects (got {callback!r}).")
+        validating = len(self._validation_rows) > 0
+        if not validating and len(self._plan.validation_rows):
+            # A refit has no validation rows for these to watch.
+            given = [item for item in given if not str(getattr(item, "monitor", "")).startswith("val_")]
+        if len(given) == 1 and isinstance(given[0], keras.callbacks.EarlyStopping):
+            # With no other callback to add to the logs, a name that Keras would only warn about is certainly wrong.
+            require_logged(given[0].monitor, ("loss", *(VALIDATION_LOGS if validating else ())))
+
+        def lacks(kinds: type | tuple[type, ...]) -> bool:
+            return not any(isinstance(callback, kinds) for callback in given)
+
+        callbacks: list[keras.callbacks.Callback] = []
+        if extras.optimizer is None and lacks(_SETS_LEARNING_RATE):
+            callbacks.append(Schedule(settings, total_steps))
+        callbacks += [kind() for kind in (NumericGuard, GradientMonitor) if lacks(kind)]
+        if lacks(ConvAlgorithmFallback):
+            callbacks.append(ConvAlgorithmFallback(allow_cpu=settings.device != "gpu"))
+        callbacks += given
+        if validating and lacks(_EARLY_STOPPING):
+            warmup = warmup_steps(settings, total_steps)
+            callbacks.append(
+                EarlyStopping(settings.monitor, settings.patience, min_steps=settings.min_steps // 2, warmup_steps=warmup)
+            )
+        return [*callbacks, *extras.observers]
+
+    def _check_padding(self) -> None:
+        inputs = self._store.padded(self.rows[:1])
+        padded = {
+            "token_ids": np.pad(inputs["token_ids"], ((0, 0), (0, 32)), constant_values=self.tokenizer.pad_id),
+            "padding_mask": np.pad(inputs["padding_mask"], ((0, 0), (0, 32))),
+        }
+        alone, beside = (self._recovery.run(np.ones(1), lambda _, x=x: self.engine.call(x)) for x in (inputs, padded))  # type: ignore[misc]
+        if np.abs(alone - beside).max() > 1e-3 * np.abs(alone).max() + 1e-7:
+            message = (
+                "The builder's model gives another result when a text is padded, so a prediction will depend on the "
+                "other texts in its batch. Pass padding_mask to every convolution, RNN and pooling layer."
+            )
+            self._own_findings.append(reported("padding_leak", message))
+
+
+def _optimizer(plan: Plan, extras: Extras) -> keras.optimizers.Optimizer:
+    if extras.optimizer is None:
+        return make_optimizer(plan.settings)
+    if not isinstance(extras.optimizer, keras.optimizers.Optimizer):
+        raise SettingsError(f"optimizer must be adam, adamw, momentum or a Keras optimizer (got {extras.optimizer!r}).")
+    # A copy, so that the user's object stays unused and a second fit starts afresh.
+    return type(extras.optimizer).from_config(extras.optimizer.get_config())
