@@ -54,6 +54,12 @@ class ReadingOptions:
         ),
     ] = None
 
+    def read(self, source: Any, **options: Any) -> "Corpus":
+        """`textclf.read` with these flags. It prints nothing."""
+        from textclf.readers import read
+
+        return read(source, **asdict(self), **options)
+
 
 def with_reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Give a Typer command the reading flags, and pass them to it as its parameter `reading`."""
@@ -85,9 +91,7 @@ def load(
     group_column: str | None = None,
 ) -> "Corpus":
     """Read `source`, and say on stderr how it was read and what to look out for."""
-    from textclf.readers import read
-
-    corpus = read(source, **asdict(reading), labels=labels, like=like, group_column=group_column)
+    corpus = reading.read(source, labels=labels, like=like, group_column=group_column)
     note(f"Read {corpus.describe()}")
     for finding in corpus.warnings:
         warn(finding)

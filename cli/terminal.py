@@ -75,8 +75,7 @@ def print_json(value: Any) -> None:
 
 def _say(prefix: str, style: str, message: str) -> None:
     body = "\n".join(safe(line) for line in str(message).split("\n"))
-    # The terminal folds long lines itself, so a path or a command in the message can still be copied whole.
-    stderr.print(Text.assemble((prefix, style), body), soft_wrap=True)
+    stderr.print(Text.assemble((prefix, style), body))
 
 
 def _prepare(stream: object) -> None:

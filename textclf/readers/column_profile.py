@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 NUMBER = re.compile(r"[-+−]?([0-9]+([.,][0-9]+)*|\.[0-9]+)([eE][-+]?[0-9]+)?%?")
+LABEL_WORD = re.compile(r"(?i)pos(itive)?|neg(ative)?|neu(tral)?|ham|spam|true|false|正面|负面|中性|好评|差评")
 _DATE = re.compile(
     r"\d{1,4}[-/.年]\d{1,2}[-/.月]\d{1,4}日?([ T].{0,30})?|\d{1,2}:\d\d(:\d\d)?.{0,10}"
     r"|(\w{3,9},? )?(\w{3,9} \d{1,2}|\d{1,2}[ -]\w{3,9}),?[ -](\d\d:\d\d:\d\d \S+ )?\d{4}.{0,20}"
@@ -27,6 +28,7 @@ class Profile:
     numeric: bool
     dates: bool
     codes: bool
+    label_words: bool
 
     @property
     def repeats(self) -> bool:
@@ -35,7 +37,7 @@ class Profile:
 
     @property
     def label_like(self) -> bool:
-        return self.repeats and self.words <= 6 and not self.dates
+        return self.label_words or (self.repeats and self.words <= 6 and not self.dates)
 
     @property
     def id_like(self) -> bool:
@@ -63,6 +65,7 @@ def profile(cells: Sequence[str]) -> Profile:
         numeric=mostly(NUMBER),
         dates=mostly(_DATE),
         codes=mostly(_CODE),
+        label_words=mostly(LABEL_WORD),
     )
 
 

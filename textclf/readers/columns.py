@@ -124,7 +124,7 @@ class _Chooser:
         unnamed = [c for c in worded if label_rank(self.names[c]) is None and not is_identifier(self.names[c])]
         candidates = named or [c for c in prose if c in unnamed] or unnamed or prose or (free if len(free) == 1 else [])
         if len(candidates) > 1:
-            candidates = [c for c in candidates if not profiles[c].id_like] or candidates
+            candidates = [c for c in candidates if not (profiles[c].id_like or profiles[c].label_words)] or candidates
             most = max(profiles[column].distinct for column in candidates)
             longest = max(profiles[column].length for column in candidates)
             # A column of long labels has far fewer values than the texts have.

@@ -13,6 +13,9 @@ from textclf.readers.request import Request
 from textclf.readers.table import Table, counted
 
 SEPARATOR_LINE = re.compile(rb'"?sep=([^\r\n"])"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
+SEPARATOR_ROW = "Excel's sep= line"
+RULE_ROW = "rule under the header"
+_RULE = re.compile(r"[ :]*--[-+: ]+")
 # Few enough rows that their lists are freed before the garbage collector counts them, which halves the time.
 _BLOCK_ROWS = 256
 _LARGEST_FIELD = 2**31 - 1
@@ -39,8 +42,12 @@ def read_delimited(data: bytes, name: str, dialect: Dialect, request: Request, *
     finally:
         csv.field_size_limit(earlier_limit)
     table.separator = dialect.separator
+    if dialect.separator == "|" and len(table) and _RULE.fullmatch("".join(column[0] for column in table.columns)):
+        # A table drawn in Markdown or by a database shell, padded with spaces.
+        table.drop({0: RULE_ROW})
+        table.columns = [[cell.strip(" ") for cell in column] for column in table.columns]
     if announcement:
-        table.skip(1, "Excel's sep= line")
+        table.skip(1, SEPARATOR_ROW)
     if strays:
         place = table.origin.at(strays[0] + first_line - 1)
         message = (

@@ -5,7 +5,7 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from textclf.readers.column_names import text_rank
+from textclf.readers.column_names import is_known, text_rank
 from textclf.readers.column_profile import profile
 from textclf.readers.header import filled_cells, naming
 from textclf.readers.quoting import Dialect, split_tolerantly, tsv_is_quoted
@@ -25,11 +25,15 @@ class Evidence:
     rows: int
     #: As `header.naming`, for the best of the first rows.
     named: int
+    #: The number of rows above the header or the first row with a separator.
+    titles: int
     #: The shares of rows that have several cells, and that have the usual number of them.
     split: float
     regular: float
     #: Whether the first or the last cell of the rows looks like a label.
     labelled: bool
+    #: Whether some column holds labels, ids or numbers.
+    structured: bool
     #: Whether the separators are mostly followed by a space, as punctuation is.
     punctuation: bool
     strays: int
@@ -42,7 +46,9 @@ class Evidence:
     def strength(self) -> tuple[float, ...]:
         clean = self.strays <= 0.2 * self.rows
         named = self.named if self.named == 2 or self.regular >= 0.5 else 0
-        return (named, clean, self.tabbed, self.labelled and self.split >= 0.8, round(self.regular, 1), -self.strays)
+        labelled = self.labelled and self.split >= 0.8
+        earliest = -self.titles if named == 2 else 0
+        return (named, earliest, clean, self.tabbed, labelled, round(self.regular, 1), -self.strays)
 
 
 def head_text(data: bytes) -> str:
@@ -69,10 +75,11 @@ def weigh_dialects(data: bytes, head: str, request: Request, separator: str | No
         best = _weigh(head, dialect, request)
         if candidate != "\t" and _is_spaced(head, dialect):
             best = replace(_weigh(head, replace(dialect, spaced=True), request), punctuation=True)
-        if singles := len(re.findall(rf"(?:^|[\r\n{re.escape(candidate)}]) ?'", head[:20_000])):
+        if re.search(rf"(?:^|[\r\n{re.escape(candidate)}]) ?'", head):
+            # Apostrophes are quotes only if they make a ragged table regular, or wrap every cell of the first row.
             other = _weigh(head, replace(best.dialect, quote="'"), request)
-            every_row = singles >= min(other.rows, head[:20_000].count("\n")) > 1 and other.regular >= best.regular
-            if not other.strays and (every_row or (other.regular == 1 > best.regular and '"' not in head[:1])):
+            wrapped = re.match(rf"('[^'\r\n]+'{re.escape(candidate)} ?)+'[^'\r\n]+'[\r\n]", head)
+            if not other.strays and other.rows == best.rows and other.regular == 1 and (wrapped or best.regular < 1):
                 best = other
         found.append(best)
     return max((one for one in found if one.split or separator), key=lambda one: one.strength, default=None)
@@ -83,7 +90,8 @@ def is_table(evidence: Evidence, head: str, *, announced: bool, predicting: bool
     if predicting and not announced:
         # Lines of text are the default here. Only a header, or tabs in every line, can outweigh that.
         if evidence.dialect.separator == "\t":
-            return evidence.named == 2 or (evidence.rows > 1 and evidence.split == 1 and evidence.regular >= 0.9)
+            throughout = evidence.rows > 1 and evidence.split == 1 and evidence.regular >= 0.9
+            return evidence.named == 2 or (throughout and (evidence.structured or evidence.named == 1))
         named = evidence.named == 2 or (evidence.named == 1 and evidence.regular == 1 and evidence.rows > 1)
         return named and (not evidence.punctuation or (evidence.named == 2 and evidence.regular == 1 < evidence.rows))
     if evidence.named == 2 or evidence.tabbed:
@@ -105,7 +113,9 @@ def _rows(head: str, dialect: Dialect, strays: list[int]) -> list[list[str]]:
 
 def _is_spaced(head: str, dialect: Dialect) -> bool:
     seconds = [row[1] for row in _rows(head, dialect, []) if len(row) > 1]
-    return len(seconds) > 1 and all(cell.startswith(" ") for cell in seconds)
+    spaced = [cell.startswith(" ") for cell in seconds]
+    # A header has no reason to begin with a space, so it settles the matter.
+    return len(seconds) > 1 and (all(spaced) or (spaced[0] and is_known(seconds[0])))
 
 
 def _weigh(head: str, dialect: Dialect, request: Request) -> Evidence:
@@ -122,14 +132,17 @@ def _weigh(head: str, dialect: Dialect, request: Request) -> Evidence:
     usual = Counter(map(len, split)).most_common(1)
     cells = [[cell for cell in row if cell.strip()] for row in split[bool(named) :]]
     edges = [profile([row[edge] for row in cells]) for edge in (0, -1)]
+    columns = [profile(column) for column in islice(zip(*split[bool(named) :], strict=False), 10)]
     later = [cell for row in split for cell in row[1:] if cell]
     return Evidence(
         dialect,
         rows=len(body),
         named=named,
+        titles=start,
         split=len(split) / max(len(body), 1),
         regular=usual[0][1] / len(body) if usual else 0.0,
         labelled=any(edge.label_like and not edge.prose for edge in edges),
+        structured=any(column.label_like or column.id_like for column in columns),
         punctuation=sum(cell.startswith(" ") for cell in later) > 0.7 * len(later),
         strays=len(strays),
     )

@@ -71,7 +71,8 @@ def _choose_sheet(workbook: Any, name: str, request: Request) -> tuple[Any, bool
         raise InputError(f"{name}: the workbook is empty. Give a file with one text per row.")
     if len(filled) > 1:
         found = ", ".join(f"{sheet.name!r} ({sheet.height:,} rows)" for sheet in filled[:20])
-        raise InputError(f"{name}: several sheets are filled: {found}. Choose one, as in --sheet {filled[0].name!r}.")
+        largest = max(filled, key=lambda sheet: sheet.height).name
+        raise InputError(f"{name}: several sheets are filled: {found}. Choose one, as in --sheet {largest!r}.")
     return filled[0], len(names) > 1
 
 

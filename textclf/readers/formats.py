@@ -47,6 +47,9 @@ def read_payload(payload: Payload, request: Request) -> Table:
     if data.endswith(b"\n\x1a"):
         # The end-of-file mark of DOS tools.
         data = data[:-1]
+    if data.startswith(b"```") and not request.predicting:
+        # A table pasted from a chat or a README. The fences become blank lines, so line numbers hold.
+        data = re.sub(rb"\A```\w*(?=\r?\n)|(?<=\n)```(?=\s*\Z)", b"", data)
     table = _read_text(data, name, payload.suffix, request)
     table.encoding = decoded.encoding
     table.warnings[:0] = decoded.warnings
@@ -77,11 +80,14 @@ def _read_text(data: bytes, name: str, suffix: str, request: Request) -> Table:
         if isinstance(table_or_format, Table):
             return table_or_format
         format = table_or_format
+        if format == "lines" and suffix in _JSON_SUFFIXES and head.strip():
+            return read_json(data, name, request)
     return _LINE_READERS[str(format)](line_formats.split_lines(data.decode(), returns), name, request)
 
 
 def _is_json_object(head: str) -> bool:
-    return re.match(r'\s*(\[\s*)?\{\s*"', head) is not None
+    first_line = head.lstrip().partition("\n")[0].rstrip()
+    return re.match(r'\s*(\[\s*)?\{\s*"', head) is not None and first_line.endswith(("{", "[", "}", "]", ","))
 
 
 def _read_table(data: bytes, head: str, name: str, announced: str | None, request: Request) -> Table | str:

@@ -136,7 +136,7 @@ def _append(table: Table, row: list[Any], request: Request) -> bool:
     # To `predict`, a row of empty cells is a record that needs an answer. So is a blank line of a lone column.
     if not used and not (request.predicting and (len(row) > 1 or width == 1)):
         return False
-    if used > width:
+    if used > width or len(row) == 1 < width:
         table.overflow[len(table)] = row[width:used]
     for index, column in enumerate(table.columns):
         column.append(row[index] if index < len(row) else "")

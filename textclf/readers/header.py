@@ -113,6 +113,9 @@ def _shares_a_label(row: Row, below: Sequence[Row], profiles: Sequence[Profile])
     if [cell for cell in row if cell] == [str(number) for number in range(filled_cells(row))] and len(row) > 1:
         # pandas numbers columns that have no names.
         return not any(found.prose and _cell(row, column) for column, found in enumerate(profiles))
+    # Unquoted separators in texts leave the labels last, but in no one column.
+    if len(row) > 1 and row[-1].strip() and any(other[-1] == row[-1] and len(other) != len(row) for other in below):
+        return True
     for column, found in enumerate(profiles):
         cell = _cell(row, column)
         if cell and found.numeric and NUMBER.fullmatch(cell) and filled_cells(row) > 1:
@@ -139,9 +142,11 @@ def _differs_from_body(row: Row, profiles: Sequence[Profile]) -> bool:
     if [cell for cell, _ in cells] == [str(number) for number in range(len(cells))]:
         return True
     if any((found.numeric or found.dates) and found.filled > 1 and not re.search(r"\d", cell) for cell, found in cells):
-        return True
+        # A form's header asks questions. Other sentences are data, whatever stands beside them.
+        return all(_is_name_like(cell) or cell.endswith(("?", "？", ":")) for cell, found in cells if found.prose)
     # The row's value is in no other row, although the column's values all repeat.
-    alone = any(found.label_like and found.singletons <= 0.1 * found.filled for _, found in cells)
+    alone = any(found.label_like and found.singletons <= 0.35 * found.filled for _, found in cells)
+    alone = alone or all(re.fullmatch(r"[A-Za-z]+(_[A-Za-z0-9]+)+", cell) for cell, _ in cells)
     shorter = all(word_count(cell) < found.words or not found.prose for cell, found in cells)
     return alone and shorter and all(_is_name_like(cell) for cell, _ in cells)
 

@@ -1,5 +1,6 @@
 """Settles a corpus's labels as a whole: names for numbers, letter case, and one label per text or several."""
 
+import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from itertools import chain
@@ -77,10 +78,15 @@ def _look_alikes(labels: list[Any]) -> list[Finding]:
     if cased := _clusters([label for label in labels if isinstance(label, str)], str.casefold):
         message = f"Some labels differ only in letter case, and are kept apart: {_examples(cased)}."
         findings.append(Finding("label_case", f"{message} If they mean the same, add --merge-label-case."))
-    if alike := [group for group in _clusters(labels, label_key) if len({repr(one).casefold() for one in group}) > 1]:
+    if alike := [group for group in _clusters(labels, _appearance) if len({repr(one).casefold() for one in group}) > 1]:
         message = f"Some labels look the same but are spelled differently, and are kept apart: {_examples(alike)}."
         findings.append(Finding("similar_labels", f"{message} If they mean the same, use one spelling."))
     return findings
+
+
+def _appearance(label: Any) -> str:
+    """A label apart from full-width forms and a full stop at its end."""
+    return label_key(unicodedata.normalize("NFKC", str(label)).rstrip(".。") or label)
 
 
 def _examples(groups: list[list[Any]]) -> str:

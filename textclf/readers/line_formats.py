@@ -5,17 +5,18 @@ from collections import Counter
 
 from textclf.findings import Finding
 from textclf.readers.column_names import is_known
+from textclf.readers.column_profile import LABEL_WORD
 from textclf.readers.corpus import Origin
 from textclf.readers.grid import EMPTY_ROW
 from textclf.readers.request import Request
 from textclf.readers.table import Table, listed
 
 _FASTTEXT_PREFIX = "__label__"
-_FASTTEXT_LEADING = re.compile(r"[ \t]*(?:__label__[^ \t]+(?:[ \t]+(?=__label__)|[ \t]|$))*")
-_FASTTEXT_LABEL = re.compile(r"(?:^|[ \t])__label__([^ \t]+)")
-_FIRST_WORD = re.compile(r"[ \t]*([^ \t\u3000]*)[ \t\u3000]?(.*)", re.DOTALL)
+_FASTTEXT_LEADING = re.compile(r"\s*(?:__label__\S+(?:\s+(?=__label__)|\s|$))*")
+_FASTTEXT_LABEL = re.compile(r"(?:^|\s)__label__(\S+)")
+_FIRST_WORD = re.compile(r"\s*(\S*)\s?(.*)", re.DOTALL)
 _INTEGER = re.compile(r"[-+]?[0-9]{1,4}")
-_LABEL_WORDS = re.compile(r"(?i)pos(itive)?|neg(ative)?|neu(tral)?|ham|spam|true|false|\w+[:_]\w+|正面|负面|好评|差评")
+_LABEL_WORDS = re.compile(LABEL_WORD.pattern + r"|\w+[:_]\w+")
 _OPENING_WORDS = re.compile(
     r"(?i)i|we|you|he|she|it|they|an?|the|this|that|my|wh(at|en|ere|ich|o|y)|how|is|are|do|does|can|please|not|very"
 )

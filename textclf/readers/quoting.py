@@ -86,12 +86,13 @@ def tsv_is_quoted(data: bytes) -> bool:
 
 def _swallows_rows(data: bytes, field: re.Match[bytes]) -> bool:
     """Whether two stray quotes, on different rows, only look like one field: it then holds other rows' labels."""
-    if b"\n" not in field[1] or not all(b"\t" in line for line in field[1].split(b"\n")[1:-1]):
+    if b"\n" not in field[1] or b"\t" not in field[1] or not all(b"\t" in line for line in field[1].split(b"\n")[1:-1]):
         return False
-    nearby = data[max(0, field.start() - 20_000) : field.start()] + b"\n" + data[field.end() : field.end() + 20_000]
+    start = max(data.find(b"\n", 0, field.start()), field.start() - 5000, 0)
+    nearby = data[start : field.start()] + b"\n" + data[field.end() : field.end() + 5000]
     cells = set(re.split(rb"[\t\r\n]", nearby)) - {b""}
     inner = re.split(rb"[\t\r\n]+", field[1])[1:-1]
-    return b"\t" in field[1] and any(cell in cells or cell.isdigit() for cell in inner)
+    return any(cell in cells or cell.isdigit() for cell in inner)
 
 
 def _rows_within(line: str, separator: str, width: int) -> list[str]:

@@ -12,6 +12,7 @@ from textclf.findings import Finding
 from textclf.readers import limits
 from textclf.readers.columns import Choice, choose_columns, reference
 from textclf.readers.frames import DATAFRAME
+from textclf.readers.grid import EMPTY_ROW
 from textclf.readers.label_keys import label_key, visible
 from textclf.readers.request import Request
 from textclf.readers.spill import mend_spills, notice_swallowed_rows
@@ -38,6 +39,8 @@ class Rows:
 def take_rows(table: Table, request: Request) -> Rows:
     if not request.predicting:
         table.drop(table.unanswered)
+    if not table.columns:
+        table.drop(dict.fromkeys(range(len(table)), EMPTY_ROW))
     if not len(table):
         return Rows([], None, False, None, None, {}, "")
     choice = choose_columns(table, request)
@@ -93,6 +96,10 @@ def _text_column(table: Table, column: int) -> list[str]:
     if not table.typed:
         return table.columns[column]
     # A list of strings is a text in tokens or in paragraphs.
+    lists = (row for row, cell in enumerate(table.columns[column]) if type(cell) is list and len(cell) > 1)
+    if (row := next(lists, None)) is not None:
+        message = f"{table.place(row)}: {table.title(column)} holds a list, which is joined into one text."
+        table.warnings.append(Finding("joined_texts", f"{message} If the items are separate texts, give each a row."))
     return [
         " ".join(cell) if type(cell) is list and all(isinstance(part, str) for part in cell) else cell_text(cell)
         for cell in table.columns[column]

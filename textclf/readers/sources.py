@@ -10,6 +10,7 @@ from typing import Any
 from textclf.errors import InputError
 from textclf.findings import Finding
 from textclf.readers.corpus import Corpus, Skipped
+from textclf.readers.delimited import RULE_ROW, SEPARATOR_ROW
 from textclf.readers.folders import label_by_file, read_folder
 from textclf.readers.formats import empty_error, read_payload
 from textclf.readers.frames import is_dataframe, read_dataframe
@@ -22,7 +23,7 @@ from textclf.readers.rows import NO_LABEL, Rows, take_rows
 from textclf.readers.table import Table, counted
 
 # Skips that lose nothing, or that have a warning of their own.
-_UNREMARKABLE = {EMPTY_ROW, NO_LABEL, "Excel's sep= line", "header", "describes the data"}
+_UNREMARKABLE = {EMPTY_ROW, NO_LABEL, SEPARATOR_ROW, RULE_ROW, "header", "describes the data"}
 
 
 def read(

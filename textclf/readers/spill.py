@@ -16,9 +16,15 @@ def mend_spills(table: Table, choice: Choice, request: Request) -> None:
     text, width = choice.text[-1], len(table.columns)
     label = choice.label[0] if choice.label and choice.label[0] > text else None
     known = _known_labels(table, label) if label is not None else set()
+    first_cells = {cell.strip() for row, cell in enumerate(table.strings(0)) if row not in table.overflow}
     mended, ignored, broken = [], [], {}
     for row, extra in table.overflow.items():
         cells = [column[row] for column in table.columns] + extra
+        if not extra:
+            # One cell, read as a label that no whole row has, is the rest of a text or a footer.
+            if choice.label == [0] and not request.predicting and cell_text(cells[0]).strip() not in first_cells:
+                broken[row] = f"it has one cell where the table has {width}"
+            continue
         if label is None:
             # No label after the text can confirm a spill. A spreadsheet has no separators to spill over.
             spilled = table.separator is not None and (text == width - 1 or request.predicting)
@@ -70,7 +76,8 @@ def notice_swallowed_rows(table: Table, choice: Choice) -> None:
             continue
         inner = re.split(r"\r?\n", texts[row])
         inner = inner[1:] if label_first else inner[:-1]
-        if all(table.separator in line and not labels.isdisjoint(line.split(table.separator)) for line in inner):
+        cells = [line.split(table.separator) for line in inner]
+        if all(len(parts) > 1 for parts in cells) and not all(map(labels.isdisjoint, cells)):
             message = f"{table.place(row)}: a quoted text takes in {counted(len(inner), 'more line')} with labels."
             table.warnings.append(Finding("stray_quote", f"{message} If they are rows, remove the stray quote."))
             return
@@ -83,7 +90,7 @@ def _known_labels(table: Table, label: int) -> set[str]:
     shifted = Counter(
         cell_text([*(column[row] for column in table.columns), *extra][label + len(extra)]).strip()
         for row, extra in table.overflow.items()
-        if cells[row].strip() not in known
+        if extra and cells[row].strip() not in known
     )
     return (known | {cell for cell, count in shifted.items() if count > 1}) - {""}
 

@@ -23,7 +23,7 @@ class Table:
     separator: str | None = None
     #: Set where the format itself says what its columns are: the text first, then the labels, if any.
     fixed: str | None = None
-    #: Filled cells to the right of the last column, by row.
+    #: The rows that do not fit: the filled cells to the right of the last column, or no cells if it has only one.
     overflow: dict[int, list[Any]] = field(default_factory=dict)
     #: Rows that an annotation tool marks as unanswered or rejected, with the reason.
     unanswered: dict[int, str] = field(default_factory=dict)
