@@ -23,6 +23,8 @@ class Profile:
     distinct: int
     #: Values that occur once.
     singletons: int
+    #: Values that begin with a capital letter.
+    capitals: int
     words: float
     length: float
     numeric: bool
@@ -60,6 +62,7 @@ def profile(cells: Sequence[str]) -> Profile:
         filled=filled,
         distinct=len(counts),
         singletons=sum(count == 1 for count in counts.values()),
+        capitals=sum(value[0].isupper() for value in counts),
         words=sum(word_count(value) * count for value, count in counts.items()) / max(filled, 1),
         length=sum(len(value) * count for value, count in counts.items()) / max(filled, 1),
         numeric=mostly(NUMBER),

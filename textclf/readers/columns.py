@@ -42,9 +42,13 @@ class _Chooser:
         # Spread over the whole table, because files are often sorted by label; in runs, so that labels repeat.
         starts = range(0, len(table), max(10, len(table) * 10 // size))
         rows = [row for start in starts for row in range(start, min(start + 10, len(table)))]
-        rows = [row for row in rows if row not in table.overflow] or rows
-        self.samples = [[cell_text(column[row]) for row in rows] for column in table.columns]
+        whole = [row for row in rows if row not in table.overflow] or rows
+        self.samples = [[cell_text(column[row]) for row in whole] for column in table.columns]
         self.profiles: list[Profile] = [profile(sample) for sample in self.samples]
+        for index, column in enumerate(table.columns if len(whole) * 2 < len(rows) else []):
+            # Most texts spilled, but the columns to their left are right in every row.
+            everywhere = profile([cell_text(column[row]) for row in rows])
+            self.profiles[index] = everywhere if everywhere.label_like else self.profiles[index]
 
     def choose(self) -> Choice:
         request, fixed = self.request, self.table.fixed
@@ -157,6 +161,9 @@ class _Chooser:
             # Too few rows, or too many classes, for labels to repeat.
             few = len(self.table) < 10
             candidates = [c for c in others if not profiles[c].id_like or (few and profiles[c].length < 3)]
+            candidates = candidates or [
+                c for c in others if profiles[c].length < 4 and profiles[c].singletons < profiles[c].filled
+            ]
             candidates = [
                 c for c in candidates if (required or few or self.request.label_separator) and profiles[c].words <= 6
             ]

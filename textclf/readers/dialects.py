@@ -55,6 +55,8 @@ def head_text(data: bytes) -> str:
     """The first lines, whole."""
     if len(data) <= _HEAD_BYTES:
         return data.decode()
+    if data.count(b"\n", 0, _HEAD_BYTES) >= 5:
+        return data[: data.rfind(b"\n", 0, _HEAD_BYTES)].decode()
     end = re.compile(rb"[\r\n]|\Z").search(data, _HEAD_BYTES)
     return data[: end.start() if end else None].decode()
 
@@ -85,13 +87,14 @@ def weigh_dialects(data: bytes, head: str, request: Request, separator: str | No
     return max((one for one in found if one.split or separator), key=lambda one: one.strength, default=None)
 
 
-def is_table(evidence: Evidence, head: str, *, announced: bool, predicting: bool) -> bool:
+def is_table(evidence: Evidence, head: str, *, announced: bool, request: Request) -> bool:
     """Whether to split at the separator. `announced` means that a suffix or a flag says this is a table."""
-    if predicting and not announced:
+    if request.predicting and not announced:
         # Lines of text are the default here. Only a header, or tabs in every line, can outweigh that.
         if evidence.dialect.separator == "\t":
             throughout = evidence.rows > 1 and evidence.split == 1 and evidence.regular >= 0.9
-            return evidence.named == 2 or (throughout and (evidence.structured or evidence.named == 1))
+            expected = evidence.structured or evidence.named == 1 or request.like.get("format") == "tsv"
+            return evidence.named == 2 or (throughout and expected)
         named = evidence.named == 2 or (evidence.named == 1 and evidence.regular == 1 and evidence.rows > 1)
         return named and (not evidence.punctuation or (evidence.named == 2 and evidence.regular == 1 < evidence.rows))
     if evidence.named == 2 or evidence.tabbed:
@@ -102,7 +105,7 @@ def is_table(evidence: Evidence, head: str, *, announced: bool, predicting: bool
         return False
     if evidence.named and (evidence.regular >= 0.5 or not evidence.punctuation):
         return True
-    if evidence.labelled and evidence.split >= 0.8 and not (predicting and evidence.punctuation):
+    if evidence.labelled and evidence.split >= 0.8 and not (request.predicting and evidence.punctuation):
         return True
     return evidence.regular >= (0.7 if announced else 0.95) and not evidence.punctuation
 

@@ -70,9 +70,8 @@ def _read_text(data: bytes, name: str, suffix: str, request: Request) -> Table:
             return read_json(data, name, request)
         except InputError:
             # A table's first cell, or a line to classify, may merely begin like JSON.
-            if suffix not in _TABLE_SUFFIXES and (
-                suffix in _JSON_SUFFIXES or not request.predicting or _is_json_object(head)
-            ):
+            could_be_other = suffix in _TABLE_SUFFIXES or (request.predicting and suffix not in _JSON_SUFFIXES)
+            if _is_json_object(head) or not could_be_other:
                 raise
     returns = uses_returns(head)
     if format not in _LINE_READERS:
@@ -103,7 +102,7 @@ def _read_table(data: bytes, head: str, name: str, announced: str | None, reques
     if request.format is None and not headed and announced != "csv" and line_formats.is_fasttext(lines):
         return "fasttext"
     is_announced = bool(announced or request.columns)
-    fits = evidence is not None and is_table(evidence, head, announced=is_announced, predicting=request.predicting)
+    fits = evidence is not None and is_table(evidence, head, announced=is_announced, request=request)
     # Positions past the first can only mean a table, however little the content says so.
     fits = fits or (evidence is not None and evidence.split >= 0.8 and any(str(c) != "1" for c in request.columns))
     sure = evidence is not None and fits and (is_announced or headed or evidence.tabbed)

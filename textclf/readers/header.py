@@ -49,7 +49,8 @@ def find_heading(rows: Sequence[Row], expected: Sequence[str]) -> Heading:
 
     wide = [index for index in above if filled_cells(rows[index]) > 1 or _has_index_gap(rows[index])]
     for index in wide[:1] + [index for index in wide[1:] if _is_set_apart(rows, index)] + wide[-1:]:
-        if naming(rows[index], expected) and _may_follow_titles(rows, index, wide, above == top):
+        familiar = naming(rows[index], expected) and _names_fit(rows[index], profiles, expected)
+        if familiar and _may_follow_titles(rows, index, wide, above == top):
             return Heading(index + 1, index)
     if wide:
         index = wide[0] if above == top else wide[-1]
@@ -132,6 +133,17 @@ def _may_follow_titles(rows: Sequence[Row], index: int, wide: list[int], nothing
     return narrower or _is_set_apart(rows, index) or (not nothing_repeats and len(earlier) <= 2 and index == wide[-1])
 
 
+def _names_fit(row: Row, profiles: Sequence[Profile], expected: Sequence[str]) -> bool:
+    """Beside a sentence, a familiar word such as "description" or "time" may be that sentence's label."""
+    if all(map(_is_name_like, row)) or naming(row, expected) > naming(row, []):
+        return True
+    known = [(cell, found) for cell, found in zip(row, profiles, strict=False) if is_known(cell)]
+    return any(
+        label_rank(cell) is not None or found.numeric or found.id_like or (found.prose and not found.label_like)
+        for cell, found in known
+    )
+
+
 def _is_name_like(cell: str) -> bool:
     return len(cell) <= 40 and word_count(cell) <= 3 and not _SENTENCE.search(cell.strip())
 
@@ -141,14 +153,25 @@ def _differs_from_body(row: Row, profiles: Sequence[Profile]) -> bool:
     cells = [(cell, found) for column, found in enumerate(profiles) if (cell := _cell(row, column)) and found.filled]
     if [cell for cell, _ in cells] == [str(number) for number in range(len(cells))]:
         return True
+    if not could_be_header([cell for cell, _ in cells]):
+        return False
     if any((found.numeric or found.dates) and found.filled > 1 and not re.search(r"\d", cell) for cell, found in cells):
-        # A form's header asks questions. Other sentences are data, whatever stands beside them.
-        return all(_is_name_like(cell) or cell.endswith(("?", "？", ":")) for cell, found in cells if found.prose)
-    # The row's value is in no other row, although the column's values all repeat.
-    alone = any(found.label_like and found.singletons <= 0.35 * found.filled for _, found in cells)
-    alone = alone or all(re.fullmatch(r"[A-Za-z]+(_[A-Za-z0-9]+)+", cell) for cell, _ in cells)
-    shorter = all(word_count(cell) < found.words or not found.prose for cell, found in cells)
-    return alone and shorter and all(_is_name_like(cell) for cell, _ in cells)
+        return True
+    labels = [(cell, found) for cell, found in cells if not found.prose and found.filled > 2]
+    # The row's value is in no other row, although the column's values nearly all repeat.
+    closed = any(found.singletons <= 0.05 * found.filled and found.filled >= 4 for _, found in labels)
+    if closed or any(cell[0].isupper() and "_" not in cell and not found.capitals for cell, found in labels):
+        # A question with a rare label in lower case is more likely a row than a header.
+        return all(_is_name_like(cell) for cell, _ in cells) or any(cell[0].isupper() for cell, _ in labels)
+    if not all(_is_name_like(cell) and (word_count(cell) < found.words or not found.prose) for cell, found in cells):
+        return False
+    identifiers = all(re.fullmatch(r"[A-Za-z]+(_[A-Za-z0-9]+)+", cell) for cell, _ in cells)
+    return identifiers or any(found.label_like and found.singletons <= 0.35 * found.filled for _, found in cells)
+
+
+def could_be_header(cells: Sequence[str]) -> bool:
+    """Whether the cells are names, or the questions of a form. Other sentences are data."""
+    return all(_is_name_like(cell) or cell.endswith(("?", "？", ":")) for cell in cells)
 
 
 def _end_of_titles(rows: Sequence[Row], top: list[int]) -> int:

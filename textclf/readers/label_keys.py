@@ -8,6 +8,10 @@ _INVISIBLE = re.compile(
     "[\x00-\x08\x0e-\x1a\x1c-\x1f\x7f-\x84\x86-\x9f\xad\u034f\u061c\u180e\u200b-\u200f\u202a-\u202e\u2060-\u206f"
     "\u3164\ufe00-\ufe0f\ufeff]"
 )
+# Joiners and variation selectors that shape an emoji or a Persian or Indic word.
+_SHAPING = re.compile(
+    "(?<=[\u0600-\u0dff\u2190-\u2bff\ufe0f\U0001f000-\U0001faff])[\u200c\u200d](?=\\S)|(?<=[\u2190-\u2bff\U0001f000-\U0001faff])\ufe0f"
+)
 _ODD_SPACE = re.compile("[\xa0\u2000-\u200a\u202f\u205f\u3000]")
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
 
@@ -17,6 +21,14 @@ def visible(value: str) -> str:
     if value.isascii() and value.isprintable():
         return value.strip()
     return unicodedata.normalize("NFC", _ODD_SPACE.sub(" ", _INVISIBLE.sub("", value))).strip()
+
+
+def spelling(value: str) -> str:
+    """As `visible`, but with the invisible characters that change how their neighbours are drawn."""
+    if value.isascii():
+        return visible(value)
+    kept = _INVISIBLE.sub(lambda match: match[0] if _SHAPING.match(value, match.start()) else "", value)
+    return unicodedata.normalize("NFC", _ODD_SPACE.sub(" ", kept)).strip()
 
 
 def label_key(label: object) -> str:

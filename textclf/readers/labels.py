@@ -10,7 +10,8 @@ from textclf.errors import InputError
 from textclf.findings import Finding
 from textclf.readers import limits
 from textclf.readers.corpus import Corpus
-from textclf.readers.label_keys import label_key
+from textclf.readers.frames import DATAFRAME
+from textclf.readers.label_keys import label_key, visible
 from textclf.readers.label_names import LabelNames, are_numbers, names_by_number, number_of
 from textclf.readers.request import Request
 from textclf.readers.table import counted, listed
@@ -29,6 +30,10 @@ def settle_labels(corpus: Corpus, request: Request, label_names: LabelNames | No
             "They look like ids or texts: choose another column with --label-column."
         )
     renamed = {label: label for label in counts}
+    if corpus.format != DATAFRAME:
+        # The shortest of the spellings that look alike.
+        for group in _clusters(list(counts), visible):
+            renamed.update(dict.fromkeys(group, min(group, key=len)))
     names = request.like.get("label_names") or {}
     if label_names is not None:
         names = names_by_number(label_names, list(counts), corpus.warnings)

@@ -60,9 +60,9 @@ def is_label_first(lines: list[str]) -> bool:
     if len(counts) < 2 or sum(bool(text) for _, text in pairs) < 0.9 * len(pairs):
         return False
     singletons = sum(count == 1 for count in counts.values())
-    if sum(n for word, n in counts.items() if _INTEGER.fullmatch(word) or _LABEL_WORDS.fullmatch(word)) >= 0.98 * len(
-        pairs
-    ):
+    if sum(count for word, count in counts.items() if _LABEL_WORDS.fullmatch(word)) >= 0.9 * len(pairs):
+        return singletons < len(pairs) or len(counts) <= 3
+    if sum(count for word, count in counts.items() if _INTEGER.fullmatch(word)) >= 0.98 * len(pairs):
         # Numbered lines count up; labels repeat.
         return singletons <= 0.5 * len(pairs) or len(counts) == 2
     ordinary = any(_OPENING_WORDS.fullmatch(word) or re.search(r"[,;|.!?，。]", word) for word in counts)

@@ -111,7 +111,9 @@ def _quoted_patterns(text: str, dialect: Dialect, ending: str) -> list[tuple[re.
     doubled = (re.compile(rf"{q}((?:[^{q}]++|{q}{q})*+){q}{end}"), f"{q}({q})")
     escaped = (re.compile(rf"{q}((?:[^{q}\\]++|\\.)*+){q}{end}", re.DOTALL), rf"\\([{q}\\])")
     # Quotes were put around the field, but those inside it were left as they are.
-    careless = (re.compile(rf"{q}([^\r\n]*?){q}{end}" if dialect.separator != "\t" else "(?!)"), None)
+    # The bound keeps a line of nothing but stray quotes from taking quadratic time.
+    inside = rf"(?:[^{q}\r\n]*+{q}){{0,20}}?[^{q}\r\n]*+"
+    careless = (re.compile(rf"{q}({inside}){q}{end}" if dialect.separator != "\t" else "(?!)"), None)
     backslashes = text.count("\\" + q) > text.count(q + q)
     return [escaped, doubled, careless] if backslashes else [doubled, escaped, careless]
 

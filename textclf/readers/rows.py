@@ -10,10 +10,12 @@ from typing import Any
 from textclf.errors import InputError
 from textclf.findings import Finding
 from textclf.readers import limits
+from textclf.readers.column_profile import NUMBER
 from textclf.readers.columns import Choice, choose_columns, reference
 from textclf.readers.frames import DATAFRAME
 from textclf.readers.grid import EMPTY_ROW
-from textclf.readers.label_keys import label_key, visible
+from textclf.readers.header import could_be_header
+from textclf.readers.label_keys import label_key, spelling, visible
 from textclf.readers.request import Request
 from textclf.readers.spill import mend_spills, notice_swallowed_rows
 from textclf.readers.table import Table, cell_text, counted, shorten
@@ -50,6 +52,7 @@ def take_rows(table: Table, request: Request) -> Rows:
     if choice.label and not request.predicting:
         labels, listed = _labels(table, choice.label, request)
         labels = _without_missing(table, labels, request)
+        _notice_possible_header(table, choice)
     elif request.labels == "required":
         raise InputError(
             f"{table.name}: found texts but no labels (read as {table.fixed}). Give each text a label, as in a CSV "
@@ -63,6 +66,16 @@ def take_rows(table: Table, request: Request) -> Rows:
     groups = None if choice.group is None else _groups(table, choice.group)
     columns = _all_columns(table) if request.predicting else None
     return Rows(_texts(table, choice), labels, listed, groups, columns, layout, _in_words(table, choice, labels))
+
+
+def _notice_possible_header(table: Table, choice: Choice) -> None:
+    if table.names is not None or len(table) < 3:
+        return
+    first, labels = [cell_text(column[0]) for column in table.columns], table.columns[choice.label[0]]
+    label = cell_text(labels[0])
+    if could_be_header(first) and not NUMBER.fullmatch(label) and labels.count(labels[0]) == 1:
+        message = f"{table.place(0)}: read as data, but no other row has the label {shorten(label)!r}."
+        table.warnings.append(Finding("possible_header", f"{message} If it is a header, name it in --label-column."))
 
 
 def _in_words(table: Table, choice: Choice, labels: list[Any] | None) -> str:
@@ -147,7 +160,7 @@ def _one_label(cell: Any, as_given: bool) -> Any:
     if isinstance(cell, dict):
         cell = next((cell[key] for key in ("label", "name", "value") if key in cell), cell)
     text = cell_text(cell)
-    label = visible(text if text.isascii() else _HALF_CHARACTER.sub("\ufffd", text))
+    label = spelling(text if text.isascii() else _HALF_CHARACTER.sub("\ufffd", text))
     if label and as_given and isinstance(cell, str | int | float):
         return cell
     return label or None

@@ -1,0 +1,69 @@
+"""`textclf inspect`, as a user runs it."""
+
+import json
+import subprocess
+import sys
+
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from textclf.errors import InputError
+from textclf_cli.inspect import inspect
+
+
+@pytest.fixture
+def run(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    app = typer.Typer()
+    app.command()(inspect)
+
+    def run(content, *arguments):
+        (tmp_path / "data.csv").write_text(content, encoding="utf-8")
+        return CliRunner().invoke(app, ["data.csv", *arguments], catch_exceptions=False)
+
+    return run
+
+
+def test_json_accounts_for_every_row_and_fault(run):
+    summary = json.loads(run("text,label\ngood,a\ngood,b\n,a\n\nno label,\n", "--json").stdout)
+    assert (summary["rows"], summary["labels"]) == (3, {"a": 2, "b": 1})
+    assert (summary["format"], summary["encoding"], summary["length"]["max"]) == ("csv", "utf-8", 4)
+    assert [skip["line"] for skip in summary["skipped"]] == [5, 6]
+    codes = [warning["code"] for warning in summary["warnings"]]
+    assert codes == ["missing_labels", "empty_texts", "duplicates", "conflicting_labels", "tiny_classes"]
+
+
+def test_reading_flags_reach_the_reader(run):
+    flags = ["--text-column", "2", "--text-column", "3", "--label-column", "1", "--label-separator", "|", "--json"]
+    summary = json.loads(run("x|y,a title,a body\nx,b title,b body\n", *flags).stdout)
+    assert (summary["labels"], summary["length"]["min"]) == ({"x": 2, "y": 1}, len("a title a body"))
+
+
+def test_overlap_is_counted_both_ways_even_if_the_other_file_is_unlike(run, tmp_path):
+    (tmp_path / "train.jsonl").write_text('{"text": "one"}\n{"text": "one"}\n{"text": "three"}\n')
+    arguments = ["--text-column", "body", "--against", "train.jsonl", "--json"]
+    overlap = json.loads(run("body,label\none,a\ntwo,b\n", *arguments).stdout)["overlap"]
+    assert (overlap["rows"], overlap["against_rows"]) == (1, 2)
+    with pytest.raises(InputError, match="DATA itself"):
+        run("text,label\none,a\n", "--against", "./data.csv")
+
+
+def test_the_report_shows_markup_and_escapes_as_text(run):
+    result = run("text,label\none,[red]x[/oops]\ntwo,a\x1b[2Jb\n")
+    assert "[red]x[/oops]" in result.stdout and "a\\x1b[2Jb" in result.stdout
+    assert "\x1b" not in result.stdout + result.stderr
+
+
+def test_hundreds_of_labels_fit_on_a_screen(run):
+    result = run("text,label\n" + "".join(f"text {n},class {n % 700}\n" for n in range(1400)))
+    assert "700 labels" in result.stdout and len(result.stdout.splitlines()) < 45
+
+
+def test_inspect_imports_no_heavy_library(tmp_path):
+    (tmp_path / "data.csv").write_text("text,label\none,a\n")
+    code = (
+        "import sys; from textclf_cli.inspect import inspect; light = 'numpy' not in sys.modules; inspect('data.csv');"
+        "sys.exit(not light or bool({'tensorflow', 'keras', 'sklearn', 'pandas', 'pyarrow'} & set(sys.modules)))"
+    )
+    assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True).returncode == 0
