@@ -108,3 +108,60 @@ def test_several_files_are_read_in_a_row_and_keep_their_places(save):
     corpus = read([save("text,label\na,x\n", "one.csv"), save('\n{"text": "b", "label": ["x", "y"]}\n', "two.jsonl")])
     assert (corpus.texts, corpus.labels) == (["a", "b"], [["x"], ["x", "y"]])
     assert corpus.place(1).endswith("two.jsonl, line 2")
+
+
+@pytest.mark.parametrize("spelling", ["C{:05}", "{}", "Home and Garden > Kitchen > Item {}"])
+def test_thousands_of_small_classes_are_found_without_a_header(load, spelling):
+    labels = [spelling.format(row % 4000) for row in range(12_000)]
+    content = "".join(f"{label},this is text {row}\n" for row, label in enumerate(labels))
+    assert load(content, labels="optional").labels == labels
+
+
+def test_a_word_above_a_column_of_codes_is_a_header(load):
+    assert (
+        len(load("Beschreibung,Warengruppe\n" + "".join(f"this is text {n},C{n % 900}\n" for n in range(2700)))) == 2700
+    )
+
+
+@pytest.mark.parametrize(("header", "cells"), [("", "0101"), ("split", ["train", "test"] * 2)])
+def test_an_index_or_a_split_is_never_taken_for_the_labels(load, header, cells):
+    with pytest.raises(InputError, match="no column looks like labels"):
+        load(f"{header},text\n" + "".join(f"{cell},this is text {row}\n" for row, cell in enumerate(cells)))
+
+
+def test_one_of_several_marked_columns_is_not_chosen_for_a_word_in_its_name(load):
+    with pytest.raises(InputError, match="--label-column sport,topic_news,music"):
+        load("text,sport,topic_news,music\n" + "one text here,1.0,0.0,1.0\nanother text here,0.0,1.0,0.0\n" * 2)
+
+
+def test_a_remembered_column_that_is_missing_is_not_replaced_in_silence(load):
+    rows = "some words here,1,0\nother words there,0,1\n" * 2
+    like = load("ask,x,y\n" + rows, label_column="x").layout
+    assert "no column 'ask'" in load("reply,x,y\n" + rows, like=like, labels="ignore").warnings[-1].message
+    assert "no column 'x'" in load("ask,id,z\n" + rows, like=like).warnings[-1].message
+    assert not load("text,label,y\n" + rows, like=like).warnings
+    with pytest.raises(InputError, match="lacks the label columns 'x'"):
+        load("ask,id,y\n" + rows, like=load("ask,x,y\n" + rows, label_column="x,y").layout)
+
+
+def test_labels_are_not_left_in_the_texts_of_a_file_like_the_training_file(load):
+    content = "one fine day,a\ntwo bad days,b\n" * 2
+    like = load(content, "a.txt").layout
+    assert load(content, "a.txt", labels="ignore", like=like).texts == ["one fine day", "two bad days"] * 2
+
+
+@pytest.mark.parametrize("content", ["0\none fine day\ntwo bad days\n", ",0\n0,one fine day\n1,two bad days\n"])
+def test_the_header_of_a_pandas_series_is_not_a_text(load, content):
+    assert load(content, labels="ignore").texts == ["one fine day", "two bad days"]
+
+
+@pytest.mark.parametrize("first", ["Great Review", "内容不错"])
+def test_a_first_text_is_never_taken_for_a_header_in_silence(load, first):
+    assert [finding.code for finding in load(f"{first}\nmore\n", labels="ignore").warnings] == ["header_guessed"]
+
+
+def test_empty_standard_input_has_no_texts_to_predict(monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO(""))
+    assert read("-", labels="ignore").texts == []
+    with pytest.raises(InputError, match="it is empty"):
+        read("-")

@@ -48,6 +48,7 @@ CONTENTS = {
     "fasttext, labels last": "".join(f"{text}\t__label__{label}\n" for text, label in ROWS),
     **{orient: FRAME.to_json(orient=orient) for orient in ("records", "columns", "index", "split", "values", "table")},
     "wrapped": json.dumps({"version": 1, "data": FRAME.to_dict("records")}),
+    "text to label": json.dumps(dict(ROWS)),
     "lists": json.dumps(FRAME.to_dict("list")),
     "nested": json_lines({"doc": {"text": text}, "meta": {"label": label}} for text, label in ROWS),
     "doccano": json_lines({"id": 1, "text": text, "label": [label], "Comments": []} for text, label in ROWS),
@@ -129,7 +130,17 @@ def test_a_file_per_class_has_one_text_per_line(save, tmp_path, names):
     assert read(paths).labels == ["pos", "pos", "neg", "neg"]
 
 
-@pytest.mark.parametrize("names", [("train/a/1.txt", "test/a/1.txt"), ("train.txt", "test.txt"), ("a.csv", "b.csv")])
+@pytest.mark.parametrize(
+    "names",
+    [
+        ("train/a/1.txt", "test/a/1.txt"),
+        ("news-train/a/1.txt", "news-test/a/1.txt"),
+        ("train.txt", "test.txt"),
+        ("train_pos.txt", "test_pos.txt"),
+        ("a.csv", "b.csv"),
+        ("may/a.csv", "june/a.csv"),
+    ],
+)
 def test_splits_are_never_taken_for_classes(save, tmp_path, names):
     for name in names:
         save("one line\nanother line\n", name)
@@ -141,3 +152,30 @@ def test_parquet_without_pyarrow_gives_the_install_command(load, monkeypatch):
     monkeypatch.setitem(sys.modules, "pyarrow", None)
     with pytest.raises(InputError, match=r'pip install "\.\[parquet\]"'):
         load(CONTENTS["parquet"])
+
+
+def test_files_that_are_parts_of_one_whole_are_not_classes(save):
+    with pytest.raises(InputError, match="no labels"):
+        read([save("one line\nanother line\n", name) for name in ("part1.txt", "part2.txt")])
+
+
+def test_short_files_are_not_taken_for_classes_in_silence(save, tmp_path):
+    for name in ("alice", "bob"):
+        save(f"Dear all,\nmy parcel is late.\n{name}\n", f"{name}.txt")
+    assert "--format documents" in read(tmp_path).warnings[0].message
+
+
+def test_error_cells_are_read_as_excel_shows_them(load):
+    corpus = load(workbook(Data=[["text", "label"], ["fine", "a"], ["#NAME?", "b"], ["odd", "#N/A"]]))
+    assert (corpus.texts, corpus.labels) == (["fine", "#NAME?", "odd"], ["a", "b", "#N/A"])
+    assert "in 2 rows" in corpus.warnings[0].message
+
+
+def test_cells_merged_downwards_label_each_row_but_add_none(load):
+    book, buffer = openpyxl.Workbook(), io.BytesIO()
+    for row in [["label", "text"], [], ["a", "one"], [None, "two"], ["b", "three"]]:
+        book.active.append(row)
+    book.active.merge_cells("A1:A2")
+    book.active.merge_cells("A3:A4")
+    book.save(buffer)
+    assert load(buffer.getvalue()).labels == ["a", "a", "b"]

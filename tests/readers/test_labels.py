@@ -106,3 +106,31 @@ def test_label_names_count_from_zero_from_one_or_as_numbered(load, save, names, 
 def test_a_number_without_a_name_is_refused(load):
     with pytest.raises(InputError, match="none for 5"):
         load(table(0, 5), label_names=["a", "b"])
+
+
+@pytest.mark.parametrize(
+    ("cells", "labels"),
+    [
+        (["('a', 'b')", "('a',)", "()"], [["a", "b"], ["a"], []]),
+        (["{'b', 'a'}", "{'a'}", "set()"], [["a", "b"], ["a"], []]),
+        (["[a b, c]", "[c]"], [["a b", "c"], ["c"]]),
+        (["[men's, kids]", "[{'name': 'kids', 'id': 2}]"], [["men's", "kids"], ["kids"]]),
+        (["[ 1 12]", "[3]"], [["1", "12"], ["3"]]),
+        (["[1.10, 1.1]", "[01]"], [["1.10", "1.1"], ["01"]]),
+        (["[bug]", "[idea]"], ["[bug]", "[idea]"]),
+        (["(0, 5]", "(5, 9]"], ["(0, 5]", "(5, 9]"]),
+    ],
+)
+def test_lists_of_labels_are_understood_however_they_are_spelled(load, cells, labels):
+    assert load("text,label\n" + "".join(f'x,"{cell}"\n' for cell in cells)).labels == labels
+    assert load("".join(f'{{"text": "x", "label": "{cell}"}}\n' for cell in cells), "a.jsonl").labels == labels
+
+
+@pytest.mark.parametrize(
+    "content",
+    ['text,labels\na,"[0, 1, 1]"\nb,[1. 0. 0.]\n', '{"text":"a","labels":[0,1,1]}\n{"text":"b","labels":[1.0,0,0]}\n'],
+)
+def test_lists_of_zeros_and_ones_mark_labels_by_position(load, content):
+    corpus = load(content)
+    assert (corpus.labels, corpus.warnings[0].code) == ([["1", "2"], ["0"]], "indicator_labels")
+    assert load(content, label_names=["x", "y", "z"]).labels == [["y", "z"], ["x"]]

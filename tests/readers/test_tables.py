@@ -7,6 +7,7 @@ import itertools
 import pytest
 
 from textclf.errors import InputError
+from textclf.readers.dialects import head_text
 
 ROWS = [
     ("I love it, really", "pos"),
@@ -145,3 +146,16 @@ def test_a_very_long_field_is_read_and_the_csv_module_is_left_as_it_was(load):
     limit, text = csv.field_size_limit(), "word, " * 200_000
     assert load(written([("text", "label"), (text, "a"), ("short", "b")])).texts == [text, "short"]
     assert csv.field_size_limit() == limit
+
+
+def test_a_header_in_a_script_without_spaces_is_told_by_its_shape(load):
+    rows = [("สินค้าดีมากส่งเร็ว", "บวก"), ("บริการแย่มากไม่ประทับใจ", "ลบ"), ("คุณภาพดีราคาถูก", "บวก"), ("ของเสียใช้งานไม่ได้", "ลบ")]
+    assert rows_of(load(written([("ข้อความ", "ประเภท"), *rows]))) == rows
+
+
+@pytest.mark.parametrize("separator", ",\t")
+def test_a_huge_first_text_is_judged_by_its_ends(load, separator):
+    rows = [('word, and "more" ' * 30_000, "pos"), *BODY_ROWS]
+    content = written(rows, separator)
+    assert len(head_text(content.encode())) < 10_000
+    assert rows_of(load(content)) == rows

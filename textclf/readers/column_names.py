@@ -13,18 +13,20 @@ def _tiers(*tiers: str) -> dict[str, int]:
 
 # A lower rank is a surer name. Ranks go in steps of two: a known word inside a longer name ranks one below the word.
 _TEXT = _tiers(
-    "text texts text_a sentence 文本 句子 texte texto testo tekst текст テキスト 텍스트 النص",
+    "text texts text_a sentence 文本 句子 texte texto testo tekst текст テキスト 텍스트 النص teks metin 문장 טקסט",
     "review content message body comment tweet utterance question query document doc article post feedback phrase "
     "sms email narrative input prompt sentences reviews comments messages tweets sentence1 txt "
     "内容 內容 正文 评论 評論 评价 評價 留言 问题 問題 语句 短信 微博 本文 レビュー コメント 내용 리뷰 "
-    "commentaire avis comentario comentário mensaje kommentar nachricht inhalt отзыв комментарий",
+    "commentaire avis comentario comentário mensaje kommentar nachricht inhalt отзыв комментарий сообщение "
+    "opinia yorum ulasan recensione التعليق",
     "title headline subject summary description abstract data 标题 標題 摘要 描述 titre titel título",
 )
 _LABEL = _tiers(
-    "label labels 标签 標籤 标注 ラベル 레이블 étiquette etiqueta etichetta метка",
+    "label labels 标签 標籤 标注 ラベル 레이블 étiquette etiqueta etichetta метка etiket etykieta nhãn 라벨 תווית",
     "class classes category categories target sentiment intent tag tags topic topics polarity emotion emotions "
     "cats cat classification y choice choices 类别 類別 分类 分類 类型 類型 情感 情绪 意图 主题 极性 カテゴリ 분류 "
-    "classe catégorie categorie clase categoría categoria klasse kategorie класс категория",
+    "classe catégorie categorie clase categoría categoria klasse kategorie класс категория kategoria kategori "
+    "sentimen sentimiento sentimento κατηγορία التصنيف 種別 감정",
 )
 _IDENTIFIER = re.compile(
     r"(.*_)?(id|ids|qid|guid|uuid|uid|idx|hash|url)|index|no|nr|row|unnamed_\d+|序号|编号|序號|編號"

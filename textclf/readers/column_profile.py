@@ -12,8 +12,8 @@ _DATE = re.compile(
     r"|(\w{3,9},? )?(\w{3,9} \d{1,2}|\d{1,2}[ -]\w{3,9}),?[ -](\d\d:\d\d:\d\d \S+ )?\d{4}.{0,20}"
 )
 _CODE = re.compile(r"[!-~]*[0-9@/][!-~]*")
-# Scripts written without spaces, where two characters make about one word.
-_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]")
+# Scripts written without spaces. A word is about two matches: a Chinese or Japanese character, or two Thai letters.
+_UNSPACED = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]{2}|[\u3040-\u30ff\u3400-\u9fff]")
 
 
 @dataclass(frozen=True)

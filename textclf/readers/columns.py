@@ -2,18 +2,23 @@
 
 import difflib
 import shlex
+from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import islice
 
 from textclf.errors import InputError
 from textclf.findings import Finding
 from textclf.readers.column_names import is_identifier, label_rank, name_key, text_rank
 from textclf.readers.column_profile import Profile, profile
+from textclf.readers.label_keys import BITS, label_key
 from textclf.readers.request import Column, Request
 from textclf.readers.table import Table, cell_text, listed, shorten
 
 _SAMPLE_CELLS = 30_000
 _SHOWN_COLUMNS = 20
+_RECOUNTED_ROWS = 300_000
+_LONGEST_LABEL = 80
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,17 @@ class _Chooser:
             # Most texts spilled, but the columns to their left are right in every row.
             everywhere = profile([cell_text(column[row]) for row in rows])
             self.profiles[index] = everywhere if everywhere.label_like else self.profiles[index]
+        if len(rows) < len(table) and not table.fixed and not any(label_rank(name) == 0 for name in self.names):
+            self.profiles = [self._recounted(column) for column in range(len(self.names))]
+
+    def _recounted(self, column: int) -> Profile:
+        """With thousands of classes, a label that occurs once in the sample may repeat in the rest of the table."""
+        found, sample = self.profiles[column], set(self.samples[column])
+        if found.repeats or not found.filled or found.length > _LONGEST_LABEL or column >= _SHOWN_COLUMNS:
+            return found
+        counts = Counter(filter(sample.__contains__, islice(self.table.strings(column), _RECOUNTED_ROWS)))
+        repeated = sum(count > 1 for count in counts.values())
+        return replace(found, singletons=0) if repeated > 0.7 * len(counts) else found
 
     def choose(self) -> Choice:
         request, fixed = self.request, self.table.fixed
@@ -66,6 +82,10 @@ class _Chooser:
         label = label or self._remembered("label_columns", free) or self._guess_label(free)
         if not request.text_columns and not request.like:
             self._mention_unused_text(text, [column for column in free if column not in label])
+        if not request.text_columns:
+            self._mention_change("text", text, text_rank)
+        if request.label_column is None and not request.predicting:
+            self._mention_change("label", label, label_rank)
         return Choice(text, label, group)
 
     def _lookup(self, column: Column) -> list[int]:
@@ -127,6 +147,9 @@ class _Chooser:
         named = self._by_name([c for c in free if c in plausible or text_rank(self.names[c]) == 0], text_rank)
         unnamed = [c for c in worded if label_rank(self.names[c]) is None and not is_identifier(self.names[c])]
         candidates = named or [c for c in prose if c in unnamed] or unnamed or prose or (free if len(free) == 1 else [])
+        if len(candidates) == 2 == len(self.names):
+            # One of the two is the label, however long.
+            candidates = [c for c in candidates if not (profiles[c].repeats and len(prose) == 2)] or candidates
         if len(candidates) > 1:
             candidates = [c for c in candidates if not (profiles[c].id_like or profiles[c].label_words)] or candidates
             most = max(profiles[column].distinct for column in candidates)
@@ -143,6 +166,8 @@ class _Chooser:
             raise self._error("no column looks like text", "Name it with --text-column.")
         flags = [self._flag("--text-column", column) for column in candidates[:3]]
         remedy = f"Add {flags[-1]} for one, or {' '.join(flags)} to join them."
+        if self.table.names is None and self.table.separator and self.request.predicting:
+            remedy += " If each line is one text, add --format lines."
         raise self._error("several columns could be the text", remedy)
 
     def _guess_label(self, free: list[int]) -> list[int]:
@@ -153,10 +178,16 @@ class _Chooser:
         candidates = self._by_name([c for c in named if profiles[c].filled] or named, label_rank)
         if len(candidates) > 1:
             candidates = [c for c in candidates if profiles[c].label_like and profiles[c].distinct > 1] or candidates
-        others = [c for c in free if profiles[c].filled and not is_identifier(self.names[c])]
+        others = [c for c in free if profiles[c].filled and not self._is_bookkeeping(c)]
+        marks = [column for column in others if self._holds_marks(column)]
+        if len(marks) > 2 and len(candidates) == 1 and candidates[0] in marks:
+            # Among 0/1 columns, "topic_news" is one label of several rather than the column of labels.
+            candidates = marks if label_rank(self.names[candidates[0]]) not in (0, 2) else candidates
         if not candidates:
             candidates = [c for c in others if profiles[c].label_like and profiles[c].filled * 2 > profiles[c].rows]
             candidates = [column for column in candidates if profiles[column].distinct > 1] or candidates
+        if not candidates and len(self.names) == 2:
+            candidates = [c for c in others if profiles[c].repeats and profiles[c].prose]
         if not candidates:
             # Too few rows, or too many classes, for labels to repeat.
             few = len(self.table) < 10
@@ -172,11 +203,33 @@ class _Chooser:
         if not candidates:
             raise self._error("no column looks like labels", "Add a column 'label', or name one with --label-column.")
         remedy = f"Add {self._flag('--label-column', candidates[0])}, or another of them."
-        if all({cell.strip().lower() for cell in self.samples[c]} <= {"0", "1", "true", "false"} for c in candidates):
+        if set(candidates) <= set(marks):
             together = shlex.quote(",".join(str(reference(self.table, column)) for column in candidates))
             remedy += f" If each marks one label, add --label-column {together}."
         titles = ", ".join(self.table.title(column) for column in candidates[:_SHOWN_COLUMNS])
         raise self._error(f"several columns could be the label ({titles})", remedy)
+
+    def _is_bookkeeping(self, column: int) -> bool:
+        """Whether the column holds ids, the split that a row belongs to, or pandas' index, which has no name."""
+        name = self.names[column]
+        is_index = column == 0 and not name and self.table.names is not None and self.profiles[column].numeric
+        return is_index or is_identifier(name) or name_key(name[:60]) in ("split", "fold")
+
+    def _holds_marks(self, column: int) -> bool:
+        return all(label_key(cell) in BITS for cell in set(self.samples[column]) - {""})
+
+    def _mention_change(self, role: str, chosen: list[int], rank: Callable[[str], int | None]) -> None:
+        """Speak up if a column that a model remembers by name is missing, and no sure name stands in for it."""
+        remembered = self.request.like.get(f"{role}_columns") or []
+        missing = [name for name in remembered if isinstance(name, str) and not self._lookup(name)]
+        if not missing or not chosen or self.table.names is None:
+            return
+        if role == "label" and len(missing) < len(remembered):
+            raise self._error(f"it lacks the label columns {listed(missing)}", "Add them, or give --label-column.")
+        if len(remembered) > 1 or (len(self.names) > 1 and rank(self.names[chosen[0]]) not in (0, 2)):
+            message = f"{self.table.name}: unlike the earlier data it has no column {listed(missing)}, so the {role} "
+            message += f"is read from {self.table.title(chosen[0])}. If that is wrong, give --{role}-column."
+            self.table.warnings.append(Finding("columns_differ", message))
 
     def _mention_unused_text(self, text: list[int], free: list[int]) -> None:
         named = [c for c in free if text_rank(self.names[c]) is not None and not self.profiles[c].id_like]

@@ -15,6 +15,7 @@ from textclf.readers.request import Request
 _SEPARATORS = ("\t", ";", "|", "\x1f", "\x01", ",")
 _HEAD_BYTES = 2**18
 _ROWS = 300
+_LINE_END_CHARACTERS = 2**12
 
 
 @dataclass(frozen=True)
@@ -52,13 +53,22 @@ class Evidence:
 
 
 def head_text(data: bytes) -> str:
-    """The first lines, whole."""
+    """The first lines, to judge the format by."""
     if len(data) <= _HEAD_BYTES:
         return data.decode()
     if data.count(b"\n", 0, _HEAD_BYTES) >= 5:
         return data[: data.rfind(b"\n", 0, _HEAD_BYTES)].decode()
     end = re.compile(rb"[\r\n]|\Z").search(data, _HEAD_BYTES)
-    return data[: end.start() if end else None].decode()
+    lines = data[: end.start() if end else None].decode().split("\n")
+    return "\n".join(map(_clipped, lines))
+
+
+def _clipped(line: str) -> str:
+    """The two ends of a huge line, which show its other cells at a fraction of the cost."""
+    if len(line) <= _HEAD_BYTES // 2 or "\r" in line[:-1]:
+        return line
+    # The cut must not fall inside a doubled or escaped quote.
+    return line[:_LINE_END_CHARACTERS].rstrip('"\\') + line[-_LINE_END_CHARACTERS:].lstrip('"')
 
 
 def uses_returns(head: str) -> bool:
@@ -90,11 +100,14 @@ def weigh_dialects(data: bytes, head: str, request: Request, separator: str | No
 def is_table(evidence: Evidence, head: str, *, announced: bool, request: Request) -> bool:
     """Whether to split at the separator. `announced` means that a suffix or a flag says this is a table."""
     if request.predicting and not announced:
-        # Lines of text are the default here. Only a header, or tabs in every line, can outweigh that.
+        # Lines of text are the default here. Only a header, tabs throughout, or the model's layout outweigh that.
         if evidence.dialect.separator == "\t":
             throughout = evidence.rows > 1 and evidence.split == 1 and evidence.regular >= 0.9
             expected = evidence.structured or evidence.named == 1 or request.like.get("format") == "tsv"
             return evidence.named == 2 or (throughout and expected)
+        as_trained = request.like.get("format") == "csv" and not request.like.get("header")
+        if as_trained and evidence.labelled and evidence.regular == 1 < evidence.rows and not evidence.punctuation:
+            return True
         named = evidence.named == 2 or (evidence.named == 1 and evidence.regular == 1 and evidence.rows > 1)
         return named and (not evidence.punctuation or (evidence.named == 2 and evidence.regular == 1 < evidence.rows))
     if evidence.named == 2 or evidence.tabbed:

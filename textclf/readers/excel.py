@@ -7,14 +7,17 @@ import zlib
 from typing import Any
 
 from textclf.errors import InputError, TextclfError
+from textclf.findings import Finding
 from textclf.readers import limits
 from textclf.readers.grid import build_table, in_blocks
 from textclf.readers.request import Request
-from textclf.readers.table import Table, listed
+from textclf.readers.table import Table, counted, listed
 
 ZIP_SIGNATURE = b"PK\x03\x04"
 OLE_SIGNATURE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})([0-9]{1,9})"[^>]*(?<!/)>')
+_ERROR_CELL = re.compile(rb'(<(?:\w+:)?c [^>]*?\bt=)"e"')
+_ERRORS = {"#N/A", "#NAME?", "#VALUE!", "#REF!", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
 
 
 def read_excel(data: bytes, name: str, request: Request) -> Table:
@@ -22,7 +25,7 @@ def read_excel(data: bytes, name: str, request: Request) -> Table:
 
     try:
         if data.startswith(ZIP_SIGNATURE):
-            _check_archive(data, name)
+            data = _checked_archive(data, name)
         with CalamineWorkbook.from_filelike(io.BytesIO(data)) as workbook:
             sheet, named = _choose_sheet(workbook, name, request)
             # Keeping the empty margin makes row numbers and column positions those that Excel shows.
@@ -38,10 +41,16 @@ def read_excel(data: bytes, name: str, request: Request) -> Table:
     for (top, left), (bottom, right) in merged:
         # A label merged down over several rows is stored in the first of them only.
         for row in rows[top + 1 : bottom + 1] if left == right else []:
-            row[left : left + 1] = rows[top][left : left + 1]
+            if row.count("") < len(row):
+                row[left : left + 1] = rows[top][left : left + 1]
     rows = [list(map(_as_typed, row)) if row.count("") < len(row) else [] for row in rows]
     place = f"{name}, sheet {sheet.name!r}" if named else name
-    return build_table(in_blocks(range(1, len(rows) + 1), rows), place, "excel", request, unit="row", typed=True)
+    table = build_table(in_blocks(range(1, len(rows) + 1), rows), place, "excel", request, unit="row", typed=True)
+    if failed := [number for number, row in enumerate(rows, 1) if not _ERRORS.isdisjoint(row)]:
+        message = f"Formula errors such as #N/A in {counted(len(failed), 'row')} are read as they are shown "
+        message += f"(first: {table.origin.at(failed[0])}). Repair those that stand for a text or a label."
+        table.warnings.append(Finding("error_cells", message))
+    return table
 
 
 def _as_typed(cell: Any) -> Any:
@@ -76,7 +85,7 @@ def _choose_sheet(workbook: Any, name: str, request: Request) -> tuple[Any, bool
     return filled[0], len(names) > 1
 
 
-def _check_archive(data: bytes, name: str) -> None:
+def _checked_archive(data: bytes, name: str) -> bytes:
     """calamine allocates a sheet's whole rectangle and aborts the process if it cannot, so sizes are checked first."""
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
@@ -88,18 +97,30 @@ def _check_archive(data: bytes, name: str) -> None:
                     f"{name}: the workbook unpacks to {size // 2**20:,} MiB; the limit is "
                     f"{limits.WORKBOOK_BYTES // 2**20:,} MiB. Save the sheet as CSV."
                 )
-            for member in members:
-                _check_extent(archive, member, name)
+            with_errors = [member for member in members if _scan_member(archive, member, name)]
+            return _errors_as_text(archive, with_errors) if with_errors else data
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise InputError(f"{name}: the workbook is damaged or cut short ({error}). Save or fetch it again.") from error
 
 
-def _check_extent(archive: zipfile.ZipFile, member: zipfile.ZipInfo, name: str) -> None:
-    columns, rows, tail = {b"A"}, 0, b""
+def _errors_as_text(archive: zipfile.ZipFile, sheets: list[zipfile.ZipInfo]) -> bytes:
+    """python-calamine gives an error cell as empty. In this copy of the workbook it is the text that Excel shows."""
+    copy = io.BytesIO()
+    with zipfile.ZipFile(copy, "w") as target:
+        for member in archive.infolist():
+            content = archive.read(member)
+            target.writestr(member.filename, _ERROR_CELL.sub(rb'\1"str"', content) if member in sheets else content)
+    return copy.getvalue()
+
+
+def _scan_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, name: str) -> bool:
+    """Refuse a sheet that reaches too far, and say whether it has error cells."""
+    columns, rows, tail, has_errors = {b"A"}, 0, b"", False
     with archive.open(member) as stream:
         # Every member is read to its end, which also proves that its stated size is true.
         while block := stream.read(2**22):
             cells = _FILLED_CELL.findall(tail + block) if "worksheets/" in member.filename else []
+            has_errors = has_errors or (b' t="e"' in tail + block and "worksheets/" in member.filename)
             columns.update(letters for letters, _ in cells)
             rows, tail = max([rows, *(int(row) for _, row in cells)]), block[-200:]
     last = max(columns, key=lambda letters: (len(letters), letters))
@@ -108,3 +129,4 @@ def _check_extent(archive: zipfile.ZipFile, member: zipfile.ZipInfo, name: str) 
             f"{name}: a sheet reaches to column {last.decode()} and row {rows:,}, past the limit of "
             f"{limits.CELLS:,} cells. Delete the stray cells, or save the sheet as CSV."
         )
+    return has_errors

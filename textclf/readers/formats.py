@@ -30,6 +30,8 @@ def read_payload(payload: Payload, request: Request) -> Table:
     name, data = payload.name, payload.data
     if request.format in FOLDER_FORMATS:
         raise InputError(f"{name}: --format {request.format} is for a folder. Give the folder, or leave the flag out.")
+    if not data and request.predicting:
+        return line_formats.read_lines([], name, request)
     if not data:
         raise empty_error(name)
     if request.format == "excel" or data.startswith((ZIP_SIGNATURE, OLE_SIGNATURE)):

@@ -45,8 +45,9 @@ def build_table(
         if index != heading.header:
             table.skip(head_lines[index], "title above the table" if filled_cells(shown[index]) else EMPTY_ROW)
     if heading.guessed and header:
+        usual = "text,label" if width > 1 else "text"
         message = f"{table.origin.at(head_lines[heading.body - 1])}: {listed([cell for cell in header if cell])} "
-        message += "was taken for the header. If it is data, put a line such as 'text,label' above it."
+        message += f"was taken for the header. If it is data, put a line such as {usual!r} above it."
         table.warnings.append(Finding("header_guessed", message))
 
     # A block in which this column is filled throughout has no empty rows.

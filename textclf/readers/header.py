@@ -27,6 +27,9 @@ def find_heading(rows: Sequence[Row], expected: Sequence[str]) -> Heading:
     filled = [index for index, row in enumerate(rows) if filled_cells(row)]
     if not filled:
         return Heading(0)
+    if list(rows[0]) == ["", "0"] and len(rows) > 1 and rows[1][:1] and rows[1][0].isdecimal():
+        # A Series that pandas saved with its index.
+        return Heading(1, 0)
     top = filled[:_TITLE_ROWS]
     widths = sorted(filled_cells(rows[index]) for index in filled)
     if widths[-1] == 1 or (widths[len(widths) // 2] == 1 and all(naming(rows[i], expected) < 2 for i in top)):
@@ -88,7 +91,12 @@ def _single_column(rows: Sequence[Row], top: list[int], expected: Sequence[str])
         if index == top[0] or _is_set_apart(rows, index) or name_key(name[:60]) == "text":
             compound = text_rank(name) is not None and index == top[0] and (" " not in name or name.istitle())
             if filled_cells(rows[index]) == 1 and (naming(rows[index], expected) or compound):
-                return Heading(index + 1, index)
+                # "review_text" can only be a name, but "Great Review" and "内容不错" may be texts.
+                sure = naming(rows[index], expected) or (name.isascii() and " " not in name)
+                return Heading(index + 1, index, guessed=not sure)
+    # pandas heads a Series with 0.
+    if list(rows[top[0]]) == ["0"] and profile(["".join(rows[index]) for index in top[1:]]).prose:
+        return Heading(top[0] + 1, top[0], guessed=True)
     return Heading(0)
 
 
@@ -156,6 +164,9 @@ def _differs_from_body(row: Row, profiles: Sequence[Profile]) -> bool:
     if not could_be_header([cell for cell, _ in cells]):
         return False
     if any((found.numeric or found.dates) and found.filled > 1 and not re.search(r"\d", cell) for cell, found in cells):
+        return True
+    coded = any(found.codes and found.filled > 5 and cell.isalpha() for cell, found in cells)
+    if coded and all(_is_name_like(cell) for cell, _ in cells):
         return True
     labels = [(cell, found) for cell, found in cells if not found.prose and found.filled > 2]
     # The row's value is in no other row, although the column's values nearly all repeat.

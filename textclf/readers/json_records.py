@@ -1,13 +1,14 @@
 """Turns JSON, in the shapes that people and pandas give it, into a Table."""
 
 from collections.abc import Sequence
-from itertools import chain
+from itertools import chain, islice
 from typing import Any
 
 from textclf.errors import InputError
 from textclf.readers import limits
 from textclf.readers.annotation_exports import from_label_studio, is_label_studio, mark_prodigy_answers
 from textclf.readers.column_names import is_known, label_rank, text_rank
+from textclf.readers.column_profile import profile
 from textclf.readers.corpus import Origin
 from textclf.readers.grid import build_table, in_blocks
 from textclf.readers.json_values import parse_json
@@ -37,12 +38,19 @@ def _is_record(value: Any, request: Request) -> bool:
     named = (key for key in value if text_rank(key) in (0, 2) or key in request.expected_names)
     if any(isinstance(value[key], str) for key in named) or is_label_studio([value]):
         return True
-    return not any(isinstance(item, list | dict) for item in value.values())
+    return not any(isinstance(item, list | dict) for item in value.values()) and not _maps_texts_to_labels(value)
+
+
+def _maps_texts_to_labels(document: dict[str, Any]) -> bool:
+    flat = len(document) > 1 and not any(isinstance(item, list | dict) for item in document.values())
+    return flat and not any(map(is_known, document)) and profile(list(islice(document, 300))).prose
 
 
 def _records_within(document: Any, name: str, request: Request) -> list[Any]:
     if isinstance(document, list):
         return document
+    if _maps_texts_to_labels(document):
+        return [{"text": text, "label": label} for text, label in document.items()]
     values = list(document.values())
     if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
         return [document["columns"], *document["data"]]

@@ -14,6 +14,8 @@ _SHAPING = re.compile(
 )
 _ODD_SPACE = re.compile("[\xa0\u2000-\u200a\u202f\u205f\u3000]")
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
+#: The meaning of a 0/1 mark, by its `label_key`.
+BITS = {"1": True, "true": True, "0": False, "false": False}
 
 
 def visible(value: str) -> str:

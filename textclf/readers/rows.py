@@ -1,8 +1,5 @@
 """Takes the chosen columns out of a Table, and accounts for every row that has no label."""
 
-import ast
-import re
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,18 +9,15 @@ from textclf.findings import Finding
 from textclf.readers import limits
 from textclf.readers.column_profile import NUMBER
 from textclf.readers.columns import Choice, choose_columns, reference
-from textclf.readers.frames import DATAFRAME
 from textclf.readers.grid import EMPTY_ROW
 from textclf.readers.header import could_be_header
-from textclf.readers.label_keys import label_key, spelling, visible
+from textclf.readers.label_cells import read_labels
+from textclf.readers.label_keys import visible
 from textclf.readers.request import Request
 from textclf.readers.spill import mend_spills, notice_swallowed_rows
-from textclf.readers.table import Table, cell_text, counted, shorten
+from textclf.readers.table import HALF_CHARACTER, Table, cell_text, counted, shorten
 
 NO_LABEL = "the label is empty"
-_LIST_CELL = re.compile(r"""\[\s*(['"\d].*)?\]|\{\s*["']choices["'].*\}""", re.DOTALL)
-_HALF_CHARACTER = re.compile("[\ud800-\udfff]")
-_MARKS = {"1": True, "true": True, "yes": True, "x": True, "0": False, "false": False, "no": False, "": False}
 
 
 @dataclass
@@ -50,7 +44,7 @@ def take_rows(table: Table, request: Request) -> Rows:
     notice_swallowed_rows(table, choice)
     labels, listed = None, False
     if choice.label and not request.predicting:
-        labels, listed = _labels(table, choice.label, request)
+        labels, listed = read_labels(table, choice.label, request)
         labels = _without_missing(table, labels, request)
         _notice_possible_header(table, choice)
     elif request.labels == "required":
@@ -95,9 +89,9 @@ def _texts(table: Table, choice: Choice) -> list[str]:
             f"{limits.TEXT_CHARACTERS:,}. Split it, or look for a quotation mark that is never closed."
         )
     # JSON can spell half of an emoji, which no tokenizer accepts.
-    if table.typed and (broken := [r for r, t in enumerate(texts) if not t.isascii() and _HALF_CHARACTER.search(t)]):
+    if table.typed and (broken := [r for r, t in enumerate(texts) if not t.isascii() and HALF_CHARACTER.search(t)]):
         for row in broken:
-            texts[row] = _HALF_CHARACTER.sub("\ufffd", texts[row])
+            texts[row] = HALF_CHARACTER.sub("\ufffd", texts[row])
         message = (
             f"Broken characters in {counted(len(broken), 'text')} became \ufffd (first: {table.place(broken[0])})."
         )
@@ -117,78 +111,6 @@ def _text_column(table: Table, column: int) -> list[str]:
         " ".join(cell) if type(cell) is list and all(isinstance(part, str) for part in cell) else cell_text(cell)
         for cell in table.columns[column]
     ]
-
-
-def _labels(table: Table, columns: list[int], request: Request) -> tuple[list[Any], bool]:
-    """A label, a list of labels or None for each row, and whether they are lists."""
-    if len(columns) > 1:
-        return _marked_labels(table, columns), True
-    cells = table.columns[columns[0]]
-    separator = request.label_separator or request.like.get("label_separator")
-    separator = "\t" if separator == "\\t" else separator
-    as_given = table.format == DATAFRAME
-    if not table.typed:
-        distinct = dict.fromkeys(cells)
-        lists = all(_LIST_CELL.fullmatch(cell.strip()) for cell in distinct if cell.strip())
-        lists = lists and any(cell.strip().startswith(("['", '["', "{", "[]")) or "," in cell for cell in distinct)
-        meanings = {cell: _label(_parse_list(cell) if lists else cell, separator, False) for cell in distinct}
-        labels = list(map(meanings.__getitem__, cells))
-        listed = any(isinstance(label, list) for label in meanings.values())
-    else:
-        json_words = {True: "true", False: "false"} if table.encoding else {}
-        labels = [_label(json_words.get(c, c) if isinstance(c, bool) else c, separator, as_given) for c in cells]
-        listed = any(isinstance(label, list) for label in labels)
-    if listed:
-        labels = [label if label is None or isinstance(label, list) else [label] for label in labels]
-    return labels, listed
-
-
-def _label(cell: Any, separator: str | None, as_given: bool) -> Any:
-    if isinstance(cell, dict):
-        if "choices" in cell:
-            cell = cell["choices"]
-        elif all(isinstance(score, int | float | None) for score in cell.values()):
-            cell = [name for name, score in cell.items() if score and score >= 0.5]
-    if isinstance(cell, str) and separator:
-        cell, as_given = cell.split(separator), False
-    if isinstance(cell, list):
-        return [label for item in cell if (label := _one_label(item, as_given)) is not None]
-    return _one_label(cell, as_given)
-
-
-def _one_label(cell: Any, as_given: bool) -> Any:
-    if isinstance(cell, dict):
-        cell = next((cell[key] for key in ("label", "name", "value") if key in cell), cell)
-    text = cell_text(cell)
-    label = spelling(text if text.isascii() else _HALF_CHARACTER.sub("\ufffd", text))
-    if label and as_given and isinstance(cell, str | int | float):
-        return cell
-    return label or None
-
-
-def _parse_list(cell: str) -> Any:
-    """pandas saves a list of labels as its Python spelling, "['a', 'b']", and an array without the commas."""
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            return ast.literal_eval(re.sub(r"(?<=')\s+(?=')", ",", cell.strip()))
-    except (ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-        return cell
-
-
-def _marked_labels(table: Table, columns: list[int]) -> list[list[str]]:
-    labels: list[list[str]] = [[] for _ in range(len(table))]
-    for column in columns:
-        name, cells = str(reference(table, column)), table.strings(column)
-        marks = {cell: _MARKS.get(label_key(cell).lower()) for cell in set(cells)}
-        for row, cell in enumerate(cells):
-            if marks[cell] is None:
-                raise InputError(
-                    f"{table.place(row)}: {table.title(column)} holds {shorten(cell)!r}. With several label columns, "
-                    "each cell must be 0 or 1. Correct it, or give --label-column one column."
-                )
-            if marks[cell]:
-                labels[row].append(name)
-    return labels
 
 
 def _without_missing(table: Table, labels: list[Any], request: Request) -> list[Any] | None:

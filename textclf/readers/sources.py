@@ -77,6 +77,9 @@ def read(
     )
     paths = [] if is_dataframe(source) else _paths(source)
     tables = _read_paths(paths, request) if paths else [read_dataframe(source)]
+    if paths == [None] and request.predicting and not len(tables[0]):
+        # A filter upstream may have let nothing through.
+        return Corpus([], None, STANDARD_INPUT, tables[0].format, skipped=tables[0].skipped, columns={"text": []})
     name = ", ".join(str(path or STANDARD_INPUT) for path in paths) if len(tables) > 1 else tables[0].name
     corpus = _join(tables, name, request)
     if corpus.labels is not None:

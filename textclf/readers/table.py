@@ -2,12 +2,15 @@
 
 import datetime
 import json
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from textclf.findings import Finding
 from textclf.readers.corpus import Origin, Skipped
+
+HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
 @dataclass
