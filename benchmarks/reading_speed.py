@@ -31,7 +31,7 @@ def measure(reader: str, path: Path) -> dict[str, float]:
 
     before, start = peak_mebibytes(), time.perf_counter()
     if reader == "textclf":
-        kept = read(path)
+        kept: object = read(path)
     else:
         with path.open(encoding="utf-8", newline="") as file:
             kept = list(csv.reader(file)) if reader == "csv, rows kept" else sum(1 for _ in csv.reader(file))

@@ -75,6 +75,7 @@ def test_flags_beat_the_remembered_layout_and_an_unlike_file_ignores_it(load):
     [
         ["text", "hello, world", "", "  "],
         ["good, fine", "bad, awful"],
+        ["an ordinary line", "thanks,text", "ok,bye"],
         ["text, please", "label, me"],
         ["1 star", "5 stars", "1 more", "5 more"],
         ['"quoted"', "[1] note", "{x}"],
@@ -119,7 +120,13 @@ def test_thousands_of_small_classes_are_found_without_a_header(load, spelling):
 
 def test_a_word_above_a_column_of_codes_is_a_header(load):
     assert (
-        len(load("Beschreibung,Warengruppe\n" + "".join(f"this is text {n},C{n % 900}\n" for n in range(2700)))) == 2700
+        len(
+            load(
+                "Beschreibung,Warengruppe\n"
+                + "".join(f"this is text {n},C{n % 900 if n != 40 else 5}\n" for n in range(2700))
+            )
+        )
+        == 2700
     )
 
 

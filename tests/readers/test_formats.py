@@ -179,3 +179,7 @@ def test_cells_merged_downwards_label_each_row_but_add_none(load):
     book.active.merge_cells("A3:A4")
     book.save(buffer)
     assert load(buffer.getvalue()).labels == ["a", "a", "b"]
+
+
+def test_a_fasttext_line_is_never_a_header(load):
+    assert load("__label__a hello,text\n__label__b bye\n", "a.txt").texts == ["hello,text", "bye"]

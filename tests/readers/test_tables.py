@@ -55,6 +55,7 @@ def test_one_table_saved_in_many_ways_is_one_corpus(load, header):
     [
         "sep=;\ntext;label\n" + BODY.replace(",", ";"),
         "text, label\n" + BODY.replace(",", ", "),
+        "Team, Feed\n" + "".join(f"{b}, {a}\n" for a, b in BODY_ROWS).replace(" awful and slow", '"awful and slow"'),
         "text,label,,\n" + BODY.replace("\n", ",,\n"),
         ",text,,label\n" + "".join(f",{text},,{label}\n" for text, label in BODY_ROWS),
         ",0,1\n" + "".join(f"{n},{text},{label}\n" for n, (text, label) in enumerate(BODY_ROWS)),

@@ -54,7 +54,9 @@ class _Chooser:
             # Most texts spilled, but the columns to their left are right in every row.
             everywhere = profile([cell_text(column[row]) for row in rows])
             self.profiles[index] = everywhere if everywhere.label_like else self.profiles[index]
-        if len(rows) < len(table) and not table.fixed and not any(label_rank(name) == 0 for name in self.names):
+        evident = any(label_rank(name) == 0 for name in self.names)
+        evident = evident or any(found.label_like and found.distinct > 1 for found in self.profiles)
+        if len(rows) < len(table) and not table.fixed and not evident:
             self.profiles = [self._recounted(column) for column in range(len(self.names))]
 
     def _recounted(self, column: int) -> Profile:

@@ -108,7 +108,8 @@ def is_table(evidence: Evidence, head: str, *, announced: bool, request: Request
         as_trained = request.like.get("format") == "csv" and not request.like.get("header")
         if as_trained and evidence.labelled and evidence.regular == 1 < evidence.rows and not evidence.punctuation:
             return True
-        named = evidence.named == 2 or (evidence.named == 1 and evidence.regular == 1 and evidence.rows > 1)
+        heads_all = evidence.regular == 1 < evidence.rows and not evidence.titles
+        named = evidence.named == 2 or (evidence.named == 1 and heads_all)
         return named and (not evidence.punctuation or (evidence.named == 2 and evidence.regular == 1 < evidence.rows))
     if evidence.named == 2 or evidence.tabbed:
         return True
@@ -130,8 +131,8 @@ def _rows(head: str, dialect: Dialect, strays: list[int]) -> list[list[str]]:
 def _is_spaced(head: str, dialect: Dialect) -> bool:
     seconds = [row[1] for row in _rows(head, dialect, []) if len(row) > 1]
     spaced = [cell.startswith(" ") for cell in seconds]
-    # A header has no reason to begin with a space, so it settles the matter.
-    return len(seconds) > 1 and (all(spaced) or (spaced[0] and is_known(seconds[0])))
+    # A header has no reason to begin with a space, so it settles the matter. Quoted cells often go without one.
+    return len(seconds) > 1 and spaced[0] and (sum(spaced) >= 0.8 * len(spaced) or is_known(seconds[0]))
 
 
 def _weigh(head: str, dialect: Dialect, request: Request) -> Evidence:

@@ -101,7 +101,9 @@ def _read_table(data: bytes, head: str, name: str, announced: str | None, reques
     lines = line_formats.split_lines(head, returns)[:2000]
     evidence = weigh_dialects(data, head, request, "\t" if request.format == "tsv" else None)
     headed = evidence is not None and evidence.named == 2
-    if request.format is None and not headed and announced != "csv" and line_formats.is_fasttext(lines):
+    # A header is above the labels, so a line that has one is no header.
+    has_header = headed and not line_formats.is_fasttext(lines[:1])
+    if request.format is None and not has_header and announced != "csv" and line_formats.is_fasttext(lines):
         return "fasttext"
     is_announced = bool(announced or request.columns)
     fits = evidence is not None and is_table(evidence, head, announced=is_announced, request=request)

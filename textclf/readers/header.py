@@ -55,8 +55,8 @@ def find_heading(rows: Sequence[Row], expected: Sequence[str]) -> Heading:
         familiar = naming(rows[index], expected) and _names_fit(rows[index], profiles, expected)
         if familiar and _may_follow_titles(rows, index, wide, above == top):
             return Heading(index + 1, index)
-    if wide:
-        index = wide[0] if above == top else wide[-1]
+    # With many classes, the first label to recur may be well below the header.
+    for index in wide[:1] if above == top else wide[-1:] + wide[:1]:
         if _may_follow_titles(rows, index, wide, above == top) and _differs_from_body(rows[index], profiles):
             return Heading(index + 1, index, guessed=True)
     return Heading(_end_of_titles(rows, top))
