@@ -1,22 +1,92 @@
 """Registers the commands, and turns errors into one message and an exit status."""
 
+import functools
+import inspect as signatures
+import logging
+import os
 import sys
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import typer
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+from textclf.errors import InputError, TextclfError
+from textclf.findings import Finding
+from textclf.version import __version__
+
+from . import native_output
+from .doctor import doctor
+from .evaluate import evaluate
+from .inspect import inspect
+from .predict import predict
+from .terminal import fail, warn
+from .train import train
+
+_Debug = Annotated[bool, typer.Option("--debug", help="Show tracebacks and TensorFlow's own messages.")]
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown"
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"textclf {__version__}")
+        raise typer.Exit
 
 
 @app.callback()
-def _root() -> None:
-    """Train, evaluate and use text classifiers."""
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+    debug: _Debug = False,
+) -> None:
+    """Train, evaluate and use text classifiers. To try it: `textclf train`, then `textclf evaluate`."""
+    native_output.debugging = debug
+
+
+def _with_debug(command: Callable[..., None]) -> Callable[..., None]:
+    """Accept --debug after the command's name as well as before it."""
+    signature = signatures.signature(command)
+    flag = signatures.Parameter("debug", signatures.Parameter.KEYWORD_ONLY, default=False, annotation=_Debug)
+
+    @functools.wraps(command)
+    def run(debug: bool, **options: Any) -> None:
+        native_output.debugging = native_output.debugging or debug
+        command(**options)
+
+    run.__signature__ = signature.replace(parameters=[*signature.parameters.values(), flag])  # type: ignore[attr-defined]
+    run.__annotations__ = {**command.__annotations__, "debug": _Debug}
+    return run
+
+
+for _command in (train, evaluate, predict, inspect, doctor):
+    app.command()(_with_debug(_command))
+
+
+class _Warnings(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        warn(Finding(getattr(record, "code", "warning"), record.getMessage()))
 
 
 def main() -> None:
-    from textclf.errors import InputError, TextclfError
-
+    # textclf's training needs TensorFlow, whatever backend the user's keras.json names.
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    logger = logging.getLogger("textclf")
+    logger.addHandler(_Warnings(logging.WARNING))
+    logger.propagate = False
     try:
         app(prog_name="textclf")
-    except TextclfError as error:
-        print(f"Error: {error}", file=sys.stderr)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except Exception as error:
+        if native_output.debugging:
+            sys.excepthook(type(error), error, error.__traceback__)
+        elif isinstance(error, TextclfError):
+            fail(str(error))
+        else:
+            fail(
+                f"{type(error).__name__}: {error}\n--debug shows the traceback; `textclf doctor` checks the installation."
+            )
         sys.exit(2 if isinstance(error, InputError) else 1)

@@ -12,7 +12,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from textclf.errors import SettingsError
-from textclf.settings import OWN_BUILDER, NetworkSettings, Settings
+from textclf.settings import OWN_BUILDER, MachineSettings, NetworkSettings, Settings
 
 _COMMON = [name for name in Settings.model_fields if name not in ("builder", "network")]
 _SECTIONS = ("training", "text", "network", "machine")
@@ -50,6 +50,10 @@ def resolve(model: object, overrides: Mapping[str, Any]) -> Settings:
     return _applied(name, overrides)
 
 
+def machine_settings(**values: Any) -> MachineSettings:
+    return _validated(MachineSettings, {key: _plain(value) for key, value in values.items() if value is not None})
+
+
 def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
     """Read `KEY=VALUE` strings. A value is TOML, or else a bare string."""
     values = {}
@@ -79,7 +83,9 @@ def _applied(name: str, overrides: Mapping[str, Any]) -> Settings:
     network_keys = [key for key in recipe if key in NetworkSettings.model_fields]
     for key in overrides:
         if key in NetworkSettings.model_fields and key not in network_keys:
-            raise SettingsError(f"The {name} model has no setting {key!r}. Its network takes {', '.join(network_keys)}.")
+            raise SettingsError(
+                f"The {name} model has no setting {key!r}. Its network takes {', '.join(network_keys)}."
+            )
         if key not in _COMMON and key not in network_keys:
             raise SettingsError(f"Unknown setting {key!r}. {suggestion(key, [*_COMMON, *network_keys])}")
     values = {**recipe, **overrides}

@@ -35,10 +35,10 @@ class Settings(MachineSettings):
     seed: Annotated[int, Field(ge=0, le=2**32 - 1)] = 0
 
     epochs: Count | None = None
-    min_epochs: Count = 8
+    min_epochs: Count = 6
     min_steps: Annotated[int, Field(ge=0)] = 400
     batch_size: Count = 64
-    length_pool: Count = 8
+    length_pool: Count = 16
     learning_rate: Positive = 0.003
     schedule: Literal["linear", "cosine", "constant"] = "linear"
     warmup_fraction: Share = 0.05
@@ -82,7 +82,7 @@ class NetworkSettings(_Strict):
     dropout: Share | None = None
     embedding_dropout: Share | None = None
     token_dropout: Share | None = None
-    initial_scale: Positive | None = None
+    ngram_buckets: Annotated[int, Field(ge=0, le=2**31 - 1)] | None = None
     filters: Count | None = None
     kernel_sizes: Annotated[list[Annotated[int, Field(ge=1, le=64)]], Field(min_length=1)] | None = None
     conv_algorithm: Literal["auto", "native", "matmul", "lookup"] | None = None

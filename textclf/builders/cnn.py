@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import keras
 
-from textclf.builders.ends import classifier, require_choice, text_inputs
+from textclf.builders.ends import head, require_choice, text_inputs, with_ngram_branch
 from textclf.layers import MaskedMaxPooling, MaskedMeanPooling, SafeBatchNorm, TextConvolution, TokenEmbedding
 
 
@@ -16,18 +16,19 @@ def build_cnn(
     filters: int = 128,
     kernel_sizes: Sequence[int] = (1, 2, 3),
     conv_algorithm: str = "auto",
-    batch_norm: str = "pooled",
+    batch_norm: str = "none",
     hidden_dim: int = 0,
-    dropout: float = 0.5,
-    embedding_dropout: float = 0.2,
-    token_dropout: float = 0.1,
-    initial_scale: float = 0.05,
+    dropout: float = 0.3,
+    embedding_dropout: float = 0.1,
+    token_dropout: float = 0.03,
+    ngram_buckets: int = 131_072,
 ) -> keras.Model:
     """Max-pooled convolutions of several widths beside the mean embedding. The arguments are recipe settings."""
     require_choice("batch_norm", batch_norm, ("tokens", "pooled", "none"))
-    token_ids, padding_mask = text_inputs()
+    inputs = text_inputs()
+    token_ids, padding_mask = inputs["token_ids"], inputs["padding_mask"]
     vectors, rows, indices = TokenEmbedding(
-        vocabulary_size, embedding_dim, embedding_dropout, token_dropout, initial_scale=initial_scale, return_distinct=True, name="embedding"
+        vocabulary_size, embedding_dim, embedding_dropout, token_dropout, return_distinct=True, name="embedding"
     )(token_ids)
     features = TextConvolution(
         filters,
@@ -46,4 +47,5 @@ def build_cnn(
     if hidden_dim:
         features = keras.layers.Dense(hidden_dim, activation="relu", name="hidden")(features)
     mean = MaskedMeanPooling(name="mean_pooling")(vectors, mask=padding_mask)
-    return classifier("cnn", token_ids, padding_mask, [features, mean], label_count, dropout)
+    logits = head([features, mean], label_count, dropout)
+    return keras.Model(inputs, with_ngram_branch(logits, inputs, vocabulary_size, ngram_buckets), name="cnn")

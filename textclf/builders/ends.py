@@ -1,26 +1,46 @@
-"""The inputs and the head that every network shares."""
+"""The inputs and the head that the networks share."""
 
 import keras
 
 from textclf.errors import SettingsError
+from textclf.layers import BranchAverage, NgramBag
 from textclf.layers.masking import Tensor
 
+_NGRAM_DIM = 16
+_NGRAM_DROPOUT = 0.3
+# The bag's vectors start at zero, so the size of the weights above them sets how fast they learn.
+_NGRAM_HEAD_SCALE = 0.375
+_BRANCH_DROPOUT = 0.5
+_MAX_BUCKETS_PER_TOKEN = 32
 
-def text_inputs() -> tuple[Tensor, Tensor]:
-    return (
-        keras.Input((None,), dtype="int32", name="token_ids"),
-        keras.Input((None,), dtype="bool", name="padding_mask"),
-    )
+
+def text_inputs() -> dict[str, Tensor]:
+    return {
+        "token_ids": keras.Input((None,), dtype="int32", name="token_ids"),
+        "padding_mask": keras.Input((None,), dtype="bool", name="padding_mask"),
+    }
 
 
-def classifier(
-    name: str, token_ids: Tensor, padding_mask: Tensor, features: list[Tensor], label_count: int, dropout: float
-) -> keras.Model:
-    """Finish a network: join its pooled features and map them to one logit per label."""
-    joined = features[0] if len(features) == 1 else keras.layers.Concatenate(name="features")(features)
-    joined = keras.layers.Dropout(dropout, name="dropout")(joined)
-    logits = keras.layers.Dense(label_count, dtype="float32", name="logits")(joined)
-    return keras.Model({"token_ids": token_ids, "padding_mask": padding_mask}, logits, name=name)
+def head(features: list[Tensor], label_count: int, dropout: float) -> Tensor:
+    """One logit for each label, from pooled features."""
+    joined = keras.layers.Dropout(dropout, name="dropout")(keras.layers.Concatenate(name="features")(features))
+    return keras.layers.Dense(label_count, dtype="float32", name="logits")(joined)
+
+
+def with_ngram_branch(logits: Tensor, inputs: dict[str, Tensor], vocabulary_size: int, buckets: int) -> Tensor:
+    """Average `logits` with those of a linear model over tokens and token pairs. No buckets, no branch."""
+    if not buckets:
+        return logits
+    # A small vocabulary means little data, which has few pairs and deserves a small model.
+    buckets = min(buckets, _MAX_BUCKETS_PER_TOKEN << (vocabulary_size.bit_length() - 1))
+    bag = NgramBag(vocabulary_size, _NGRAM_DIM, buckets, _NGRAM_DROPOUT, name="ngrams")
+    linear = keras.layers.Dense(
+        logits.shape[-1],
+        kernel_initializer=keras.initializers.RandomNormal(stddev=_NGRAM_HEAD_SCALE),
+        dtype="float32",
+        name="ngram_logits",
+    )(bag(inputs["token_ids"], mask=inputs["padding_mask"]))
+    return BranchAverage(_BRANCH_DROPOUT, dtype="float32", name="average")([logits, linear])
 
 
 def require_choice(name: str, value: str, choices: tuple[str, ...]) -> None:

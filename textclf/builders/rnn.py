@@ -2,7 +2,8 @@
 
 import keras
 
-from textclf.builders.ends import classifier, require_choice, text_inputs
+from textclf.builders.ends import head, require_choice, text_inputs, with_ngram_branch
+from textclf.errors import SettingsError
 from textclf.layers import AttentionPooling, MaskedMaxPooling, MaskedMeanPooling, TokenEmbedding
 
 _CELLS = {"gru": keras.layers.GRU, "lstm": keras.layers.LSTM}
@@ -19,18 +20,21 @@ def build_rnn(
     layers: int = 1,
     pooling: str = "max",
     dropout: float = 0.3,
-    embedding_dropout: float = 0.3,
-    token_dropout: float = 0.1,
-    initial_scale: float = 0.05,
+    embedding_dropout: float = 0.2,
+    token_dropout: float = 0.05,
+    ngram_buckets: int = 131_072,
 ) -> keras.Model:
     """Stacked bidirectional GRUs or LSTMs, pooled, beside the mean embedding. The arguments are recipe settings.
 
     The cells keep Keras's default activations and have no recurrent dropout, which leaves them eligible for cuDNN.
     """
+    if hidden_dim < 1:
+        raise SettingsError(f"hidden_dim must be at least 1 for an RNN (got {hidden_dim}). The default is 64.")
     require_choice("cell", cell, tuple(_CELLS))
     require_choice("pooling", pooling, tuple(_POOLINGS))
-    token_ids, padding_mask = text_inputs()
-    vectors = TokenEmbedding(vocabulary_size, embedding_dim, embedding_dropout, token_dropout, initial_scale=initial_scale, name="embedding")(
+    inputs = text_inputs()
+    token_ids, padding_mask = inputs["token_ids"], inputs["padding_mask"]
+    vectors = TokenEmbedding(vocabulary_size, embedding_dim, embedding_dropout, token_dropout, name="embedding")(
         token_ids
     )
     states = vectors
@@ -38,7 +42,12 @@ def build_rnn(
         if depth:
             states = keras.layers.Dropout(dropout, name=f"dropout_{depth}")(states)
         forward = _CELLS[cell](hidden_dim, return_sequences=True, name=cell)
-        states = keras.layers.Bidirectional(forward, name=f"recurrent_{depth}")(states, mask=padding_mask)
+        both = keras.layers.Bidirectional(forward, name=f"recurrent_{depth}")
+        for layer in (both, both.forward_layer, both.backward_layer):
+            # Keras's RNNs honour a mask, yet warn that they do not unless this is set.
+            layer.supports_masking = True
+        states = both(states, mask=padding_mask)
     features = _POOLINGS[pooling](name="pooling")(states, mask=padding_mask)
     mean = MaskedMeanPooling(name="mean_pooling")(vectors, mask=padding_mask)
-    return classifier("rnn", token_ids, padding_mask, [features, mean], label_count, dropout)
+    logits = head([features, mean], label_count, dropout)
+    return keras.Model(inputs, with_ngram_branch(logits, inputs, vocabulary_size, ngram_buckets), name="rnn")

@@ -81,7 +81,12 @@ class ConvAlgorithmFallback(RunCallback):
             self._moves()[name]()
 
     def _moves(self) -> dict[str, Callable[[], str | None]]:
-        return {"convolution": self._leave_native, "rnn": self._leave_cudnn, "xla": self._leave_xla, "cpu": self._leave_gpu}
+        return {
+            "convolution": self._leave_native,
+            "rnn": self._leave_cudnn,
+            "xla": self._leave_xla,
+            "cpu": self._leave_gpu,
+        }
 
     def _layers(self, kind: type) -> list[Any]:
         return [layer for layer in self.model._flatten_layers() if isinstance(layer, kind)]

@@ -22,4 +22,6 @@ class GpuMemoryGrowth(keras.callbacks.Callback):
     def __init__(self, memory_limit: int | None = None) -> None:
         super().__init__()
         self.memory_limit = memory_limit
-        self.findings: list[Finding] = [reported(item.code, item.message) for item in configure_gpu_memory(memory_limit)]
+        self.findings: list[Finding] = [
+            reported(item.code, item.message) for item in configure_gpu_memory(memory_limit)
+        ]

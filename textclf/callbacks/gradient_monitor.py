@@ -78,7 +78,9 @@ class GradientMonitor(RunCallback):
 
     def _observe(self, weight_norms: list[float], loss: float, patience: int) -> None:
         if len(self._layer_names) != len(weight_norms):
-            self._layer_names = [weight.path.rpartition("/")[0] or weight.path for weight in self.model.trainable_weights]
+            self._layer_names = [
+                weight.path.rpartition("/")[0] or weight.path for weight in self.model.trainable_weights
+            ]
         self.norms = dict.fromkeys(self._layer_names)
         for name, norm in zip(self._layer_names, weight_norms, strict=True):
             if norm != -1:
@@ -87,7 +89,9 @@ class GradientMonitor(RunCallback):
             return
         self._observations += 1
         self._flowed = self._flowed or any(self.norms.values())
-        self._zero_counts = {name: 0 if norm else self._zero_counts.get(name, 0) + 1 for name, norm in self.norms.items()}
+        self._zero_counts = {
+            name: 0 if norm else self._zero_counts.get(name, 0) + 1 for name, norm in self.norms.items()
+        }
         self._judge(patience)
 
     def _judge(self, patience: int) -> None:

@@ -84,7 +84,9 @@ class NumericGuard(RunCallback):
     def on_train_end(self, logs: Logs = None) -> None:
         self._snapshot = []
         if len(self.bad_steps) > _STEPS_NAMED and self.stop is None:
-            self._warn("skipped_steps", f"{len(self.bad_steps)} steps in all were not finite and were skipped. {_REMEDY}")
+            self._warn(
+                "skipped_steps", f"{len(self.bad_steps)} steps in all were not finite and were skipped. {_REMEDY}"
+            )
 
     def _record(self, step: int, cause: str, action: str) -> None:
         self.bad_steps.append(step)
@@ -92,7 +94,9 @@ class NumericGuard(RunCallback):
             self._warn("non_finite_step", f"Step {step}: {cause}. {action}")
         recent = [bad for bad in self.bad_steps[-self.max_bad_steps :] if bad > step - _RECENT_STEPS]
         if len(recent) >= self.max_bad_steps:
-            message = f"Stopped at step {step}, after {len(recent)} bad steps since step {recent[0]}: {cause}. {_REMEDY}"
+            message = (
+                f"Stopped at step {step}, after {len(recent)} bad steps since step {recent[0]}: {cause}. {_REMEDY}"
+            )
             self._stop_run(Stop("non_finite", message, failed=True))
 
     def _take_snapshot(self) -> None:

@@ -53,10 +53,16 @@ def hidden_on_purpose() -> bool:
     return os.environ.get("CUDA_VISIBLE_DEVICES") in ("", "-1")
 
 
+def cuda_remedy() -> str:
+    if sys.platform == "win32":
+        return "TensorFlow has no GPU support on native Windows. Run textclf under WSL2 to use the card."
+    return 'To get the CUDA packages that fit, run pip install ".[cuda]" in textclf\'s source folder.'
+
+
 def why_no_gpu(driver: Driver) -> str:
     """The cause and the remedy, given that TensorFlow lists no GPU."""
     if sys.platform == "win32":
-        return "TensorFlow has no GPU support on native Windows. Run textclf under WSL2 to use the card."
+        return cuda_remedy()
     if sys.platform == "darwin":
         return "TensorFlow has no GPU support of its own on macOS. Use the CPU."
     if hidden_on_purpose():
@@ -66,7 +72,7 @@ def why_no_gpu(driver: Driver) -> str:
     if not driver.cards:
         return "No NVIDIA card or driver was found. Install the driver if there is a card; in Docker, pass --gpus all."
     if not any("cudnn" in name for name in cuda_packages()):
-        return 'The CUDA and cuDNN packages are not installed. In textclf\'s source folder, run: pip install ".[cuda]"'
+        return f"The CUDA and cuDNN packages are not installed. {cuda_remedy()}"
     return (
         f"The CUDA packages did not load with driver {driver.cards[0].driver}. Update the driver, and run "
         "`textclf doctor` to see TensorFlow's own messages."

@@ -41,7 +41,9 @@ def prepare_device(settings: MachineSettings) -> Device:
     if settings.device == "gpu":
         raise SettingsError(f"The device is gpu, but TensorFlow finds no usable GPU. {nvidia.why_no_gpu(driver)}")
     if driver.cards and not nvidia.hidden_on_purpose() and not tf.config.list_physical_devices("GPU"):
-        message = f"TensorFlow cannot use the {driver.cards[0].name}, so this runs on the CPU. {nvidia.why_no_gpu(driver)}"
+        message = (
+            f"TensorFlow cannot use the {driver.cards[0].name}, so this runs on the CPU. {nvidia.why_no_gpu(driver)}"
+        )
         findings.append(Finding("gpu_unusable", message))
     return Device(cpu, findings)
 

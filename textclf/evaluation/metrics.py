@@ -54,19 +54,18 @@ class Evaluation(Mapping[str, Any]):
         return {**self, "per_label": per_label, "warnings": [finding.to_dict() for finding in self.warnings]}
 
     @classmethod
-    def from_dict(cls, stored: Mapping[str, Any]) -> "Evaluation":
-        return cls(**{**stored, "warnings": [Finding(**finding) for finding in stored["warnings"]]})
+    def from_dict(cls, stored: Mapping[str, Any], classes: list[Label]) -> "Evaluation":
+        by_text = {str(label): label for label in classes}
+        per_label = {by_text.get(text, text): scores for text, scores in stored["per_label"].items()}
+        return cls(**{**stored, "per_label": per_label, "warnings": [Finding(**item) for item in stored["warnings"]]})
 
 
 def score(task: Task, truth: Assignments, probabilities: np.ndarray) -> Evaluation:
     """A label that the model does not know counts as a miss. Macro-F1 spans labels that are true or predicted."""
-    if not truth.row_count:
-        raise InputError("There are no rows to evaluate. Pass at least one text with its label.")
     predicted, width = task.decide(probabilities), len(truth.names)
-    true_cells, predicted_cells = truth.rows * width + truth.labels, predicted.rows * width + predicted.labels
-    hits = np.bincount(np.intersect1d(true_cells, predicted_cells) % width, minlength=width)
+    accuracy = float(right_rows(truth, predicted).mean())
+    hits = np.bincount(np.intersect1d(_cells(truth, width), _cells(predicted, width)) % width, minlength=width)
     support, claimed = truth.counts(), np.bincount(predicted.labels, minlength=width)
-    wrong_rows = np.unique(np.setxor1d(true_cells, predicted_cells) // width)
     per_label = {
         name: {
             "precision": _ratio(hit, claims),
@@ -81,7 +80,7 @@ def score(task: Task, truth: Assignments, probabilities: np.ndarray) -> Evaluati
     single_label = isinstance(task, SingleLabel)
     return Evaluation(
         rows=truth.row_count,
-        accuracy=(truth.row_count - len(wrong_rows)) / truth.row_count,
+        accuracy=accuracy,
         macro_f1=_ratio(sum(f1_scores), len(f1_scores)),
         micro_f1=_ratio(2 * hits.sum(), claimed.sum() + support.sum()),
         log_loss=_ratio(-np.log(np.maximum(likelihoods, np.finfo(float).eps)).sum(), len(likelihoods)),
@@ -92,6 +91,15 @@ def score(task: Task, truth: Assignments, probabilities: np.ndarray) -> Evaluati
         confusion=_confusion(truth, predicted) if single_label else [],
         warnings=unknown_label_findings(task, truth),
     )
+
+
+def right_rows(truth: Assignments, predicted: Assignments) -> np.ndarray:
+    """For each row, whether exactly its labels were predicted."""
+    if not truth.row_count:
+        raise InputError("There are no rows to evaluate. Pass at least one text with its label.")
+    width = len(truth.names)
+    wrong = np.setxor1d(_cells(truth, width), _cells(predicted, width)) // width
+    return np.bincount(wrong, minlength=truth.row_count) == 0
 
 
 def unknown_label_findings(task: Task, truth: Assignments) -> list[Finding]:
@@ -106,6 +114,10 @@ def unknown_label_findings(task: Task, truth: Assignments) -> list[Finding]:
         "wrong, and log loss leaves those labels out. Check the spelling, or add training rows for them."
     )
     return [Finding("unknown_labels", message)]
+
+
+def _cells(assignments: Assignments, width: int) -> np.ndarray:
+    return assignments.rows * width + assignments.labels
 
 
 def _ratio(part: float, whole: float) -> float | None:

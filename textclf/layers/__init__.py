@@ -1,8 +1,10 @@
 """Keras layers for text. Each works alone in a stock Keras model, and padding never changes its result."""
 
 from textclf.layers.attention_pooling import AttentionPooling
+from textclf.layers.branch_average import BranchAverage
 from textclf.layers.masked_max_pooling import MaskedMaxPooling
 from textclf.layers.masked_mean_pooling import MaskedMeanPooling
+from textclf.layers.ngram_bag import NgramBag
 from textclf.layers.safe_batch_norm import SafeBatchNorm
 from textclf.layers.sequence_sum_cost import SequenceSumCost
 from textclf.layers.text_convolution import TextConvolution
@@ -10,8 +12,10 @@ from textclf.layers.token_embedding import TokenEmbedding
 
 __all__ = [
     "AttentionPooling",
+    "BranchAverage",
     "MaskedMaxPooling",
     "MaskedMeanPooling",
+    "NgramBag",
     "SafeBatchNorm",
     "SequenceSumCost",
     "TextConvolution",

@@ -23,9 +23,7 @@ class SafeBatchNorm(keras.layers.Layer):
         synchronized: Whether statistics span the replicas of a `tf.distribute` strategy.
     """
 
-    def __init__(
-        self, momentum: float = 0.95, epsilon: float = 1e-5, synchronized: bool = True, **kwargs: Any
-    ) -> None:
+    def __init__(self, momentum: float = 0.95, epsilon: float = 1e-5, synchronized: bool = True, **kwargs: Any) -> None:
         super().__init__(**kwargs)
         if not 0 <= momentum < 1:
             raise SettingsError(f"momentum must be at least 0 and below 1 (got {momentum}). The default is 0.95.")

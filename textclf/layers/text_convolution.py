@@ -7,6 +7,7 @@ import keras
 from keras import ops
 
 from textclf.errors import SettingsError
+from textclf.layers.fast_ops import argmax, take
 from textclf.layers.masking import Shape, Tensor, lowest, masked_max, real_positions, serializable, zero_padding
 
 ALGORITHMS = ("auto", "native", "matmul", "lookup")
@@ -70,14 +71,11 @@ class TextConvolution(keras.layers.Layer):
             self.bias = self.add_weight(name="bias", shape=(self.filters * len(self.kernels),), initializer="zeros")
 
     def call(self, inputs: Tensor, mask: Tensor | None = None, indices: Tensor | None = None) -> Tensor:
-        if indices is None:
-            mask = real_positions(inputs, mask)
-        else:
-            mask = real_positions(ops.expand_dims(indices, -1), mask)
+        mask = real_positions(inputs if indices is None else ops.expand_dims(indices, -1), mask)
         if self.chosen_algorithm == "lookup":
             parts = self._lookup(inputs, mask, indices)
         else:
-            vectors = zero_padding(inputs if indices is None else ops.take(inputs, indices, axis=0), mask)
+            vectors = zero_padding(inputs if indices is None else take(inputs, indices), mask)
             convolve = _native if self.chosen_algorithm == "native" else _matmul
             parts = [convolve(vectors, kernel) for kernel in self.kernels]
             if self.max_pool:
@@ -140,9 +138,9 @@ def _shifts(sequence: Tensor, width: int) -> list[Tensor]:
 
 
 def _sum_of_taps(projected: Tensor, taps: list[Tensor]) -> Tensor:
-    total = ops.take(projected, taps[0], axis=0)
+    total = take(projected, taps[0])
     for tap in taps[1:]:
-        total = total + ops.take(projected, tap, axis=0)
+        total = total + take(projected, tap)
     return total
 
 
@@ -150,10 +148,10 @@ def _max_of_taps(projected: Tensor, taps: list[Tensor], mask: Tensor) -> Tensor:
     # The winners are found without a gradient and then summed again, so that the backward pass handles one
     # position for each filter instead of all of them.
     penalty = ops.where(mask, ops.zeros((), projected.dtype), lowest(projected.dtype))
-    winners = ops.argmax(_sum_of_taps(ops.stop_gradient(projected), taps) + ops.expand_dims(penalty, -1), axis=1)
+    winners = argmax(_sum_of_taps(ops.stop_gradient(projected), taps) + ops.expand_dims(penalty, -1), axis=1)
     batch, length = ops.shape(mask)
     filters = projected.shape[-1]
     winners = winners + ops.expand_dims(ops.arange(batch, dtype="int32") * length, -1)
-    winning_taps = ops.take(ops.reshape(ops.stack(taps), (len(taps), -1)), winners, axis=1)
+    winning_taps = take(ops.reshape(ops.stack(taps), (len(taps), -1)), winners, axis=1)
     cells = winning_taps * filters + ops.arange(filters, dtype="int32")
-    return ops.sum(ops.take(ops.reshape(projected, (-1,)), cells, axis=0), axis=0)
+    return ops.sum(take(ops.reshape(projected, (-1,)), cells), axis=0)

@@ -6,6 +6,7 @@ import keras
 from keras import ops
 
 from textclf.errors import SettingsError
+from textclf.layers.fast_ops import take
 from textclf.layers.masking import Shape, Tensor, serializable
 
 
@@ -23,7 +24,6 @@ class TokenEmbedding(keras.layers.Layer):
         dropout: The share of vector elements set to zero in training.
         token_dropout: The share of positions whose token becomes `unknown_id` in training.
         unknown_id: The id of the unknown token.
-        initial_scale: The standard deviation of the initial vectors.
         return_distinct: Return `(vectors, rows, indices)`, where `vectors` is `rows[indices]`.
     """
 
@@ -34,7 +34,6 @@ class TokenEmbedding(keras.layers.Layer):
         dropout: float = 0.0,
         token_dropout: float = 0.0,
         unknown_id: int = 1,
-        initial_scale: float = 0.05,
         return_distinct: bool = False,
         **kwargs: Any,
     ) -> None:
@@ -47,7 +46,6 @@ class TokenEmbedding(keras.layers.Layer):
         self.dropout = dropout
         self.token_dropout = token_dropout
         self.unknown_id = unknown_id
-        self.initial_scale = initial_scale
         self.return_distinct = return_distinct
         self.seed_generator = keras.random.SeedGenerator()
         # The number of distinct tokens depends on the data, which XLA cannot compile for.
@@ -57,7 +55,7 @@ class TokenEmbedding(keras.layers.Layer):
         self.embeddings = self.add_weight(
             name="embeddings",
             shape=(self.vocabulary_size, self.embedding_dim),
-            initializer=keras.initializers.RandomNormal(stddev=self.initial_scale),
+            initializer=keras.initializers.RandomNormal(stddev=0.05),
             autocast=False,
         )
 
@@ -72,10 +70,10 @@ class TokenEmbedding(keras.layers.Layer):
         distinct, indices = ops.unique(flat, sorted=size is not None, return_inverse=True, size=size)
         indices = ops.reshape(ops.cast(indices, "int32"), shape)
         # Given the backend's own variable, TensorFlow reads only these rows instead of copying the table.
-        rows = ops.cast(ops.take(self.embeddings.value, distinct, axis=0), self.compute_dtype)
+        rows = ops.cast(take(self.embeddings.value, distinct), self.compute_dtype)
         if training and self.dropout:
             rows = keras.random.dropout(rows, self.dropout, seed=self.seed_generator)
-        vectors = ops.take(rows, indices, axis=0)
+        vectors = take(rows, indices)
         return (vectors, rows, indices) if self.return_distinct else vectors
 
     def compute_output_spec(self, token_ids: Tensor, training: bool | None = False) -> Tensor:
@@ -93,6 +91,5 @@ class TokenEmbedding(keras.layers.Layer):
             "dropout": self.dropout,
             "token_dropout": self.token_dropout,
             "unknown_id": self.unknown_id,
-            "initial_scale": self.initial_scale,
             "return_distinct": self.return_distinct,
         }

@@ -77,6 +77,13 @@ def as_weights(weights: Any, row_count: int) -> np.ndarray:
     return values
 
 
+def as_groups(groups: Any, row_count: int) -> list[str]:
+    rows = _rows(groups, "groups")
+    if len(rows) != row_count:
+        raise InputError(f"There are {row_count} texts but {len(rows)} groups. Give each text its group.")
+    return [str(group) for group in rows]
+
+
 def _rows(values: Any, name: str) -> list[Any]:
     if isinstance(values, Mapping | Set) or not isinstance(values, Iterable) or getattr(values, "ndim", 1) == 0:
         raise InputError(f"{name} must be a list, an array or a Series (got {type(values).__name__}).")
@@ -95,7 +102,9 @@ def _indicators(labels: Any, rows: list[Any], name: str) -> np.ndarray | None:
     # Equally long lists of only 0 and 1 are an indicator array: as lists of labels they would say nothing.
     if not rows or not all(isinstance(row, list | tuple | np.ndarray) and len(row) == len(rows[0]) for row in rows):
         return None
-    if not all(isinstance(value, int | float | np.number | np.bool_) and value in (0, 1) for row in rows for value in row):
+    if not all(
+        isinstance(value, int | float | np.number | np.bool_) and value in (0, 1) for row in rows for value in row
+    ):
         return None
     return np.array(rows, dtype=bool) if len(rows[0]) > 1 else None
 

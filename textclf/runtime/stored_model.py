@@ -9,14 +9,6 @@ from textclf.runtime.tasks import Task
 from textclf.settings import Settings
 from textclf.text.tokenizer import Tokenizer
 
-# Their probabilities are stored, and checked again when a model is opened under other library versions.
-PROBE_TEXTS = (
-    "The order arrived late, but the quality is great!",
-    "送餐太慢了，味道还不错。",
-    "Ça coûte 12,50 €? สวัสดี Привет 👍",
-    "",
-)
-
 
 @dataclass(frozen=True)
 class Member:
@@ -38,9 +30,9 @@ class StoredModel:
     training: dict[str, Any]
     # Hashes of the texts that it was trained on, to warn of test rows that it has seen.
     training_keys: np.ndarray
-    # The probabilities of the texts in `probe_texts`.
+    # Made-up texts and their probabilities, checked again when the model is opened under other library versions.
+    probe_texts: list[str]
     probes: list[list[float]]
     versions: dict[str, str]
-    probe_texts: list[str] = field(default_factory=lambda: list(PROBE_TEXTS))
     # Where the command line got the data, and how it read it.
     data: dict[str, Any] = field(default_factory=dict)

@@ -102,6 +102,10 @@ class Task(ABC):
         """What the loss compares logits with. A label outside the classes gives no target."""
 
     @abstractmethod
+    def initial_logits(self, targets: np.ndarray) -> np.ndarray:
+        """What an untrained network should answer."""
+
+    @abstractmethod
     def probabilities(self, logits: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
@@ -127,6 +131,9 @@ class SingleLabel(Task):
 
     def targets(self, truth: Assignments) -> np.ndarray:
         return np.where(truth.labels < len(self.classes), truth.labels, -1).astype(np.int32)
+
+    def initial_logits(self, targets: np.ndarray) -> np.ndarray:
+        return np.zeros(len(self.classes))
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
         with np.errstate(invalid="ignore"):
@@ -166,6 +173,11 @@ class MultiLabel(Task):
         targets = np.zeros((truth.row_count, len(self.classes)), dtype=bool)
         targets[truth.rows[known], truth.labels[known]] = True
         return targets
+
+    def initial_logits(self, targets: np.ndarray) -> np.ndarray:
+        # From zero, the first epochs would go into learning that most labels are rare.
+        present = targets.sum(axis=0) + 0.5
+        return np.log(present / (len(targets) + 1 - present))
 
     def probabilities(self, logits: np.ndarray) -> np.ndarray:
         with np.errstate(invalid="ignore"):

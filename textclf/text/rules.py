@@ -15,11 +15,8 @@ def _characters(*ranges: tuple[int, int]) -> str:
 
 
 # Soft hyphens, joiners, direction marks, variation selectors and byte-order marks do not change a word.
-INVISIBLE = "[{}]".format(
-    _characters(
-        (0xAD, 0xAD), (0x200C, 0x200F), (0x202A, 0x202E), (0x2060, 0x206F), (0xFE00, 0xFE0F), (0xFEFF, 0xFEFF)
-    )
-)
+_IGNORED = _characters((0xAD, 0xAD), (0x200C, 0x200F), (0x202A, 0x202E), (0x2060, 0x206F), (0xFE00, 0xFE0F))
+INVISIBLE = f"[{_IGNORED}\ufeff]"
 _SPACES = _characters((0x00, 0x20), (0x7F, 0xA0), (0x1680, 0x1680), (0x200B, 0x200B), (0x2028, 0x2029))
 # Letters, marks and digits of scripts that put spaces between words. Their punctuation is left out.
 _SPACED = _characters(

@@ -81,6 +81,13 @@ class Tokenizer:
         """The tokens that the network sees for one text."""
         return [self._compiled.id_to_token(token_id) or UNKNOWN for token_id in self.encode([text]).ids.tolist()]
 
+    def probe_texts(self) -> list[str]:
+        """Made-up texts that exercise normalizing, splitting, and tokens from all over the vocabulary."""
+        words = [self._compiled.id_to_token(index) or "" for index in range(self.vocabulary_size)]
+        words = [word for word in words if word not in (PAD, UNKNOWN) and not word.startswith(CONTINUATION)]
+        known = [" ".join(words[start::step][:8]) for start, step in ((0, 1), (1, 3), (2, 7), (3, 31), (4, 211))]
+        return [*known, "The order arrived late!", "送餐太慢了，味道还不错。", "Ça coûte 12,50 €? สวัสดี Привет 👍"]
+
     def __reduce__(self) -> tuple[type, tuple[str, int]]:
         return type(self), (self.definition, self.max_length)
 

@@ -47,11 +47,15 @@ class KerasEngine:
         return outputs[np.argsort(np.concatenate(batches))]
 
     def _batch_logits(self, store: TokenStore, rows: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        return self._recovery.run(lengths, lambda parts: np.concatenate([self.call(store.padded(rows[part])) for part in parts]))
+        return self._recovery.run(
+            lengths, lambda parts: np.concatenate([self.call(store.padded(rows[part])) for part in parts])
+        )
 
     def call(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
         generation = self._recovery.generation
         if generation not in self._graphs:
-            forward = tf.function(lambda inputs: tf.cast(self.network(feed(self.network, inputs), training=False), tf.float32))
+            forward = tf.function(
+                lambda inputs: tf.cast(self.network(feed(self.network, inputs), training=False), tf.float32)
+            )
             self._graphs = {generation: forward.get_concrete_function(INPUT_SPECS)}
         return self._graphs[generation]({name: tf.constant(array) for name, array in inputs.items()}).numpy()

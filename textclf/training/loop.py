@@ -46,6 +46,7 @@ class Loop:
     # Told of each point from which the run could resume, and whether it is the end of an epoch or of the run.
     at_rest: Callable[[str], None]
     interrupted: Callable[[], bool]
+    refit: bool = False
     position: Position = field(default_factory=Position)
 
     def __post_init__(self) -> None:
@@ -59,6 +60,7 @@ class Loop:
             verbose=1,
             epochs=self.epochs,
             steps=self.steps_per_epoch,
+            refit=self.refit,
             **{LOG_NAMES: names},
         )
 
@@ -83,7 +85,9 @@ class Loop:
 
     def _train_epoch(self) -> Stop | None:
         position, settings = self.position, self.settings
-        batches = training_batches(self.lengths, settings.batch_size, settings.length_pool, settings.seed, position.epoch)
+        batches = training_batches(
+            self.lengths, settings.batch_size, settings.length_pool, settings.seed, position.epoch
+        )
         while position.batch < len(batches):
             rows = self.rows[batches[position.batch]]
             number = position.epoch * self.steps_per_epoch + position.batch + 1
@@ -154,19 +158,21 @@ class Loop:
     def get_state(self) -> tuple[dict[str, Any], Arrays]:
         """All that `run` needs to go on exactly. Batches and dropout follow from the seed and the position."""
         arrays = {name: np.asarray(variable.numpy()) for name, variable in self._variables().items()}
-        states = []
-        for index, callback in enumerate(self._ours):
-            state, own = callback.get_state()
-            states.append({"state": state, "arrays": len(own)})
-            arrays |= {f"callback.{index}.{number}": np.asarray(array) for number, array in enumerate(own)}
+        states = {}
+        for callback in self._ours:
+            name, (state, own) = type(callback).__name__, callback.get_state()
+            states[name] = {"state": state, "arrays": len(own)}
+            arrays |= {f"{name}.{number}": np.asarray(array) for number, array in enumerate(own)}
         return {"position": asdict(self.position), "callbacks": states}, arrays
 
     def _set_state(self, state: dict[str, Any], arrays: Arrays) -> None:
         self.position = Position(**state["position"])
         for name, variable in self._variables().items():
             variable.assign(arrays[name])
-        for index, (callback, saved) in enumerate(zip(self._ours, state["callbacks"], strict=True)):
-            callback.set_state(saved["state"], [arrays[f"callback.{index}.{n}"] for n in range(saved["arrays"])])
+        for callback in self._ours:
+            name = type(callback).__name__
+            if saved := state["callbacks"].get(name):
+                callback.set_state(saved["state"], [arrays[f"{name}.{number}"] for number in range(saved["arrays"])])
 
     def _variables(self) -> dict[str, keras.Variable]:
         groups = {"network": self.network.weights, "optimizer": self.network.optimizer.variables}

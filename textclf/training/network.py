@@ -1,5 +1,6 @@
 """Builds a network from its settings, and moves its weights to and from plain arrays."""
 
+import inspect
 import math
 import random
 import threading
@@ -45,7 +46,11 @@ def new_network(settings: Settings, tokenizer: Tokenizer, label_count: int, buil
 
 
 def restored_network(
-    settings: Settings, tokenizer: Tokenizer, label_count: int, builder: Builder | None, stored: Mapping[str, np.ndarray]
+    settings: Settings,
+    tokenizer: Tokenizer,
+    label_count: int,
+    builder: Builder | None,
+    stored: Mapping[str, np.ndarray],
 ) -> keras.Model:
     """A network with the given weights. Every weight is accounted for: none is left at a random value."""
     in_order = [stored[key] for key in sorted(stored)]
@@ -54,7 +59,11 @@ def restored_network(
     def arrays(network: keras.Model) -> list[np.ndarray]:
         # Keras numbers unnamed layers afresh in each process, so a user's own network may have to match by position.
         paths = [weight.path for weight in network.weights]
-        return [by_path[path] for path in paths] if sorted(paths) == sorted(by_path) and len(paths) == len(stored) else in_order
+        return (
+            [by_path[path] for path in paths]
+            if sorted(paths) == sorted(by_path) and len(paths) == len(stored)
+            else in_order
+        )
 
     def check_shapes(network: keras.Model) -> None:
         wanted, found = [tuple(weight.shape) for weight in network.weights], [array.shape for array in arrays(network)]
@@ -65,6 +74,13 @@ def restored_network(
     network = _build(settings, tokenizer, label_count, builder, check_shapes)
     network.set_weights(arrays(network))
     return network
+
+
+def set_initial_logits(network: keras.Model, logits: np.ndarray) -> None:
+    """The bundled builders end each branch in a dense layer whose name ends in "logits"."""
+    for layer in network.layers:
+        if layer.name.endswith("logits"):
+            layer.bias.assign(logits)
 
 
 def weight_arrays(network: keras.Model) -> dict[str, np.ndarray]:
@@ -96,21 +112,25 @@ def _build(
         random.seed(settings.seed)
         try:
             if settings.builder == OWN_BUILDER:
-                spec = builders.BuilderSpec(tokenizer.vocabulary_size, label_count, tokenizer.pad_id, dict(settings.network))
+                spec = builders.BuilderSpec(
+                    tokenizer.vocabulary_size, label_count, tokenizer.pad_id, dict(settings.network)
+                )
                 network = _own_network(builder, spec)
                 check(network)
                 return network
             build = getattr(builders, f"build_{settings.builder}", None)
             if build is None:
                 raise ModelFolderError(f"This textclf has no {settings.builder!r} network. Upgrade textclf.")
+            if unknown := settings.network.keys() - inspect.signature(build).parameters.keys():
+                raise ModelFolderError(f"This textclf does not know the setting {min(unknown)!r}. Upgrade textclf.")
             # Weights made in this scope have shapes but no memory until it ends, so the check comes first.
             with keras.StatelessScope(initialize_variables=False):
-                network = build(tokenizer.vocabulary_size, label_count, **settings.network)
-            try:
-                check(network)
-            except Exception:
-                _forget_unmade_variables()
-                raise
+                try:
+                    network = build(tokenizer.vocabulary_size, label_count, **settings.network)
+                    check(network)
+                except BaseException:
+                    _forget_unmade_variables()
+                    raise
             with keras.StatelessScope():
                 return network
         finally:

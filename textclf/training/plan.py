@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -13,30 +12,15 @@ from textclf.evaluation.data_checks import check_data, check_overlap, text_keys
 from textclf.evaluation.metrics import unknown_label_findings
 from textclf.findings import Finding
 from textclf.runtime.arguments import Labels
+from textclf.runtime.examples import Examples
 from textclf.runtime.tasks import Assignments, Task
-from textclf.settings import Settings
+from textclf.settings import MachineSettings, Settings
 from textclf.training.split import held_out_rows
 
 # Fewer held-out rows than this say too little to be worth taking from training.
 MIN_VALIDATION_ROWS = 10
 _UNIQUE_LABEL_SHARE = 0.9
 _ROWS_TO_JUDGE_UNIQUENESS = 20
-
-
-@dataclass(frozen=True)
-class Examples:
-    """Labelled texts as the user gave them."""
-
-    texts: list[str]
-    labels: Labels
-    name: str
-    weights: np.ndarray | None = None
-    groups: Sequence[Any] | None = None
-    # Where each row is in the user's file, for messages.
-    places: Sequence[str] | None = None
-
-    def place(self, row: int) -> str:
-        return f"{self.name}[{row}]" if self.places is None else self.places[row]
 
 
 @dataclass(frozen=True)
@@ -58,8 +42,8 @@ class Plan:
         count = len(self.sources[0].texts)
         return self.sources[0].place(row) if row < count else self.sources[1].place(row - count)
 
-    def fingerprint(self) -> dict[str, str]:
-        """Digests of the data, by which a resumed run can say what differs."""
+    def identity(self) -> dict[str, Any]:
+        """Digests of the data and the settings that shape the model, by which a resumed run says what differs."""
 
         def digest(*parts: Any) -> str:
             hasher = hashlib.sha256()
@@ -67,16 +51,23 @@ class Plan:
                 hasher.update(part.tobytes() if isinstance(part, np.ndarray) else json.dumps(part).encode())
             return hasher.hexdigest()[:16]
 
-        return {
+        data = {
             "texts": digest(*(self.texts[start : start + 4096] for start in range(0, len(self.texts), 4096))),
             "labels": digest(self.truth.names, self.truth.rows, self.truth.labels),
             "weights": digest(self.weights),
             "validation rows": digest(self.validation_rows),
         }
+        settings = {
+            key: value for key, value in self.settings.flat().items() if key not in MachineSettings.model_fields
+        }
+        return {"data": data, "settings": settings}
 
 
 def plan_run(
-    settings: Settings, data: Examples, validation: Examples | None = None, min_validation_rows: int = MIN_VALIDATION_ROWS
+    settings: Settings,
+    data: Examples,
+    validation: Examples | None = None,
+    min_validation_rows: int = MIN_VALIDATION_ROWS,
 ) -> Plan:
     if not data.texts:
         raise InputError(f"{data.name}: there are no rows to train on. Give at least one text for each of two labels.")
@@ -85,9 +76,9 @@ def plan_run(
     _check_classes(data, task)
     keys, count = text_keys(data.texts), len(data.texts)
     weights = _weights(settings, data, task, truth)
-    findings = check_data(data.texts, data.labels.values)
+    findings = check_data(data.texts, data.labels.values, place=data.place)
     if validation is None:
-        links = [keys] if data.groups is None else [keys, np.array([repr(group) for group in data.groups])]
+        links = [keys] if data.groups is None else [keys, np.array(data.groups, dtype=object)]
         held_out = held_out_rows(truth, links, settings.validation_fraction, settings.seed)
         if settings.validation_fraction and len(held_out) < min_validation_rows:
             findings.append(_too_few_rows(data, len(held_out)))
@@ -104,7 +95,10 @@ def plan_run(
     findings += unknown_label_findings(task, extra) + check_overlap(extra_keys, keys, validation.name, data.name)
     total = count + extra.row_count
     truth = Assignments(
-        np.concatenate([truth.rows, extra.rows + count]), np.concatenate([truth.labels, extra.labels]), total, extra.names
+        np.concatenate([truth.rows, extra.rows + count]),
+        np.concatenate([truth.labels, extra.labels]),
+        total,
+        extra.names,
     )
     return Plan(
         settings,
@@ -149,7 +143,9 @@ def _weights(settings: Settings, data: Examples, task: Task, truth: Assignments)
         else:
             named = task.assign(Labels(list(settings.class_weight), multi_label=False))
             if unknown := named.names[len(task.classes) :]:
-                raise SettingsError(f"class_weight names {unknown[0]!r}, which is not a label in {data.name}. Remove it.")
+                raise SettingsError(
+                    f"class_weight names {unknown[0]!r}, which is not a label in {data.name}. Remove it."
+                )
             by_class[named.labels] = list(settings.class_weight.values())
         label_counts = np.bincount(truth.rows, minlength=truth.row_count)
         sums = np.bincount(truth.rows, weights=by_class[truth.labels], minlength=truth.row_count)

@@ -44,7 +44,9 @@ def held_out_rows(truth: Assignments, links: list[np.ndarray], fraction: float, 
                 left[label] -= count
     if not chosen and fraction * truth.row_count >= 1:
         # Every group is far larger than the share asked for, so the smallest one will have to do.
-        fitting = [cluster for cluster in order if 2 * sizes[cluster] <= truth.row_count and leaves_every_label(cluster)]
+        fitting = [
+            cluster for cluster in order if 2 * sizes[cluster] <= truth.row_count and leaves_every_label(cluster)
+        ]
         chosen = sorted(fitting, key=sizes.__getitem__)[:1]
     return np.flatnonzero(np.isin(clusters, chosen))
 

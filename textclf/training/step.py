@@ -119,7 +119,12 @@ class TrainStep:
         return self._graphs[key]
 
     def _compute(
-        self, inputs: dict[str, tf.Tensor], targets: tf.Tensor, weights: tf.Tensor, batch_rows: tf.Tensor, seed: tf.Tensor
+        self,
+        inputs: dict[str, tf.Tensor],
+        targets: tf.Tensor,
+        weights: tf.Tensor,
+        batch_rows: tf.Tensor,
+        seed: tf.Tensor,
     ) -> _Computed:
         network = self._network
         states = [

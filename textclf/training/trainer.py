@@ -18,7 +18,7 @@ from textclf.text.batching import batch_count
 from textclf.text.tokenizer import Tokenizer, cut_findings
 from textclf.training.engine import KerasEngine
 from textclf.training.loop import VALIDATION_LOGS, Arrays, Loop
-from textclf.training.network import Builder, new_network
+from textclf.training.network import Builder, new_network, set_initial_logits
 from textclf.training.objective import make_row_loss
 from textclf.training.optimizers import make_optimizer
 from textclf.training.plan import Plan
@@ -29,6 +29,7 @@ from textclf.training.step import TrainingData, TrainStep
 logger = logging.getLogger("textclf")
 
 _EARLY_STOPPING = (EarlyStopping, keras.callbacks.EarlyStopping)
+_RISING_LOGS = ("val_accuracy", "val_macro_f1")
 _SETS_LEARNING_RATE = (keras.callbacks.LearningRateScheduler, keras.callbacks.ReduceLROnPlateau)
 
 
@@ -68,9 +69,14 @@ class Trainer:
             min_count=settings.min_count,
         )
         self._store = self.tokenizer.encode(plan.texts)
-        self._own_findings = [reported(item.code, item.message) for item in cut_findings(self._store, settings.max_length)]
+        self._own_findings = [
+            reported(item.code, item.message) for item in cut_findings(self._store, settings.max_length)
+        ]
         self.network = new_network(settings, self.tokenizer, len(task.classes), extras.builder)
         self.network.optimizer = _optimizer(plan, extras)
+        targets = task.targets(plan.truth)
+        if extras.builder is None:
+            set_initial_logits(self.network, task.initial_logits(targets[rows]))
 
         steps_per_epoch = batch_count(len(rows), settings.batch_size)
         epochs = planned_epochs(settings, steps_per_epoch)
@@ -83,7 +89,7 @@ class Trainer:
             self.network,
             self.network.optimizer,
             make_row_loss(task, settings.label_smoothing, extras.loss, weighted),
-            TrainingData(self._store, task.targets(plan.truth), plan.weights),
+            TrainingData(self._store, targets, plan.weights),
             self._recovery,
             settings.clip_norm,
             settings.seed,
@@ -100,6 +106,7 @@ class Trainer:
             plan.place,
             lambda moment: at_rest(self, moment),
             extras.interrupted,
+            refit=epoch_limit is not None,
         )
         if extras.builder is not None:
             self._check_padding()
@@ -136,12 +143,12 @@ class Trainer:
                 return int(callback.best_epoch or 0) + isinstance(callback, keras.callbacks.EarlyStopping)
         return self.loop.position.epoch
 
-    def validate(self) -> Evaluation:
-        task, rows = self._plan.task, self._validation_rows
+    def evaluate(self, rows: np.ndarray) -> Evaluation:
+        task = self._plan.task
         return score(task, self._plan.truth.subset(rows), task.probabilities(self.engine.logits(self._store, rows)))
 
     def _validation_logs(self) -> dict[str, float]:
-        result = self.validate()
+        result = self.evaluate(self._validation_rows)
         values = (result.log_loss, result.accuracy, result.macro_f1)
         return {name: np.nan if value is None else value for name, value in zip(VALIDATION_LOGS, values, strict=True)}
 
@@ -151,6 +158,9 @@ class Trainer:
         for callback in given:
             if not isinstance(callback, keras.callbacks.Callback):
                 raise SettingsError(f"callbacks must hold Keras callback objects (got {callback!r}).")
+            if getattr(callback, "monitor", None) in _RISING_LOGS and getattr(callback, "mode", None) == "auto":
+                # Keras finds the direction among the compiled metrics, and this loop compiles none.
+                callback.mode = "max"
         validating = len(self._validation_rows) > 0
         if not validating and len(self._plan.validation_rows):
             # A refit has no validation rows for these to watch.
@@ -172,7 +182,9 @@ class Trainer:
         if validating and lacks(_EARLY_STOPPING):
             warmup = warmup_steps(settings, total_steps)
             callbacks.append(
-                EarlyStopping(settings.monitor, settings.patience, min_steps=settings.min_steps // 2, warmup_steps=warmup)
+                EarlyStopping(
+                    settings.monitor, settings.patience, min_steps=settings.min_steps // 2, warmup_steps=warmup
+                )
             )
         return [*callbacks, *extras.observers]
 

@@ -1,0 +1,121 @@
+"""What the guards cost: a guarded run and a bare one take turns on the same batches.
+
+Guarded is the run that `textclf train` makes: the check for non-finite values inside the step, NumericGuard,
+GradientMonitor, the fallback, progress events sent down a pipe, and checkpoints. Bare has none of these.
+"""
+
+import argparse
+import json
+import logging
+import subprocess
+import sys
+import tempfile
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import keras
+import numpy as np
+import tensorflow as tf
+from suite import RESULTS, print_table, read_split, record
+
+from textclf import recipe
+from textclf.callbacks import ConvAlgorithmFallback, GradientMonitor, NumericGuard
+from textclf.devices.selection import prepare_device
+from textclf.runtime.examples import Examples
+from textclf.training import gradients
+from textclf.training.checkpoint import Checkpoints
+from textclf.training.observers import ProgressEvents
+from textclf.training.plan import Plan, plan_run
+from textclf.training.step import TrainStep
+from textclf.training.trainer import Extras, Trainer
+
+
+class BareStep(TrainStep):
+    """Clips and applies without looking at the numbers."""
+
+    def _commit(self, computed: Any) -> tf.Tensor:
+        summed = [gradients.sum_duplicates(gradient) for gradient in computed.gradients.values()]
+        factor = self._clip_norm / tf.maximum(
+            tf.norm(tf.stack([gradients.norm(item) for item in summed])), self._clip_norm
+        )
+        self._optimizer.apply([gradients.scaled(item, factor) for item in summed], self._trainable)
+        for weight, value in zip(self._statistics, computed.statistics, strict=True):
+            weight.assign(value)
+        return tf.concat([tf.stack([computed.loss, 1.0, 1.0]), computed.row_losses], axis=0)
+
+
+class Turns(keras.callbacks.Callback):
+    """Lets two runs alternate every few steps, so that a noisy machine slows both alike, and times this one's turns."""
+
+    def __init__(self, mine: threading.Semaphore, other: threading.Semaphore) -> None:
+        super().__init__()
+        self._mine, self._other = mine, other
+        self.seconds, self._steps, self._since = 0.0, 0, 0.0
+
+    def on_train_begin(self, logs: dict | None = None) -> None:
+        self._mine.acquire()
+
+    def on_train_batch_end(self, batch: int, logs: dict | None = None) -> None:
+        self._steps += 1
+        if self._steps % 10 == 0:
+            # The first turn traces the graph and is not timed.
+            self.seconds += time.perf_counter() - self._since if self._since else 0
+            self._other.release()
+            self._mine.acquire()
+            self._since = time.perf_counter()
+
+    def on_train_end(self, logs: dict | None = None) -> None:
+        self._other.release()
+
+
+def trainer(plan: Plan, observers: list[keras.callbacks.Callback], at_rest: Callable[..., None]) -> Trainer:
+    return Trainer(plan, Extras(observers=observers), plan.training_rows, plan.validation_rows, at_rest)
+
+
+def cost(plan: Plan, folder: Path) -> float:
+    first, second = threading.Semaphore(1), threading.Semaphore(0)
+    guarded_turns, bare_turns = Turns(first, second), Turns(second, first)
+    reader = [sys.executable, "-c", "import json, sys\nfor line in sys.stdin: json.loads(line)"]
+    with subprocess.Popen(reader, stdin=subprocess.PIPE, text=True, bufsize=1) as parent:
+        events = ProgressEvents(lambda event, **details: parent.stdin.write(json.dumps(details) + "\n"))
+        checkpoints = Checkpoints(folder, "benchmark", {}, plan.settings.checkpoint_seconds)
+        guarded = trainer(plan, [events, guarded_turns], lambda run, moment: checkpoints.offer(moment, run.get_state))
+        bare = trainer(plan, [bare_turns], lambda run, moment: None)
+        bare.loop.step.__class__ = BareStep
+        guards = (NumericGuard, GradientMonitor, ConvAlgorithmFallback)
+        bare.loop.callbacks = [callback for callback in bare.loop.callbacks if not isinstance(callback, guards)]
+        bare.loop.__post_init__()
+        thread = threading.Thread(target=bare.run, args=(None,))
+        thread.start()
+        guarded.run(None)
+        thread.join()
+    return guarded_turns.seconds / bare_turns.seconds - 1
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="a folder with one folder for each set")
+    parser.add_argument("--sets", nargs="+", default=["trec", "sst2", "waimai_10k"])
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--out", type=Path, default=RESULTS / "guard_cost.jsonl")
+    arguments = parser.parse_args()
+    logging.getLogger("textclf").setLevel(logging.ERROR)
+    settings = recipe.resolve("cnn", {"validation_fraction": 0.0})
+    prepare_device(settings)
+    table = [["Set", "Extra time"]]
+    for name in arguments.sets:
+        plan = plan_run(settings, Examples.from_python(*read_split(arguments.data / name, "train")))
+        costs = []
+        for _ in range(arguments.rounds):
+            with tempfile.TemporaryDirectory() as folder:
+                costs.append(cost(plan, Path(folder)))
+            record(arguments.out, {"set": name, "extra_time": round(costs[-1], 4)})
+        table.append([name, f"{np.median(costs):.1%} ({min(costs):.1%} to {max(costs):.1%})"])
+    print_table(table)
+
+
+if __name__ == "__main__":
+    main()

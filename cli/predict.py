@@ -1,0 +1,83 @@
+"""textclf predict: labels texts."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from rich.text import Text
+
+from textclf.errors import InputError
+
+from . import flags, native_output
+from .prediction_files import check_output, write_predictions
+from .reading import ReadingOptions, load, with_reading_options
+from .report import percent, table
+from .terminal import note, print_json, safe, stdout, warn
+
+_SHOWN_CHARACTERS = 120
+
+
+@with_reading_options
+def predict(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model folder.")],
+    data: Annotated[
+        str | None, typer.Argument(metavar="[DATA]", help="A file or folder of texts, or - for standard input.")
+    ] = None,
+    text: Annotated[
+        list[str] | None, typer.Option("--text", metavar="TEXT", help="A text to label. Can be repeated.")
+    ] = None,
+    top_k: Annotated[int, typer.Option(metavar="K", min=1, help="Also give the K likeliest labels.")] = 1,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Write the input's columns and the predictions: .csv, .xlsx or .jsonl."),
+    ] = None,
+    device: flags.Device = None,
+    threads: flags.Threads = None,
+    *,
+    reading: ReadingOptions,
+) -> None:
+    """Label texts: a table on a terminal, and JSON Lines when piped, one for each input record."""
+    from textclf.recipe import machine_settings
+    from textclf.runtime.model_folder import read_model
+    from textclf.runtime.predictor import Predictor
+
+    if (data is None) == (not text):
+        raise InputError('Give the texts in one way: a DATA file, - for standard input, or --text "a text".')
+    machine = machine_settings(device=device, threads=threads)
+    stored = read_model(model)
+    if out is not None:
+        check_output(out, [Path(path) for path in (data, reading.label_names) if path])
+    corpus = None if data is None else load(data, reading, labels="ignore", like=stored.data.get("layout"))
+    texts = list(text or []) if corpus is None else corpus.texts
+    with native_output.hidden():
+        probabilities, findings = Predictor._from_stored(stored, machine)._scores(texts)
+    for finding in findings:
+        warn(finding)
+    records = stored.task.records(probabilities, top_k)
+    if out is not None:
+        write_predictions(out, corpus, texts, records)
+        note(f"Wrote {len(records):,} prediction{'s' * (len(records) != 1)} to {out}")
+    elif stdout.file.isatty():
+        _show(texts, records, top_k)
+    else:
+        for record in records:
+            print_json(record)
+
+
+def _show(texts: list[str], records: list[dict[str, Any]], top_k: int) -> None:
+    grid = table("Text", "Label", "Score", numeric_from=2)
+    grid.columns[0].max_width = None
+    for text, record in zip(texts, records, strict=True):
+        if top_k > 1:
+            answers = [(item["label"], item["score"]) for item in record["top"]]
+        elif "labels" in record:
+            answers = list(zip(record["labels"], record["scores"], strict=True)) or [("(none)", None)]
+        else:
+            answers = [(record["label"], record["score"])]
+        shown = safe(text[:_SHOWN_CHARACTERS]) + "…" * (len(text) > _SHOWN_CHARACTERS)
+        labels, scores = (
+            "\n".join(safe(label) for label, _ in answers),
+            "\n".join(percent(score) for _, score in answers),
+        )
+        grid.add_row(Text(shown), Text(labels, style="bold"), scores)
+    stdout.print(grid)

@@ -1,0 +1,39 @@
+import keras
+import numpy as np
+import pytest
+
+from textclf.builders import build_cnn, build_rnn
+
+VARIANTS = {
+    "cnn": lambda: build_cnn(20, 2, embedding_dim=8, filters=4),
+    "cnn-tokens": lambda: build_cnn(20, 2, embedding_dim=8, filters=4, batch_norm="tokens", ngram_buckets=0),
+    "cnn-pooled": lambda: build_cnn(20, 2, embedding_dim=8, filters=4, batch_norm="pooled", conv_algorithm="native"),
+    "lstm": lambda: build_rnn(20, 2, embedding_dim=8, hidden_dim=4, cell="lstm", layers=2, pooling="attention"),
+}
+
+
+@pytest.mark.parametrize("build", VARIANTS.values(), ids=VARIANTS)
+def test_a_builder_works_in_a_plain_keras_program(build, tmp_path):
+    keras.utils.set_random_seed(0)
+    random, labels = np.random.default_rng(0), np.arange(64) % 2
+    ids, mask = random.integers(4, 20, (64, 6)), np.arange(6) < random.integers(1, 7, (64, 1))
+    ids[:, 0] = 2 + labels
+    inputs = {"token_ids": ids, "padding_mask": mask}
+    model = build()
+    model.compile(keras.optimizers.Adam(0.05), keras.losses.SparseCategoricalCrossentropy(from_logits=True))
+    model.fit(inputs, labels, epochs=10, batch_size=16, verbose=0)
+    logits = model(inputs).numpy()
+    assert (logits.argmax(axis=1) == labels).mean() > 0.9
+    model.save(tmp_path / "model.keras")
+    padded = {"token_ids": np.where(mask, ids, 7), "padding_mask": mask}
+    padded = {name: np.pad(array, ((0, 0), (0, 9))) for name, array in padded.items()}
+    np.testing.assert_allclose(keras.saving.load_model(tmp_path / "model.keras")(padded), logits, atol=1e-5)
+
+
+@pytest.mark.parametrize("cell", ["gru", "lstm"])
+def test_the_recurrent_layers_are_eligible_for_cudnn(cell):
+    both = build_rnn(20, 2, cell=cell).get_layer("recurrent_0")
+    for config in (both.forward_layer.get_config(), both.backward_layer.get_config()):
+        assert (config["activation"], config["recurrent_activation"]) == ("tanh", "sigmoid")
+        assert config["use_bias"] and config.get("reset_after", True)
+        assert not config["unroll"] and not config["recurrent_dropout"]

@@ -1,0 +1,70 @@
+import json
+import os
+import subprocess
+import sys
+import time
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+import pytest
+
+SMALL = ["--set", "embedding_dim=16", "--set", "filters=8", "--batch-size", "16", "--learning-rate", "0.02"]
+
+
+@dataclass
+class Command:
+    """The installed command, run in a folder of its own."""
+
+    folder: Path
+
+    def start(self, *arguments, env=None, **options):
+        return subprocess.Popen(
+            [sys.executable, "-P", "-m", "textclf_cli", *map(str, arguments)],
+            cwd=self.folder,
+            env={**os.environ, **(env or {})},
+            encoding="utf-8",
+            **{"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, **options},
+        )
+
+    def __call__(self, *arguments, status=0, stdin="", **options):
+        return self.finish(self.start(*arguments, **options), status, stdin)
+
+    def finish(self, process, status, stdin=""):
+        try:
+            output, errors = process.communicate(stdin, timeout=300)
+        finally:
+            process.kill()
+        assert process.returncode == status, errors
+        assert "Traceback" not in errors or "--debug" in process.args
+        return subprocess.CompletedProcess(process.args, status, output, errors)
+
+    def json(self, *arguments, **options):
+        return json.loads(self(*arguments, "--json", **options).stdout)
+
+    def training(self, *arguments):
+        """The arguments that train a small network on the folder's data.csv."""
+        return ["train", "data.csv", *SMALL, *arguments]
+
+    def wait_for(self, process, condition):
+        """Poll until `condition()` holds, and give the command's training process."""
+        deadline = time.monotonic() + 200
+        while not condition():
+            assert process.poll() is None, process.communicate()[1]
+            assert time.monotonic() < deadline
+            time.sleep(0.0005)
+        return psutil.Process(process.pid).children()[-1]
+
+
+@pytest.fixture(scope="session")
+def command_in(rows, write_csv):
+    def make(folder):
+        write_csv(folder / "data.csv", *rows(200))
+        return Command(folder)
+
+    return make
+
+
+@pytest.fixture
+def textclf_command(command_in, tmp_path):
+    return command_in(tmp_path)

@@ -1,0 +1,89 @@
+import csv
+import random
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+import textclf
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+TOPICS = {
+    "food": ["tasty", "soup", "noodles", "spicy", "dinner", "好吃", "酸菜鱼"],
+    "sport": ["goal", "match", "coach", "league", "score", "比赛", "足球"],
+    "tech": ["laptop", "battery", "screen", "software", "wifi", "电脑", "软件"],
+}
+FILLER = ["the", "a", "was", "very", "today", "really", "we", "it", "and", "so", "这个", "很"]
+SMALL = {
+    "cnn": {"embedding_dim": 16, "filters": 8, "kernel_sizes": [2, 5]},
+    "rnn": {"embedding_dim": 16, "hidden_dim": 8},
+}
+
+
+def make_rows(count, seed=0, topics=tuple(TOPICS)):
+    """Texts whose label any working model learns: two words of its topic among filler."""
+    rng = random.Random(seed)
+    labels = [topics[index % len(topics)] for index in range(count)]
+    rows = [rng.sample(TOPICS[label], 2) + rng.choices(FILLER, k=rng.randint(2, 8)) for label in labels]
+    return [" ".join(rng.sample(words, len(words))) for words in rows], labels
+
+
+def make_small(model="cnn", options=None, **parameters):
+    options = {**SMALL[model], "ngram_buckets": 256, **(options or {})} if isinstance(model, str) else options
+    parameters = {"epochs": 6, "batch_size": 16, "learning_rate": 0.02, "verbose": False, **parameters}
+    return textclf.TextClassifier(model, options=options, **parameters)
+
+
+def write_rows(path, texts, labels):
+    with Path(path).open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([("text", "label"), *zip(texts, labels, strict=True)])
+    return path
+
+
+@pytest.fixture(scope="session")
+def rows():
+    return make_rows
+
+
+@pytest.fixture(scope="session")
+def small():
+    """Makes an unfitted classifier that trains in about a second."""
+    return make_small
+
+
+@pytest.fixture(scope="session")
+def write_csv():
+    return write_rows
+
+
+@pytest.fixture(scope="session")
+def cnn():
+    return make_small("cnn").fit(*make_rows(150))
+
+
+@pytest.fixture(scope="session")
+def rnn():
+    return make_small("rnn").fit(*make_rows(150))
+
+
+@pytest.fixture(scope="session", params=list(SMALL))
+def fitted(request):
+    """Each bundled model, trained once for all tests. Do not change it."""
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture(scope="session")
+def model_folder(cnn, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("saved") / "model"
+    cnn.save(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def shared():
+    folder = Path(__file__).resolve().parents[2] / "shared"
+    if not folder.is_dir():
+        pytest.skip("the public data sets are not in ../shared")
+    return folder

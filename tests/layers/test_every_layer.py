@@ -1,0 +1,86 @@
+import keras
+import numpy as np
+import pytest
+
+from textclf import layers
+
+RANDOM = np.random.default_rng(0)
+X = RANDOM.normal(size=(3, 5, 4)).astype("float32")
+LENGTHS = [5, 2, 0]
+MASK = np.arange(5) < np.array(LENGTHS)[:, None]
+
+OVER_VECTORS = {
+    "max": layers.MaskedMaxPooling,
+    "mean": layers.MaskedMeanPooling,
+    "attention": layers.AttentionPooling,
+    "batch_norm": lambda: layers.SafeBatchNorm(momentum=0.5, epsilon=0.1),
+    "native": lambda: layers.TextConvolution(3, (2, 3), "native", use_bias=False),
+    "matmul": lambda: layers.TextConvolution(3, (2, 3), "matmul", max_pool=True),
+    "lookup": lambda: layers.TextConvolution(3, (2, 3), "lookup", max_pool=True),
+}
+
+
+@pytest.mark.parametrize("make", OVER_VECTORS.values(), ids=OVER_VECTORS)
+def test_what_lies_under_the_mask_does_not_matter(make):
+    layer = make()
+    poisoned = np.pad(np.where(MASK[..., None], X, np.nan), ((0, 0), (0, 4), (0, 0)), constant_values=np.inf)
+    found, expected = layer(poisoned, mask=np.pad(MASK, ((0, 0), (0, 4)))).numpy(), layer(X, mask=MASK).numpy()
+    assert np.isfinite(found).all()
+    np.testing.assert_allclose(found[:, : expected.shape[1]], expected, atol=1e-6)
+
+
+def test_poolings_match_numpy_and_give_zeros_for_an_empty_row():
+    attention = layers.AttentionPooling()
+    attention.build(X.shape)
+    attention.query.assign(query := RANDOM.normal(size=(4, 1)))
+    for layer, pool in (
+        (layers.MaskedMaxPooling(), lambda x: x.max(axis=0)),
+        (layers.MaskedMeanPooling(), lambda x: x.mean(axis=0)),
+        (attention, lambda x: np.average(x, axis=0, weights=np.exp(x @ query)[:, 0])),
+    ):
+        np.testing.assert_allclose(layer(X, mask=MASK), [pool(X[0]), pool(X[1, :2]), np.zeros(4)], atol=1e-5)
+
+
+def stock_model(name):
+    ids = keras.Input((None,), dtype="int32")
+    if name == "embedding":
+        return keras.Model(ids, keras.ops.sum(layers.TokenEmbedding(9, 4, 0.1, 0.1)(ids), axis=(1, 2)))
+    if name == "ngrams":
+        return keras.Model(ids, keras.ops.sum(layers.NgramBag(9, 4, buckets=16, dropout=0.1)(ids), axis=1))
+    vectors = keras.layers.Embedding(9, 4, mask_zero=True)(ids)
+    if name == "sum_cost":
+        return keras.Model(ids, layers.SequenceSumCost("sequence")(keras.layers.Dense(1)(vectors)))
+    features = OVER_VECTORS[name]()(vectors)
+    features = layers.MaskedMeanPooling()(features) if len(features.shape) == 3 else features
+    return keras.Model(ids, keras.ops.sum(features, axis=1))
+
+
+@pytest.mark.parametrize("name", [*OVER_VECTORS, "embedding", "ngrams", "sum_cost"])
+def test_a_layer_trains_in_stock_fit_and_survives_a_keras_file(name, tmp_path):
+    keras.utils.set_random_seed(0)
+    model, ids, targets = stock_model(name), np.array([[1, 2, 0], [3, 4, 5]]), np.array([1.0, -1.0])
+    model.compile(keras.optimizers.Adam(0.02), "mse")
+    losses = model.fit(ids, targets, epochs=8, verbose=0).history["loss"]
+    assert losses[-1] < losses[0]
+    model.save(tmp_path / "model.keras")
+    np.testing.assert_allclose(keras.saving.load_model(tmp_path / "model.keras")(ids), model(ids), rtol=1e-6)
+    if name not in ("embedding", "ngrams"):
+        # The mask that Keras carries along from the embedding is honoured.
+        np.testing.assert_allclose(model(ids[:1, :2]), model(ids)[:1], atol=1e-6)
+
+
+def test_a_token_has_one_vector_throughout_a_batch_under_dropout():
+    vectors = layers.TokenEmbedding(9, 64, dropout=0.5)(np.array([[3, 4], [4, 3]]), training=True).numpy()
+    np.testing.assert_array_equal(vectors[0, 0], vectors[1, 1])
+    assert 10 < np.count_nonzero(vectors[0, 0]) < 54
+
+
+def test_the_ngram_bag_tells_word_order_and_ignores_padding():
+    layer = layers.NgramBag(9, 4, buckets=1024)
+    layer.build((None, None))
+    layer.embeddings.assign(table := RANDOM.normal(size=layer.embeddings.shape))
+    ids = np.array([[2, 3, 7, 7], [3, 2, 7, 7], [2, 7, 7, 7]])
+    output = layer(ids, mask=np.arange(4) < np.array([[2], [2], [1]])).numpy()
+    np.testing.assert_allclose(output[0], layer(ids[:1, :2])[0], atol=1e-6)
+    np.testing.assert_allclose(output[2], table[2], atol=1e-6)
+    assert np.abs(output[0] - output[1]).max() > 0.1

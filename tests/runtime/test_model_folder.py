@@ -1,0 +1,136 @@
+import json
+import shutil
+import sys
+import threading
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import textclf
+from textclf import ModelFolderError, WriteError
+from textclf.runtime import model_folder as folders
+from textclf.runtime.folder_claim import claim
+
+FIXTURES = Path(__file__).parents[1] / "fixtures"
+
+
+@pytest.fixture
+def folder(model_folder, tmp_path):
+    return Path(shutil.copytree(model_folder, tmp_path / "model"))
+
+
+def edit_manifest(folder, edit, forge_checksum=False):
+    manifest = json.loads((folder / "model.json").read_bytes())
+    edit(manifest)
+    if forge_checksum:
+        manifest["checksum"] = folders._checksum(manifest)
+    (folder / "model.json").write_text(json.dumps(manifest))
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.mark.parametrize("version", range(1, folders.FORMAT_VERSION + 1))
+@pytest.mark.parametrize("model", ["cnn", "rnn"])
+def test_a_model_of_every_format_version_opens_whole(version, model):
+    expected = json.loads((FIXTURES / f"format-{version}" / "expected.json").read_bytes())
+    classifier = textclf.load(FIXTURES / f"format-{version}" / model)
+    assert classifier.classes_.tolist() == expected["classes"]
+    np.testing.assert_allclose(classifier.predict_proba(expected["texts"]), expected[model], atol=1e-5)
+    assert classifier.validation_.rows > 0
+
+
+@pytest.mark.parametrize("pattern", ["weights-*", "tokenizer-*", "seen-*", "model.json"])
+@pytest.mark.parametrize("damage", [lambda path: path.write_bytes(path.read_bytes()[:-20]), Path.unlink])
+def test_a_damaged_or_missing_file_is_named(folder, pattern, damage):
+    (path,) = folder.glob(pattern)
+    damage(path)
+    with pytest.raises(ModelFolderError, match=path.name):
+        textclf.load(folder)
+
+
+@pytest.mark.parametrize(
+    ("edit", "forged", "message"),
+    [
+        (lambda manifest: manifest.update(format_version=99), False, "format version 99, from a newer textclf"),
+        (lambda manifest: manifest.update(format="other"), False, "not written by textclf"),
+        (lambda manifest: manifest["task"]["classes"].reverse(), False, "damaged or was edited"),
+        (lambda manifest: manifest["members"][0].update(weights="../x.safetensors"), True, "not a file of the folder"),
+        (lambda manifest: manifest["members"][0]["settings"]["network"].update(filters=10**9), True, "have shapes"),
+        (lambda manifest: manifest["members"][0]["settings"]["network"].update(colour=1), True, "colour"),
+        (
+            lambda manifest: manifest["members"][0]["settings"].update(builder="os.system"),
+            True,
+            "no 'os.system' network",
+        ),
+        (lambda manifest: manifest.pop("task"), True, "does not describe a usable model"),
+    ],
+)
+def test_a_manifest_that_cannot_be_trusted_is_refused(folder, edit, forged, message):
+    edit_manifest(folder, edit, forged)
+    with pytest.raises(ModelFolderError, match=message):
+        textclf.load(folder)
+
+
+def test_probes_are_rechecked_when_library_versions_differ(folder):
+    edit_manifest(folder, lambda manifest: manifest["versions"].update(keras="3.0.0"), True)
+    assert textclf.load(folder).predict(["soup tasty"]) == ["food"]
+    edit_manifest(folder, lambda manifest: manifest["probes"][0].__setitem__(0, 2.0), True)
+    with pytest.raises(ModelFolderError, match=r"Install keras 3\.0\.0"):
+        textclf.load(folder)
+
+
+def test_overwriting_leaves_the_new_model_and_the_users_own_files(folder, rnn):
+    (folder / "notes.txt").write_text("mine")
+    with pytest.raises(ModelFolderError, match="already holds a model"):
+        rnn.save(folder, overwrite=False)
+    rnn.save(folder)
+    assert textclf.load(folder).model == "rnn"
+    assert (folder / "notes.txt").read_text() == "mine"
+    assert len(list(folder.glob("weights-*"))) == 1
+
+
+def test_a_folder_that_is_not_textclfs_is_never_used(cnn, tmp_path):
+    (tmp_path / "model.json").write_text("{}")
+    with pytest.raises(ModelFolderError, match="not textclf's"):
+        cnn.save(tmp_path)
+    assert contents(tmp_path) == {"model.json": b"{}"}
+
+
+def test_two_writers_cannot_share_a_folder(cnn, folder):
+    with claim(folder), pytest.raises(ModelFolderError, match="being written by another run"):
+        cnn.save(folder)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs a limit on file size")
+def test_a_failed_write_leaves_the_old_model_whole(folder, rnn):
+    import resource
+
+    before, limits = contents(folder), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, limits[1]))
+    try:
+        with pytest.raises(WriteError, match="Free some space"):
+            rnn.save(folder)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, limits)
+    assert contents(folder) == before
+
+
+def test_a_load_during_saves_sees_one_whole_model(folder):
+    stored = folders.read_model(folder)
+
+    def numbered(number):
+        weights = {name: np.full_like(array, number) for name, array in stored.members[0].weights.items()}
+        return replace(stored, members=[replace(stored.members[0], weights=weights)], data={"number": number})
+
+    folders.write_model(folder, numbered(0))
+    writer = threading.Thread(target=lambda: [folders.write_model(folder, numbered(number)) for number in range(1, 60)])
+    writer.start()
+    while True:
+        seen = folders.read_model(folder)
+        assert all((array == seen.data["number"]).all() for array in seen.members[0].weights.values())
+        if not writer.is_alive():
+            break

@@ -1,0 +1,136 @@
+"""What every bundled model must do."""
+
+import json
+import os
+import pickle
+import subprocess
+import sys
+
+import numpy as np
+import psutil
+import pytest
+import tensorflow as tf
+
+import textclf
+from textclf import recipe
+
+OFF_DEFAULT = {
+    "cnn": {"filters": 6, "kernel_sizes": [1, 4], "conv_algorithm": "matmul", "batch_norm": "tokens", "hidden_dim": 7},
+    "rnn": {"cell": "lstm", "layers": 2, "pooling": "attention", "hidden_dim": 7},
+}
+COMMON_OFF_DEFAULT = {
+    **{"embedding_dim": 12, "dropout": 0.15, "embedding_dropout": 0.15, "token_dropout": 0.15, "ngram_buckets": 64},
+    **{
+        "min_epochs": 3,
+        "min_steps": 7,
+        "length_pool": 2,
+        "schedule": "cosine",
+        "warmup_fraction": 0.2,
+        "epsilon": 1e-6,
+    },
+    **{"weight_decay": 0.002, "clip_norm": 2.0, "label_smoothing": 0.2, "patience": 9, "monitor": "val_loss"},
+    **{"validation_fraction": 0.2, "refit": True, "time_budget": 999.0},
+    **{"tokenizer": "characters", "vocabulary_size": 30, "min_count": 3},
+}
+
+
+def test_the_tests_cover_every_bundled_model():
+    assert sorted(OFF_DEFAULT) == recipe.model_names()
+
+
+def test_a_model_learns_a_toy_set(fitted, rows):
+    assert fitted.score(*rows(90, seed=1)) > 0.95
+
+
+def test_padding_does_not_change_probabilities(fitted):
+    alone = fitted.predict_proba(["酸菜鱼"])[0]
+    for others in (["足球很好" * 125], ["goal match"] * 6, ["the battery was so very today"] * 255):
+        np.testing.assert_allclose(fitted.predict_proba([*others, "酸菜鱼"])[-1], alone, atol=1e-5)
+
+
+def test_short_and_empty_texts_get_one_valid_row_each(fitted):
+    texts = ["好", "ok", "", "   ", "\u200b"]
+    for batch in (texts, *([text] for text in texts)):
+        probabilities = fitted.predict_proba(batch)
+        assert probabilities.shape == (len(batch), 3)
+        np.testing.assert_allclose(probabilities.sum(axis=1), 1)
+    assert fitted.encode(texts)["padding_mask"][:, 0].all()
+
+
+def test_no_texts_give_no_rows(fitted):
+    assert fitted.predict([]).shape == (0,)
+    assert fitted.predict_proba([]).shape == (0, 3)
+    assert fitted.classify([]) == []
+
+
+@pytest.mark.parametrize("count", [1, 63, 64, 65, 257])
+def test_the_last_partial_batch_is_not_lost(fitted, rows, count):
+    result = fitted.evaluate(*rows(count, seed=2))
+    assert result.rows == sum(scores["support"] for scores in result.per_label.values()) == count
+
+
+def test_single_predictions_of_varied_length_neither_retrace_nor_grow(fitted, monkeypatch):
+    def predict(count):
+        for index in range(count):
+            fitted.predict(["soup " * (1 + index % 37)])
+
+    predict(100)
+    # Tracing is the only thing that calls the network's Python code again.
+    monkeypatch.setattr(type(fitted.keras_model_), "call", lambda *_, **__: pytest.fail("the network was traced again"))
+    before = psutil.Process().memory_info().rss
+    predict(2000)
+    assert psutil.Process().memory_info().rss - before < 20e6
+
+
+def test_encode_gives_the_input_of_the_keras_network(fitted, rows):
+    texts = rows(5, seed=3)[0]
+    logits = fitted.keras_model_(fitted.encode(texts))
+    np.testing.assert_allclose(tf.nn.softmax(logits), fitted.predict_proba(texts), atol=1e-5)
+
+
+def test_a_pickled_classifier_predicts_the_same(fitted, rows):
+    texts = rows(9, seed=3)[0]
+    np.testing.assert_array_equal(pickle.loads(pickle.dumps(fitted)).predict_proba(texts), fitted.predict_proba(texts))
+
+
+@pytest.mark.parametrize("model", OFF_DEFAULT)
+def test_no_setting_is_lost_on_reload(model, small, rows, tmp_path):
+    texts, labels = rows(80)
+    label_lists = [[label, "long"] if len(text) > 35 else [label] for text, label in zip(texts, labels, strict=True)]
+    named = {"epochs": 2, "max_length": 20, "class_weight": "balanced", "optimizer": "momentum", "random_state": 5}
+    trained = small(model, {**COMMON_OFF_DEFAULT, **OFF_DEFAULT[model]}, **named).fit(texts, label_lists)
+    defaults = recipe.resolve(model, {}).flat()
+    unchanged = {name for name, value in trained.settings_.items() if value == defaults[name]}
+    assert unchanged == {"builder", *textclf.settings.MachineSettings.model_fields}
+    trained.save(tmp_path / "model")
+    loaded = textclf.load(tmp_path / "model")
+    assert loaded.settings_ == trained.settings_
+    assert loaded.get_params() == {**trained.get_params(), "verbose": "auto"}
+    assert loaded.history_ == trained.history_
+    assert loaded.predict(texts) == trained.predict(texts)
+    np.testing.assert_array_equal(loaded.predict_proba(texts), trained.predict_proba(texts))
+
+
+OTHER_PROCESS = """
+import json, sys, textclf
+job = json.load(sys.stdin)
+for folder in job["folders"]:
+    loaded = textclf.load(folder)
+    again = textclf.TextClassifier(**loaded.get_params(deep=False)).fit(*job["rows"])
+    texts = job["rows"][0]
+    print(json.dumps([[m.predict(texts).tolist(), m.predict_proba(texts).tolist()] for m in (loaded, again)]))
+"""
+
+
+def test_another_process_loads_the_same_labels_and_trains_the_same_model(cnn, rnn, rows, tmp_path):
+    texts, labels = rows(150)
+    for name, model in (("cnn", cnn), ("rnn", rnn)):
+        model.save(tmp_path / name)
+    job = json.dumps({"folders": [str(tmp_path / "cnn"), str(tmp_path / "rnn")], "rows": [texts, labels]})
+    environment = {**os.environ, "PYTHONHASHSEED": "12345"}
+    result = subprocess.run(
+        [sys.executable, "-c", OTHER_PROCESS], input=job, env=environment, capture_output=True, text=True
+    )
+    assert result.returncode == 0, result.stderr
+    for model, line in zip((cnn, rnn), result.stdout.splitlines(), strict=True):
+        assert json.loads(line) == [[model.predict(texts).tolist(), model.predict_proba(texts).tolist()]] * 2

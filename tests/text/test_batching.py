@@ -1,0 +1,34 @@
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+
+from textclf.text.batching import prediction_batches, training_batches
+
+LENGTHS = np.random.default_rng(0).integers(1, 200, 1000)
+
+
+@given(st.integers(1, 300), st.integers(1, 70), st.integers(1, 9))
+def test_an_epoch_has_each_row_once_in_batches_of_nearly_equal_size(rows, batch_size, pool):
+    batches = training_batches(LENGTHS[:rows], batch_size, pool, seed=0, epoch=0)
+    sizes = [len(batch) for batch in batches]
+    assert sorted(np.concatenate(batches)) == list(range(rows))
+    assert max(sizes) <= min(batch_size, min(sizes) + 1)
+
+
+def test_batches_depend_on_seed_and_epoch_alone():
+    def order(seed, epoch):
+        return np.concatenate(training_batches(LENGTHS, 32, 8, seed, epoch)).tolist()
+
+    assert order(1, 2) == order(1, 2)
+    assert order(1, 3) != order(1, 2) != order(2, 2)
+
+
+def test_grouping_by_length_leaves_little_padding():
+    padded = sum(len(batch) * LENGTHS[batch].max() for batch in training_batches(LENGTHS, 32, 8, 0, 0))
+    assert padded < 1.2 * LENGTHS.sum()
+
+
+def test_prediction_batches_cover_every_row_within_the_token_limit():
+    batches = list(prediction_batches(LENGTHS, max_tokens=1000))
+    assert sorted(np.concatenate(batches)) == list(range(1000))
+    assert max(len(batch) * LENGTHS[batch].max() for batch in batches) <= 1000

@@ -1,0 +1,106 @@
+import json
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from hypothesis import given
+from hypothesis import strategies as st
+
+from textclf.text import rules
+from textclf.text.tokenizer import Tokenizer, cut_findings
+
+MIXED = [
+    "如何下载和安装google app",
+    "Ｆｕｌｌ－width ﬁne ² … İstanbul STRASSE straße ΟΔΟΣ οδός",
+    "สวัสดีครับ ที่นี่ 👍🏽❤️ 👨‍👩‍👧",
+    "नमस्ते दुनिया। مرحبا، بالعالم؟ 안녕하세요 こんにちは",
+    "soft\u00adhyphen ab\x01cd zero\u200bwidth\u2028line [UNK] [PAD] ##ing \ufffd " + "ж" * 70,
+]
+
+
+def fit(texts, **settings):
+    return Tokenizer.fit(
+        texts, **{"kind": "auto", "vocabulary_size": 50_000, "max_length": 512, "min_count": 1, **settings}
+    )
+
+
+@pytest.mark.parametrize(
+    ("text", "tokens"),
+    [
+        ("如何下载和安装google app", [*"如何下载和安装", "google", "app"]),
+        ("Don't STOP!", ["don", "'", "t", "stop", "!"]),
+        ("ที่นี่ดี", ["ที่", "นี่", "ดี"]),
+        ("good👍🏽👍", ["good", "👍🏽", "👍"]),
+        ("नमस्ते दुनिया।", ["नमस्ते", "दुनिया", "।"]),
+        ("Ｃａｆｅ\u0301 so\u00adft", ["café", "soft"]),
+    ],
+)
+def test_scripts_are_split_without_being_told_the_language(text, tokens):
+    assert fit([text]).tokenize(text) == tokens
+
+
+def test_an_unseen_word_is_spelled_from_known_pieces():
+    assert fit(["refund it", "refunds"]).tokenize("refundt") == ["refund", "##t"]
+
+
+@pytest.mark.parametrize("text", ["", "   ", "\u200b", "\ud83d"])
+def test_a_text_without_words_becomes_one_unknown_token(text):
+    assert fit(["a"]).tokenize(text) == ["[UNK]"]
+
+
+def test_the_vocabulary_keeps_the_commonest_tokens_whatever_the_order_of_rows():
+    texts = ["a a a b", "b c", "d"]
+    tokenizer = fit(texts, vocabulary_size=4)
+    assert tokenizer.tokenize("a b c") == ["a", "b", "[UNK]"]
+    assert tokenizer.definition == fit(texts[::-1], vocabulary_size=4).definition
+
+
+def test_cut_texts_are_counted_and_do_not_set_the_padding_of_others():
+    store = fit(["a"], max_length=4).encode(["a a a a", "a " * 5, "a " * 2_500_000, "a"])
+    assert store.lengths.tolist() == [4, 4, 4, 1]
+    assert store.padded(np.array([3]))["token_ids"].shape == (1, 1)
+    assert "2 of 4 texts (50.0%)" in cut_findings(store, 4)[0].message
+
+
+MIXED_TOKENIZER = fit(MIXED, max_length=16)
+
+
+@given(st.lists(st.text(), max_size=5))
+def test_any_text_gives_between_one_and_max_length_real_ids(texts):
+    store = MIXED_TOKENIZER.encode(texts)
+    assert len(store) == len(texts)
+    assert ((store.lengths >= 1) & (store.lengths <= 16)).all()
+    assert ((store.ids > 0) & (store.ids < MIXED_TOKENIZER.vocabulary_size)).all()
+
+
+def tensorflow_text_ids(tokenizer, texts):
+    text = pytest.importorskip("tensorflow_text", reason="tensorflow-text has no wheel for this platform")
+    vocabulary = json.loads(tokenizer.definition)["model"]["vocab"]
+    initializer = tf.lookup.KeyValueTensorInitializer(
+        list(vocabulary), tf.constant(list(vocabulary.values()), tf.int64)
+    )
+    pieces = text.WordpieceTokenizer(tf.lookup.StaticVocabularyTable(initializer, 1), max_bytes_per_word=1000)
+    lowered = tf.strings.lower(text.normalize_utf8(texts, "NFKC"), encoding="utf-8")
+    cleaned = tf.strings.regex_replace(tf.strings.regex_replace(lowered, "ς", "σ"), rules.INVISIBLE, "")
+    pattern = rules.UNIT_PATTERNS["auto"]
+    units = text.regex_split(cleaned, f"{pattern}|(?s:.)", pattern)
+    rows = pieces.tokenize(units).merge_dims(1, 2).to_list()
+    return [row[: tokenizer.max_length] or [tokenizer.unknown_id] for row in rows]
+
+
+def assert_reproduced(tokenizer, texts):
+    store = tokenizer.encode(texts)
+    assert [row.tolist() for row in np.split(store.ids, store.offsets[1:-1])] == tensorflow_text_ids(tokenizer, texts)
+
+
+def test_tensorflow_text_reproduces_the_ids_of_awkward_texts():
+    assert_reproduced(fit(MIXED), [*MIXED, "", "unseen ☃ words"])
+
+
+@pytest.mark.parametrize("name", ["sst2", "trec", "banking77", "bbc", "chnsenticorp", "waimai_10k", "thucnews_titles"])
+def test_tensorflow_text_reproduces_the_ids_on_the_suite(name, shared):
+    train, dev, test = (
+        [json.loads(line)["text"] for line in (shared / "datasets" / name / f"{split}.jsonl").read_bytes().splitlines()]
+        for split in ("train", "dev", "test")
+    )
+    assert_reproduced(fit(train, min_count=2), train + dev + test)

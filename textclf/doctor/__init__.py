@@ -1,0 +1,1 @@
+"""Checks an installation. Only the probes' child process imports TensorFlow."""

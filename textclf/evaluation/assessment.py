@@ -1,0 +1,46 @@
+"""Evaluates a trained model on labelled texts, with all that makes its score misleading."""
+
+import math
+
+import numpy as np
+
+from textclf.evaluation.data_checks import check_data, check_overlap, text_keys
+from textclf.evaluation.metrics import Evaluation, score
+from textclf.findings import Finding
+from textclf.runtime.examples import Examples
+from textclf.runtime.predictor import Predictor
+
+_ROWS_TO_JUDGE = 10
+
+
+def assess(predictor: Predictor, data: Examples) -> Evaluation:
+    stored = predictor._stored
+    truth = stored.task.assign(data.labels)
+    probabilities, findings = predictor._scores(data.texts)
+    result = score(stored.task, truth, probabilities)
+    # A test set with few rows of a class is no fault of the data.
+    faults = [
+        item for item in check_data(data.texts, data.labels.values, place=data.place) if item.code != "tiny_classes"
+    ]
+    overlap = check_overlap(text_keys(data.texts), stored.training_keys, data.name, "the training data")
+    return result.with_warnings([*faults, *overlap, *findings, *baseline_findings(result)])
+
+
+def baseline_findings(result: Evaluation) -> list[Finding]:
+    """Warn unless accuracy, or else mean recall, is two standard errors above what a constant answer gets."""
+    present = [scores for scores in result.per_label.values() if scores["support"]]
+    if result.rows < _ROWS_TO_JUDGE or len(present) < 2:
+        return []
+    baseline, chance = result.majority_baseline, 1 / len(present)
+    if result.accuracy == 1 or result.accuracy > baseline + 2 * math.sqrt(baseline * (1 - baseline) / result.rows):
+        return []
+    # A model that trades accuracy for the recall of a rare class is doing what it was asked to.
+    recall_error = chance * math.sqrt(sum(chance * (1 - chance) / scores["support"] for scores in present))
+    if result.accuracy > chance and np.mean([scores["recall"] for scores in present]) > chance + 2 * recall_error:
+        return []
+    message = (
+        f"The model is no better than the majority baseline, beyond chance: its accuracy on {result.rows:,} rows is "
+        f"{result.accuracy:.1%}, and always giving the commonest answer gets {baseline:.1%}. Check that the labels "
+        "belong to the texts, add rows, or try class_weight=balanced if one class is rare."
+    )
+    return [Finding("no_better_than_baseline", message)]

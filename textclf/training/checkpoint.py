@@ -1,0 +1,103 @@
+"""The one file from which a run resumes."""
+
+import json
+import time
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError, safe_open
+
+from textclf.atomic import PARTIAL_SUFFIX, write_atomic, write_error
+from textclf.errors import ModelFolderError
+from textclf.runtime.model_folder import FORMAT_VERSION, require_known_version
+
+State = tuple[dict[str, Any], dict[str, np.ndarray]]
+
+# An epoch's checkpoint is left out while it would take more than this share of the time since the last one.
+_TIME_SHARE = 0.02
+
+
+def checkpoint_path(folder: Path) -> Path:
+    return folder / "checkpoint" / "state.safetensors"
+
+
+def read_header(folder: Path) -> dict[str, Any] | None:
+    """The checkpoint's `run_id`, `identity` and `state`, without its arrays; None if there is none."""
+    path = checkpoint_path(folder)
+    if not path.exists():
+        return None
+    try:
+        with safe_open(path, "numpy") as file:
+            header = json.loads(file.metadata()["textclf"])
+    except (OSError, SafetensorError, ValueError, KeyError, TypeError) as error:
+        raise _damaged(path, str(error)) from None
+    require_known_version(path, header.get("format_version"))
+    return header
+
+
+def remove_checkpoint(folder: Path) -> None:
+    path = checkpoint_path(folder)
+    path.unlink(missing_ok=True)
+    _remove_partials(path.parent)
+    with suppress(OSError):
+        path.parent.rmdir()
+
+
+class Checkpoints:
+    """Replaces a run's checkpoint after an epoch, when `seconds` have passed, and when the run is interrupted."""
+
+    def __init__(self, folder: Path, run_id: str, identity: dict[str, Any], seconds: float) -> None:
+        self._folder = folder
+        self._header = {"format_version": FORMAT_VERSION, "run_id": run_id, "identity": identity}
+        self._seconds = seconds
+        self._last_end = time.monotonic()
+        self._last_cost = 0.0
+
+    def load(self) -> State | None:
+        header, path = read_header(self._folder), checkpoint_path(self._folder)
+        if header is None:
+            return None
+        _remove_partials(path.parent)
+        arrays = safetensors.numpy.load_file(path)
+        if _crc(arrays) != header["crc"]:
+            raise _damaged(path, "its checksum does not match")
+        return header["state"], arrays
+
+    def offer(self, moment: str, get_state: Callable[[], State]) -> None:
+        """`moment` is "step", "epoch" or "end"."""
+        start = time.monotonic()
+        elapsed = start - self._last_end
+        affordable = moment == "epoch" and self._last_cost <= _TIME_SHARE * elapsed
+        if not (moment == "end" or elapsed >= self._seconds or affordable):
+            return
+        state, arrays = get_state()
+        path = checkpoint_path(self._folder)
+        try:
+            path.parent.mkdir(exist_ok=True)
+        except OSError as error:
+            raise write_error(path, error) from error
+        header = json.dumps({**self._header, "crc": _crc(arrays), "state": state})
+        write_atomic(path, safetensors.numpy.save(arrays, metadata={"textclf": header}))
+        self._last_end = time.monotonic()
+        self._last_cost = self._last_end - start
+
+
+def _crc(arrays: dict[str, np.ndarray]) -> int:
+    crc = 0
+    for name in sorted(arrays):
+        crc = zlib.crc32(np.ascontiguousarray(arrays[name]).data, crc)
+    return crc
+
+
+def _remove_partials(folder: Path) -> None:
+    for path in folder.glob(f".*{PARTIAL_SUFFIX}"):
+        path.unlink(missing_ok=True)
+
+
+def _damaged(path: Path, cause: str) -> ModelFolderError:
+    return ModelFolderError(f"{path} is damaged ({cause}). Start again with --overwrite in place of --resume.")

@@ -1,0 +1,92 @@
+"""Decides what a run does with its output folder: start, resume, or nothing."""
+
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Literal
+
+from textclf.errors import ModelFolderError
+from textclf.runtime.folder_claim import MANIFEST
+from textclf.runtime.model_folder import read_manifest
+from textclf.training.checkpoint import checkpoint_path, read_header, remove_checkpoint
+from textclf.training.run_record import read_run
+
+
+@dataclass(frozen=True)
+class Start:
+    action: Literal["start", "resume", "nothing"]
+    run_id: str
+
+
+def decide_start(folder: Path, identity: dict[str, Any], *, overwrite: bool, resume: bool) -> Start:
+    """The caller holds the folder's claim. A model that is there stays until the new one is whole."""
+    if resume:
+        try:
+            return _resumed(folder, identity)
+        except ModelFolderError:
+            if not overwrite:
+                raise
+    elif not overwrite and ((folder / MANIFEST).exists() or checkpoint_path(folder).exists()):
+        what = "an unfinished run" if checkpoint_path(folder).exists() else "a model"
+        raise ModelFolderError(
+            f"{folder} already holds {what}. Add --overwrite to replace it, add --resume to go on with it, "
+            "or choose another --out."
+        )
+    remove_checkpoint(folder)
+    return Start("start", uuid.uuid4().hex)
+
+
+def finished_model_of_another_run(folder: Path, run_id: str) -> bool:
+    """Whether the folder holds a model that an unfinished one must not replace."""
+    try:
+        training = read_manifest(folder)["training"]
+    except ModelFolderError:
+        return False
+    return bool(training["complete"] and training.get("run_id") != run_id)
+
+
+def is_unfinished(folder: Path) -> bool:
+    run = read_run(folder)
+    if run is None:
+        return False
+    try:
+        training = read_manifest(folder)["training"]
+    except ModelFolderError:
+        return True
+    return not training["complete"] or (training.get("run_id") != run["run_id"] and run["status"] != "complete")
+
+
+def _resumed(folder: Path, identity: dict[str, Any]) -> Start:
+    header = read_header(folder)
+    model = read_manifest(folder)["training"] if (folder / MANIFEST).exists() else None
+    # A kill can fall between saving the model and removing the checkpoint.
+    if header and not (model and model["complete"] and model.get("run_id") == header["run_id"]):
+        _require_same(folder, header["identity"], identity)
+        return Start("resume", header["run_id"])
+    run = read_run(folder)
+    # A run that was to replace the model may have died before its first checkpoint.
+    if model and not (run and is_unfinished(folder) and run["identity"] == identity):
+        _require_same(folder, model.get("identity"), identity)
+        if model["complete"]:
+            remove_checkpoint(folder)
+            return Start("nothing", model["run_id"])
+    return Start("start", uuid.uuid4().hex)
+
+
+def _require_same(folder: Path, then: dict[str, Any] | None, now: dict[str, Any]) -> None:
+    remedy = "add --overwrite in place of --resume to start again, or choose another --out"
+    if then is None:
+        raise ModelFolderError(f"{folder} holds a model saved from Python, not a run to resume. You can {remedy}.")
+    differences = [
+        f"{key} was {value!r} and is now {now['settings'][key]!r}"
+        for key, value in then["settings"].items()
+        if now["settings"].get(key, value) != value
+    ]
+    changed = [part for part, digest in then["data"].items() if now["data"].get(part, digest) != digest]
+    # The split and the weights follow from the rest, so they are named only if nothing else explains them.
+    if causes := [part for part in changed if part in ("texts", "labels")] or ([] if differences else changed):
+        differences.append(f"the data has other {' and '.join(causes)}")
+    if differences:
+        raise ModelFolderError(
+            f"{folder} cannot be resumed, because {'; '.join(differences)}. Give the same data and settings, {remedy}."
+        )

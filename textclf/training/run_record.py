@@ -1,0 +1,94 @@
+"""The record of a run, kept in its folder's `logs/`: settings, history, events and the full log."""
+
+import csv
+import io
+import json
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from textclf.atomic import write_atomic, write_error
+from textclf.version import library_versions
+
+_RUN, _EVENTS, _HISTORY, _LOG = "run.json", "events.jsonl", "history.csv", "run.log"
+_TAIL_BYTES = 64 * 1024
+
+
+def read_run(folder: Path) -> dict[str, Any] | None:
+    try:
+        run = json.loads((folder / "logs" / _RUN).read_bytes())
+    except (OSError, ValueError):
+        return None
+    return run if isinstance(run, dict) and {"run_id", "status", "identity", "request"} <= run.keys() else None
+
+
+class RunRecord:
+    """A resumed run adds to its record; a new run in the same folder starts a new one.
+
+    Once the run is under way, a failure to write the record is ignored: it would hide the error that matters.
+    """
+
+    def __init__(self, folder: Path, run: dict[str, Any], *, resumed: bool) -> None:
+        self.folder = folder / "logs"
+        self.log_path = self.folder / _LOG
+        self._run = {**run, "versions": library_versions()}
+        try:
+            self.folder.mkdir(exist_ok=True)
+            if not resumed:
+                for name in (_EVENTS, _HISTORY, _LOG):
+                    (self.folder / name).unlink(missing_ok=True)
+            self.log_path.touch()
+        except OSError as error:
+            raise write_error(self.folder, error) from error
+        self._log_start = self.log_path.stat().st_size
+        self._epochs = {(event["refit"], event["epoch"]): event["logs"] for event in self._events("epoch")}
+        self._write_status("running")
+        self.event({"event": "resumed" if resumed else "started"})
+
+    def event(self, event: dict[str, Any]) -> None:
+        time = datetime.now(UTC).isoformat(timespec="seconds")
+        self._append(_EVENTS, json.dumps({"time": time, **event}))
+        details = event.get("message") or json.dumps({key: event[key] for key in event if key != "event"})
+        self._append(_LOG, f"{time} textclf {event['event']}: {details}")
+        if event["event"] == "epoch":
+            self._epochs[event["refit"], event["epoch"]] = event["logs"]
+            with suppress(OSError):
+                self._write_history()
+
+    def end(self, status: str, message: str) -> None:
+        self.event({"event": status, "message": message})
+        with suppress(OSError):
+            self._write_status(status)
+
+    def native_output(self) -> list[str]:
+        """The last lines that the training process itself wrote to its error output."""
+        with suppress(OSError), self.log_path.open("rb") as file:
+            file.seek(max(self._log_start, file.seek(0, io.SEEK_END) - _TAIL_BYTES))
+            lines = file.read().decode("utf-8", "replace").splitlines()
+            return [line for line in lines if line.strip() and "+00:00 textclf " not in line[:40]]
+        return []
+
+    def _write_status(self, status: str) -> None:
+        write_atomic(self.folder / _RUN, json.dumps({"status": status, **self._run}, indent=1).encode())
+
+    def _write_history(self) -> None:
+        names = list(dict.fromkeys(name for logs in self._epochs.values() for name in logs))
+        text = io.StringIO()
+        writer = csv.DictWriter(text, ["epoch", *names, "refit"])
+        writer.writeheader()
+        writer.writerows({"epoch": key[1], **self._epochs[key], "refit": key[0]} for key in sorted(self._epochs))
+        write_atomic(self.folder / _HISTORY, text.getvalue().encode())
+
+    def _append(self, name: str, line: str) -> None:
+        with suppress(OSError), (self.folder / name).open("a", encoding="utf-8", errors="backslashreplace") as file:
+            file.write(line.replace("\n", " ") + "\n")
+
+    def _events(self, kind: str) -> list[dict[str, Any]]:
+        events = []
+        with suppress(OSError):
+            for line in (self.folder / _EVENTS).read_bytes().splitlines():
+                # A kill or a full disk can leave half a line.
+                with suppress(ValueError):
+                    events.append(json.loads(line))
+        return [event for event in events if event["event"] == kind]

@@ -1,0 +1,115 @@
+"""The child process in which the command line trains: a job comes in on stdin, and events go out as JSON lines."""
+
+import ctypes
+import faulthandler
+import json
+import logging
+import os
+import pickle
+import signal
+import sys
+import threading
+import time
+import traceback
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from textclf.errors import TextclfError
+from textclf.runtime.model_folder import write_model
+from textclf.training.checkpoint import Checkpoints, remove_checkpoint
+from textclf.training.plan import Plan
+from textclf.training.run_folder import finished_model_of_another_run
+
+_PR_SET_PDEATHSIG = 1
+
+
+@dataclass(frozen=True)
+class Job:
+    plan: Plan
+    folder: Path
+    run_id: str
+    identity: dict[str, Any]
+    # Stored with the model: where the data came from, and how it was read.
+    data: dict[str, Any]
+
+
+class _Channel(logging.Handler):
+    """Sends events and log records to the parent. Silence for `stall_seconds` dumps every thread's stack."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        # Whatever a library prints must not get between the events, so descriptor 1 now leads to the log.
+        self._pipe = os.fdopen(os.dup(1), "w", encoding="ascii")
+        os.dup2(2, 1)
+        self.stall_seconds: float | None = None
+        self._armed = 0.0
+
+    def send(self, event: str, **details: Any) -> None:
+        self._pipe.write(json.dumps({"event": event, **details}) + "\n")
+        self._pipe.flush()
+        if self.stall_seconds and (event != "step" or time.monotonic() - self._armed > self.stall_seconds / 10):
+            self._armed = time.monotonic()
+            faulthandler.dump_traceback_later(min(self.stall_seconds, threading.TIMEOUT_MAX / 2))
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.WARNING:
+            self.send("warning", code=getattr(record, "code", "warning"), message=record.getMessage())
+        else:
+            self.send("note", message=record.getMessage())
+
+
+def main() -> None:
+    stop = threading.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: stop.set())
+    faulthandler.enable()
+    if sys.platform == "linux":
+        # The kernel then ends this process with its parent, even while native code holds the interpreter.
+        ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
+    channel = _Channel()
+    job = pickle.load(sys.stdin.buffer)
+    threading.Thread(target=_obey_parent, args=(stop,), daemon=True).start()
+    logger = logging.getLogger("textclf")
+    logger.addHandler(channel)
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    channel.stall_seconds = job.plan.settings.stall_seconds
+    channel.send("ready")
+    try:
+        channel.send("done", **_run(job, channel, stop))
+    except Exception as error:
+        traceback.print_exc()
+        kind = type(error).__name__
+        channel.send(
+            "error", kind=kind, ours=isinstance(error, TextclfError), message=str(error), trace=traceback.format_exc()
+        )
+    sys.stderr.flush()
+    # Everything is on disk, and shutting TensorFlow down takes a second and can crash.
+    os._exit(0)
+
+
+def _obey_parent(stop: threading.Event) -> None:
+    while sys.stdin.buffer.read(1):
+        stop.set()
+    os._exit(1)
+
+
+def _run(job: Job, channel: _Channel, stop: threading.Event) -> dict[str, Any]:
+    from textclf.training.observers import ProgressEvents, tensorboard_observers
+    from textclf.training.run import train
+    from textclf.training.trainer import Extras
+
+    settings = job.plan.settings
+    observers = [ProgressEvents(channel.send), *tensorboard_observers(settings, job.folder / "logs" / "tensorboard")]
+    checkpoints = Checkpoints(job.folder, job.run_id, job.identity, settings.checkpoint_seconds)
+    outcome = train(job.plan, Extras(observers=observers, interrupted=stop.is_set), checkpoints)
+    model = outcome.model
+    complete = model is not None and model.training["complete"]
+    saved = model is not None and (complete or not finished_model_of_another_run(job.folder, job.run_id))
+    if model is not None and saved:
+        training = {**model.training, "run_id": job.run_id, "identity": job.identity}
+        write_model(job.folder, replace(model, training=training, data=job.data))
+    if complete:
+        remove_checkpoint(job.folder)
+    return {"stop_reason": outcome.stop.code, "message": outcome.stop.message, "complete": complete, "saved": saved}
