@@ -92,7 +92,7 @@ def test_twelve_rows_train_a_fixed_number_of_steps_and_say_so(rows):
 def test_five_thousand_labels_train_and_evaluate():
     texts = [f"{filler} item{label}" for label in range(5000) for filler in ("please send", "where is", "i want")]
     labels = np.arange(15000) // 3
-    classifier = TextClassifier(epochs=4, batch_size=128, learning_rate=0.02, verbose=False).fit(texts, labels)
+    classifier = TextClassifier(verbose=False).fit(texts, labels)
     result = classifier.evaluate([f"send item{label}" for label in range(5000)], range(5000))
     assert len(result.per_label) == 5000
     assert result.accuracy > 0.9

@@ -104,7 +104,7 @@ def _recipe_file(path: Path) -> dict[str, Any]:
 
 def _flattened(recipe: dict[str, Any]) -> dict[str, Any]:
     # Sections only help the reader: every setting has one name of its own.
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in recipe.items():
         flat.update(value if key in _SECTIONS and isinstance(value, dict) else {key: value})
     return flat

@@ -42,9 +42,9 @@ class Settings(MachineSettings):
     learning_rate: Positive = 0.003
     schedule: Literal["linear", "cosine", "constant"] = "linear"
     warmup_fraction: Share = 0.05
-    optimizer: Literal["adam", "adamw", "momentum"] = "adamw"
+    optimizer: Literal["adam", "adamw", "momentum"] = "adam"
     epsilon: float = 1e-8
-    weight_decay: Annotated[float, Field(ge=0)] = 0.01
+    weight_decay: Annotated[float, Field(ge=0)] = 0.0
     clip_norm: Annotated[float, Field(ge=0)] = 5.0
     label_smoothing: Share = 0.1
     class_weight: Literal["none", "balanced"] | dict[str, Annotated[float, Field(ge=0)]] = "none"

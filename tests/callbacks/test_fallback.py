@@ -11,7 +11,7 @@ from textclf.devices import gpu_errors
 
 import faults
 
-PLAIN = {"optimizer": "momentum", "clip_norm": 0.0, "kernel_sizes": [3], "conv_algorithm": "native"}
+PLAIN = {"optimizer": "momentum", "clip_norm": 0.0, "weight_decay": 0.01, "kernel_sizes": [3], "conv_algorithm": "native"}
 NO_DROPOUT = {"dropout": 0.0, "embedding_dropout": 0.0, "token_dropout": 0.0, "ngram_buckets": 0}
 
 

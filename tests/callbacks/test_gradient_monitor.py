@@ -61,7 +61,7 @@ def test_in_stock_fit_it_probes_the_given_batch():
     x, y = np.ones((4, 2)), np.ones((4, 1))
     monitor = GradientMonitor((x, y))
     stock_model(None).fit(x, y, callbacks=[monitor], verbose=0)
-    assert monitor.norms["only"] == pytest.approx(np.hypot(8, 8))
+    assert list(monitor.norms.values()) == pytest.approx([np.hypot(8, 8)])
     assert stock_model("relu").fit(x, y, epochs=9, callbacks=[monitor], verbose=0).epoch == [0]
     assert monitor.stop.code == "no_gradient"
     with pytest.raises(SettingsError, match="batch="):

@@ -35,12 +35,12 @@ def test_constructing_the_callback_sets_growth_or_a_cap_on_every_gpu(two_gpus, l
     assert two_gpus == {"a": expected, "b": expected}
 
 
-def test_it_says_what_to_do_when_tensorflow_has_already_started(monkeypatch, caplog):
-    tf.constant(1) + 1
-    # A started TensorFlow refuses to reconfigure a CPU in the same way as a GPU.
-    cpus = tf.config.list_physical_devices("CPU")
-    monkeypatch.setattr(tf.config, "list_physical_devices", lambda _: cpus)
-    assert [finding.code for finding in GpuMemoryGrowth(2048).findings] == ["memory_growth_too_late"]
+def test_it_says_what_to_do_when_tensorflow_has_already_started(two_gpus, monkeypatch, caplog):
+    def refuse(*_):
+        raise RuntimeError("Physical devices cannot be modified after being initialized")
+
+    monkeypatch.setattr(tf.config.experimental, "set_memory_growth", refuse)
+    assert [finding.code for finding in GpuMemoryGrowth().findings] == ["memory_growth_too_late"]
     assert "before any model or tensor" in caplog.text
 
 

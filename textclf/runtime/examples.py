@@ -26,7 +26,7 @@ class Examples:
         return cls(corpus.texts, labels, corpus.source, corpus.place, groups=corpus.groups)
 
     @classmethod
-    def from_python(cls, X: Any, y: Any, weights: Any = None, groups: Any = None, prefix: str = "") -> "Examples":
+    def from_python(cls, X: Any, y: Any, weights: Any = None, groups: Any = None, *, prefix: str = "") -> "Examples":
         texts = as_texts(X, f"{prefix}X")
         return cls(
             texts,

@@ -1,10 +1,11 @@
 """Arithmetic on gradients that keeps an embedding's gradient as a set of rows."""
 
 from collections.abc import Sequence
+from typing import TypeAlias
 
 import tensorflow as tf
 
-Gradient = tf.Tensor | tf.IndexedSlices
+Gradient: TypeAlias = tf.Tensor | tf.IndexedSlices
 
 
 def sum_duplicates(gradient: Gradient) -> Gradient:

@@ -21,11 +21,15 @@ class _RowwiseOptimizer(keras.optimizers.Optimizer):
         decay = self.decay if variable.shape.rank > 1 else 0.0
         if isinstance(gradient, tf.IndexedSlices):
             rows, values = gradient.indices, gradient.values
+            if decay:
+                # The padding row is fetched without getting a gradient, and must not decay with the amount of padding.
+                used = tf.reduce_any(values != 0, axis=list(range(1, variable.shape.rank)), keepdims=True)
+                penalty = decay * tf.cast(used, variable.dtype) * tf.gather(variable, rows)
             if decay and not self.decoupled:
-                values += decay * tf.gather(variable, rows)
+                values += penalty
             change = self._row_change(values, rows, variable, rate)
             if decay and self.decoupled:
-                change += (rate * decay) * tf.gather(variable, rows)
+                change += rate * penalty
             variable.scatter_sub(tf.IndexedSlices(change, rows))
             return
         if decay and self.decoupled:
