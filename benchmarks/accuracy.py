@@ -11,6 +11,7 @@ from pathlib import Path
 
 import numpy as np
 import psutil
+
 from peers import PEERS
 from suite import RESULTS, SUITE, print_table, record
 

@@ -19,7 +19,6 @@ from typing import Any
 import keras
 import numpy as np
 import tensorflow as tf
-from suite import RESULTS, print_table, read_split, record
 
 from textclf import recipe
 from textclf.callbacks import ConvAlgorithmFallback, GradientMonitor, NumericGuard
@@ -31,6 +30,8 @@ from textclf.training.observers import ProgressEvents
 from textclf.training.plan import Plan, plan_run
 from textclf.training.step import TrainStep
 from textclf.training.trainer import Extras, Trainer
+
+from suite import RESULTS, print_table, read_split, record
 
 
 class BareStep(TrainStep):
@@ -81,7 +82,7 @@ def cost(plan: Plan, folder: Path) -> float:
     reader = [sys.executable, "-c", "import json, sys\nfor line in sys.stdin: json.loads(line)"]
     with subprocess.Popen(reader, stdin=subprocess.PIPE, text=True, bufsize=1) as parent:
         events = ProgressEvents(lambda event, **details: parent.stdin.write(json.dumps(details) + "\n"))
-        checkpoints = Checkpoints(folder, "benchmark", {}, plan.settings.checkpoint_seconds)
+        checkpoints = Checkpoints(folder, "benchmark", {}, plan.settings.checkpoint_seconds, resumed=False)
         guarded = trainer(plan, [events, guarded_turns], lambda run, moment: checkpoints.offer(moment, run.get_state))
         bare = trainer(plan, [bare_turns], lambda run, moment: None)
         bare.loop.step.__class__ = BareStep

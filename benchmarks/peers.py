@@ -10,6 +10,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+
 from suite import read_split
 
 Split = tuple[list[str], list[str]]
@@ -47,8 +48,9 @@ def fasttext_best_of_four(train: Split, dev: Split) -> Predict:
     order = np.random.default_rng(0).permutation(len(train[0]))
 
     def fitted(path: Path, epochs: int, ngrams: int) -> Predict:
+        # With few threads fastText has ended in "Encountered NaN" here, so it gets its usual 12.
         model = fasttext.train_supervised(
-            str(path), epoch=epochs, wordNgrams=ngrams, lr=0.7, bucket=500_000, thread=2, verbose=0
+            str(path), epoch=epochs, wordNgrams=ngrams, lr=0.7, bucket=500_000, thread=12, verbose=0
         )
         return lambda texts: [
             classes[int(labels[0].removeprefix("__label__"))]

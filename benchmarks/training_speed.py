@@ -11,10 +11,11 @@ from pathlib import Path
 
 import keras
 import numpy as np
-from peers import padded_encoder
-from suite import RESULTS, print_table, read_split, record
 
 import textclf
+
+from peers import padded_encoder
+from suite import RESULTS, print_table, read_split, record
 
 LENGTHS = {"sst2": 64, "chnsenticorp": 400}
 OPTIONS = {

@@ -58,7 +58,7 @@ def evaluate(
 
     if corpus is None:
         result = Evaluation.from_dict(stored.validation or {}, stored.task.classes)
-        result = result.with_warnings(baseline_findings(result))
+        result = result.with_warnings([*stored.findings(), *baseline_findings(result)])
         before = ", before the refit" if stored.training["refitted"] else ""
         note("These rows also chose the best epoch, so the score leans high. Give DATA for an independent one.")
         title = f"Stored validation report of {folder}: {result.rows:,} rows{before}"

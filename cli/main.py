@@ -86,7 +86,6 @@ def main() -> None:
         elif isinstance(error, TextclfError):
             fail(str(error))
         else:
-            fail(
-                f"{type(error).__name__}: {error}\n--debug shows the traceback; `textclf doctor` checks the installation."
-            )
+            advice = "Add --debug for the traceback. `textclf doctor` checks the installation."
+            fail(f"{type(error).__name__}: {error}\n{advice}")
         sys.exit(2 if isinstance(error, InputError) else 1)

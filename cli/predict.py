@@ -26,7 +26,7 @@ def predict(
     text: Annotated[
         list[str] | None, typer.Option("--text", metavar="TEXT", help="A text to label. Can be repeated.")
     ] = None,
-    top_k: Annotated[int, typer.Option(metavar="K", min=1, help="Also give the K likeliest labels.")] = 1,
+    top_k: Annotated[int | None, typer.Option(metavar="K", min=1, help="Also give the K likeliest labels.")] = None,
     out: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Write the input's columns and the predictions: .csv, .xlsx or .jsonl."),
@@ -58,17 +58,17 @@ def predict(
         write_predictions(out, corpus, texts, records)
         note(f"Wrote {len(records):,} prediction{'s' * (len(records) != 1)} to {out}")
     elif stdout.file.isatty():
-        _show(texts, records, top_k)
+        _show(texts, records)
     else:
         for record in records:
             print_json(record)
 
 
-def _show(texts: list[str], records: list[dict[str, Any]], top_k: int) -> None:
+def _show(texts: list[str], records: list[dict[str, Any]]) -> None:
     grid = table("Text", "Label", "Score", numeric_from=2)
     grid.columns[0].max_width = None
     for text, record in zip(texts, records, strict=True):
-        if top_k > 1:
+        if "top" in record:
             answers = [(item["label"], item["score"]) for item in record["top"]]
         elif "labels" in record:
             answers = list(zip(record["labels"], record["scores"], strict=True)) or [("(none)", None)]

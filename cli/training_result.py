@@ -22,17 +22,9 @@ _JSON_KEYS = ("stop_reason", "stop_message", "epochs_run", "best_epoch", "second
 
 def conclude(folder: Path, ending: dict[str, Any], request: Request, as_json: bool) -> None:
     """`ending` is the child's last word. Exits with 130 for an interrupted run, and with 1 for a failed one."""
-    if ending["saved"]:
-        manifest = read_manifest(folder)
-        training, validation = manifest["training"], manifest["validation"]
-    else:
-        training, validation = (
-            {"stop_reason": ending["stop_reason"], "stop_message": ending["message"], "warnings": []},
-            None,
-        )
+    training, validation = _result(folder, ending)
     if as_json:
-        report = validation and {"model_dir": str(folder), "data": "validation", **validation}
-        print_json({"model_dir": str(folder), **{key: training.get(key) for key in _JSON_KEYS}, "validation": report})
+        print_result(folder, ending)
     if ending["complete"]:
         if as_json:
             note(training["stop_message"])
@@ -53,11 +45,24 @@ def conclude(folder: Path, ending: dict[str, Any], request: Request, as_json: bo
     raise typer.Exit(1)
 
 
+def print_result(folder: Path, ending: dict[str, Any]) -> None:
+    training, validation = _result(folder, ending)
+    report = validation and {"model_dir": str(folder), "data": "validation", **validation}
+    print_json({"model_dir": str(folder), **{key: training.get(key) for key in _JSON_KEYS}, "validation": report})
+
+
 def resume_advice(folder: Path, request: Request) -> str:
     if "-" in request.data:
         return f"To go on, repeat the command with --resume --out {folder}"
     start = "go on from the last checkpoint" if checkpoint_path(folder).exists() else "start again"
     return f"To {start}: {_command('train', '--resume', '--out', str(folder))}"
+
+
+def _result(folder: Path, ending: dict[str, Any]) -> tuple[dict[str, Any], dict[str, Any] | None]:
+    if not ending["saved"]:
+        return {"stop_reason": ending["stop_reason"], "stop_message": ending["message"], "warnings": []}, None
+    manifest = read_manifest(folder)
+    return manifest["training"], manifest["validation"]
 
 
 def _command(*arguments: str) -> str:

@@ -23,7 +23,7 @@ from . import recent_runs
 from .progress import RunDisplay
 from .terminal import note
 from .training_request import Request
-from .training_result import conclude, resume_advice
+from .training_result import conclude, print_result, resume_advice
 
 # A launcher that passes signals on, such as `timeout`, makes one Ctrl-C arrive twice within this time.
 _ECHO_SECONDS = 0.02
@@ -52,9 +52,11 @@ def run_training(request: Request, out: Path | None, *, overwrite: bool, resume:
             verb = "Resuming" if start.action == "resume" else "Training"
             rows = f"{len(plan.training_rows):,} rows with {len(plan.task.classes):,} labels"
             note(f"{verb} {folder} on {rows}; {held_out}.")
+            job = Job(plan, folder, record.log_path, start.run_id, start.action == "resume", identity, data)
             try:
-                ending = _supervise(Job(plan, folder, start.run_id, identity, data), record, request)
+                ending = _supervise(job, record, request, as_json)
             except InputError:
+                record.withdraw()
                 if is_new and not checkpoint_path(folder).exists():
                     # The settings were refused before any training, so the folder would only be litter.
                     shutil.rmtree(folder, ignore_errors=True)
@@ -64,7 +66,7 @@ def run_training(request: Request, out: Path | None, *, overwrite: bool, resume:
         conclude(folder, ending, request, as_json)
 
 
-def _supervise(job: Job, record: RunRecord, request: Request) -> dict[str, Any]:
+def _supervise(job: Job, record: RunRecord, request: Request, as_json: bool) -> dict[str, Any]:
     for finding in job.plan.findings:
         record.event({"event": "warning", **finding.to_dict()})
     display = RunDisplay()
@@ -72,10 +74,13 @@ def _supervise(job: Job, record: RunRecord, request: Request) -> dict[str, Any]:
     try:
         with _signals_go_to(supervisor), display:
             ending = supervisor.run()
+    except InputError:
+        raise
     except TextclfError as error:
         record.end("failed", str(error))
-        if not isinstance(error, InputError):
-            error.args = (f"{error}\nThe full log is {record.log_path}\n{resume_advice(job.folder, request)}",)
+        if as_json:
+            print_result(job.folder, {"stop_reason": "error", "message": str(error), "saved": False})
+        error.args = (f"{error}\nThe full log is {record.log_path}\n{resume_advice(job.folder, request)}",)
         raise
     status = "complete" if ending["complete"] else "interrupted" if ending["stop_reason"] == "interrupted" else "failed"
     record.end(status, ending["message"])

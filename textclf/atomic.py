@@ -2,6 +2,8 @@
 
 import errno
 import os
+import sys
+import time
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -22,7 +24,7 @@ def open_atomic(path: Path) -> Iterator[BinaryIO]:
             yield file
             file.flush()
             os.fsync(file.fileno())
-        partial.replace(path)
+        _replace(partial, path)
         _sync_folder(path.parent)
     except OSError as error:
         raise write_error(path, error) from error
@@ -43,6 +45,16 @@ def write_error(path: Path, error: OSError) -> WriteError:
     out_of_room = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
     remedy = "Free some space or write to another disk" if out_of_room else "Choose a place that you can write to"
     return WriteError(f"{path}: cannot be written ({error.strerror or error}). {remedy}. Earlier files are unchanged.")
+
+
+def _replace(partial: Path, path: Path) -> None:
+    # Windows refuses while a virus scanner, a sync client or a reader has the old file open for a moment.
+    for _ in range(20 if sys.platform == "win32" else 0):
+        with suppress(PermissionError):
+            partial.replace(path)
+            return
+        time.sleep(0.1)
+    partial.replace(path)
 
 
 def _sync_folder(folder: Path) -> None:

@@ -100,9 +100,9 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         if not isinstance(callbacks, list | tuple):
             raise SettingsError(f"callbacks must be a list of Keras callbacks (got {type(callbacks).__name__}).")
         if validation_data is not None and not (
-            isinstance(validation_data, list | tuple) and len(validation_data) in (2, 3)
+            isinstance(validation_data, list | tuple) and len(validation_data) == 2
         ):
-            raise InputError("validation_data must be a pair (X, y).")
+            raise InputError("validation_data must be a pair (X, y). Validation rows take no weights.")
         data = Examples.from_python(X, y, sample_weight, groups)
         validation = None if validation_data is None else Examples.from_python(*validation_data, prefix="validation ")
         # Callbacks are promised validation logs, so for them even a few rows are held out.
@@ -112,14 +112,14 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
         import keras
 
-        from textclf.training.run import train
+        from textclf.training.run import Run
         from textclf.training.trainer import Extras
 
         builder = self.model if callable(self.model) else None
         optimizer = None if isinstance(self.optimizer, str) else self.optimizer
         observers = [keras.callbacks.ProgbarLogger()] if self._shows_progress() else []
         try:
-            outcome = train(plan, Extras(builder, self.loss, optimizer, callbacks, observers))
+            outcome = Run(plan, Extras(builder, self.loss, optimizer, callbacks, observers)).train()
         finally:
             for callback in callbacks:
                 if isinstance(callback, keras.callbacks.Callback):
@@ -129,7 +129,9 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             raise TrainingError(outcome.stop.message)
         if outcome.stop.failed:
             reported(outcome.stop.code, f"{outcome.stop.message} The best model so far was kept.")
-        return self._adopt(Predictor._from_stored(outcome.model, settings, builder, [outcome.engine]))
+        return self._adopt(
+            Predictor._from_stored(outcome.model, settings, builder, [outcome.engine] if outcome.engine else None)
+        )
 
     def predict(self, X: Any) -> Any:
         """The label of each text. Multi-label answers are lists of labels or a 0/1 array, as `y` was."""
@@ -257,7 +259,7 @@ def load(path: str | os.PathLike[str], *, builder: Callable[..., Any] | None = N
     if builder is not None and settings.builder != OWN_BUILDER:
         raise InputError(f"{path} holds a {settings.builder} model, which needs no builder. Leave builder out.")
     predictor = Predictor._from_stored(stored, MachineSettings(), builder)
-    predictor._open_engines()
+    predictor._open()
     model = builder or settings.builder
     defaults = recipe.resolve(model, {}).flat()
     changed = {

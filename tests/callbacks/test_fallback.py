@@ -11,7 +11,13 @@ from textclf.devices import gpu_errors
 
 import faults
 
-PLAIN = {"optimizer": "momentum", "clip_norm": 0.0, "weight_decay": 0.01, "kernel_sizes": [3], "conv_algorithm": "native"}
+PLAIN = {
+    "optimizer": "momentum",
+    "clip_norm": 0.0,
+    "weight_decay": 0.01,
+    "kernel_sizes": [3],
+    "conv_algorithm": "native",
+}
 NO_DROPOUT = {"dropout": 0.0, "embedding_dropout": 0.0, "token_dropout": 0.0, "ngram_buckets": 0}
 
 
@@ -68,6 +74,25 @@ def test_an_rnn_falls_back_from_cudnn(small, rows, monkeypatch):
     classifier = small("rnn").fit(*rows(150))
     assert ["RNNs that do not use cuDNN" in item.message for item in classifier.warnings_] == [True]
     assert classifier.score(*rows(60, seed=1)) > 0.95
+
+
+def test_a_reused_fallback_starts_afresh(small, rows, monkeypatch):
+    faults.break_native_convolution(monkeypatch)
+    classifier = small(epochs=1, options=PLAIN, callbacks=[ConvAlgorithmFallback()])
+    for _ in range(2):
+        assert classifier.fit(*rows(30)).callbacks[0].moves == ["convolution"]
+
+
+def test_a_step_that_fails_while_changing_weights_is_not_applied_twice(small, rows):
+    def check(_):
+        raise faults.failure(faults.OUT_OF_MEMORY)
+
+    class Failing(keras.optimizers.SGD):
+        def update_step(self, gradient, variable, learning_rate):
+            super().update_step(gradient, variable, faults.checked(learning_rate, check))
+
+    with pytest.raises(DeviceError, match="cannot be tried again"):
+        small(optimizer=Failing()).fit(*rows(30))
 
 
 def test_an_unrelated_error_is_never_swallowed(small, rows, monkeypatch):

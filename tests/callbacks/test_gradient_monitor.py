@@ -51,7 +51,9 @@ def test_gradients_of_a_sum_cost_are_measured_before_the_update_can_clear_them(s
 
 
 def stock_model(activation):
-    model = keras.Sequential([keras.Input((2,)), keras.layers.Dense(1, activation, use_bias=False, name="only")])
+    model = keras.Sequential(
+        [keras.Input((2,)), keras.layers.Dense(1, activation, use_bias=False, kernel_regularizer=lambda w: 0 * w[0, 0])]
+    )
     model.set_weights([np.array([[-1.0], [-2.0]])])
     model.compile(keras.optimizers.SGD(0.0), "mse")
     return model

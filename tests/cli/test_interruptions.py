@@ -57,7 +57,7 @@ def test_a_run_killed_ten_times_ends_with_the_weights_of_an_unbroken_one(textclf
 
         def reached(target=target):
             state = (read_header(folder) or {}).get("state")
-            return state and state["position"]["epoch"] + (30 if state["selection"] else 0) >= target
+            return state and state["position"]["epoch"] + (30 if state["refit"] else 0) >= target
 
         child = command.wait_for(process, reached)
         if kill % 2:
@@ -68,7 +68,7 @@ def test_a_run_killed_ten_times_ends_with_the_weights_of_an_unbroken_one(textclf
         process.communicate()
         assert is_gone(child)
         kills_during_a_save += any(folder.glob("checkpoint/.*partial"))
-        phases.add(bool(read_header(folder)["state"]["selection"]))
+        phases.add(bool(read_header(folder)["state"]["refit"]))
     command(*arguments)
     unbroken, resumed = read_manifest(command.folder / "unbroken"), read_manifest(folder)
     assert resumed["files"] == unbroken["files"]
@@ -86,7 +86,10 @@ def test_ctrl_c_leaves_the_best_model_and_a_run_that_resumes_with_nothing_else(t
     os.killpg(process.pid, signal.SIGINT)
     assert "textclf train --resume --out model" in command.finish(process, 130).stderr
     assert is_gone(child)
-    assert read_model(folder).training["stop_reason"] == "interrupted"
+    assert "did not finish" in command("evaluate", "model").stderr
+    record = (folder / "logs/events.jsonl").read_bytes()
+    command(*command.training("--out", "model", "--overwrite", "--set", "filters=2000000000"), status=2)
+    assert (folder / "logs/events.jsonl").read_bytes() == record
 
     assert "seed was 0 and is now 1" in command("train", "--resume", "--seed", 1, status=2).stderr
     write_csv(command.folder / "other.csv", *rows(200, seed=1))
@@ -133,11 +136,13 @@ def test_a_second_ctrl_c_ends_at_once(textclf_command):
     ],
 )
 def test_a_native_crash_shows_the_childs_own_error_and_never_ends_without_a_word(name, cause, textclf_command):
-    process, child = running(textclf_command)
+    process, child = running(textclf_command, "--json")
     with (textclf_command.folder / "model/logs/run.log").open("a") as child_stderr:
         child_stderr.write("F0000 Check failed: the real reason\n")
     child.send_signal(getattr(signal, name))
-    message = textclf_command.finish(process, 1).stderr.partition("Error: ")[2]
+    result = textclf_command.finish(process, 1)
+    assert json.loads(result.stdout)["stop_reason"] == "error"
+    message = result.stderr.partition("Error: ")[2]
     for part in (f"killed by {name} after step ", cause, "the real reason", "textclf train --resume --out model"):
         assert part in message
 

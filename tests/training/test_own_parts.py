@@ -100,3 +100,28 @@ def test_a_keras_optimizer_keeps_its_own_rate_and_stays_unused(small, rows):
     assert set(classifier.history_["learning_rate"]) == {0.03125}
     assert classifier.score(*rows(60)) > 0.95
     assert not optimizer.built
+
+
+class Noisy(keras.layers.Layer):
+    """Adds a penalty, and draws noise without a seed generator of its own."""
+
+    def call(self, x):
+        self.add_loss(keras.random.uniform(()))
+        return x
+
+
+def regularized(spec):
+    network = builder(spec)
+    logits = keras.layers.Dense(3, kernel_initializer="ones", kernel_regularizer=keras.regularizers.L1(100))
+    return keras.Model(network.input, logits(Noisy()(network.output)))
+
+
+def test_regularizers_and_unseeded_noise_act_as_in_stock_keras(small, rows):
+    losses = small(regularized, epochs=3, learning_rate=1e-9).fit(*rows(12)).history_["loss"]
+    assert all(900 < loss - np.log(3) < 901 for loss in losses)
+    assert np.ptp(losses) > 0.01
+
+
+def test_a_keras_loss_that_needs_probabilities_gets_them(cross_entropy_history, small, rows):
+    history = small(builder, loss="kl_divergence", epochs=2).fit(*rows(30)).history_["loss"]
+    np.testing.assert_allclose(history, cross_entropy_history, rtol=1e-3)

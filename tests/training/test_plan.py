@@ -46,6 +46,16 @@ def test_a_few_large_groups_still_give_a_validation_set():
     assert len(result.validation_rows) == 100
 
 
+@pytest.mark.parametrize("seed", range(20))
+def test_one_huge_group_is_never_what_is_held_out(seed):
+    groups = np.r_[np.zeros(701), np.arange(1, 300)]
+    assert len(plan(numbered(1000), ["a"] * 700 + ["b"] * 300, groups, seed=seed).validation_rows) < 120
+
+
+def test_rows_of_weight_zero_are_not_held_out():
+    assert (plan(numbered(600), ["a", "b"] * 300, weights=[1] * 300 + [0] * 300).validation_rows < 300).all()
+
+
 def test_labels_with_two_rows_each_still_give_a_validation_set():
     result = plan(numbered(2000), np.arange(2000) // 2)
     assert len(result.validation_rows) == 200

@@ -40,11 +40,15 @@ class ConvAlgorithmFallback(RunCallback):
         self.allow_cpu = allow_cpu
         self.moves: list[str] = []
 
+    def set_model(self, model: keras.Model | None) -> None:
+        if model is not None and model is not self._model:
+            self.moves = []
+        super().set_model(model)
+
     def on_train_begin(self, logs: Logs = None) -> None:
         super().on_train_begin(logs)
         if not self._in_stock_fit:
             return
-        self.moves = []
         inputs = self._probe_inputs()
         while inputs is not None:
             try:
@@ -77,6 +81,8 @@ class ConvAlgorithmFallback(RunCallback):
 
     def set_state(self, state: dict[str, Any], arrays: list[np.ndarray]) -> None:
         super().set_state(state, arrays)
+        # The GPU gets a new chance, since it may have been mended between the runs.
+        self.moves = [name for name in self.moves if name != "cpu"]
         for name in self.moves:
             self._moves()[name]()
 

@@ -70,9 +70,10 @@ class GradientMonitor(RunCallback):
         if not self.model.built:
             self.model(x)
         # The scope keeps the probe from moving batch-norm statistics, random state or metrics.
-        with keras.StatelessScope(collect_losses=True), tf.GradientTape() as tape:
+        weights = self.model.trainable_weights
+        with tf.GradientTape() as tape, keras.StatelessScope([(item, item) for item in weights], collect_losses=True):
             loss = self.model.compute_loss(x, y, self.model(x, training=True), training=True)
-        gradients = tape.gradient(loss, [weight.value for weight in self.model.trainable_weights])
+        gradients = tape.gradient(loss, [weight.value for weight in weights])
         norms = [-1.0 if gradient is None else float(tf.norm(tf.convert_to_tensor(gradient))) for gradient in gradients]
         self._observe(norms, float(loss), _PROBE_PATIENCE)
 

@@ -37,10 +37,15 @@ def prepare_device(settings: MachineSettings) -> Device:
         findings += configure_gpu_memory(settings.gpu_memory_limit)
         name = tf.config.experimental.get_device_details(gpus[0]).get("device_name", gpus[0].name)
         return Device(f"GPU ({name})", findings)
+    if tf.config.list_physical_devices("GPU"):
+        hidden = "An earlier device=cpu, or your own program, has hidden the GPU from this process. Restart Python."
+        if settings.device == "gpu":
+            raise SettingsError(hidden)
+        return Device(cpu, [*findings, Finding("gpu_hidden", f"This runs on the CPU. {hidden}")])
     driver = nvidia.query_driver()
     if settings.device == "gpu":
         raise SettingsError(f"The device is gpu, but TensorFlow finds no usable GPU. {nvidia.why_no_gpu(driver)}")
-    if driver.cards and not nvidia.hidden_on_purpose() and not tf.config.list_physical_devices("GPU"):
+    if driver.cards and not nvidia.hidden_on_purpose():
         message = (
             f"TensorFlow cannot use the {driver.cards[0].name}, so this runs on the CPU. {nvidia.why_no_gpu(driver)}"
         )

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-Run = Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]
+# From an input to the output, then the gradients of the input and of each weight.
+Run = Callable[[np.ndarray], list[np.ndarray]]
 Probe = tuple[Any, dict[str, Any], np.ndarray, np.ndarray | None]
 
 # Wide enough for TensorFloat-32, which GPUs use for float32 products.
@@ -77,7 +78,8 @@ def _recurrent(cell: str, on_gpu: bool) -> Probe:
 
     keras.utils.set_random_seed(0)
     x, mask = _inputs(8, 24, 32)
-    return getattr(keras.layers, cell)(16, use_cudnn="auto" if on_gpu else False), {"mask": mask}, x, None
+    # Under "auto", Keras would quietly do without a cuDNN that fails.
+    return getattr(keras.layers, cell)(16, use_cudnn=on_gpu), {"mask": mask}, x, None
 
 
 def _batch_norm() -> Probe:
@@ -112,12 +114,15 @@ _PROBES: dict[str, Callable[[bool], Probe]] = {
 
 def _compare(make: Callable[[bool], Probe], device: str) -> str:
     run, x, expected = _on_device(make, "CPU:0")
-    outputs, gradient = run(x)
+    outputs, gradient, *weight_gradients = run(x)
     if device != "CPU:0":
-        found_outputs, found_gradient = _on_device(make, device)[0](x)
+        found_outputs, *found_gradients = _on_device(make, device)[0](x)
         _require_close("the output", found_outputs, outputs)
-        _require_close("the gradient", found_gradient, gradient)
-        return "output and gradient match the CPU"
+        for found, wanted in zip(found_gradients, [gradient, *weight_gradients], strict=True):
+            _require_close("a gradient", found, wanted)
+        return "output and gradients match the CPU"
+    if not all(np.isfinite(item).all() and item.any() for item in weight_gradients):
+        raise ArithmeticError("a weight's gradient is zero or not finite")
     if expected is not None:
         _require_close("the output", outputs, expected)
     direction = _STEP * np.sign(gradient)
@@ -132,16 +137,15 @@ def _on_device(make: Callable[[bool], Probe], device: str) -> tuple[Run, np.ndar
     with tf.device(device):
         layer, options, x, expected = make(device != "CPU:0")
 
-    def run(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def run(values: np.ndarray) -> list[np.ndarray]:
         with tf.device(device):
             inputs = tf.constant(values)
             with tf.GradientTape() as tape:
                 tape.watch(inputs)
                 outputs = layer(inputs, **options)
-            # The weights' gradients have kernels of their own.
             sources = [inputs, *(weight.value for weight in layer.trainable_weights)]
             gradients = tape.gradient(outputs, sources, tf.constant(_weighting(tuple(outputs.shape))))
-            return outputs.numpy(), tf.convert_to_tensor(gradients[0]).numpy()
+            return [tf.convert_to_tensor(tensor).numpy() for tensor in [outputs, *gradients]]
 
     return run, x, expected
 

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from textclf.errors import InputError, ModelFolderError
-from textclf.findings import Finding
+from textclf.findings import Finding, reported
 from textclf.recipe import machine_settings
 from textclf.runtime.arguments import as_texts
 from textclf.runtime.model_folder import read_model
@@ -49,7 +49,7 @@ class Predictor:
     ) -> None:
         machine = machine_settings(device=device, threads=threads)
         self._set_up(read_model(Path(path)), machine, builder, None)
-        self._open_engines()
+        self._open()
 
     @classmethod
     def _from_stored(
@@ -85,7 +85,7 @@ class Predictor:
         """One record for each text: `label` and `score`, or `labels` and `scores`; and `top` if `top_k` is above 1."""
         if not isinstance(top_k, int | np.integer) or top_k < 1:
             raise InputError(f"top_k must be a whole number, at least 1 (got {top_k!r}).")
-        return self._stored.task.records(self.predict_proba(texts), top_k)
+        return self._stored.task.records(self.predict_proba(texts), top_k if top_k > 1 else None)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_engines": None}
@@ -99,7 +99,7 @@ class Predictor:
                 f"The model gives NaN for text {bad[0] + 1} of {len(texts)}, so its weights have overflowed. "
                 "Train again with a lower learning_rate."
             )
-        return probabilities, findings
+        return probabilities, [*self._stored.findings(), *findings]
 
     def _blend(self, engines: list[Engine], texts: list[str]) -> tuple[np.ndarray, list[Finding]]:
         task, members = self._stored.task, self._stored.members
@@ -109,6 +109,12 @@ class Predictor:
             total += member.share * task.probabilities(engine.logits(store, np.arange(len(texts))))
             findings += cut_findings(store, member.settings.max_length)
         return total / sum(member.share for member in members), findings
+
+    def _open(self) -> None:
+        """Meet now, not at the first prediction, whatever is wrong with the model."""
+        self._open_engines()
+        for finding in self._stored.findings():
+            reported(finding.code, finding.message)
 
     def _open_engines(self) -> list[Engine]:
         with _OPENING:

@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from textclf.findings import Finding
 from textclf.runtime.tasks import Task
 from textclf.settings import Settings
 from textclf.text.tokenizer import Tokenizer
@@ -36,3 +37,10 @@ class StoredModel:
     versions: dict[str, str]
     # Where the command line got the data, and how it read it.
     data: dict[str, Any] = field(default_factory=dict)
+
+    def findings(self) -> list[Finding]:
+        """What anyone who uses the model should know."""
+        if self.training["complete"]:
+            return []
+        message = f"This model comes from a run that did not finish. {self.training['stop_message']}"
+        return [Finding("unfinished_model", f"{message} Go on with textclf train --resume, or train again.")]

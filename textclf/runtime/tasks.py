@@ -88,10 +88,10 @@ class Task(ABC):
             rows, flat = np.arange(len(labels.values)), [number_of(label) for label in labels.values]
         return Assignments(rows, np.array(flat, dtype=np.int64), len(labels.values), names)
 
-    def records(self, probabilities: np.ndarray, top_k: int = 1) -> list[dict[str, Any]]:
-        """One JSON-ready record for each row."""
+    def records(self, probabilities: np.ndarray, top_k: int | None) -> list[dict[str, Any]]:
+        """One JSON-ready record for each row, with its `top_k` likeliest labels if that is given."""
         records = [self._record(row) for row in probabilities]
-        if top_k > 1:
+        if top_k:
             for record, row in zip(records, probabilities, strict=True):
                 best = np.argsort(-row, kind="stable")[:top_k]
                 record["top"] = [{"label": self.classes[index], "score": float(row[index])} for index in best]

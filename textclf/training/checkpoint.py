@@ -1,6 +1,7 @@
 """The one file from which a run resumes."""
 
 import json
+import shutil
 import time
 import zlib
 from collections.abc import Callable
@@ -14,12 +15,14 @@ from safetensors import SafetensorError, safe_open
 
 from textclf.atomic import PARTIAL_SUFFIX, write_atomic, write_error
 from textclf.errors import ModelFolderError
-from textclf.runtime.model_folder import FORMAT_VERSION, require_known_version
+from textclf.runtime.model_folder import FORMAT_VERSION, read_model, require_known_version, write_model
+from textclf.runtime.stored_model import StoredModel
 
 State = tuple[dict[str, Any], dict[str, np.ndarray]]
 
 # An epoch's checkpoint is left out while it would take more than this share of the time since the last one.
 _TIME_SHARE = 0.02
+_VALIDATED = "before-refit"
 
 
 def checkpoint_path(folder: Path) -> Path:
@@ -44,6 +47,7 @@ def remove_checkpoint(folder: Path) -> None:
     path = checkpoint_path(folder)
     path.unlink(missing_ok=True)
     _remove_partials(path.parent)
+    shutil.rmtree(path.with_name(_VALIDATED), ignore_errors=True)
     with suppress(OSError):
         path.parent.rmdir()
 
@@ -51,15 +55,17 @@ def remove_checkpoint(folder: Path) -> None:
 class Checkpoints:
     """Replaces a run's checkpoint after an epoch, when `seconds` have passed, and when the run is interrupted."""
 
-    def __init__(self, folder: Path, run_id: str, identity: dict[str, Any], seconds: float) -> None:
+    def __init__(self, folder: Path, run_id: str, identity: dict[str, Any], seconds: float, resumed: bool) -> None:
         self._folder = folder
+        # Until its first step shows that a new run can work, the checkpoint of the run that it replaces stays.
+        self._holds_another_run = not resumed
         self._header = {"format_version": FORMAT_VERSION, "run_id": run_id, "identity": identity}
         self._seconds = seconds
         self._last_end = time.monotonic()
         self._last_cost = 0.0
 
     def load(self) -> State | None:
-        header, path = read_header(self._folder), checkpoint_path(self._folder)
+        header, path = None if self._holds_another_run else read_header(self._folder), checkpoint_path(self._folder)
         if header is None:
             return None
         _remove_partials(path.parent)
@@ -68,8 +74,29 @@ class Checkpoints:
             raise _damaged(path, "its checksum does not match")
         return header["state"], arrays
 
+    def keep_validated_model(self, model: StoredModel) -> None:
+        """Keep the model that a refit is to replace, in case the refit does not get to its end."""
+        write_model(self._made(checkpoint_path(self._folder).with_name(_VALIDATED)), model)
+
+    def validated_model(self) -> StoredModel:
+        return read_model(checkpoint_path(self._folder).with_name(_VALIDATED))
+
+    def _made(self, folder: Path) -> Path:
+        self._clear_other_run()
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise write_error(folder, error) from error
+        return folder
+
+    def _clear_other_run(self) -> None:
+        if self._holds_another_run:
+            remove_checkpoint(self._folder)
+            self._holds_another_run = False
+
     def offer(self, moment: str, get_state: Callable[[], State]) -> None:
         """`moment` is "step", "epoch" or "end"."""
+        self._clear_other_run()
         start = time.monotonic()
         elapsed = start - self._last_end
         affordable = moment == "epoch" and self._last_cost <= _TIME_SHARE * elapsed
@@ -77,10 +104,7 @@ class Checkpoints:
             return
         state, arrays = get_state()
         path = checkpoint_path(self._folder)
-        try:
-            path.parent.mkdir(exist_ok=True)
-        except OSError as error:
-            raise write_error(path, error) from error
+        self._made(path.parent)
         header = json.dumps({**self._header, "crc": _crc(arrays), "state": state})
         write_atomic(path, safetensors.numpy.save(arrays, metadata={"textclf": header}))
         self._last_end = time.monotonic()

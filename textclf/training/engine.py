@@ -13,13 +13,10 @@ from textclf.runtime.stored_model import Member
 from textclf.settings import MachineSettings
 from textclf.text.batching import prediction_batches
 from textclf.text.token_store import TokenStore
-from textclf.training.network import Builder, feed, restored_network
+from textclf.training.inputs import INPUT_SPECS, feed
+from textclf.training.network import restored_network
+from textclf.training.own_network import Builder
 from textclf.training.recovery import Recovery
-
-INPUT_SPECS = {
-    "token_ids": tf.TensorSpec((None, None), tf.int32),
-    "padding_mask": tf.TensorSpec((None, None), tf.bool),
-}
 
 
 class KerasEngine:

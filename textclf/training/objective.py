@@ -27,6 +27,7 @@ def _sigmoid_loss(targets: tf.Tensor, logits: tf.Tensor, smoothing: float) -> tf
 
 _LOSSES = {SingleLabel.name: _softmax_loss, MultiLabel.name: _sigmoid_loss}
 _ACTIVATIONS = {SingleLabel.name: keras.activations.softmax, MultiLabel.name: keras.activations.sigmoid}
+_ON_PROBABILITIES = (keras.losses.kl_divergence, keras.losses.dice, keras.losses.tversky, keras.losses.poisson)
 # The forms of target that a user's loss may want, in the order in which they are tried.
 _TARGET_FORMS: dict[str, list[Callable[[tf.Tensor, int], tf.Tensor]]] = {
     SingleLabel.name: [lambda targets, _: targets, tf.one_hot],
@@ -71,6 +72,8 @@ def make_row_loss(task: Task, smoothing: float, own_loss: Any, weighted: bool) -
 
 def _wants_probabilities(loss: Any) -> bool:
     """Keras's cross-entropies take probabilities unless told otherwise, and would learn nonsense from logits."""
+    if getattr(loss, "fn", loss) in _ON_PROBABILITIES:
+        return True
     if isinstance(loss, keras.losses.Loss):
         return not getattr(loss, "from_logits", loss.get_config().get("from_logits", True))
     parameter = inspect.signature(loss).parameters.get("from_logits")

@@ -80,9 +80,14 @@ def plan_run(
     if validation is None:
         links = [keys] if data.groups is None else [keys, np.array(data.groups, dtype=object)]
         held_out = held_out_rows(truth, links, settings.validation_fraction, settings.seed)
+        # A weight of 0 is scikit-learn's way to drop a row, so such a row must not choose the best epoch.
+        held_out = held_out[weights[held_out] > 0]
         if settings.validation_fraction and len(held_out) < min_validation_rows:
             findings.append(_too_few_rows(data, len(held_out)))
             held_out = held_out[:0]
+        elif 0 < len(held_out) < MIN_VALIDATION_ROWS:
+            message = f"Only {len(held_out)} of {count} rows are held out, so validation scores say little. Add rows."
+            findings.append(Finding("few_validation_rows", message))
         kept = np.setdiff1d(np.arange(count), held_out)
         return Plan(settings, task, [data], data.texts, truth, weights, keys, kept, held_out, findings)
 
@@ -106,6 +111,7 @@ def plan_run(
         [data, validation],
         data.texts + validation.texts,
         truth,
+        # Validation rows are trained on only in a refit.
         np.concatenate([weights, _weights(settings, validation, task, extra)]),
         np.concatenate([keys, extra_keys]),
         np.arange(count),

@@ -1,7 +1,7 @@
 """Runs a graph on a batch, and gets round a GPU library that fails or runs out of memory."""
 
 from collections.abc import Callable
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import tensorflow as tf
@@ -12,6 +12,9 @@ from textclf.errors import DeviceError
 from textclf.findings import Finding, reported
 
 Result = TypeVar("Result")
+
+# The name of the part of a graph that changes weights. An error names the node in which it arose.
+COMMIT_SCOPE = "commit_weights"
 
 
 class Recovery:
@@ -33,10 +36,21 @@ class Recovery:
                 with self.fallback.device_scope():
                     return attempt(parts)
             except tf.errors.OpError as error:
+                if COMMIT_SCOPE in error.message:
+                    raise DeviceError(
+                        "A step failed while it was changing the weights, so it cannot be tried again. "
+                        "If memory ran out, lower the network's size or close other programs."
+                    ) from error
                 if is_out_of_memory(error.message):
                     self._halve(len(parts[0]), longest, error)
                 else:
                     self.fallback.recover(error)
+
+    def get_state(self) -> dict[str, Any]:
+        return {"token_limit": self.token_limit, "findings": [finding.to_dict() for finding in self.findings]}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self.token_limit, self.findings = state["token_limit"], [Finding(**item) for item in state["findings"]]
 
     @property
     def generation(self) -> int:

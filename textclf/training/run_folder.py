@@ -32,7 +32,6 @@ def decide_start(folder: Path, identity: dict[str, Any], *, overwrite: bool, res
             f"{folder} already holds {what}. Add --overwrite to replace it, add --resume to go on with it, "
             "or choose another --out."
         )
-    remove_checkpoint(folder)
     return Start("start", uuid.uuid4().hex)
 
 

@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import shutil
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -31,13 +32,14 @@ class RunRecord:
 
     def __init__(self, folder: Path, run: dict[str, Any], *, resumed: bool) -> None:
         self.folder = folder / "logs"
+        self._replaced = folder / ".logs-replaced"
         self.log_path = self.folder / _LOG
         self._run = {**run, "versions": library_versions()}
         try:
+            if not resumed and self.folder.exists():
+                shutil.rmtree(self._replaced, ignore_errors=True)
+                self.folder.rename(self._replaced)
             self.folder.mkdir(exist_ok=True)
-            if not resumed:
-                for name in (_EVENTS, _HISTORY, _LOG):
-                    (self.folder / name).unlink(missing_ok=True)
             self.log_path.touch()
         except OSError as error:
             raise write_error(self.folder, error) from error
@@ -60,6 +62,14 @@ class RunRecord:
         self.event({"event": status, "message": message})
         with suppress(OSError):
             self._write_status(status)
+        shutil.rmtree(self._replaced, ignore_errors=True)
+
+    def withdraw(self) -> None:
+        """Put back the record that this one replaced, since the run was refused before it began."""
+        if self._replaced.exists():
+            shutil.rmtree(self.folder, ignore_errors=True)
+            with suppress(OSError):
+                self._replaced.rename(self.folder)
 
     def native_output(self) -> list[str]:
         """The last lines that the training process itself wrote to its error output."""

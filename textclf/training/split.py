@@ -34,11 +34,13 @@ def held_out_rows(truth: Assignments, links: list[np.ndarray], fraction: float, 
         return all(count < left[label] for label, count in members(cluster))
 
     order = np.random.default_rng(seed).permutation(len(sizes)).tolist()
-    chosen = []
+    chosen, room = [], fraction * truth.row_count
     for cluster in order:
         rarest, count = min(members(cluster), key=lambda member: totals_list[member[0]])
-        if count / 2 <= quotas[rarest] and leaves_every_label(cluster):
+        # A cluster is taken if that brings its rarest label, and the whole, nearer to their shares.
+        if count / 2 <= quotas[rarest] and sizes[cluster] / 2 <= room and leaves_every_label(cluster):
             chosen.append(cluster)
+            room -= sizes[cluster]
             for label, count in members(cluster):
                 quotas[label] -= count
                 left[label] -= count

@@ -9,10 +9,10 @@ import tensorflow as tf
 
 from textclf.text.token_store import TokenStore
 from textclf.training import gradients
-from textclf.training.engine import INPUT_SPECS
-from textclf.training.network import feed
+from textclf.training.inputs import INPUT_SPECS, feed
+from textclf.training.network import random_states
 from textclf.training.objective import RowLoss
-from textclf.training.recovery import Recovery
+from textclf.training.recovery import COMMIT_SCOPE, Recovery
 
 # A layer's random state rises by one with each draw, so layers start this far apart.
 _DRAWS_PER_LAYER = 1 << 16
@@ -61,7 +61,7 @@ class TrainStep:
         self._clip_norm = clip_norm
         self._seed = seed
         self._trainable = list(network.trainable_weights)
-        self._random_states = [item for item in network.non_trainable_variables if item.name == "seed_generator_state"]
+        self._random_states = random_states(network)
         self._frozen = list(network.non_trainable_weights)
         # Which of the frozen weights the forward pass updates. Tracing finds out.
         self._statistics: list[keras.Variable] = []
@@ -136,7 +136,8 @@ class TrainStep:
             logits = tf.cast(network(feed(network, inputs), training=True), tf.float32)
             row_losses = self._row_loss(targets, logits)
             loss = tf.reduce_sum(row_losses * weights) / batch_rows
-            if penalties := network.losses:
+            # `network.losses` fails in a stateless scope for a weight that the scope does not hold.
+            if penalties := [*scope.losses, *(item.regularizer(item) for item in self._trainable if item.regularizer)]:
                 share = tf.cast(tf.shape(logits)[0], tf.float32) / batch_rows
                 loss += share * tf.add_n([tf.reduce_sum(tf.cast(penalty, tf.float32)) for penalty in penalties])
         found = tape.gradient(loss, [weight.value for weight in self._trainable])
@@ -166,5 +167,5 @@ class TrainStep:
                 weight.assign(tf.cast(value, weight.dtype))
             return tf.constant(1.0)
 
-        applied = tf.cond(finite, apply, lambda: tf.constant(0.0))
+        applied = tf.cond(finite, apply, lambda: tf.constant(0.0), name=COMMIT_SCOPE)
         return tf.concat([tf.stack([computed.loss, applied]), norms, computed.row_losses], axis=0)

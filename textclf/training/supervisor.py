@@ -24,6 +24,8 @@ _TICK = 0.1
 # The child dumps its stack when the stall time is up. This is how long that is given to reach the log.
 _DUMP_SECONDS = 0.5
 _IDLE_CPU_SHARE = 0.05
+# A child that is using the processor may only be slow, so it gets this many times as long.
+_BUSY_STALLS = 12
 _DOCTOR = "`textclf doctor` checks the installation."
 
 
@@ -50,7 +52,7 @@ class Supervisor:
         """The child's last word: `stop_reason`, `message`, `complete` and `saved`. Its errors are raised here."""
         # -P keeps a file such as random.py in the user's folder from being imported in place of a library.
         command = [sys.executable, "-P", "-c", "from textclf.training.worker import main; main()"]
-        with self._record.log_path.open("ab") as log:
+        with self._job.log_path.open("ab") as log:
             child = subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE, stderr=log)
         threading.Thread(target=self._write, args=(child.stdin,), daemon=True).start()
         threading.Thread(target=self._read, args=(child.stdout,), daemon=True).start()
@@ -110,8 +112,8 @@ class Supervisor:
                 f"{what} It will be ended if it stays idle as long again; stall_seconds sets the time. {stack_text}"
             )
             self._pass_on({"event": "warning", "code": "stalled", "message": message})
-        elif idle:
-            cause = "It was using no processor time, so it was ended. Likely cause: a hung GPU driver or network disk."
+        elif idle or stalls >= _BUSY_STALLS:
+            cause = "It was ended. Likely cause: a hung GPU driver or disk. If it is only slow, raise stall_seconds."
             raise TrainingError(f"{what} {cause} {stack_text}")
 
     def _crash(self, status: int) -> TrainingError:

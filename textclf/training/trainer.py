@@ -1,5 +1,6 @@
 """Trains one network on some rows of a plan: tokenizer, network, callbacks and loop."""
 
+import copy
 import logging
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -18,9 +19,10 @@ from textclf.text.batching import batch_count
 from textclf.text.tokenizer import Tokenizer, cut_findings
 from textclf.training.engine import KerasEngine
 from textclf.training.loop import VALIDATION_LOGS, Arrays, Loop
-from textclf.training.network import Builder, new_network, set_initial_logits
+from textclf.training.network import new_network, set_initial_logits
 from textclf.training.objective import make_row_loss
 from textclf.training.optimizers import make_optimizer
+from textclf.training.own_network import Builder
 from textclf.training.plan import Plan
 from textclf.training.recovery import Recovery
 from textclf.training.schedule import Schedule, planned_epochs, warmup_steps
@@ -59,8 +61,7 @@ class Trainer:
         epoch_limit: int | None = None,
     ) -> None:
         settings, task = plan.settings, plan.task
-        self._plan, self._validation_rows = plan, validation_rows
-        self.rows = rows
+        self._plan, self.rows, self.validation_rows = plan, rows, validation_rows
         self.tokenizer = Tokenizer.fit(
             [plan.texts[row] for row in rows],
             kind=settings.tokenizer,
@@ -119,16 +120,18 @@ class Trainer:
 
     def run(self, resume_from: tuple[dict[str, Any], Arrays] | None) -> Stop:
         if resume_from:
-            self._recovery.token_limit = resume_from[0]["token_limit"]
+            self._recovery.set_state(resume_from[0]["recovery"])
         try:
             return self.loop.run(resume_from)
         finally:
             # The optimizer's moments are twice the size of the network, and of no use after the run.
             self.network.optimizer = None
+            # The fallback may be the user's own object, which a later fit will point at another network.
+            self._recovery.fallback = copy.copy(self.fallback)
 
     def get_state(self) -> tuple[dict[str, Any], Arrays]:
         state, arrays = self.loop.get_state()
-        return {**state, "token_limit": self._recovery.token_limit}, arrays
+        return {**state, "recovery": self._recovery.get_state()}, arrays
 
     @property
     def findings(self) -> list[Finding]:
@@ -148,7 +151,7 @@ class Trainer:
         return score(task, self._plan.truth.subset(rows), task.probabilities(self.engine.logits(self._store, rows)))
 
     def _validation_logs(self) -> dict[str, float]:
-        result = self.evaluate(self._validation_rows)
+        result = self.evaluate(self.validation_rows)
         values = (result.log_loss, result.accuracy, result.macro_f1)
         return {name: np.nan if value is None else value for name, value in zip(VALIDATION_LOGS, values, strict=True)}
 
@@ -161,7 +164,7 @@ class Trainer:
             if getattr(callback, "monitor", None) in _RISING_LOGS and getattr(callback, "mode", None) == "auto":
                 # Keras finds the direction among the compiled metrics, and this loop compiles none.
                 callback.mode = "max"
-        validating = len(self._validation_rows) > 0
+        validating = len(self.validation_rows) > 0
         if not validating and len(self._plan.validation_rows):
             # A refit has no validation rows for these to watch.
             given = [item for item in given if not str(getattr(item, "monitor", "")).startswith("val_")]
@@ -208,5 +211,7 @@ def _optimizer(plan: Plan, extras: Extras) -> keras.optimizers.Optimizer:
         return make_optimizer(plan.settings)
     if not isinstance(extras.optimizer, keras.optimizers.Optimizer):
         raise SettingsError(f"optimizer must be adam, adamw, momentum or a Keras optimizer (got {extras.optimizer!r}).")
+    if extras.optimizer.use_ema:
+        raise SettingsError("An optimizer with use_ema is not supported: the best epoch's weights are kept instead.")
     # A copy, so that the user's object stays unused and a second fit starts afresh.
     return type(extras.optimizer).from_config(extras.optimizer.get_config())

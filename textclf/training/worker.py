@@ -13,7 +13,7 @@ import time
 import traceback
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from textclf.errors import TextclfError
 from textclf.runtime.model_folder import write_model
@@ -28,7 +28,9 @@ _PR_SET_PDEATHSIG = 1
 class Job:
     plan: Plan
     folder: Path
+    log_path: Path
     run_id: str
+    resumed: bool
     identity: dict[str, Any]
     # Stored with the model: where the data came from, and how it was read.
     data: dict[str, Any]
@@ -68,8 +70,14 @@ def main() -> None:
         # The kernel then ends this process with its parent, even while native code holds the interpreter.
         ctypes.CDLL(None).prctl(_PR_SET_PDEATHSIG, signal.SIGKILL)
     channel = _Channel()
-    job = pickle.load(sys.stdin.buffer)
-    threading.Thread(target=_obey_parent, args=(stop,), daemon=True).start()
+    # On Windows a pending read on standard input blocks every library that looks at it while loading.
+    orders = os.fdopen(os.dup(0), "rb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    job = pickle.load(orders)
+    threading.Thread(target=_obey_parent, args=(orders, stop), daemon=True).start()
+    # The parent writes to the log too, and on Windows an inherited file does not stay in append mode.
+    for descriptor in (1, 2):
+        os.dup2(os.open(job.log_path, os.O_WRONLY | os.O_APPEND), descriptor)
     logger = logging.getLogger("textclf")
     logger.addHandler(channel)
     logger.setLevel(logging.INFO)
@@ -89,21 +97,21 @@ def main() -> None:
     os._exit(0)
 
 
-def _obey_parent(stop: threading.Event) -> None:
-    while sys.stdin.buffer.read(1):
+def _obey_parent(orders: BinaryIO, stop: threading.Event) -> None:
+    while orders.read(1):
         stop.set()
     os._exit(1)
 
 
 def _run(job: Job, channel: _Channel, stop: threading.Event) -> dict[str, Any]:
     from textclf.training.observers import ProgressEvents, tensorboard_observers
-    from textclf.training.run import train
+    from textclf.training.run import Run
     from textclf.training.trainer import Extras
 
     settings = job.plan.settings
-    observers = [ProgressEvents(channel.send), *tensorboard_observers(settings, job.folder / "logs" / "tensorboard")]
-    checkpoints = Checkpoints(job.folder, job.run_id, job.identity, settings.checkpoint_seconds)
-    outcome = train(job.plan, Extras(observers=observers, interrupted=stop.is_set), checkpoints)
+    observers = [ProgressEvents(channel.send), *tensorboard_observers(settings, job.log_path.with_name("tensorboard"))]
+    checkpoints = Checkpoints(job.folder, job.run_id, job.identity, settings.checkpoint_seconds, job.resumed)
+    outcome = Run(job.plan, Extras(observers=observers, interrupted=stop.is_set), checkpoints).train()
     model = outcome.model
     complete = model is not None and model.training["complete"]
     saved = model is not None and (complete or not finished_model_of_another_run(job.folder, job.run_id))
