@@ -54,6 +54,7 @@ class Turns(keras.callbacks.Callback):
     def __init__(self, mine: threading.Semaphore, other: threading.Semaphore) -> None:
         super().__init__()
         self._mine, self._other = mine, other
+        self.checkpoints: Checkpoints | None = None
         self.seconds, self._steps, self._since = 0.0, 0, 0.0
 
     def on_train_begin(self, logs: dict | None = None) -> None:
@@ -64,9 +65,13 @@ class Turns(keras.callbacks.Callback):
         if self._steps % 10 == 0:
             # The first turn traces the graph and is not timed.
             self.seconds += time.perf_counter() - self._since if self._since else 0
+            paused = time.perf_counter()
             self._other.release()
             self._mine.acquire()
             self._since = time.perf_counter()
+            if self.checkpoints:
+                # Checkpoints go by the clock, which must not count the other run's turns.
+                self.checkpoints._last_end += self._since - paused
 
     def on_train_end(self, logs: dict | None = None) -> None:
         self._other.release()
@@ -83,7 +88,12 @@ def cost(plan: Plan, folder: Path) -> float:
     with subprocess.Popen(reader, stdin=subprocess.PIPE, text=True, bufsize=1) as parent:
         events = ProgressEvents(lambda event, **details: parent.stdin.write(json.dumps(details) + "\n"))
         checkpoints = Checkpoints(folder, "benchmark", {}, plan.settings.checkpoint_seconds, resumed=False)
-        guarded = trainer(plan, [events, guarded_turns], lambda run, moment: checkpoints.offer(moment, run.get_state))
+        guarded_turns.checkpoints = checkpoints
+        guarded = trainer(
+            plan,
+            [events, guarded_turns],
+            lambda run, moment: checkpoints.offer(moment, run.get_state, run.weight_count),
+        )
         bare = trainer(plan, [bare_turns], lambda run, moment: None)
         bare.loop.step.__class__ = BareStep
         guards = (NumericGuard, GradientMonitor, ConvAlgorithmFallback)

@@ -22,6 +22,8 @@ State = tuple[dict[str, Any], dict[str, np.ndarray]]
 
 # An epoch's checkpoint is left out while it would take more than this share of the time since the last one.
 _TIME_SHARE = 0.02
+# A guess at what the first one takes, with the optimizer's state. Later ones are measured.
+_WEIGHTS_PER_SECOND = 20e6
 _VALIDATED = "before-refit"
 
 
@@ -62,7 +64,7 @@ class Checkpoints:
         self._header = {"format_version": FORMAT_VERSION, "run_id": run_id, "identity": identity}
         self._seconds = seconds
         self._last_end = time.monotonic()
-        self._last_cost = 0.0
+        self._last_cost: float | None = None
 
     def load(self) -> State | None:
         header, path = None if self._holds_another_run else read_header(self._folder), checkpoint_path(self._folder)
@@ -94,12 +96,13 @@ class Checkpoints:
             remove_checkpoint(self._folder)
             self._holds_another_run = False
 
-    def offer(self, moment: str, get_state: Callable[[], State]) -> None:
+    def offer(self, moment: str, get_state: Callable[[], State], weight_count: int) -> None:
         """`moment` is "step", "epoch" or "end"."""
         self._clear_other_run()
         start = time.monotonic()
         elapsed = start - self._last_end
-        affordable = moment == "epoch" and self._last_cost <= _TIME_SHARE * elapsed
+        cost = weight_count / _WEIGHTS_PER_SECOND if self._last_cost is None else self._last_cost
+        affordable = moment == "epoch" and cost <= _TIME_SHARE * elapsed
         if not (moment == "end" or elapsed >= self._seconds or affordable):
             return
         state, arrays = get_state()

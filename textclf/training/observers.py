@@ -10,19 +10,25 @@ import keras
 from textclf.callbacks.base import Logs
 from textclf.settings import Settings
 
+# Waking the parent for every step of a fast network would cost about 1% of its speed.
+_SECONDS_BETWEEN_STEPS = 0.1
+
 
 class ProgressEvents(keras.callbacks.Callback):
-    """Passes each step and epoch on as `send(event, **details)`."""
+    """Passes each epoch, and a step now and then, on as `send(event, **details)`."""
 
     def __init__(self, send: Callable[..., None]) -> None:
         super().__init__()
         self._send = send
+        self._last_sent = 0.0
 
     def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
         self._epoch, self._started = epoch, time.monotonic()
 
     def on_train_batch_end(self, batch: int, logs: Logs = None) -> None:
-        steps = self.params["steps"]
+        if time.monotonic() - self._last_sent < _SECONDS_BETWEEN_STEPS:
+            return
+        self._last_sent, steps = time.monotonic(), self.params["steps"]
         self._send(
             "step",
             step=self._epoch * steps + batch + 1,

@@ -92,7 +92,7 @@ class Run:
             return {**state, "refit": trainer.loop.refit, "seconds": time.monotonic() - self._started}, arrays
 
         if self._checkpoints:
-            self._checkpoints.offer(moment, get_state)
+            self._checkpoints.offer(moment, get_state, trainer.weight_count)
 
     def _outcome(self, trainer: Trainer, stop: Stop) -> Outcome:
         plan, position, weights = self._plan, trainer.loop.position, weight_arrays(trainer.network)

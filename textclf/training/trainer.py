@@ -74,6 +74,7 @@ class Trainer:
             reported(item.code, item.message) for item in cut_findings(self._store, settings.max_length)
         ]
         self.network = new_network(settings, self.tokenizer, len(task.classes), extras.builder)
+        self.weight_count = self.network.count_params()
         self.network.optimizer = _optimizer(plan, extras)
         targets = task.targets(plan.truth)
         if extras.builder is None:
@@ -114,7 +115,7 @@ class Trainer:
         logger.info(
             "Network: %s, %s weights, %s tokens in the vocabulary.",
             settings.builder,
-            f"{self.network.count_params():,}",
+            f"{self.weight_count:,}",
             f"{self.tokenizer.vocabulary_size:,}",
         )
 
