@@ -30,10 +30,10 @@ def conclude(folder: Path, ending: dict[str, Any], request: Request, as_json: bo
             note(training["stop_message"])
             return
         kept = f" Kept epoch {training['best_epoch']}." if validation and not training["refitted"] else ""
-        stdout.print(safe(f"{training['stop_message']}{kept} It took {training['seconds']:.0f} s."))
+        stdout.print(safe(f"{training['stop_message']}{kept}"))
         if validation:
             stdout.print(Text(f"Validation: {headline(Evaluation.from_dict(validation, []))}", style="bold"))
-        stdout.print(safe(f"Saved the model to {folder}"))
+        stdout.print(safe(f"Saved the model to {folder}, after {training['seconds']:.0f} s of training."))
         evaluate = "textclf evaluate" if validation or not request.data else "textclf evaluate DATA"
         note(f'Next: {evaluate}, or {_command("predict", str(folder))} --text "some text"')
         return

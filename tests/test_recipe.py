@@ -59,11 +59,11 @@ def test_a_builder_called_alone_has_its_recipes_defaults(name):
 
 def test_the_manual_lists_every_setting_with_its_default():
     page = (Path(__file__).parents[1] / "docs" / "settings.md").read_text(encoding="utf-8")
-    rows = {name: cells for name, *cells in re.findall(r"^\| `(\w+)` \| (.*?) \| (.*?) \|", page, re.MULTILINE)}
+    rows = {name: cells for name, *cells in re.findall(r"^\| `(\w+)` \|(.*?)\|(.*?)\|", page, re.MULTILINE)}
     assert rows.keys() == {*Settings.model_fields, *NetworkSettings.model_fields} - {"builder", "network"}
     for column, model in enumerate(("cnn", "rnn")):
         listed = recipe.parse_assignments(
-            f"{name}={row[column].strip('`')}" for name, row in rows.items() if "`" in row[column]
+            f"{name}={row[column].strip(' `')}" for name, row in rows.items() if "`" in row[column]
         )
         actual = recipe.resolve(model, {}).flat()
         assert listed == {name: value for name, value in actual.items() if value is not None and name != "builder"}

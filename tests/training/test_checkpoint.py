@@ -24,7 +24,7 @@ def test_a_checkpoint_of_every_format_version_resumes(version, rows, tmp_path):
     folder = shutil.copytree(FIXTURES / f"format-{version}/unfinished", tmp_path / "run")
     plan = plan_run(recipe.resolve("cnn", expected["settings"]), Examples.from_python(*rows(150)))
     start, steps = decide_start(folder, plan.identity(), overwrite=False, resume=True), []
-    counter = keras.callbacks.LambdaCallback(on_train_batch_end=lambda batch, _: steps.append(batch))
+    counter = keras.callbacks.LambdaCallback(on_train_batch_end=lambda batch, logs: steps.append(batch))
     checkpoints = Checkpoints(folder, start.run_id, plan.identity(), 999, resumed=start.action == "resume")
     model = Run(plan, Extras(observers=[counter]), checkpoints).train().model
     assert 0 < len(steps) < 20
