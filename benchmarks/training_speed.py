@@ -29,9 +29,10 @@ WARM_STEPS = 3
 class Stopwatch(keras.callbacks.Callback):
     """Times the steps after the first few, in which graphs are traced, and stops the run after `seconds`."""
 
-    def __init__(self, seconds: float) -> None:
+    def __init__(self, seconds: float, batch_size: int = BATCH) -> None:
         super().__init__()
         self.seconds = seconds
+        self.batch_size = batch_size
         self.times: list[float] = []
 
     def on_train_batch_end(self, batch: int, logs: dict | None = None) -> None:
@@ -41,7 +42,7 @@ class Stopwatch(keras.callbacks.Callback):
 
     def texts_per_second(self) -> float:
         timed = self.times[WARM_STEPS:]
-        return BATCH * (len(timed) - 1) / (timed[-1] - timed[0])
+        return self.batch_size * (len(timed) - 1) / (timed[-1] - timed[0])
 
 
 def stock(model: str, texts: list[str], labels: list[str], length: int, seconds: float) -> float:

@@ -19,7 +19,7 @@ from .doctor import doctor
 from .evaluate import evaluate
 from .inspect import inspect
 from .predict import predict
-from .terminal import fail, warn
+from .terminal import fail, note, warn
 from .train import train
 
 _Debug = Annotated[bool, typer.Option("--debug", help="Show tracebacks and TensorFlow's own messages.")]
@@ -65,16 +65,20 @@ for _command in (train, evaluate, predict, inspect, doctor):
     app.command()(_with_debug(_command))
 
 
-class _Warnings(logging.Handler):
+class _Messages(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
-        warn(Finding(getattr(record, "code", "warning"), record.getMessage()))
+        if record.levelno >= logging.WARNING:
+            warn(Finding(getattr(record, "code", "warning"), record.getMessage()))
+        else:
+            note(record.getMessage())
 
 
 def main() -> None:
     # textclf's training needs TensorFlow, whatever backend the user's keras.json names.
     os.environ["KERAS_BACKEND"] = "tensorflow"
     logger = logging.getLogger("textclf")
-    logger.addHandler(_Warnings(logging.WARNING))
+    logger.addHandler(_Messages())
+    logger.setLevel(logging.INFO)
     logger.propagate = False
     try:
         app(prog_name="textclf")

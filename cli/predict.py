@@ -48,7 +48,7 @@ def predict(
     if out is not None:
         check_output(out, [Path(path) for path in (data, reading.label_names) if path])
     corpus = None if data is None else load(data, reading, labels="ignore", like=stored.data.get("layout"))
-    texts = list(text or []) if corpus is None else corpus.texts
+    texts: list[Any] = list(text or []) if corpus is None else list(corpus.texts)
     with native_output.hidden():
         probabilities, findings = Predictor._from_stored(stored, machine)._scores(texts)
     for finding in findings:
@@ -64,10 +64,11 @@ def predict(
             print_json(record)
 
 
-def _show(texts: list[str], records: list[dict[str, Any]]) -> None:
+def _show(texts: list[Any], records: list[dict[str, Any]]) -> None:
     grid = table("Text", "Label", "Score", numeric_from=2)
     grid.columns[0].max_width = None
-    for text, record in zip(texts, records, strict=True):
+    for row, record in zip(texts, records, strict=True):
+        text = row if isinstance(row, str) else f"[{row[1]}] {row[0]}"
         if "top" in record:
             answers = [(item["label"], item["score"]) for item in record["top"]]
         elif "labels" in record:

@@ -16,7 +16,7 @@ from textclf.findings import Finding
 from .terminal import to_json, warn
 
 if TYPE_CHECKING:
-    from textclf.readers import Corpus
+    from textclf.readers import Corpus, Text
 
 Columns = dict[str, Sequence[Any]]
 
@@ -45,9 +45,11 @@ def check_output(out: Path, inputs: list[Path]) -> None:
         raise InputError(f"{out}: cannot be written ({error.strerror}). Choose a place you can write to.") from error
 
 
-def write_predictions(out: Path, corpus: "Corpus | None", texts: list[str], records: list[dict[str, Any]]) -> None:
+def write_predictions(
+    out: Path, corpus: "Corpus | None", texts: Sequence["Text"], records: list[dict[str, Any]]
+) -> None:
     """Write one row per record: the input's columns, none replaced, then the prediction."""
-    columns: Columns = dict(corpus.columns) if corpus is not None and corpus.columns else {"text": texts}
+    columns: Columns = dict(corpus.columns) if corpus is not None and corpus.columns else _text_columns(texts)
     multi_label = bool(records) and "labels" in records[0]
     added = {
         "predicted_label": [record["labels" if multi_label else "label"] for record in records],
@@ -64,6 +66,13 @@ def write_predictions(out: Path, corpus: "Corpus | None", texts: list[str], reco
     columns.update({name + suffix: values for name, values in added.items()})
     with open_atomic(out) as file:
         _WRITERS[out.suffix.lower()](file, columns, out)
+
+
+def _text_columns(texts: Sequence["Text"]) -> Columns:
+    if all(isinstance(text, str) for text in texts):
+        return {"text": texts}
+    rows = [(text, None) if isinstance(text, str) else text for text in texts]
+    return {"text": [text for text, _ in rows], "pair": [pair for _, pair in rows]}
 
 
 def _write_json_lines(file: BinaryIO, columns: Columns, out: Path) -> None:

@@ -27,6 +27,10 @@ class ReadingOptions:
         list[str] | None,
         _flag("--text-column", "COLUMN", "The column of texts: a name, or a position from 1. Repeat to join columns."),
     ] = None
+    pair_column: Annotated[
+        str | None,
+        _flag("--pair-column", "COLUMN", "A second text per row, such as an aspect: a name, or a position from 1."),
+    ] = None
     label_column: Annotated[
         str | None, _flag("--label-column", "COLUMN", "The column of labels: a name, or a position from 1.")
     ] = None

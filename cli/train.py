@@ -21,7 +21,7 @@ def train(
         typer.Argument(metavar="[DATA]...", help="Files or folders of labelled texts. By default, the bundled sample."),
     ] = None,
     model: Annotated[
-        str | None, typer.Option(metavar="cnn|rnn|RECIPE.toml", help="The model to train. By default, cnn.")
+        str | None, typer.Option(metavar="cnn|rnn|ernie|RECIPE.toml", help="The model to train. By default, cnn.")
     ] = None,
     out: Annotated[
         Path | None,
@@ -38,6 +38,10 @@ def train(
     ] = None,
     group_column: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Keep rows with the same value here on one side of that split.")
+    ] = None,
+    pretrained: Annotated[
+        str | None,
+        _setting("NAME|DIR|scratch", "For ernie: a checkpoint. By default, a small one for the texts' language."),
     ] = None,
     refit: Annotated[bool, _setting(None, "End by training afresh on the validation rows too.", "--refit")] = False,
     epochs: Annotated[int | None, _setting("N", "An upper limit on passes over the data.")] = None,
@@ -65,6 +69,7 @@ def train(
     from .training_session import run_training
 
     named = {
+        "pretrained": pretrained,
         "refit": refit or None,
         "epochs": epochs,
         "batch_size": batch_size,

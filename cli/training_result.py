@@ -35,7 +35,8 @@ def conclude(folder: Path, ending: dict[str, Any], request: Request, as_json: bo
             stdout.print(Text(f"Validation: {headline(Evaluation.from_dict(validation, []))}", style="bold"))
         stdout.print(safe(f"Saved the model to {folder}, after {training['seconds']:.0f} s of training."))
         evaluate = "textclf evaluate" if validation or not request.data else "textclf evaluate DATA"
-        note(f'Next: {evaluate}, or {_command("predict", str(folder))} --text "some text"')
+        texts = "DATA" if request.reading.get("pair_column") else '--text "some text"'
+        note(f"Next: {evaluate}, or {_command('predict', str(folder))} {texts}")
         return
     kept = f"The best model so far is in {folder}." if ending["saved"] else "No new model was saved."
     if ending["stop_reason"] == "interrupted":

@@ -17,8 +17,9 @@ TOPICS = {
 }
 FILLER = ["the", "a", "was", "very", "today", "really", "we", "it", "and", "so", "这个", "很"]
 SMALL = {
-    "cnn": {"embedding_dim": 16, "filters": 8, "kernel_sizes": [2, 5]},
-    "rnn": {"embedding_dim": 16, "hidden_dim": 8},
+    "cnn": {"embedding_dim": 16, "filters": 8, "kernel_sizes": [2, 5], "ngram_buckets": 256},
+    "rnn": {"embedding_dim": 16, "hidden_dim": 8, "ngram_buckets": 256},
+    "ernie": {"pretrained": "scratch", "hidden_dim": 16, "layers": 1, "heads": 2},
 }
 
 
@@ -31,7 +32,7 @@ def make_rows(count, seed=0, topics=tuple(TOPICS)):
 
 
 def make_small(model="cnn", options=None, **parameters):
-    options = {**SMALL[model], "ngram_buckets": 256, **(options or {})} if isinstance(model, str) else options
+    options = {**SMALL[model], **(options or {})} if isinstance(model, str) else options
     parameters = {"epochs": 6, "batch_size": 16, "learning_rate": 0.02, "verbose": False, **parameters}
     return textclf.TextClassifier(model, options=options, **parameters)
 
@@ -66,6 +67,11 @@ def cnn():
 @pytest.fixture(scope="session")
 def rnn():
     return make_small("rnn").fit(*make_rows(150))
+
+
+@pytest.fixture(scope="session")
+def ernie():
+    return make_small("ernie").fit(*make_rows(150))
 
 
 @pytest.fixture(scope="session", params=list(SMALL))

@@ -10,27 +10,23 @@ import numpy as np
 import psutil
 import pytest
 import tensorflow as tf
+from sklearn.base import clone
 
 import textclf
 from textclf import recipe
 
+EMBEDDING = {"embedding_dim": 12, "embedding_dropout": 0.15, "token_dropout": 0.15, "ngram_buckets": 64}
 OFF_DEFAULT = {
-    "cnn": {"filters": 6, "kernel_sizes": [1, 4], "conv_algorithm": "matmul", "batch_norm": "tokens", "hidden_dim": 7},
-    "rnn": {"cell": "lstm", "layers": 2, "pooling": "attention", "hidden_dim": 7},
+    "cnn": {**EMBEDDING, "filters": 6, "kernel_sizes": [1, 4], "conv_algorithm": "matmul", "batch_norm": "tokens"},
+    "ernie": {"layers": 3, "pooling": "attention", "max_positions": 20, "freeze_embeddings": True, "freeze_layers": 1},
+    "rnn": {**EMBEDDING, "cell": "lstm", "layers": 2, "pooling": "attention"},
 }
 COMMON_OFF_DEFAULT = {
-    **{"embedding_dim": 12, "dropout": 0.15, "embedding_dropout": 0.15, "token_dropout": 0.15, "ngram_buckets": 64},
-    **{
-        "min_epochs": 3,
-        "min_steps": 7,
-        "length_pool": 2,
-        "schedule": "cosine",
-        "warmup_fraction": 0.2,
-        "epsilon": 1e-6,
-    },
-    **{"weight_decay": 0.002, "clip_norm": 2.0, "label_smoothing": 0.2, "patience": 9, "monitor": "val_loss"},
-    **{"validation_fraction": 0.2, "refit": True, "time_budget": 999.0},
-    **{"tokenizer": "characters", "vocabulary_size": 30, "min_count": 3},
+    **{"hidden_dim": 6, "dropout": 0.15, "min_epochs": 2, "min_steps": 7, "length_pool": 2, "accumulation_steps": 2},
+    **{"schedule": "cosine", "warmup_fraction": 0.2, "layer_decay": 0.5, "epsilon": 1e-6, "weight_decay": 0.002},
+    **{"clip_norm": 2.0, "label_smoothing": 0.2, "patience": 9, "monitor": "val_loss", "validation_fraction": 0.2},
+    **{"refit": True, "time_budget": 999.0, "tokenizer": "characters", "vocabulary_size": 30, "min_count": 3},
+    **{"long_text": "windows", "max_windows": 2},
 }
 
 
@@ -99,16 +95,47 @@ def test_no_setting_is_lost_on_reload(model, small, rows, tmp_path):
     label_lists = [[label, "long"] if len(text) > 35 else [label] for text, label in zip(texts, labels, strict=True)]
     named = {"epochs": 2, "max_length": 20, "class_weight": "balanced", "optimizer": "momentum", "random_state": 5}
     trained = small(model, {**COMMON_OFF_DEFAULT, **OFF_DEFAULT[model]}, **named).fit(texts, label_lists)
-    defaults = recipe.resolve(model, {}).flat()
+    defaults = recipe.resolve(model, {"pretrained": "scratch"}).flat()
     unchanged = {name for name, value in trained.settings_.items() if value == defaults[name]}
-    assert unchanged == {"builder", *textclf.settings.MachineSettings.model_fields}
+    assert unchanged == {"builder", "pretrained", *textclf.settings.MachineSettings.model_fields}
     trained.save(tmp_path / "model")
     loaded = textclf.load(tmp_path / "model")
     assert loaded.settings_ == trained.settings_
-    assert loaded.get_params() == {**trained.get_params(), "verbose": "auto"}
+    assert clone(loaded)._settings() == trained._settings()
     assert loaded.history_ == trained.history_
     assert loaded.predict(texts) == trained.predict(texts)
     np.testing.assert_array_equal(loaded.predict_proba(texts), trained.predict_proba(texts))
+
+
+@pytest.mark.parametrize("model", OFF_DEFAULT)
+def test_the_end_of_a_long_document_decides_with_windows_and_is_reported_as_cut_without(model, small, cnn):
+    def document(word, position):
+        return " ".join(["the"] * position + [word] + ["the"] * (950 - position))
+
+    words = {"food": "soup", "sport": "goal"}
+    texts = [document(word, position) for position in range(130, 950, 35) for word in words.values()]
+    # An encoder with random weights does not learn from 48 texts to find one word in the mean of 128.
+    options = {"long_text": "windows", **({"pooling": "max"} if model == "ernie" else {})}
+    classifier = small(model, options, max_length=128, batch_size=8, epochs=10, learning_rate=0.01).fit(
+        texts, [*words] * 24
+    )
+    tests = [document(word, 900) for word in words.values()]
+    assert classifier.predict(tests).tolist() == [*words]
+    assert "texts_cut" not in [finding.code for finding in classifier.warnings_]
+    (cut,) = [finding for finding in cnn.evaluate(tests, [*words]).warnings if finding.code == "texts_cut"]
+    assert "2 of 2 texts (100.0%)" in cut.message
+
+
+@pytest.mark.parametrize("model", OFF_DEFAULT)
+def test_a_pair_changes_the_answer_for_the_same_text(model, small, rows, tmp_path):
+    texts, labels = rows(90)
+    pairs = [*((text, "it") for text in texts), *(("it", text) for text in texts)]
+    classifier = small(model, epochs=8).fit(pairs, labels + ["second"] * 90)
+    classifier.save(tmp_path / "model")
+    predictor = textclf.Predictor(tmp_path / "model")
+    assert predictor.predict([("goal coach we", "it"), ("it", "goal coach we")]).tolist() == ["sport", "second"]
+    with pytest.raises(textclf.InputError, match="trained on pairs"):
+        predictor.predict(["goal coach"])
 
 
 OTHER_PROCESS = """
@@ -122,15 +149,15 @@ for folder in job["folders"]:
 """
 
 
-def test_another_process_loads_the_same_labels_and_trains_the_same_model(cnn, rnn, rows, tmp_path):
+def test_another_process_loads_the_same_labels_and_trains_the_same_model(cnn, rnn, ernie, rows, tmp_path):
     texts, labels = rows(150)
-    for name, model in (("cnn", cnn), ("rnn", rnn)):
+    for name, model in (("cnn", cnn), ("rnn", rnn), ("ernie", ernie)):
         model.save(tmp_path / name)
-    job = json.dumps({"folders": [str(tmp_path / "cnn"), str(tmp_path / "rnn")], "rows": [texts, labels]})
+    job = json.dumps({"folders": [str(tmp_path / name) for name in ("cnn", "rnn", "ernie")], "rows": [texts, labels]})
     environment = {**os.environ, "PYTHONHASHSEED": "12345"}
     result = subprocess.run(
         [sys.executable, "-c", OTHER_PROCESS], input=job, env=environment, capture_output=True, text=True
     )
     assert result.returncode == 0, result.stderr
-    for model, line in zip((cnn, rnn), result.stdout.splitlines(), strict=True):
+    for model, line in zip((cnn, rnn, ernie), result.stdout.splitlines(), strict=True):
         assert json.loads(line) == [[model.predict(texts).tolist(), model.predict_proba(texts).tolist()]] * 2

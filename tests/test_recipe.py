@@ -33,6 +33,9 @@ def test_a_value_is_toml_or_else_a_bare_string():
         ("cnn", {"epochs": True}, "epochs must be a valid integer"),
         ("cnn", {"kernel_sizes": []}, "kernel_sizes must have at least 1"),
         ("cnn", {"optimizer": "sgd"}, "optimizer must be 'adam', 'adamw' or 'momentum'"),
+        ("cnn", {"pretrained": "some/name"}, "cannot start from a checkpoint"),
+        ("ernie", {"layers": 3}, "layers is fixed by the checkpoint"),
+        ("ernie", {"vocabulary_size": 99}, "vocabulary_size is fixed by the checkpoint"),
         ("cnm", {}, "Did you mean 'cnn'?"),
         ("missing.toml", {}, "missing.toml: the recipe cannot be read"),
         (print, {"units": object()}, "cannot be stored"),
@@ -49,19 +52,21 @@ def test_a_fault_in_a_recipe_file_names_the_file(tmp_path):
         recipe.resolve(tmp_path / "mine.toml", {})
 
 
-@pytest.mark.parametrize("name", recipe.model_names())
+@pytest.mark.parametrize("name", ["cnn", "rnn"])
 def test_a_builder_called_alone_has_its_recipes_defaults(name):
     parameters = inspect.signature(getattr(builders, f"build_{name}")).parameters.values()
-    defaults = {item.name: item.default for item in parameters if item.kind is item.KEYWORD_ONLY}
+    defaults = {
+        item.name: item.default for item in parameters if item.kind is item.KEYWORD_ONLY and item.name != "paired"
+    }
     assert recipe.resolve(name, defaults) == recipe.resolve(name, {})
     assert defaults.keys() == recipe.resolve(name, {}).network.keys()
 
 
 def test_the_manual_lists_every_setting_with_its_default():
     page = (Path(__file__).parents[1] / "docs" / "settings.md").read_text(encoding="utf-8")
-    rows = {name: cells for name, *cells in re.findall(r"^\| `(\w+)` \|(.*?)\|(.*?)\|", page, re.MULTILINE)}
+    rows = {name: cells for name, *cells in re.findall(r"^\| `(\w+)` \|(.*?)\|(.*?)\|(.*?)\|", page, re.MULTILINE)}
     assert rows.keys() == {*Settings.model_fields, *NetworkSettings.model_fields} - {"builder", "network"}
-    for column, model in enumerate(("cnn", "rnn")):
+    for column, model in enumerate(("cnn", "rnn", "ernie")):
         listed = recipe.parse_assignments(
             f"{name}={row[column].strip(' `')}" for name, row in rows.items() if "`" in row[column]
         )

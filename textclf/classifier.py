@@ -27,7 +27,7 @@ from textclf.runtime.stored_model import StoredModel
 from textclf.settings import OWN_BUILDER, MachineSettings, Settings
 from textclf.training.plan import MIN_VALIDATION_ROWS, plan_run
 
-_NAMED_SETTINGS = ("epochs", "batch_size", "learning_rate", "max_length", "class_weight")
+_NAMED_SETTINGS = ("pretrained", "epochs", "batch_size", "learning_rate", "max_length", "class_weight")
 _OPTION = "options__"
 
 
@@ -39,7 +39,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     """Learns to label texts. For each setting, `None` means the recipe's value.
 
     Args:
-        model: `"cnn"`, `"rnn"`, the path of a recipe, or your own `builder(spec)`.
+        model: `"cnn"`, `"rnn"`, `"ernie"`, the path of a recipe, or your own `builder(spec)`.
+        pretrained: For `"ernie"`, the hub name or folder of a checkpoint, or `"scratch"`.
         epochs: An upper limit on passes over the data.
         batch_size: Rows in a step.
         learning_rate: The peak of the schedule.
@@ -67,6 +68,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self,
         model: str | os.PathLike[str] | Callable[..., Any] = "cnn",
         *,
+        pretrained: str | os.PathLike[str] | None = None,
         epochs: int | None = None,
         batch_size: int | None = None,
         learning_rate: float | None = None,
@@ -80,6 +82,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         verbose: str | bool | int = "auto",
     ) -> None:
         self.model = model
+        self.pretrained = pretrained
         self.epochs = epochs
         self.batch_size = batch_size
         self.learning_rate = learning_rate
@@ -156,7 +159,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         return assess(self._fitted(), Examples.from_python(X, y))
 
     def encode(self, X: Any) -> dict[str, np.ndarray]:
-        """The input dict of `keras_model_`, padded to the longest text."""
+        """The input dict of `keras_model_`, padded to the longest text. Each window of a long text is a row."""
         store = self._fitted()._stored.members[0].tokenizer.encode(as_texts(X))
         return store.padded(np.arange(len(store)))
 
@@ -261,7 +264,8 @@ def load(path: str | os.PathLike[str], *, builder: Callable[..., Any] | None = N
     predictor = Predictor._from_stored(stored, MachineSettings(), builder)
     predictor._open()
     model = builder or settings.builder
-    defaults = recipe.resolve(model, {}).flat()
+    defaults = recipe.resolve(model, {"pretrained": settings.pretrained}).flat()
+    defaults["pretrained"] = recipe.resolve(model, {}).pretrained
     changed = {
         key: value
         for key, value in settings.flat().items()

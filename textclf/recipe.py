@@ -12,9 +12,10 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from textclf.errors import SettingsError
-from textclf.settings import OWN_BUILDER, MachineSettings, NetworkSettings, Settings
+from textclf.settings import FROM_SCRATCH, OWN_BUILDER, MachineSettings, NetworkSettings, Settings
 
 _COMMON = [name for name in Settings.model_fields if name not in ("builder", "network")]
+_TOKENIZER = ("tokenizer", "vocabulary_size", "min_count")
 _SECTIONS = ("training", "text", "network", "machine")
 
 
@@ -30,6 +31,8 @@ def resolve(model: object, overrides: Mapping[str, Any]) -> Settings:
         common = {key: value for key, value in overrides.items() if key in _COMMON}
         network = {key: value for key, value in overrides.items() if key not in _COMMON}
         _require_json(network)
+        if common.get("pretrained", FROM_SCRATCH) != FROM_SCRATCH:
+            raise SettingsError("Your own builder cannot start from a checkpoint. Leave pretrained out.")
         return _validated(Settings, {**common, "builder": OWN_BUILDER, "network": network})
     if not isinstance(model, str | os.PathLike):
         raise SettingsError(
@@ -43,7 +46,7 @@ def resolve(model: object, overrides: Mapping[str, Any]) -> Settings:
         try:
             if not bases:
                 raise SettingsError('it does not name its network. Start it with a line such as builder = "cnn".')
-            _applied(str(bases[0]), recipe)
+            _applied(str(bases[0]), recipe | {key: overrides[key] for key in overrides.keys() & {"pretrained"}})
         except SettingsError as error:
             raise SettingsError(f"{name}: {error}") from None
         return _applied(str(bases[0]), {**recipe, **overrides})
@@ -80,6 +83,16 @@ def _applied(name: str, overrides: Mapping[str, Any]) -> Settings:
         raise SettingsError(f"There is no model named {name!r}. {suggestion(name, model_names())}")
     text = resources.files("textclf.recipes").joinpath(f"{name}.toml").read_text(encoding="utf-8")
     recipe = _flattened(tomllib.loads(text))
+    scratch = recipe.pop(FROM_SCRATCH, {})
+    pretrained = overrides.get("pretrained", recipe.get("pretrained", FROM_SCRATCH))
+    if pretrained == FROM_SCRATCH:
+        recipe |= scratch
+    elif "pretrained" not in recipe:
+        raise SettingsError(f"The {name} model cannot start from a checkpoint. Use --model ernie with --pretrained.")
+    elif fixed := [
+        key for key in overrides if key in _TOKENIZER or (key in scratch and key not in {*recipe, *_COMMON})
+    ]:
+        raise SettingsError(f"{fixed[0]} is fixed by the checkpoint. Leave it out, or use --pretrained {FROM_SCRATCH}.")
     network_keys = [key for key in recipe if key in NetworkSettings.model_fields]
     for key in overrides:
         if key in NetworkSettings.model_fields and key not in network_keys:
@@ -116,6 +129,8 @@ def _plain(value: Any) -> Any:
         return [_plain(item) for item in value]
     if isinstance(value, dict):
         return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, os.PathLike):
+        return os.fspath(value)
     return value.tolist() if hasattr(value, "tolist") else value
 
 

@@ -6,6 +6,7 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 # The builder name of a network that comes from the user's own function.
 OWN_BUILDER = "custom"
+FROM_SCRATCH = "scratch"
 
 Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
 Positive = Annotated[float, Field(gt=0)]
@@ -32,14 +33,17 @@ class Settings(MachineSettings):
 
     builder: str
     network: dict[str, Any] = Field(default_factory=dict)
+    pretrained: Annotated[str, Field(min_length=1)] = FROM_SCRATCH
     seed: Annotated[int, Field(ge=0, le=2**32 - 1)] = 0
 
     epochs: Count | None = None
     min_epochs: Count = 6
     min_steps: Annotated[int, Field(ge=0)] = 400
     batch_size: Count = 64
+    accumulation_steps: Count = 1
     length_pool: Count = 16
-    learning_rate: Positive = 0.003
+    learning_rate: Positive | None = None
+    layer_decay: Annotated[float, Field(gt=0, le=1)] = 1.0
     schedule: Literal["linear", "cosine", "constant"] = "linear"
     warmup_fraction: Share = 0.05
     optimizer: Literal["adam", "adamw", "momentum"] = "adam"
@@ -58,6 +62,8 @@ class Settings(MachineSettings):
     vocabulary_size: Annotated[int, Field(ge=3)] = 50_000
     min_count: Count = 2
     max_length: Count = 512
+    long_text: Literal["head", "head_tail", "windows"] = "head"
+    max_windows: Count = 16
 
     @field_validator("epsilon")
     @classmethod
@@ -90,3 +96,7 @@ class NetworkSettings(_Strict):
     cell: Literal["gru", "lstm"] | None = None
     layers: Annotated[int, Field(ge=1, le=16)] | None = None
     pooling: Literal["max", "mean", "attention"] | None = None
+    max_positions: Count | None = None
+    heads: Count | None = None
+    freeze_embeddings: bool | None = None
+    freeze_layers: Annotated[int, Field(ge=0)] | None = None

@@ -2,12 +2,13 @@ import keras
 import numpy as np
 import pytest
 
-from textclf.builders import build_cnn, build_rnn
+from textclf.builders import build_cnn, build_ernie, build_rnn
 
 VARIANTS = {
     "cnn": lambda: build_cnn(20, 2, embedding_dim=8, filters=4),
     "cnn-tokens": lambda: build_cnn(20, 2, embedding_dim=8, filters=4, batch_norm="tokens", ngram_buckets=0),
     "cnn-pooled": lambda: build_cnn(20, 2, embedding_dim=8, filters=4, batch_norm="pooled", conv_algorithm="native"),
+    "ernie": lambda: build_ernie(20, 2, hidden_dim=8, layers=1, heads=2, pooling="pooler", task_count=3),
     "lstm": lambda: build_rnn(20, 2, embedding_dim=8, hidden_dim=4, cell="lstm", layers=2, pooling="attention"),
 }
 

@@ -67,3 +67,10 @@ def test_inspect_imports_no_heavy_library(tmp_path):
         "sys.exit(not light or bool({'tensorflow', 'keras', 'sklearn', 'pandas', 'pyarrow'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True).returncode == 0
+
+
+def test_pairs_are_compared_whole_and_measured_by_their_text(run):
+    content = "text,aspect,label\ngood soup,soup,a\ngood soup,staff,b\n"
+    summary = json.loads(run(content, "--pair-column", "aspect", "--json").stdout)
+    assert (summary["pair_column"], summary["duplicates"], summary["length"]["max"]) == ("aspect", 0, 9)
+    assert "pair from 'aspect'" in run(content, "--pair-column", "2").stdout

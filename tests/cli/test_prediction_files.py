@@ -72,3 +72,9 @@ def test_a_failed_write_leaves_the_earlier_file(tmp_path):
     with pytest.raises(ValueError, match="zip"):
         write_predictions(tmp_path / "out.csv", None, ["a", "b"], records(1))
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
+
+
+def test_pairs_without_a_corpus_get_a_column_each(tmp_path):
+    write_predictions(tmp_path / "out.jsonl", None, [("good soup", "soup")], records(1))
+    expected = {"text": "good soup", "pair": "soup", "predicted_label": "-1", "predicted_score": 0.75}
+    assert json.loads((tmp_path / "out.jsonl").read_text()) == expected

@@ -49,3 +49,16 @@ def test_twenty_copied_rows_are_reported_as_twenty():
 def test_the_known_leak_in_chnsenticorp_is_found(shared):
     test, train = (text_keys(read(shared / f"datasets/chnsenticorp/{name}.jsonl").texts) for name in ("test", "train"))
     assert check_overlap(test, train, "test", "train")[0].message.startswith("331 of the 1,200 rows")
+
+
+def test_pairs_are_the_same_only_if_both_parts_are():
+    assert text_key(("Good  soup", "SOUP ")) == text_key(("good soup", "soup"))
+    different = [("a b", "c"), ("a", "b c"), ("c", "a b"), ("a b c", ""), "a b c", "a b\nc"]
+    assert len(set(text_keys(different).tolist())) == 5
+    pairs = [("one review", text) for text in TEXTS]
+    assert check_data(pairs, LABELS) == []
+    found = messages([*pairs, pairs[0], (" ", "soup")], [*LABELS, "b", "a"])
+    assert set(found) == {"duplicates", "conflicting_labels", "empty_texts"}
+    held_out = text_keys([pairs[0], ("one review", "new"), ("", "")])
+    (overlap,) = check_overlap(held_out, text_keys([*pairs, ("", "")]), "test", "train")
+    assert overlap.message.startswith("1 of the 3 rows")

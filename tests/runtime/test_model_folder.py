@@ -34,7 +34,7 @@ def contents(folder):
 
 
 @pytest.mark.parametrize("version", range(1, folders.FORMAT_VERSION + 1))
-@pytest.mark.parametrize("model", ["cnn", "rnn"])
+@pytest.mark.parametrize("model", ["cnn", "rnn", "ernie"])
 def test_a_model_of_every_format_version_opens_whole(version, model):
     expected = json.loads((FIXTURES / f"format-{version}" / "expected.json").read_bytes())
     classifier = textclf.load(FIXTURES / f"format-{version}" / model)

@@ -7,7 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from textclf.text import rules
-from textclf.text.tokenizer import Tokenizer, cut_findings
+from textclf.text.cutting import Cutting
+from textclf.text.fitting import fit_definition
+from textclf.text.tokenizer import Tokenizer
 
 MIXED = [
     "如何下载和安装google app",
@@ -18,10 +20,10 @@ MIXED = [
 ]
 
 
-def fit(texts, **settings):
-    return Tokenizer.fit(
-        texts, **{"kind": "auto", "vocabulary_size": 50_000, "max_length": 512, "min_count": 1, **settings}
-    )
+def fit(texts, max_length=512, long_text="head", vocabulary_size=50_000, min_count=1):
+    cutting = Cutting(max_length, long_text, max_windows=3)
+    definition = fit_definition(texts, cutting, kind="auto", vocabulary_size=vocabulary_size, min_count=min_count)
+    return Tokenizer(definition, cutting, paired=isinstance(texts[0], tuple))
 
 
 @pytest.mark.parametrize(
@@ -57,9 +59,35 @@ def test_the_vocabulary_keeps_the_commonest_tokens_whatever_the_order_of_rows():
 
 def test_cut_texts_are_counted_and_do_not_set_the_padding_of_others():
     store = fit(["a"], max_length=4).encode(["a a a a", "a " * 5, "a " * 2_500_000, "a"])
-    assert store.lengths.tolist() == [4, 4, 4, 1]
+    assert store.lengths(np.arange(4)).tolist() == [4, 4, 4, 1]
     assert store.padded(np.array([3]))["token_ids"].shape == (1, 1)
-    assert "2 of 4 texts (50.0%)" in cut_findings(store, 4)[0].message
+    assert "2 of 4 texts (50.0%)" in fit(["a"], max_length=4).cut_findings(store)[0].message
+
+
+@pytest.mark.parametrize(
+    ("long_text", "text", "kept", "cut"),
+    [
+        ("head", "a b c d e f", ["a b c d"], 1),
+        ("head_tail", "a b c d e f", ["a b e f"], 1),
+        ("head_tail", "a b " + "c " * 10_000 + "e f", ["a b e f"], 1),
+        ("windows", "a b c d e f", ["a b c d", "c d e f"], 0),
+        ("windows", "a b c d " * 3 + "e", ["a b c d"] * 3, 1),
+    ],
+)
+def test_each_rule_for_long_texts_keeps_what_it_says(long_text, text, kept, cut):
+    tokenizer = fit(["a b c d", "e f"], max_length=4, long_text=long_text)
+    store = tokenizer.encode(["f", text])
+    expected = tokenizer.encode([*kept, "f"]).padded(np.arange(len(kept) + 1))["token_ids"]
+    np.testing.assert_array_equal(store.padded(np.array([1, 0]))["token_ids"], expected)
+    assert store.owners(np.array([1, 0])).tolist() == [0] * len(kept) + [1]
+    assert store.cut_rows == cut
+
+
+def test_a_pair_survives_the_cutting_of_its_text():
+    tokenizer = fit([("a b c d", "e")], max_length=4)
+    assert tokenizer.tokenize(("a b c d", "e")) == ["a", "b", "c", "e"]
+    inputs = tokenizer.encode([("a b c d", "e"), ("a", "e e")]).padded(np.arange(2))
+    assert inputs["segment_ids"].tolist() == [[0, 0, 0, 1], [0, 1, 1, 0]]
 
 
 MIXED_TOKENIZER = fit(MIXED, max_length=16)
@@ -69,7 +97,7 @@ MIXED_TOKENIZER = fit(MIXED, max_length=16)
 def test_any_text_gives_between_one_and_max_length_real_ids(texts):
     store = MIXED_TOKENIZER.encode(texts)
     assert len(store) == len(texts)
-    assert ((store.lengths >= 1) & (store.lengths <= 16)).all()
+    assert all(1 <= length <= 16 for length in store.lengths(np.arange(len(texts))))
     assert ((store.ids > 0) & (store.ids < MIXED_TOKENIZER.vocabulary_size)).all()
 
 
@@ -85,7 +113,7 @@ def tensorflow_text_ids(tokenizer, texts):
     pattern = rules.UNIT_PATTERNS["auto"]
     units = text.regex_split(cleaned, f"{pattern}|(?s:.)", pattern)
     rows = pieces.tokenize(units).merge_dims(1, 2).to_list()
-    return [row[: tokenizer.max_length] or [tokenizer.unknown_id] for row in rows]
+    return [row[: tokenizer.cutting.max_length] or [tokenizer.unknown_id] for row in rows]
 
 
 def assert_reproduced(tokenizer, texts):

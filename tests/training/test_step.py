@@ -62,7 +62,7 @@ def reference(weights, name, clip_norm):
 @pytest.mark.parametrize(("name", "clip_norm"), [("adam", 0.0), ("adamw", 0.0), ("adam", 1.0), ("momentum", 0.1)])
 def test_five_steps_with_repeated_ids_match_numpy_moments_included(name, clip_norm):
     settings = {"optimizer": name, "learning_rate": RATE, "weight_decay": DECAY, "epsilon": EPSILON}
-    optimizer = make_optimizer(recipe.resolve("cnn", settings))
+    optimizer = make_optimizer(recipe.resolve("cnn", settings), RATE)
     start, weights, norms = trained(optimizer, clip_norm)
     unused_row = start[0][6].copy()
     expected, firsts, seconds, expected_norms = reference(start, name, clip_norm)

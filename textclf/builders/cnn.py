@@ -12,6 +12,7 @@ def build_cnn(
     vocabulary_size: int,
     label_count: int,
     *,
+    paired: bool = False,
     embedding_dim: int = 128,
     filters: int = 128,
     kernel_sizes: Sequence[int] = (1, 2, 3),
@@ -25,11 +26,17 @@ def build_cnn(
 ) -> keras.Model:
     """Max-pooled convolutions of several widths beside the mean embedding. The arguments are recipe settings."""
     require_choice("batch_norm", batch_norm, ("tokens", "pooled", "none"))
-    inputs = text_inputs()
+    inputs = text_inputs(paired)
     token_ids, padding_mask = inputs["token_ids"], inputs["padding_mask"]
     vectors, rows, indices = TokenEmbedding(
-        vocabulary_size, embedding_dim, embedding_dropout, token_dropout, return_distinct=True, name="embedding"
-    )(token_ids)
+        vocabulary_size,
+        embedding_dim,
+        embedding_dropout,
+        token_dropout,
+        return_distinct=True,
+        paired=paired,
+        name="embedding",
+    )(token_ids, segment_ids=inputs.get("segment_ids"))
     features = TextConvolution(
         filters,
         kernel_sizes,

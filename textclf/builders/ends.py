@@ -14,16 +14,16 @@ _BRANCH_DROPOUT = 0.5
 _MAX_BUCKETS_PER_TOKEN = 32
 
 
-def text_inputs() -> dict[str, Tensor]:
-    return {
-        "token_ids": keras.Input((None,), dtype="int32", name="token_ids"),
-        "padding_mask": keras.Input((None,), dtype="bool", name="padding_mask"),
-    }
+def text_inputs(paired: bool) -> dict[str, Tensor]:
+    """`segment_ids`, for pairs only, is 1 in the second text."""
+    types = {"token_ids": "int32", "padding_mask": "bool", **({"segment_ids": "int32"} if paired else {})}
+    return {name: keras.Input((None,), dtype=dtype, name=name) for name, dtype in types.items()}
 
 
 def head(features: list[Tensor], label_count: int, dropout: float) -> Tensor:
     """One logit for each label, from pooled features."""
-    joined = keras.layers.Dropout(dropout, name="dropout")(keras.layers.Concatenate(name="features")(features))
+    joined = keras.layers.Concatenate(name="features")(features) if len(features) > 1 else features[0]
+    joined = keras.layers.Dropout(dropout, name="dropout")(joined)
     return keras.layers.Dense(label_count, dtype="float32", name="logits")(joined)
 
 

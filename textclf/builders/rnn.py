@@ -14,6 +14,7 @@ def build_rnn(
     vocabulary_size: int,
     label_count: int,
     *,
+    paired: bool = False,
     embedding_dim: int = 128,
     hidden_dim: int = 64,
     cell: str = "gru",
@@ -32,11 +33,11 @@ def build_rnn(
         raise SettingsError(f"hidden_dim must be at least 1 for an RNN (got {hidden_dim}). The default is 64.")
     require_choice("cell", cell, tuple(_CELLS))
     require_choice("pooling", pooling, tuple(_POOLINGS))
-    inputs = text_inputs()
+    inputs = text_inputs(paired)
     token_ids, padding_mask = inputs["token_ids"], inputs["padding_mask"]
-    vectors = TokenEmbedding(vocabulary_size, embedding_dim, embedding_dropout, token_dropout, name="embedding")(
-        token_ids
-    )
+    vectors = TokenEmbedding(
+        vocabulary_size, embedding_dim, embedding_dropout, token_dropout, paired=paired, name="embedding"
+    )(token_ids, segment_ids=inputs.get("segment_ids"))
     states = vectors
     for depth in range(layers):
         if depth:

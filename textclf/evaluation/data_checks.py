@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from textclf.findings import Finding
+from textclf.readers import Text
 from textclf.readers.label_keys import visible
 
 #: A class with fewer rows than this cannot be both learned and validated.
@@ -34,23 +35,32 @@ class DataFaults:
         return [label for label, count in reversed(self.label_counts.most_common()) if count < TINY_CLASS]
 
 
-def text_key(text: str) -> int:
+def text_part(text: Text) -> str:
+    """The text without its pair, if it has one."""
+    return text if isinstance(text, str) else text[0]
+
+
+def text_key(text: Text) -> int:
     """A 64-bit hash, equal in every process, of the text apart from letter case and the amount of white space."""
-    plain = " ".join(text.lower().split()).encode("utf-8", "surrogatepass")
-    return int.from_bytes(blake2b(plain, digest_size=8).digest(), "little")
+    if isinstance(text, str):
+        plain = " ".join(text.lower().split())
+    else:
+        # No line break is left within a part, so a pair equals neither a plain text nor a pair split elsewhere.
+        plain = "\n".join(" ".join(part.lower().split()) for part in text)
+    return int.from_bytes(blake2b(plain.encode("utf-8", "surrogatepass"), digest_size=8).digest(), "little")
 
 
-def text_keys(texts: Iterable[str]) -> NDArray[np.uint64]:
+def text_keys(texts: Iterable[Text]) -> NDArray[np.uint64]:
     """`text_key` of each text."""
     return np.fromiter(map(text_key, texts), dtype=np.uint64)
 
 
 def find_faults(
-    texts: Sequence[str], labels: Sequence[Any] | None, keys: NDArray[np.uint64] | None = None
+    texts: Sequence[Text], labels: Sequence[Any] | None, keys: NDArray[np.uint64] | None = None
 ) -> DataFaults:
     """Locate empty texts, repeats and conflicts. Give `keys` if `text_keys(texts)` is at hand."""
     keys = text_keys(texts) if keys is None else keys
-    empty = [row for row, text in enumerate(texts) if not text[:1].isalnum() and not visible(text)]
+    empty = [row for row, text in enumerate(map(text_part, texts)) if not text[:1].isalnum() and not visible(text)]
     _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
     earliest = first[inverse]
     repeated = earliest != np.arange(len(keys))
@@ -72,7 +82,7 @@ def find_faults(
 
 
 def check_data(
-    texts: Sequence[str], labels: Sequence[Any] | None, *, place: Callable[[int], str] | None = None
+    texts: Sequence[Text], labels: Sequence[Any] | None, *, place: Callable[[int], str] | None = None
 ) -> list[Finding]:
     """Warn of empty texts, duplicates, conflicting labels and tiny classes. `place` names a row, as `Corpus.place`."""
     return describe_faults(find_faults(texts, labels), place)
@@ -104,7 +114,8 @@ def describe_faults(faults: DataFaults, place: Callable[[int], str] | None = Non
 def count_overlap(keys: ArrayLike, other_keys: ArrayLike) -> int:
     """How many rows of `keys` have a text that is also in `other_keys`. Empty texts do not count."""
     mine = np.asarray(keys, dtype=np.uint64)
-    return int(np.isin(mine[mine != np.uint64(text_key(""))], np.asarray(other_keys, dtype=np.uint64)).sum())
+    filled = mine[~np.isin(mine, text_keys(["", ("", "")]))]
+    return int(np.isin(filled, np.asarray(other_keys, dtype=np.uint64)).sum())
 
 
 def check_overlap(keys: ArrayLike, other_keys: ArrayLike, name: str, other_name: str) -> list[Finding]:

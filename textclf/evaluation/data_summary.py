@@ -4,7 +4,14 @@ from typing import Any
 
 import numpy as np
 
-from textclf.evaluation.data_checks import check_overlap, count_overlap, describe_faults, find_faults, text_keys
+from textclf.evaluation.data_checks import (
+    check_overlap,
+    count_overlap,
+    describe_faults,
+    find_faults,
+    text_keys,
+    text_part,
+)
 from textclf.findings import Finding
 from textclf.readers import Corpus
 
@@ -15,7 +22,7 @@ def summarize(corpus: Corpus, against: Corpus | None = None) -> dict[str, Any]:
     """What was detected, what the data holds and what to fix, as plain data."""
     keys = text_keys(corpus.texts)
     faults = find_faults(corpus.texts, corpus.labels, keys)
-    lengths = np.fromiter(map(len, corpus.texts), dtype=np.int64)
+    lengths = np.fromiter(map(len, map(text_part, corpus.texts)), dtype=np.int64)
     percentiles = np.percentile(lengths, list(_PERCENTILES.values()), method="inverted_cdf")
     findings = [*corpus.warnings, *_label_findings(corpus, len(faults.label_counts))]
     findings += describe_faults(faults, corpus.place)
@@ -36,6 +43,7 @@ def summarize(corpus: Corpus, against: Corpus | None = None) -> dict[str, Any]:
         "encoding": corpus.encoding,
         "read_as": corpus.choice,
         "text_columns": corpus.layout.get("text_columns", []),
+        "pair_column": corpus.layout.get("pair_column"),
         "label_columns": corpus.layout.get("label_columns", []),
         "multi_label": corpus.multi_label,
         "labels": {str(label): count for label, count in faults.label_counts.most_common()},

@@ -9,6 +9,7 @@ from textclf.layers.safe_batch_norm import SafeBatchNorm
 from textclf.layers.sequence_sum_cost import SequenceSumCost
 from textclf.layers.text_convolution import TextConvolution
 from textclf.layers.token_embedding import TokenEmbedding
+from textclf.layers.transformer_encoder import TransformerEncoder
 
 __all__ = [
     "AttentionPooling",
@@ -20,4 +21,5 @@ __all__ = [
     "SequenceSumCost",
     "TextConvolution",
     "TokenEmbedding",
+    "TransformerEncoder",
 ]

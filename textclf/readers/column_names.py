@@ -28,6 +28,9 @@ _LABEL = _tiers(
     "classe catégorie categorie clase categoría categoria klasse kategorie класс категория kategoria kategori "
     "sentimen sentimiento sentimento κατηγορία التصنيف 種別 감정",
 )
+_PAIR = re.compile(
+    r"(text|sentence|sent|question)_?(pair|b|2)|pair|hypothesis|aspect(_?(term|category))?|方面|评价对象|句子2|文本2"
+)
 _IDENTIFIER = re.compile(
     r"(.*_)?(id|ids|qid|guid|uuid|uid|idx|hash|url)|index|no|nr|row|unnamed_\d+|序号|编号|序號|編號"
 )
@@ -55,6 +58,11 @@ def text_rank(name: str) -> int | None:
 def label_rank(name: str) -> int | None:
     """How surely `name` means the labels (0 is surest), or None."""
     return _rank(name, _LABEL)
+
+
+def is_pair(name: str) -> bool:
+    """Whether `name` usually heads the second text of a pair."""
+    return len(name) < 60 and _PAIR.fullmatch(name_key(name)) is not None
 
 
 def is_identifier(name: str) -> bool:

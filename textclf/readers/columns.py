@@ -9,7 +9,7 @@ from itertools import islice
 
 from textclf.errors import InputError
 from textclf.findings import Finding
-from textclf.readers.column_names import is_identifier, label_rank, name_key, text_rank
+from textclf.readers.column_names import is_identifier, is_pair, label_rank, name_key, text_rank
 from textclf.readers.column_profile import Profile, profile
 from textclf.readers.label_keys import BITS, label_key
 from textclf.readers.request import Column, Request
@@ -27,6 +27,7 @@ class Choice:
     #: No column, one, or several 0/1 columns that are each named after a label.
     label: list[int]
     group: int | None
+    pair: int | None = None
 
 
 def choose_columns(table: Table, request: Request) -> Choice:
@@ -70,6 +71,7 @@ class _Chooser:
 
     def choose(self) -> Choice:
         request, fixed = self.request, self.table.fixed
+        pair = self._pair()
         text = [self._find(column, "--text-column") for column in request.text_columns]
         group = None if request.group_column is None else self._find(request.group_column, "--group-column")
         label = self._asked_labels()
@@ -77,18 +79,25 @@ class _Chooser:
             return Choice(text or [0], label or ([1] if "label" in self.names else []), group)
         if set(text) & set(label):
             raise self._error("the texts and the labels cannot be the same column", "Change one of the two flags.")
-        taken = {*text, *label, group}
+        if pair is not None and pair in (*text, *label):
+            cause = f"{self.table.title(pair)} cannot be both the pair and the {'text' if pair in text else 'label'}"
+            raise self._error(cause, "Give --pair-column a column of its own.")
+        taken = {*text, *label, group, pair}
+        # A pair leaves the same choice between the other columns as a table without it would.
+        two_columns = len(self.names) - (pair is not None) == 2
         free = [column for column in range(len(self.names)) if column not in taken]
-        text = text or self._remembered("text_columns", free) or self._guess_text(free)
+        text = text or self._remembered("text_columns", free) or self._guess_text(free, two_columns)
         free = [column for column in free if column not in text]
-        label = label or self._remembered("label_columns", free) or self._guess_label(free)
+        label = label or self._remembered("label_columns", free) or self._guess_label(free, two_columns)
+        unused = [column for column in free if column not in label]
+        suggested = self._mention_unused_pair(unused) if pair is None and not request.like else None
         if not request.text_columns and not request.like:
-            self._mention_unused_text(text, [column for column in free if column not in label])
+            self._mention_unused_text(text, [column for column in unused if column != suggested])
         if not request.text_columns:
             self._mention_change("text", text, text_rank)
         if request.label_column is None and not request.predicting:
             self._mention_change("label", label, label_rank)
-        return Choice(text, label, group)
+        return Choice(text, label, group, pair)
 
     def _lookup(self, column: Column) -> list[int]:
         wanted = str(column)
@@ -110,6 +119,24 @@ class _Chooser:
         remedy = f"Give {flag} {'a name or ' if self.table.names else ''}a position from 1 to {len(self.names)}."
         raise self._error(f"there is no column {column!r}", f"Did you mean {near[0]!r}?" if near else remedy)
 
+    def _pair(self) -> int | None:
+        """The column asked for or remembered. It is never guessed: a wrong one would change every answer."""
+        asked, remembered = self.request.pair_column, self.request.like.get("pair_column")
+        if asked is None and remembered is None:
+            return None
+        if self.table.fixed:
+            cause = "a pair was asked for" if asked is not None else "the earlier data had pairs of texts"
+            raise InputError(
+                f"{self.table.name}: {cause}, but this has no columns (read as {self.table.fixed}). "
+                "Give a table or JSON records, and name the column of second texts with --pair-column."
+            )
+        if asked is not None:
+            return self._find(asked, "--pair-column")
+        if found := self._recall([self.request.like["pair_column"]], list(range(len(self.names)))):
+            return found[0]
+        cause = f"the earlier data had its pairs in column {remembered!r}, which cannot be identified here"
+        raise self._error(cause, "Add that column, or name the one to use with --pair-column.")
+
     def _asked_labels(self) -> list[int]:
         asked = self.request.label_column
         if asked is None or (self.request.predicting and not self._lookup(asked)):
@@ -117,15 +144,18 @@ class _Chooser:
         parts = [asked] if self._lookup(asked) else str(asked).split(",")
         return [self._find(part, "--label-column") for part in parts]
 
-    def _remembered(self, key: str, free: list[int]) -> list[int]:
+    def _recall(self, columns: list[Column], free: list[int]) -> list[int]:
+        """Where the columns of an earlier table are in this one: all of them, or none."""
         like = self.request.like
-        columns = like.get(key) or []
         # A position means the same only in a table of the same shape.
         same_shape = like.get("width") == len(self.names) and like.get("header") == (self.table.names is not None)
         found = [self._lookup(column) if isinstance(column, str) or same_shape else [] for column in columns]
         if not all(len(matches) == 1 and matches[0] in free for matches in found):
             return []
-        chosen = [matches[0] for matches in found]
+        return [matches[0] for matches in found]
+
+    def _remembered(self, key: str, free: list[int]) -> list[int]:
+        chosen = self._recall(self.request.like.get(key) or [], free)
         if key == "text_columns" and self.table.names is None and chosen:
             # The same two columns may come in the other order.
             mine = [self.profiles[column] for column in chosen]
@@ -138,7 +168,7 @@ class _Chooser:
         ranks = {column: found for column in free if (found := rank(self.names[column])) is not None}
         return [column for column, found in ranks.items() if found == min(ranks.values())]
 
-    def _guess_text(self, free: list[int]) -> list[int]:
+    def _guess_text(self, free: list[int], two_columns: bool) -> list[int]:
         profiles = self.profiles
         worded = [c for c in free if profiles[c].filled and not profiles[c].numeric and not profiles[c].dates]
         prose = [column for column in worded if profiles[column].prose]
@@ -149,7 +179,7 @@ class _Chooser:
         named = self._by_name([c for c in free if c in plausible or text_rank(self.names[c]) == 0], text_rank)
         unnamed = [c for c in worded if label_rank(self.names[c]) is None and not is_identifier(self.names[c])]
         candidates = named or [c for c in prose if c in unnamed] or unnamed or prose or (free if len(free) == 1 else [])
-        if len(candidates) == 2 == len(self.names):
+        if len(candidates) == 2 and two_columns:
             # One of the two is the label, however long.
             candidates = [c for c in candidates if not (profiles[c].repeats and len(prose) == 2)] or candidates
         if len(candidates) > 1:
@@ -158,7 +188,7 @@ class _Chooser:
             longest = max(profiles[column].length for column in candidates)
             # A column of long labels has far fewer values than the texts have.
             candidates = [c for c in candidates if profiles[c].distinct * 1.5 > most or profiles[c].length == longest]
-        if len(candidates) == 2 == len(self.names) and not named and not prose:
+        if len(candidates) == 2 and two_columns and not named and not prose:
             by_length = sorted(candidates, key=lambda column: profiles[column].length)
             if profiles[by_length[1]].length >= 1.5 * profiles[by_length[0]].length:
                 return by_length[1:]
@@ -168,11 +198,13 @@ class _Chooser:
             raise self._error("no column looks like text", "Name it with --text-column.")
         flags = [self._flag("--text-column", column) for column in candidates[:3]]
         remedy = f"Add {flags[-1]} for one, or {' '.join(flags)} to join them."
+        if pairs := [column for column in candidates if is_pair(self.names[column])]:
+            remedy += f" If each row is a pair of texts, add {self._flag('--pair-column', pairs[-1])}."
         if self.table.names is None and self.table.separator and self.request.predicting:
             remedy += " If each line is one text, add --format lines."
         raise self._error("several columns could be the text", remedy)
 
-    def _guess_label(self, free: list[int]) -> list[int]:
+    def _guess_label(self, free: list[int], two_columns: bool) -> list[int]:
         profiles, required = self.profiles, self.request.labels == "required"
         if self.table.format == "prodigy" and "accept" in self.names:
             return [self.names.index("accept")]
@@ -188,7 +220,7 @@ class _Chooser:
         if not candidates:
             candidates = [c for c in others if profiles[c].label_like and profiles[c].filled * 2 > profiles[c].rows]
             candidates = [column for column in candidates if profiles[column].distinct > 1] or candidates
-        if not candidates and len(self.names) == 2:
+        if not candidates and two_columns:
             candidates = [c for c in others if profiles[c].repeats and profiles[c].prose]
         if not candidates:
             # Too few rows, or too many classes, for labels to repeat.
@@ -232,6 +264,17 @@ class _Chooser:
             message = f"{self.table.name}: unlike the earlier data it has no column {listed(missing)}, so the {role} "
             message += f"is read from {self.table.title(chosen[0])}. If that is wrong, give --{role}-column."
             self.table.warnings.append(Finding("columns_differ", message))
+
+    def _mention_unused_pair(self, unused: list[int]) -> int | None:
+        """Suggest a column that is named as pairs are, and return it."""
+        filled = (c for c in unused if self.profiles[c].filled and not self.profiles[c].numeric)
+        column = next((c for c in filled if is_pair(self.names[c])), None)
+        if column is None or self.request.predicting:
+            return None
+        message = f"{self.table.name}: {self.table.title(column)} looks like the second text of a pair, and is not "
+        message += f"used. If the label depends on it, add {self._flag('--pair-column', column)}."
+        self.table.warnings.append(Finding("unused_pair_column", message))
+        return column
 
     def _mention_unused_text(self, text: list[int], free: list[int]) -> None:
         named = [c for c in free if text_rank(self.names[c]) is not None and not self.profiles[c].id_like]

@@ -7,6 +7,9 @@ from typing import Any
 
 from textclf.findings import Finding
 
+#: A text, or a text and its pair, such as a review and the aspect that is asked about.
+Text = str | tuple[str, str]
+
 
 @dataclass(frozen=True)
 class Skipped:
@@ -40,7 +43,8 @@ class Origin:
 class Corpus:
     """Texts and their labels, with what was detected on the way."""
 
-    texts: list[str]
+    #: All strings, or with a pair column all (text, pair) tuples.
+    texts: list[Text]
     labels: list[str] | list[list[str]] | None
     source: str
     format: str

@@ -24,6 +24,7 @@ _ALIASES = {
 @dataclass(frozen=True)
 class Request:
     text_columns: tuple[Column, ...] = ()
+    pair_column: Column | None = None
     label_column: Column | None = None
     group_column: Column | None = None
     label_separator: str | None = None
@@ -46,12 +47,15 @@ class Request:
     @property
     def columns(self) -> list[Column]:
         """The columns that the caller chose."""
-        return [c for c in (*self.text_columns, self.label_column, self.group_column) if c is not None]
+        return [
+            c for c in (*self.text_columns, self.pair_column, self.label_column, self.group_column) if c is not None
+        ]
 
     @property
     def expected_names(self) -> list[str]:
         """Names that mark a row as the header: those that the caller gave, and those that a model remembers."""
         columns = [*self.columns, *self.like.get("text_columns", ()), *self.like.get("label_columns", ())]
+        columns.append(self.like.get("pair_column"))
         return [column for column in columns if isinstance(column, str) and not column.isdecimal()]
 
 

@@ -9,6 +9,7 @@ from textclf.findings import Finding
 from textclf.readers import limits
 from textclf.readers.column_profile import NUMBER
 from textclf.readers.columns import Choice, choose_columns, reference
+from textclf.readers.corpus import Text
 from textclf.readers.grid import EMPTY_ROW
 from textclf.readers.header import could_be_header
 from textclf.readers.label_cells import read_labels
@@ -22,7 +23,7 @@ NO_LABEL = "the label is empty"
 
 @dataclass
 class Rows:
-    texts: list[str]
+    texts: Sequence[Text]
     #: Labels, or lists of labels if `listed`. None if the table has none.
     labels: list[Any] | None
     listed: bool
@@ -41,7 +42,9 @@ def take_rows(table: Table, request: Request) -> Rows:
         return Rows([], None, False, None, None, {}, "")
     choice = choose_columns(table, request)
     mend_spills(table, choice, request)
-    notice_swallowed_rows(table, choice)
+    notice_swallowed_rows(table, choice, choice.text[-1])
+    if choice.pair is not None:
+        notice_swallowed_rows(table, choice, choice.pair)
     labels, listed = None, False
     if choice.label and not request.predicting:
         labels, listed = read_labels(table, choice.label, request)
@@ -57,9 +60,13 @@ def take_rows(table: Table, request: Request) -> Rows:
     if not table.fixed:
         layout["text_columns"] = [reference(table, column) for column in choice.text]
         layout["label_columns"] = [reference(table, column) for column in choice.label]
+    if choice.pair is not None:
+        layout["pair_column"] = reference(table, choice.pair)
     groups = None if choice.group is None else _groups(table, choice.group)
     columns = _all_columns(table) if request.predicting else None
-    return Rows(_texts(table, choice), labels, listed, groups, columns, layout, _in_words(table, choice, labels))
+    texts = _texts(table, choice.text)
+    paired = texts if choice.pair is None else list(zip(texts, _pairs(table, choice.pair), strict=True))
+    return Rows(paired, labels, listed, groups, columns, layout, _in_words(table, choice, labels))
 
 
 def _notice_possible_header(table: Table, choice: Choice) -> None:
@@ -74,13 +81,23 @@ def _notice_possible_header(table: Table, choice: Choice) -> None:
 
 def _in_words(table: Table, choice: Choice, labels: list[Any] | None) -> str:
     words = table.fixed or "text from " + " + ".join(map(table.title, choice.text))
+    if choice.pair is not None:
+        words += f", pair from {table.title(choice.pair)}"
     if labels is not None and not table.fixed:
         words += ", label from " + shorten(", ".join(map(table.title, choice.label)), 100)
     return words if choice.group is None else f"{words}, group from {table.title(choice.group)}"
 
 
-def _texts(table: Table, choice: Choice) -> list[str]:
-    parts = [_text_column(table, column) for column in choice.text]
+def _pairs(table: Table, column: int) -> list[str]:
+    pairs = _texts(table, [column])
+    if empty := [row for row, pair in enumerate(pairs) if not pair.strip()]:
+        message = f"The pair is empty in {counted(len(empty), 'row')} (first: {table.place(empty[0])})."
+        table.warnings.append(Finding("empty_pairs", f"{message} Fill in {table.title(column)} if that is not meant."))
+    return pairs
+
+
+def _texts(table: Table, columns: list[int]) -> list[str]:
+    parts = [_text_column(table, column) for column in columns]
     texts = parts[0] if len(parts) == 1 else [" ".join(filter(None, cells)) for cells in zip(*parts, strict=True)]
     if max(map(len, texts), default=0) > limits.TEXT_CHARACTERS:
         row = next(row for row, text in enumerate(texts) if len(text) > limits.TEXT_CHARACTERS)

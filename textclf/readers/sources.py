@@ -30,6 +30,7 @@ def read(
     source: Any,
     *,
     text_column: Column | Sequence[Column] | None = None,
+    pair_column: Column | None = None,
     label_column: Column | None = None,
     group_column: Column | None = None,
     label_separator: str | None = None,
@@ -46,6 +47,7 @@ def read(
     Args:
         source: A file, a folder, "-" for standard input, a pandas DataFrame, or a list of paths to read in a row.
         text_column: A name or a position from 1, or a list of them to join with spaces.
+        pair_column: A name or a position. Each of `texts` is then a tuple: the text, and this column's cell.
         label_column: A name or a position. Several, joined by commas, are 0/1 columns named after their labels.
         group_column: A column whose values mark rows that belong together.
         label_separator: What separates several labels in one cell.
@@ -56,7 +58,7 @@ def read(
         format: The format, if the guess is wrong.
         labels: "required" refuses a row without a label; "optional" skips it, and accepts unlabelled data;
             "ignore" returns no labels and exactly one text per record.
-        like: The `layout` of an earlier corpus, followed as far as this source is alike.
+        like: The `layout` of an earlier corpus, followed as far as this source is alike. Its pair column is required.
 
     Raises:
         InputError: The source is missing, empty, damaged or ambiguous. The message says what to do.
@@ -66,6 +68,7 @@ def read(
         label_column = ",".join(map(str, label_column))
     request = Request(
         tuple(text_columns),
+        pair_column,
         label_column,
         group_column,
         label_separator,

@@ -32,6 +32,9 @@ def mend_spills(table: Table, choice: Choice, request: Request) -> None:
         else:
             in_place, shifted = (cell_text(cells[at]).strip() in known for at in (label, label + len(extra)))
             spilled, certain = shifted or (request.predicting and not in_place), shifted != in_place
+        if choice.pair is not None and table.separator is not None:
+            # Either text may have spilled. Only a label in its place after both shows that neither did.
+            certain = certain and not spilled and label is not None and label > choice.pair
         if not certain and not request.predicting:
             broken[row] = f"it has {len(cells)} cells where the table has {width}"
         elif spilled:
@@ -44,8 +47,9 @@ def mend_spills(table: Table, choice: Choice, request: Request) -> None:
             ignored.append(row)
     if broken and request.labels == "required":
         row, cause = next(iter(broken.items()))
+        part = "label" if choice.pair is None else "pair"
         raise InputError(
-            f"{table.place(row)}: {cause}, so its label is in doubt. Put the text in double quotes, or remove the row."
+            f"{table.place(row)}: {cause}, so its {part} is in doubt. Put the text in double quotes, or remove the row."
         )
     if mended:
         message = f"In {counted(len(mended), 'row')} the text ran over several cells, which were joined again "
@@ -59,18 +63,18 @@ def mend_spills(table: Table, choice: Choice, request: Request) -> None:
     table.drop(broken)
 
 
-def notice_swallowed_rows(table: Table, choice: Choice) -> None:
+def notice_swallowed_rows(table: Table, choice: Choice, column: int) -> None:
     """Two stray quotes make valid CSV of all the rows between them. Their labels give them away."""
     lines = table.origin.lines
     if table.separator is None or len(choice.label) != 1 or not lines:
         return
     # Unless a row spans lines, the rows and the skipped lines fill the file. The last row's height is unknown.
     spanning = lines[-1] - lines[0] >= len(lines)
-    texts = table.columns[choice.text[-1]]
+    texts = table.columns[column]
     rows = [row for row in (range(len(texts)) if spanning else [len(texts) - 1]) if "\n" in texts[row]]
     if not rows:
         return
-    labels, label_first = set(table.columns[choice.label[0]]) - {""}, choice.label[0] < choice.text[-1]
+    labels, label_first = set(table.columns[choice.label[0]]) - {""}, choice.label[0] < column
     for row in rows:
         if table.separator not in texts[row]:
             continue

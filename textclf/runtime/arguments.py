@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from textclf.errors import InputError
+from textclf.readers import Text
 
 Label = str | int | bool | float
 
@@ -24,18 +25,27 @@ class Labels:
     dtype: str | None = None
 
 
-def as_texts(texts: Any, name: str = "X") -> list[str]:
+def as_texts(texts: Any, name: str = "X") -> list[Text]:
     if isinstance(texts, str | bytes):
         raise InputError(f"{name} is a single string, which would be read as one text per character. Pass [text].")
     rows = _rows(texts, name)
     if getattr(texts, "ndim", 1) == 2:
         if texts.shape[1] != 1:
-            raise InputError(f"{name} has {texts.shape[1]} columns. Pass only the column that holds the texts.")
+            raise InputError(
+                f"{name} has {texts.shape[1]} columns. Pass the column of texts, or a list of (text, pair) tuples."
+            )
         rows = [row[0] for row in rows]
     for index, text in enumerate(rows):
-        if not isinstance(text, str):
+        if isinstance(text, tuple) != isinstance(rows[0], tuple):
             raise InputError(
-                f"{name}[{index}] is {text!r:.60}, not a string. Remove the row, or pass an empty string for it."
+                f"{name}[{index}] is {text!r:.60}, unlike the first row. Give all texts, or all (text, pair) tuples."
+            )
+        if not (
+            isinstance(text, str)
+            or (isinstance(text, tuple) and [isinstance(part, str) for part in text] == [True, True])
+        ):
+            raise InputError(
+                f"{name}[{index}] is {text!r:.60}, not a string or a tuple of two. Remove the row, or make it ''."
             )
     return rows
 

@@ -6,13 +6,13 @@ from typing import Any
 
 import numpy as np
 
-from textclf.readers import Corpus
+from textclf.readers import Corpus, Text
 from textclf.runtime.arguments import Labels, as_groups, as_labels, as_texts, as_weights
 
 
 @dataclass(frozen=True)
 class Examples:
-    texts: list[str]
+    texts: list[Text]
     labels: Labels
     name: str
     # Says where a row is, for messages.
@@ -23,7 +23,7 @@ class Examples:
     @classmethod
     def from_corpus(cls, corpus: Corpus) -> "Examples":
         labels = Labels(corpus.labels or [], corpus.multi_label)
-        return cls(corpus.texts, labels, corpus.source, corpus.place, groups=corpus.groups)
+        return cls(list(corpus.texts), labels, corpus.source, corpus.place, groups=corpus.groups)
 
     @classmethod
     def from_python(cls, X: Any, y: Any, weights: Any = None, groups: Any = None, *, prefix: str = "") -> "Examples":

@@ -16,6 +16,7 @@ from textclf.runtime.folder_claim import FORMAT_NAME, MANIFEST, is_textclf_folde
 from textclf.runtime.stored_model import Member, StoredModel
 from textclf.runtime.tasks import Task
 from textclf.settings import Settings
+from textclf.text.cutting import Cutting
 from textclf.text.tokenizer import Tokenizer
 
 FORMAT_VERSION = 1
@@ -23,7 +24,7 @@ FORMAT_VERSION = 1
 # A file is named for its content, so a new model never writes over a file of the old one.
 _OWN_FILE = re.compile(r"(weights|tokenizer|seen)-[0-9a-f]{12}\.(safetensors|json)")
 _RESTORE = "Restore the folder from a copy, or train again."
-_PLAIN_FIELDS = ("validation", "training", "data", "probe_texts", "probes", "versions")
+_PLAIN_FIELDS = ("validation", "training", "data", "probes", "versions")
 
 
 def write_model(folder: Path, model: StoredModel) -> None:
@@ -47,6 +48,8 @@ def write_model(folder: Path, model: StoredModel) -> None:
                 {
                     "share": member.share,
                     "settings": member.settings.model_dump(),
+                    "architecture": member.architecture,
+                    "pad_id": member.tokenizer.pad_id,
                     "tokenizer": store("tokenizer", "json", member.tokenizer.definition.encode()),
                     "weights": store("weights", "safetensors", safetensors.numpy.save(member.weights)),
                 }
@@ -54,6 +57,7 @@ def write_model(folder: Path, model: StoredModel) -> None:
             ],
             "seen": store("seen", "safetensors", safetensors.numpy.save({"keys": model.training_keys})),
             "files": files,
+            "probe_texts": model.probe_texts,
             **{name: getattr(model, name) for name in _PLAIN_FIELDS},
         }
         manifest["checksum"] = _checksum(manifest)
@@ -122,14 +126,19 @@ def _assemble(folder: Path, manifest: dict[str, Any]) -> StoredModel:
 
     def member(entry: dict[str, Any]) -> Member:
         settings = Settings(**entry["settings"])
-        tokenizer = Tokenizer(content(entry["tokenizer"]).decode(), settings.max_length)
-        return Member(settings, tokenizer, safetensors.numpy.load(content(entry["weights"])), entry["share"])
+        architecture = entry["architecture"]
+        cutting = Cutting(settings.max_length, settings.long_text, settings.max_windows)
+        tokenizer = Tokenizer(content(entry["tokenizer"]).decode(), cutting, "paired" in architecture, entry["pad_id"])
+        return Member(
+            settings, tokenizer, safetensors.numpy.load(content(entry["weights"])), architecture, entry["share"]
+        )
 
     try:
         return StoredModel(
             task=Task.from_dict(manifest["task"]),
             members=[member(entry) for entry in manifest["members"]],
             training_keys=safetensors.numpy.load(content(manifest["seen"]))["keys"],
+            probe_texts=[text if isinstance(text, str) else tuple(text) for text in manifest["probe_texts"]],
             **{name: manifest[name] for name in _PLAIN_FIELDS},
         )
     except ModelFolderError:

@@ -10,13 +10,13 @@ import numpy as np
 
 from textclf.errors import InputError, ModelFolderError
 from textclf.findings import Finding, reported
+from textclf.readers import Text
 from textclf.recipe import machine_settings
 from textclf.runtime.arguments import as_texts
 from textclf.runtime.model_folder import read_model
 from textclf.runtime.stored_model import StoredModel
 from textclf.settings import MachineSettings
 from textclf.text.token_store import TokenStore
-from textclf.text.tokenizer import cut_findings
 from textclf.version import library_versions
 
 _PROBE_TOLERANCE = 5e-3
@@ -90,7 +90,7 @@ class Predictor:
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_engines": None}
 
-    def _scores(self, texts: list[str]) -> tuple[np.ndarray, list[Finding]]:
+    def _scores(self, texts: list[Text]) -> tuple[np.ndarray, list[Finding]]:
         if not texts:
             return np.zeros((0, len(self.classes_))), []
         probabilities, findings = self._blend(self._open_engines(), texts)
@@ -101,13 +101,13 @@ class Predictor:
             )
         return probabilities, [*self._stored.findings(), *findings]
 
-    def _blend(self, engines: list[Engine], texts: list[str]) -> tuple[np.ndarray, list[Finding]]:
+    def _blend(self, engines: list[Engine], texts: list[Text]) -> tuple[np.ndarray, list[Finding]]:
         task, members = self._stored.task, self._stored.members
         total, findings = np.zeros((len(texts), len(task.classes))), []
         for member, engine in zip(members, engines, strict=True):
             store = member.tokenizer.encode(texts)
             total += member.share * task.probabilities(engine.logits(store, np.arange(len(texts))))
-            findings += cut_findings(store, member.settings.max_length)
+            findings += member.tokenizer.cut_findings(store)
         return total / sum(member.share for member in members), findings
 
     def _open(self) -> None:

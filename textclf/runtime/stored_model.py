@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from textclf.findings import Finding
+from textclf.readers import Text
 from textclf.runtime.tasks import Task
 from textclf.settings import Settings
 from textclf.text.tokenizer import Tokenizer
@@ -18,6 +19,8 @@ class Member:
     settings: Settings
     tokenizer: Tokenizer
     weights: dict[str, np.ndarray]
+    # The builder's keywords that are not settings: the sizes of a checkpoint, and whether texts come in pairs.
+    architecture: dict[str, Any]
     share: float = 1.0
 
 
@@ -32,7 +35,7 @@ class StoredModel:
     # Hashes of the texts that it was trained on, to warn of test rows that it has seen.
     training_keys: np.ndarray
     # Made-up texts and their probabilities, checked again when the model is opened under other library versions.
-    probe_texts: list[str]
+    probe_texts: list[Text]
     probes: list[list[float]]
     versions: dict[str, str]
     # Where the command line got the data, and how it read it.

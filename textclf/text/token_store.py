@@ -7,26 +7,44 @@ import numpy as np
 
 @dataclass(frozen=True)
 class TokenStore:
-    """All rows' ids end to end, so that a long text costs the others nothing. Every row has at least one token."""
+    """All sequences' ids end to end, so that a long text costs the others nothing. No sequence is empty."""
 
     ids: np.ndarray
     offsets: np.ndarray
     pad_id: int
     cut_rows: int = 0
+    # Where long texts become several windows: each row's first sequence, and then the number of sequences.
+    row_starts: np.ndarray | None = None
+    # For pairs: the position in each sequence at which its second segment starts.
+    pair_starts: np.ndarray | None = None
 
     def __len__(self) -> int:
-        return len(self.offsets) - 1
+        return len(self.offsets if self.row_starts is None else self.row_starts) - 1
 
-    @property
-    def lengths(self) -> np.ndarray:
-        return np.diff(self.offsets)
+    def lengths(self, rows: np.ndarray) -> np.ndarray:
+        """The tokens of each row, over all its windows."""
+        if self.row_starts is None:
+            return self.offsets[rows + 1] - self.offsets[rows]
+        return self.offsets[self.row_starts[rows + 1]] - self.offsets[self.row_starts[rows]]
+
+    def owners(self, rows: np.ndarray) -> np.ndarray:
+        """For each sequence of `padded(rows)`, the position of its row in `rows`."""
+        counts = 1 if self.row_starts is None else self.row_starts[rows + 1] - self.row_starts[rows]
+        return np.repeat(np.arange(len(rows), dtype=np.int32), counts)
 
     def padded(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        """The network's inputs for these rows, padded on the right to the longest of them."""
-        starts = self.offsets[rows]
-        lengths = self.offsets[rows + 1] - starts
+        """The network's inputs for these rows' sequences, padded on the right to the longest of them."""
+        sequences = rows
+        if self.row_starts is not None:
+            owners = self.owners(rows)
+            sequences = self.row_starts[rows][owners] + np.arange(len(owners)) - np.searchsorted(owners, owners)
+        starts = self.offsets[sequences]
+        lengths = self.offsets[sequences + 1] - starts
         positions = np.arange(lengths.max(initial=1))
         mask = positions < lengths[:, None]
         token_ids = np.full(mask.shape, self.pad_id, dtype=np.int32)
         token_ids[mask] = self.ids[(starts[:, None] + positions)[mask]]
-        return {"token_ids": token_ids, "padding_mask": mask}
+        inputs = {"token_ids": token_ids, "padding_mask": mask}
+        if self.pair_starts is not None:
+            inputs["segment_ids"] = (mask & (positions >= self.pair_starts[sequences, None])).astype(np.int32)
+        return inputs

@@ -13,7 +13,7 @@ from textclf.runtime.stored_model import Member
 from textclf.settings import MachineSettings
 from textclf.text.batching import prediction_batches
 from textclf.text.token_store import TokenStore
-from textclf.training.inputs import INPUT_SPECS, feed
+from textclf.training.inputs import any_size, feed, pool_windows
 from textclf.training.network import restored_network
 from textclf.training.own_network import Builder
 from textclf.training.recovery import Recovery
@@ -31,22 +31,23 @@ class KerasEngine:
     def open(cls, member: Member, label_count: int, machine: MachineSettings, builder: Builder | None) -> "KerasEngine":
         for finding in prepare_device(machine).findings:
             reported(finding.code, finding.message)
-        network = restored_network(member.settings, member.tokenizer, label_count, builder, member.weights)
+        network = restored_network(member, label_count, builder)
         fallback = ConvAlgorithmFallback(allow_cpu=machine.device != "gpu")
         fallback.set_model(network)
         return cls(network, Recovery(fallback))
 
     def logits(self, store: TokenStore, rows: np.ndarray) -> np.ndarray:
         """The logits of the given rows, of which there is at least one, in their order."""
-        lengths = store.offsets[rows + 1] - store.offsets[rows]
+        lengths = store.lengths(rows)
         batches = list(prediction_batches(lengths))
         outputs = np.concatenate([self._batch_logits(store, rows[batch], lengths[batch]) for batch in batches])
         return outputs[np.argsort(np.concatenate(batches))]
 
     def _batch_logits(self, store: TokenStore, rows: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-        return self._recovery.run(
+        logits = self._recovery.run(
             lengths, lambda parts: np.concatenate([self.call(store.padded(rows[part])) for part in parts])
         )
+        return logits if store.row_starts is None else pool_windows(logits, store.owners(rows), len(rows)).numpy()
 
     def call(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
         generation = self._recovery.generation
@@ -54,5 +55,5 @@ class KerasEngine:
             forward = tf.function(
                 lambda inputs: tf.cast(self.network(feed(self.network, inputs), training=False), tf.float32)
             )
-            self._graphs = {generation: forward.get_concrete_function(INPUT_SPECS)}
+            self._graphs = {generation: forward.get_concrete_function(any_size(inputs))}
         return self._graphs[generation]({name: tf.constant(array) for name, array in inputs.items()}).numpy()

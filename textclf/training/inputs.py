@@ -4,12 +4,22 @@ from collections.abc import Mapping
 from typing import Any
 
 import keras
+import numpy as np
 import tensorflow as tf
 
-INPUT_SPECS = {
-    "token_ids": tf.TensorSpec((None, None), tf.int32),
-    "padding_mask": tf.TensorSpec((None, None), tf.bool),
-}
+
+def any_size(inputs: Mapping[str, np.ndarray]) -> dict[str, tf.TensorSpec]:
+    """The signature of a graph that takes inputs like these in any batch size and length."""
+    return {name: tf.TensorSpec((None, None), array.dtype) for name, array in inputs.items()}
+
+
+def pool_windows(logits: tf.Tensor, owners: tf.Tensor, row_count: tf.Tensor | int) -> tf.Tensor:
+    """Each row's logits, as the log of the mean of its windows' exponentials.
+
+    One window that is sure outweighs many that are not, and a row of one window keeps its logits.
+    """
+    top = tf.stop_gradient(tf.math.unsorted_segment_max(logits, owners, row_count))
+    return top + tf.math.log(tf.math.unsorted_segment_mean(tf.exp(logits - tf.gather(top, owners)), owners, row_count))
 
 
 def feed(network: keras.Model, inputs: Mapping[str, Any]) -> Any:

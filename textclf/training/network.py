@@ -1,11 +1,11 @@
 """Builds a network from its settings, and moves its weights to and from plain arrays."""
 
-import inspect
 import math
 import random
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
+from typing import Any
 
 import keras
 import numpy as np
@@ -15,21 +15,28 @@ from keras.src.random.seed_generator import global_seed_generator
 from textclf import builders
 from textclf.devices.memory import total_memory
 from textclf.errors import ModelFolderError, SettingsError
-from textclf.settings import OWN_BUILDER, Settings
+from textclf.runtime.stored_model import Member
+from textclf.settings import OWN_BUILDER, NetworkSettings, Settings
 from textclf.text.tokenizer import Tokenizer
 from textclf.training.own_network import Builder, own_network
 
 # The weights, their gradients, two moments, the best epoch's copy, and a checkpoint on its way to disk.
 _COPIES_IN_TRAINING = 8
+_COPIES_IF_FROZEN = 4
 _SEEDING = threading.RLock()
 
 
-def new_network(settings: Settings, tokenizer: Tokenizer, label_count: int, builder: Builder | None) -> keras.Model:
+def new_network(
+    settings: Settings, architecture: Mapping[str, Any], tokenizer: Tokenizer, label_count: int, builder: Builder | None
+) -> keras.Model:
     """An untrained network whose initial weights depend on the seed alone."""
 
     def check_size(network: keras.Model) -> None:
         largest = max(network.weights, key=_size, default=None)
-        needed, available = 4 * _COPIES_IN_TRAINING * sum(map(_size, network.weights)), total_memory()
+        needed = sum(
+            4 * _size(item) * (_COPIES_IN_TRAINING if item.trainable else _COPIES_IF_FROZEN) for item in network.weights
+        )
+        available = total_memory()
         if largest is not None and needed > available:
             sizes = [name for name in ("embedding_dim", "filters", "hidden_dim") if settings.network.get(name)]
             sizes.sort(key=lambda name: -settings.network[name])
@@ -39,20 +46,15 @@ def new_network(settings: Settings, tokenizer: Tokenizer, label_count: int, buil
                 f"Lower {' or '.join([*sizes, 'vocabulary_size'])}."
             )
 
-    network = _build(settings, tokenizer, label_count, builder, check_size)
+    network = _build(settings, architecture, tokenizer, label_count, builder, check_size)
     if not network.trainable_weights:
         raise SettingsError("The builder's model has no trainable weights, so it cannot learn. Unfreeze a layer.")
     return network
 
 
-def restored_network(
-    settings: Settings,
-    tokenizer: Tokenizer,
-    label_count: int,
-    builder: Builder | None,
-    stored: Mapping[str, np.ndarray],
-) -> keras.Model:
+def restored_network(member: Member, label_count: int, builder: Builder | None) -> keras.Model:
     """A network with the given weights. Every weight is accounted for: none is left at a random value."""
+    stored = member.weights
     in_order = [stored[key] for key in sorted(stored)]
     by_path = {key.partition(":")[2]: array for key, array in stored.items()}
 
@@ -71,7 +73,7 @@ def restored_network(
             remedy = "Pass the builder that it was trained with" if builder else "Restore the folder or train again"
             raise ModelFolderError(f"The stored weights have shapes {found}, but the network needs {wanted}. {remedy}.")
 
-    network = _build(settings, tokenizer, label_count, builder, check_shapes)
+    network = _build(member.settings, member.architecture, member.tokenizer, label_count, builder, check_shapes)
     network.set_weights(arrays(network))
     return network
 
@@ -96,6 +98,7 @@ def weight_arrays(network: keras.Model) -> dict[str, np.ndarray]:
 
 def _build(
     settings: Settings,
+    architecture: Mapping[str, Any],
     tokenizer: Tokenizer,
     label_count: int,
     builder: Builder | None,
@@ -109,18 +112,19 @@ def _build(
     if settings.builder == OWN_BUILDER:
         spec = builders.BuilderSpec(tokenizer.vocabulary_size, label_count, tokenizer.pad_id, dict(settings.network))
         with _seeded(settings.seed):
-            network = own_network(builder, spec)
+            network = own_network(builder, spec, tokenizer.paired)
         check(network)
         return network
     build = getattr(builders, f"build_{settings.builder}", None)
     if build is None:
         raise ModelFolderError(f"This textclf has no {settings.builder!r} network. Upgrade textclf.")
-    if unknown := settings.network.keys() - inspect.signature(build).parameters.keys():
+    if unknown := settings.network.keys() - NetworkSettings.model_fields.keys():
         raise ModelFolderError(f"This textclf does not know the setting {min(unknown)!r}. Upgrade textclf.")
     # Weights made in a stateless scope have shapes but no memory until it ends, so the check comes first.
     with _seeded(settings.seed), keras.StatelessScope():
         try:
-            network = build(tokenizer.vocabulary_size, label_count, **settings.network)
+            sizes = {"vocabulary_size": tokenizer.vocabulary_size, "label_count": label_count}
+            network = build(**{**sizes, **settings.network, **architecture})
             check(network)
         except BaseException:
             global_state.set_global_attribute("uninitialized_variables", [])

@@ -1,5 +1,6 @@
 """Callbacks that only watch a run."""
 
+import logging
 import math
 import time
 from collections.abc import Callable
@@ -10,6 +11,8 @@ import keras
 from textclf.callbacks.base import Logs
 from textclf.settings import Settings
 
+_STEPS_TO_ESTIMATE = 8
+_SECONDS_TO_ESTIMATE = 5
 # Waking the parent for every step of a fast network would cost about 1% of its speed.
 _SECONDS_BETWEEN_STEPS = 0.1
 
@@ -46,6 +49,32 @@ class ProgressEvents(keras.callbacks.Callback):
             seconds=round(time.monotonic() - self._started, 2),
             logs={name: value if math.isfinite(value) else None for name, value in (logs or {}).items()},
         )
+
+
+class TimeEstimate(keras.callbacks.Callback):
+    """Says early how long a slow run will take."""
+
+    def on_train_begin(self, logs: Logs = None) -> None:
+        self._times: list[float] = []
+        self._done = False
+
+    def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
+        self._epoch = epoch
+
+    def on_train_batch_end(self, batch: int, logs: Logs = None) -> None:
+        if self._done:
+            return
+        # The clock starts after the first step, which also traces the graph.
+        self._times.append(time.monotonic())
+        elapsed = self._times[-1] - self._times[0]
+        if len(self._times) > _STEPS_TO_ESTIMATE and elapsed > _SECONDS_TO_ESTIMATE:
+            self._done = True
+            steps_left = (self.params["epochs"] - self._epoch) * self.params["steps"] - batch - 1
+            minutes = steps_left * elapsed / (len(self._times) - 1) / 60
+            if minutes >= 1.5:
+                logging.getLogger("textclf").info(
+                    "At this speed, training takes up to about %.0f more minutes.", minutes
+                )
 
 
 def tensorboard_observers(settings: Settings, folder: Path) -> list[keras.callbacks.Callback]:

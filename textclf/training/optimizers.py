@@ -15,9 +15,11 @@ class _RowwiseOptimizer(keras.optimizers.Optimizer):
         super().__init__(learning_rate=learning_rate, **kwargs)
         self.decay = decay
         self.decoupled = decoupled
+        # By a weight's position, what its learning rate is multiplied by.
+        self.rate_factors: dict[int, float] = {}
 
     def update_step(self, gradient: Any, variable: tf.Variable, learning_rate: Any) -> None:
-        rate = tf.cast(learning_rate, variable.dtype)
+        rate = tf.cast(learning_rate, variable.dtype) * self.rate_factors.get(self._get_variable_index(variable), 1.0)
         decay = self.decay if variable.shape.rank > 1 else 0.0
         if isinstance(gradient, tf.IndexedSlices):
             rows, values = gradient.indices, gradient.values
@@ -118,8 +120,8 @@ class RowwiseMomentum(_RowwiseOptimizer):
         )
 
 
-def make_optimizer(settings: Settings) -> keras.optimizers.Optimizer:
+def make_optimizer(settings: Settings, learning_rate: float) -> keras.optimizers.Optimizer:
     """`weight_decay` is decoupled under `adamw`, and an L2 penalty under the other two."""
     if settings.optimizer == "momentum":
-        return RowwiseMomentum(settings.learning_rate, settings.weight_decay)
-    return RowwiseAdam(settings.learning_rate, settings.epsilon, settings.weight_decay, settings.optimizer == "adamw")
+        return RowwiseMomentum(learning_rate, settings.weight_decay)
+    return RowwiseAdam(learning_rate, settings.epsilon, settings.weight_decay, settings.optimizer == "adamw")

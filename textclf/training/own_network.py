@@ -7,12 +7,12 @@ import numpy as np
 
 from textclf.builders import BuilderSpec
 from textclf.errors import ModelFolderError, SettingsError
-from textclf.training.inputs import INPUT_SPECS, feed
+from textclf.training.inputs import feed
 
 Builder = Callable[[BuilderSpec], keras.Model]
 
 
-def own_network(builder: Builder | None, spec: BuilderSpec) -> keras.Model:
+def own_network(builder: Builder | None, spec: BuilderSpec, paired: bool) -> keras.Model:
     if builder is None:
         raise ModelFolderError(
             "This model was made by your own builder, and a model folder stores no code. "
@@ -22,11 +22,13 @@ def own_network(builder: Builder | None, spec: BuilderSpec) -> keras.Model:
     if not isinstance(network, keras.Model):
         raise SettingsError(f"The builder returned {type(network).__name__}. It must return a keras.Model.")
     trial = {"token_ids": np.ones((3, 8), np.int32), "padding_mask": np.ones((3, 8), bool)}
+    if paired:
+        trial["segment_ids"] = np.zeros((3, 8), np.int32)
     try:
         inputs = feed(network, trial)
     except KeyError as error:
         raise SettingsError(
-            f"The builder's model has an input named {error}. Name the inputs {' and '.join(INPUT_SPECS)}."
+            f"The builder's model has an input named {error}. Name the inputs {' and '.join(trial)}."
         ) from None
     if any(tensor.shape[1:] != (None,) for tensor in getattr(network, "inputs", None) or []):
         raise SettingsError("The builder's inputs must take any length: declare them with shape=(None,).")

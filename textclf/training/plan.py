@@ -11,11 +11,13 @@ from textclf.errors import InputError, SettingsError
 from textclf.evaluation.data_checks import check_data, check_overlap, text_keys
 from textclf.evaluation.metrics import unknown_label_findings
 from textclf.findings import Finding
+from textclf.readers import Text
 from textclf.runtime.arguments import Labels
 from textclf.runtime.examples import Examples
 from textclf.runtime.tasks import Assignments, Task
 from textclf.settings import MachineSettings, Settings
 from textclf.training.split import held_out_rows
+from textclf.training.start import Start, find_start
 
 # Fewer held-out rows than this say too little to be worth taking from training.
 MIN_VALIDATION_ROWS = 10
@@ -27,16 +29,20 @@ _ROWS_TO_JUDGE_UNIQUENESS = 20
 class Plan:
     """A run's rows, the validation file's last, and which of them train and which validate."""
 
-    settings: Settings
+    start: Start
     task: Task
     sources: list[Examples]
-    texts: list[str]
+    texts: list[Text]
     truth: Assignments
     weights: np.ndarray
     keys: np.ndarray
     training_rows: np.ndarray
     validation_rows: np.ndarray
     findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def settings(self) -> Settings:
+        return self.start.settings
 
     def place(self, row: int) -> str:
         count = len(self.sources[0].texts)
@@ -57,6 +63,8 @@ class Plan:
             "weights": digest(self.weights),
             "validation rows": digest(self.validation_rows),
         }
+        if checkpoint := self.start.checkpoint:
+            data["checkpoint"] = digest(checkpoint.tokenizer_definition, checkpoint.architecture)
         settings = {
             key: value for key, value in self.settings.flat().items() if key not in MachineSettings.model_fields
         }
@@ -78,7 +86,9 @@ def plan_run(
     weights = _weights(settings, data, task, truth)
     findings = check_data(data.texts, data.labels.values, place=data.place)
     if validation is None:
-        links = [keys] if data.groups is None else [keys, np.array(data.groups, dtype=object)]
+        # One sentence with several aspects would otherwise be on both sides.
+        links = [keys if isinstance(data.texts[0], str) else text_keys(text[0] for text in data.texts)]
+        links += [] if data.groups is None else [np.array(data.groups, dtype=object)]
         held_out = held_out_rows(truth, links, settings.validation_fraction, settings.seed)
         # A weight of 0 is scikit-learn's way to drop a row, so such a row must not choose the best epoch.
         held_out = held_out[weights[held_out] > 0]
@@ -89,9 +99,13 @@ def plan_run(
             message = f"Only {len(held_out)} of {count} rows are held out, so validation scores say little. Add rows."
             findings.append(Finding("few_validation_rows", message))
         kept = np.setdiff1d(np.arange(count), held_out)
-        return Plan(settings, task, [data], data.texts, truth, weights, keys, kept, held_out, findings)
+        return Plan(
+            find_start(settings, data.texts), task, [data], data.texts, truth, weights, keys, kept, held_out, findings
+        )
 
     extra, extra_keys = task.assign(validation.labels), text_keys(validation.texts)
+    if validation.texts and isinstance(validation.texts[0], str) != isinstance(data.texts[0], str):
+        raise InputError(f"Only one of {data.name} and {validation.name} has pairs of texts. Give both in one form.")
     if not (extra.labels < len(task.classes)).any():
         raise InputError(
             f"{validation.name}: no row has a label that occurs in {data.name}, so it cannot validate the model. "
@@ -106,7 +120,7 @@ def plan_run(
         extra.names,
     )
     return Plan(
-        settings,
+        find_start(settings, data.texts),
         task,
         [data, validation],
         data.texts + validation.texts,
@@ -134,7 +148,7 @@ def _check_classes(data: Examples, task: Task) -> None:
             f"{data.name}: {rows:,} rows have {len(classes):,} different labels, such as {classes[0]!r:.60}. They look "
             "like ids or texts, not classes. Check the label column."
         )
-    if not any(text.strip() for text in data.texts):
+    if not any((text if isinstance(text, str) else "".join(text)).strip() for text in data.texts):
         raise InputError(f"{data.name}: every text is empty. Check the text column.")
 
 

@@ -20,18 +20,20 @@ COMMIT_SCOPE = "commit_weights"
 class Recovery:
     """Retries a failed batch in smaller parts, or after the fallback's next move."""
 
-    def __init__(self, fallback: ConvAlgorithmFallback) -> None:
+    def __init__(self, fallback: ConvAlgorithmFallback, heartbeat: Callable[[], None] = lambda: None) -> None:
+        self._heartbeat = heartbeat
         self.fallback = fallback
         self.findings: list[Finding] = []
         # The most padded tokens that one call may hold, once memory has run out.
         self.token_limit: int | None = None
 
-    def run(self, lengths: np.ndarray, attempt: Callable[[list[np.ndarray]], Result]) -> Result:
+    def run(self, lengths: np.ndarray, attempt: Callable[[list[np.ndarray]], Result], min_parts: int = 1) -> Result:
         """Call `attempt` with the batch's positions, in as few parts as fit. A failed call must change nothing."""
+        self._heartbeat()
         longest = int(lengths.max())
         while True:
             size = len(lengths) if self.token_limit is None else max(1, self.token_limit // longest)
-            parts = np.array_split(np.arange(len(lengths)), -(-len(lengths) // size))
+            parts = np.array_split(np.arange(len(lengths)), min(len(lengths), max(min_parts, -(-len(lengths) // size))))
             try:
                 with self.fallback.device_scope():
                     return attempt(parts)

@@ -96,6 +96,8 @@ class Run:
 
     def _outcome(self, trainer: Trainer, stop: Stop) -> Outcome:
         plan, position, weights = self._plan, trainer.loop.position, weight_arrays(trainer.network)
+        if not position.epoch:
+            return Outcome(stop, None)
         probe_texts = trainer.tokenizer.probe_texts()
         probe_store = trainer.tokenizer.encode(probe_texts)
         probes = plan.task.probabilities(trainer.engine.logits(probe_store, np.arange(len(probe_store))))
@@ -127,7 +129,7 @@ class Run:
         }
         model = StoredModel(
             plan.task,
-            [Member(plan.settings, trainer.tokenizer, weights)],
+            [Member(plan.settings, trainer.tokenizer, weights, plan.start.architecture)],
             validation.to_dict() if validation else None,
             training,
             np.unique(plan.keys[trainer.rows]),

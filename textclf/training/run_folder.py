@@ -81,6 +81,8 @@ def _require_same(folder: Path, then: dict[str, Any] | None, now: dict[str, Any]
         for key, value in then["settings"].items()
         if now["settings"].get(key, value) != value
     ]
+    if then["data"].get("checkpoint") != now["data"].get("checkpoint") and not differences:
+        differences.append("the pretrained checkpoint has changed")
     changed = [part for part, digest in then["data"].items() if now["data"].get(part, digest) != digest]
     # The split and the weights follow from the rest, so they are named only if nothing else explains them.
     if causes := [part for part in changed if part in ("texts", "labels")] or ([] if differences else changed):

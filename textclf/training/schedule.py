@@ -28,9 +28,10 @@ class Schedule(RunCallback):
 
     _state_names = ("_steps", "_last_set", "_replaced")
 
-    def __init__(self, settings: Settings, total_steps: int) -> None:
+    def __init__(self, settings: Settings, peak: float, total_steps: int) -> None:
         super().__init__()
         self._settings = settings
+        self._peak = peak
         self._total = total_steps
         self._warmup = warmup_steps(settings, total_steps)
 
@@ -47,7 +48,7 @@ class Schedule(RunCallback):
             factor = (self._steps + 1) / (self._warmup + 1)
         else:
             factor = _SHAPES[self._settings.schedule]((self._steps - self._warmup) / max(1, self._total - self._warmup))
-        rate = np.float32(self._settings.learning_rate * factor)
+        rate = np.float32(self._peak * factor)
         self.model.optimizer.learning_rate.value.assign(rate, read_value=False)
         self._last_set = float(rate)
 

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from textclf.text.token_store import TokenStore
 from textclf.training import gradients
-from textclf.training.inputs import INPUT_SPECS, feed
+from textclf.training.inputs import any_size, feed, pool_windows
 from textclf.training.network import random_states
 from textclf.training.objective import RowLoss
 from textclf.training.recovery import COMMIT_SCOPE, Recovery
@@ -52,6 +52,7 @@ class TrainStep:
         recovery: Recovery,
         clip_norm: float,
         seed: int,
+        accumulation_steps: int = 1,
     ) -> None:
         self._network = network
         self._optimizer = optimizer
@@ -60,6 +61,7 @@ class TrainStep:
         self._recovery = recovery
         self._clip_norm = clip_norm
         self._seed = seed
+        self._accumulation_steps = accumulation_steps
         self._trainable = list(network.trainable_weights)
         self._random_states = random_states(network)
         self._frozen = list(network.non_trainable_weights)
@@ -75,8 +77,9 @@ class TrainStep:
                 return self._graph("whole")(*self._arguments(rows, len(rows), step, 0)).numpy()
             return self._in_parts([rows[part] for part in parts], len(rows), step)
 
-        offsets = self._data.store.offsets
-        summary = self._recovery.run(offsets[rows + 1] - offsets[rows], attempt)
+        # Windows multiply a batch's sequences, and main memory that runs out cannot be recovered from.
+        min_parts = max(self._accumulation_steps, len(self._data.store.owners(rows)) // len(rows))
+        summary = self._recovery.run(self._data.store.lengths(rows), attempt, min_parts)
         return StepResult(float(summary[0]), bool(summary[1]), summary[2 : -len(rows)], summary[-len(rows) :])
 
     def _in_parts(self, parts: list[np.ndarray], batch_rows: int, step: int) -> np.ndarray:
@@ -98,8 +101,8 @@ class TrainStep:
         # Dropout is a pure function of the seed and the step, so a retried or resumed step repeats exactly.
         seed = np.random.SeedSequence([self._seed, step, part]).generate_state(1)[0] >> 1
         data = self._data
-        arrays = data.store.padded(rows), data.targets[rows], data.weights[rows], np.float32(batch_rows), np.int32(seed)
-        return tf.nest.map_structure(tf.constant, arrays)
+        arrays = data.store.padded(rows), data.store.owners(rows), data.targets[rows], data.weights[rows]
+        return tf.nest.map_structure(tf.constant, (*arrays, np.float32(batch_rows), np.int32(seed)))
 
     def _graph(self, name: str) -> Any:
         key = name, self._recovery.generation
@@ -110,7 +113,8 @@ class TrainStep:
             function = self._compute if name == "part" else lambda *batch: self._commit(self._compute(*batch))
             targets = self._data.targets
             self._graphs[key] = tf.function(function).get_concrete_function(
-                INPUT_SPECS,
+                any_size(self._data.store.padded(np.arange(1))),
+                tf.TensorSpec((None,), tf.int32),
                 tf.TensorSpec((None, *targets.shape[1:]), targets.dtype),
                 tf.TensorSpec((None,), tf.float32),
                 tf.TensorSpec((), tf.float32),
@@ -121,6 +125,7 @@ class TrainStep:
     def _compute(
         self,
         inputs: dict[str, tf.Tensor],
+        owners: tf.Tensor,
         targets: tf.Tensor,
         weights: tf.Tensor,
         batch_rows: tf.Tensor,
@@ -134,6 +139,8 @@ class TrainStep:
         # Inside the scope, a layer's assignment is only recorded.
         with keras.StatelessScope(states, collect_losses=True) as scope, tf.GradientTape() as tape:
             logits = tf.cast(network(feed(network, inputs), training=True), tf.float32)
+            if self._data.store.row_starts is not None:
+                logits = pool_windows(logits, owners, tf.shape(weights)[0])
             row_losses = self._row_loss(targets, logits)
             loss = tf.reduce_sum(row_losses * weights) / batch_rows
             # `network.losses` fails in a stateless scope for a weight that the scope does not hold.

@@ -96,7 +96,7 @@ class Supervisor:
         return None
 
     def _pass_on(self, event: Event) -> None:
-        if event["event"] != "step":
+        if event["event"] not in ("step", "alive"):
             self._record.event(event)
         self._show(event)
 

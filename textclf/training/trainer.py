@@ -2,6 +2,7 @@
 
 import copy
 import logging
+import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,11 +17,12 @@ from textclf.errors import SettingsError
 from textclf.evaluation.metrics import Evaluation, score
 from textclf.findings import Finding, reported
 from textclf.text.batching import batch_count
-from textclf.text.tokenizer import Tokenizer, cut_findings
 from textclf.training.engine import KerasEngine
+from textclf.training.fine_tuning import fit_head, load_checkpoint, rate_factors
 from textclf.training.loop import VALIDATION_LOGS, Arrays, Loop
 from textclf.training.network import new_network, set_initial_logits
 from textclf.training.objective import make_row_loss
+from textclf.training.observers import TimeEstimate
 from textclf.training.optimizers import make_optimizer
 from textclf.training.own_network import Builder
 from textclf.training.plan import Plan
@@ -46,6 +48,8 @@ class Extras:
     # Callbacks that only watch, such as progress displays. They run last.
     observers: Sequence[keras.callbacks.Callback] = ()
     interrupted: Callable[[], bool] = field(default=lambda: False)
+    # Called for each batch, in validation too.
+    heartbeat: Callable[[], None] = field(default=lambda: None)
 
 
 class Trainer:
@@ -62,20 +66,12 @@ class Trainer:
     ) -> None:
         settings, task = plan.settings, plan.task
         self._plan, self.rows, self.validation_rows = plan, rows, validation_rows
-        self.tokenizer = Tokenizer.fit(
-            [plan.texts[row] for row in rows],
-            kind=settings.tokenizer,
-            vocabulary_size=settings.vocabulary_size,
-            max_length=settings.max_length,
-            min_count=settings.min_count,
-        )
+        self.tokenizer = plan.start.tokenizer([plan.texts[row] for row in rows])
         self._store = self.tokenizer.encode(plan.texts)
-        self._own_findings = [
-            reported(item.code, item.message) for item in cut_findings(self._store, settings.max_length)
-        ]
-        self.network = new_network(settings, self.tokenizer, len(task.classes), extras.builder)
+        self._own_findings = [reported(item.code, item.message) for item in self.tokenizer.cut_findings(self._store)]
+        self.network = new_network(settings, plan.start.architecture, self.tokenizer, len(task.classes), extras.builder)
+        self.network.optimizer = _optimizer(plan, extras, self.network)
         self.weight_count = self.network.count_params()
-        self.network.optimizer = _optimizer(plan, extras)
         targets = task.targets(plan.truth)
         if extras.builder is None:
             set_initial_logits(self.network, task.initial_logits(targets[rows]))
@@ -84,24 +80,26 @@ class Trainer:
         epochs = planned_epochs(settings, steps_per_epoch)
         callbacks = self._callbacks(extras, epochs * steps_per_epoch)
         self.fallback = next(item for item in callbacks if isinstance(item, ConvAlgorithmFallback))
-        self._recovery = Recovery(self.fallback)
+        self._recovery = Recovery(self.fallback, extras.heartbeat)
         self.engine = KerasEngine(self.network, self._recovery)
         weighted = bool(np.ptp(plan.weights[rows]))
+        self._data = TrainingData(self._store, targets, plan.weights)
         step = TrainStep(
             self.network,
             self.network.optimizer,
             make_row_loss(task, settings.label_smoothing, extras.loss, weighted),
-            TrainingData(self._store, targets, plan.weights),
+            self._data,
             self._recovery,
             settings.clip_norm,
             settings.seed,
+            settings.accumulation_steps,
         )
         self.loop = Loop(
             self.network,
             step,
             settings,
             rows,
-            self._store.lengths[rows],
+            self._store.lengths(rows),
             min(epochs, epoch_limit or epochs),
             callbacks,
             self._validation_logs if len(validation_rows) else None,
@@ -122,6 +120,13 @@ class Trainer:
     def run(self, resume_from: tuple[dict[str, Any], Arrays] | None) -> Stop:
         if resume_from:
             self._recovery.set_state(resume_from[0]["recovery"])
+        elif checkpoint := self._plan.start.checkpoint:
+            started = time.monotonic()
+            load_checkpoint(self.network, checkpoint)
+            logger.info("Fitting the head on the frozen encoder.")
+            if not fit_head(self.network, self._plan, self._data, self.rows, self._recovery, self.loop.interrupted):
+                return Stop("interrupted", "Interrupted before the first step.")
+            self.loop.position.seconds += time.monotonic() - started
         try:
             return self.loop.run(resume_from)
         finally:
@@ -178,7 +183,7 @@ class Trainer:
 
         callbacks: list[keras.callbacks.Callback] = []
         if extras.optimizer is None and lacks(_SETS_LEARNING_RATE):
-            callbacks.append(Schedule(settings, total_steps))
+            callbacks.append(Schedule(settings, self._plan.start.learning_rate, total_steps))
         callbacks += [kind() for kind in (NumericGuard, GradientMonitor) if lacks(kind)]
         if lacks(ConvAlgorithmFallback):
             callbacks.append(ConvAlgorithmFallback(allow_cpu=settings.device != "gpu"))
@@ -190,14 +195,11 @@ class Trainer:
                     settings.monitor, settings.patience, min_steps=settings.min_steps // 2, warmup_steps=warmup
                 )
             )
-        return [*callbacks, *extras.observers]
+        return [*callbacks, TimeEstimate(), *extras.observers]
 
     def _check_padding(self) -> None:
         inputs = self._store.padded(self.rows[:1])
-        padded = {
-            "token_ids": np.pad(inputs["token_ids"], ((0, 0), (0, 32)), constant_values=self.tokenizer.pad_id),
-            "padding_mask": np.pad(inputs["padding_mask"], ((0, 0), (0, 32))),
-        }
+        padded = {name: np.pad(array, ((0, 0), (0, 32))) for name, array in inputs.items()}
         alone, beside = (self._recovery.run(np.ones(1), lambda _, x=x: self.engine.call(x)) for x in (inputs, padded))  # type: ignore[misc]
         if np.abs(alone - beside).max() > 1e-3 * np.abs(alone).max() + 1e-7:
             message = (
@@ -207,9 +209,14 @@ class Trainer:
             self._own_findings.append(reported("padding_leak", message))
 
 
-def _optimizer(plan: Plan, extras: Extras) -> keras.optimizers.Optimizer:
+def _optimizer(plan: Plan, extras: Extras, network: keras.Model) -> keras.optimizers.Optimizer:
     if extras.optimizer is None:
-        return make_optimizer(plan.settings)
+        optimizer = make_optimizer(plan.settings, plan.start.learning_rate)
+        factors = rate_factors(network, plan.settings.layer_decay)
+        optimizer.rate_factors = {
+            index: factors.get(id(item), 1.0) for index, item in enumerate(network.trainable_weights)
+        }
+        return optimizer
     if not isinstance(extras.optimizer, keras.optimizers.Optimizer):
         raise SettingsError(f"optimizer must be adam, adamw, momentum or a Keras optimizer (got {extras.optimizer!r}).")
     if extras.optimizer.use_ema:

@@ -50,9 +50,13 @@ class _Channel(logging.Handler):
     def send(self, event: str, **details: Any) -> None:
         self._pipe.write(json.dumps({"event": event, **details}) + "\n")
         self._pipe.flush()
-        if self.stall_seconds and (event != "step" or time.monotonic() - self._armed > self.stall_seconds / 10):
+        if self.stall_seconds and event != "step":
             self._armed = time.monotonic()
             faulthandler.dump_traceback_later(min(self.stall_seconds, threading.TIMEOUT_MAX / 2))
+
+    def heartbeat(self) -> None:
+        if self.stall_seconds and time.monotonic() - self._armed > self.stall_seconds / 10:
+            self.send("alive")
 
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno >= logging.WARNING:
@@ -111,7 +115,9 @@ def _run(job: Job, channel: _Channel, stop: threading.Event) -> dict[str, Any]:
     settings = job.plan.settings
     observers = [ProgressEvents(channel.send), *tensorboard_observers(settings, job.log_path.with_name("tensorboard"))]
     checkpoints = Checkpoints(job.folder, job.run_id, job.identity, settings.checkpoint_seconds, job.resumed)
-    outcome = Run(job.plan, Extras(observers=observers, interrupted=stop.is_set), checkpoints).train()
+    outcome = Run(
+        job.plan, Extras(observers=observers, interrupted=stop.is_set, heartbeat=channel.heartbeat), checkpoints
+    ).train()
     model = outcome.model
     complete = model is not None and model.training["complete"]
     saved = model is not None and (complete or not finished_model_of_another_run(job.folder, job.run_id))

@@ -1,0 +1,93 @@
+"""Downloads, from a stand-in for the hub on loopback."""
+
+import hashlib
+import json
+import socket
+import threading
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+import checkpoints
+
+COMMIT = "a" * 40
+
+
+@pytest.fixture(scope="module")
+def hub(tmp_path_factory):
+    """Serves the repositories tiny/whole, tiny/pickled and tiny/stalling. Gives its address."""
+    folder, ended = checkpoints.write_checkpoint(tmp_path_factory.mktemp("hub")), threading.Event()
+    files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+    repositories = {"whole": files, "stalling": files, "pickled": {"config.json": b"{}", "pytorch_model.bin": b""}}
+
+    class Handler(BaseHTTPRequestHandler):
+        def do_GET(self):
+            name, _, rest = self.path.partition("?")[0].partition("/tiny/")[2].partition("/")
+            if name not in repositories:
+                return self.answer(b"", 404, {"X-Error-Code": "RepoNotFound"})
+            contents = repositories[name]
+            if rest.startswith("tree"):
+                tree = [
+                    {"type": "file", "path": path, "size": len(data), "oid": hashlib.sha1(data).hexdigest()}
+                    for path, data in contents.items()
+                ]
+                return self.answer(json.dumps(tree).encode())
+            if self.path.startswith("/api/"):
+                siblings = [{"rfilename": path} for path in contents]
+                return self.answer(json.dumps({"id": f"tiny/{name}", "sha": COMMIT, "siblings": siblings}).encode())
+            data = contents[rest.split("/", 2)[2]]
+            if name == "stalling" and self.command == "GET" and rest.endswith(".safetensors"):
+                return ended.wait()
+            return self.answer(data, headers={"X-Repo-Commit": COMMIT, "ETag": f'"{hashlib.sha1(data).hexdigest()}"'})
+
+        do_HEAD = do_GET
+
+        def answer(self, body, status=200, headers=None):
+            self.send_response(status)
+            for key, value in {"Content-Length": len(body), **(headers or {})}.items():
+                self.send_header(key, value)
+            self.end_headers()
+            self.wfile.write(body if self.command == "GET" else b"")
+
+        def log_message(self, *_):
+            pass
+
+    with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}"
+        ended.set()
+        server.shutdown()
+
+
+def train(command, endpoint, name, status, **variables):
+    variables |= {"HF_ENDPOINT": endpoint, "HF_HOME": str(command.folder / "hf"), "NO_PROXY": "127.0.0.1"}
+    arguments = ["train", "data.csv", "--model", "ernie", "--pretrained", name, "--epochs", 1]
+    return command(
+        *arguments, status=status, env={"HF_HUB_OFFLINE": "0", "HF_HUB_DOWNLOAD_TIMEOUT": "1", **variables}
+    ).stderr
+
+
+def test_a_checkpoint_is_downloaded_once_and_then_works_offline(textclf_command, hub):
+    assert "Downloading tiny/whole: 0 MB" in train(textclf_command, hub, "tiny/whole", 0)
+    assert "Downloading" not in train(textclf_command, hub, "tiny/whole", 0, HF_HUB_OFFLINE="1")
+
+
+@pytest.mark.parametrize(
+    ("name", "variables", "message"),
+    [
+        ("tiny/misspelt", {}, "no folder or public checkpoint named tiny/misspelt"),
+        ("./no/such/folder", {}, "neither a folder nor a hub name"),
+        ("tiny/pickled", {}, "only as a pickle"),
+        ("tiny/whole", {"HF_HUB_OFFLINE": "1"}, "HF_HUB_OFFLINE is set"),
+        ("tiny/stalling", {}, "stalled"),
+    ],
+)
+def test_a_download_that_cannot_work_says_why(name, variables, message, textclf_command, hub):
+    assert message in train(textclf_command, hub, name, 2, **variables)
+
+
+def test_no_network_gets_a_clear_message(textclf_command):
+    with socket.socket() as bound_but_not_listening:
+        bound_but_not_listening.bind(("127.0.0.1", 0))
+        errors = train(textclf_command, f"http://127.0.0.1:{bound_but_not_listening.getsockname()[1]}", "tiny/whole", 2)
+    assert "Without a network" in errors

@@ -1,0 +1,1 @@
+"""Finds published checkpoints, and reads them into the terms of textclf's encoder."""

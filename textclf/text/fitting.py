@@ -1,0 +1,44 @@
+"""Fits the default tokenizer."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+import tokenizers
+from tokenizers import models, normalizers, pre_tokenizers
+
+from textclf.readers import Text
+from textclf.text import rules
+from textclf.text.cutting import Cutting
+from textclf.text.vocabulary import CONTINUATION, UNKNOWN, choose_tokens
+
+
+def fit_definition(texts: Iterable[Text], cutting: Cutting, *, kind: str, vocabulary_size: int, min_count: int) -> str:
+    """A tokenizer's JSON, with a vocabulary learned from the part of each text that a network would see."""
+    pattern = rules.UNIT_PATTERNS[kind]
+    find_units = re.compile(pattern).findall
+    counts: Counter[str] = Counter()
+    for text in texts:
+        for part in (text,) if isinstance(text, str) else text:
+            units = find_units(rules.normalize(cutting.characters(part)[0]))
+            for window in cutting.tokens(units, cutting.max_length)[0]:
+                counts.update(window)
+    tokenizer = tokenizers.Tokenizer(
+        models.WordPiece(
+            {token: index for index, token in enumerate(choose_tokens(counts, vocabulary_size, min_count))},
+            unk_token=UNKNOWN,
+            continuing_subword_prefix=CONTINUATION,
+            max_input_chars_per_word=4 * rules.LONGEST_WORD,
+        )
+    )
+    tokenizer.normalizer = normalizers.Sequence(
+        [
+            normalizers.NFKC(),
+            normalizers.Lowercase(),
+            # Libraries disagree on when a capital sigma becomes a final one.
+            normalizers.Replace("ς", "σ"),
+            normalizers.Replace(tokenizers.Regex(rules.INVISIBLE), ""),
+        ]
+    )
+    tokenizer.pre_tokenizer = pre_tokenizers.Split(tokenizers.Regex(pattern), "removed", invert=True)
+    return tokenizer.to_str()
