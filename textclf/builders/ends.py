@@ -3,8 +3,10 @@
 import keras
 
 from textclf.errors import SettingsError
-from textclf.layers import BranchAverage, NgramBag
+from textclf.layers import AttentionPooling, BranchAverage, MaskedMaxPooling, MaskedMeanPooling, NgramBag
 from textclf.layers.masking import Tensor
+
+POOLINGS = {"max": MaskedMaxPooling, "mean": MaskedMeanPooling, "attention": AttentionPooling}
 
 _NGRAM_DIM = 16
 _NGRAM_DROPOUT = 0.3

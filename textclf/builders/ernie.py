@@ -4,10 +4,8 @@ from typing import Any
 
 import keras
 
-from textclf.builders.ends import head, require_choice, text_inputs
-from textclf.layers import AttentionPooling, MaskedMaxPooling, MaskedMeanPooling, TransformerEncoder
-
-_POOLINGS = {"mean": MaskedMeanPooling, "max": MaskedMaxPooling, "attention": AttentionPooling}
+from textclf.builders.ends import POOLINGS, head, require_choice, text_inputs
+from textclf.layers import TransformerEncoder
 
 
 def build_ernie(
@@ -24,13 +22,13 @@ def build_ernie(
     `pooling` is `"mean"`, `"max"`, `"attention"`, `"first"` for the first token's state, or `"pooler"` for that
     state through BERT's dense layer.
     """
-    require_choice("pooling", pooling, (*_POOLINGS, "first", "pooler"))
+    require_choice("pooling", pooling, (*POOLINGS, "first", "pooler"))
     inputs = text_inputs(paired)
     states = TransformerEncoder(vocabulary_size, dropout=dropout, name="encoder", **encoder)(
         inputs["token_ids"], mask=inputs["padding_mask"], segment_ids=inputs.get("segment_ids")
     )
-    if pooling in _POOLINGS:
-        features = _POOLINGS[pooling](name="pooling")(states, mask=inputs["padding_mask"])
+    if pooling in POOLINGS:
+        features = POOLINGS[pooling](name="pooling")(states, mask=inputs["padding_mask"])
     else:
         features = states[:, 0]
     if pooling == "pooler":

@@ -2,12 +2,11 @@
 
 import keras
 
-from textclf.builders.ends import head, require_choice, text_inputs, with_ngram_branch
+from textclf.builders.ends import POOLINGS, head, require_choice, text_inputs, with_ngram_branch
 from textclf.errors import SettingsError
-from textclf.layers import AttentionPooling, MaskedMaxPooling, MaskedMeanPooling, TokenEmbedding
+from textclf.layers import MaskedMeanPooling, TokenEmbedding
 
 _CELLS = {"gru": keras.layers.GRU, "lstm": keras.layers.LSTM}
-_POOLINGS = {"max": MaskedMaxPooling, "mean": MaskedMeanPooling, "attention": AttentionPooling}
 
 
 def build_rnn(
@@ -32,7 +31,7 @@ def build_rnn(
     if hidden_dim < 1:
         raise SettingsError(f"hidden_dim must be at least 1 for an RNN (got {hidden_dim}). The default is 64.")
     require_choice("cell", cell, tuple(_CELLS))
-    require_choice("pooling", pooling, tuple(_POOLINGS))
+    require_choice("pooling", pooling, tuple(POOLINGS))
     inputs = text_inputs(paired)
     token_ids, padding_mask = inputs["token_ids"], inputs["padding_mask"]
     vectors = TokenEmbedding(
@@ -48,7 +47,7 @@ def build_rnn(
             # Keras's RNNs honour a mask, yet warn that they do not unless this is set.
             layer.supports_masking = True
         states = both(states, mask=padding_mask)
-    features = _POOLINGS[pooling](name="pooling")(states, mask=padding_mask)
+    features = POOLINGS[pooling](name="pooling")(states, mask=padding_mask)
     mean = MaskedMeanPooling(name="mean_pooling")(vectors, mask=padding_mask)
     logits = head([features, mean], label_count, dropout)
     return keras.Model(inputs, with_ngram_branch(logits, inputs, vocabulary_size, ngram_buckets), name="rnn")

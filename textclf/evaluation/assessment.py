@@ -18,11 +18,14 @@ def assess(predictor: Predictor, data: Examples) -> Evaluation:
     truth = stored.task.assign(data.labels)
     probabilities, findings = predictor._scores(data.texts)
     result = score(stored.task, truth, probabilities)
+    keys = text_keys(data.texts)
     # A test set with few rows of a class is no fault of the data.
     faults = [
-        item for item in check_data(data.texts, data.labels.values, place=data.place) if item.code != "tiny_classes"
+        item
+        for item in check_data(data.texts, data.labels.values, place=data.place, keys=keys)
+        if item.code != "tiny_classes"
     ]
-    overlap = check_overlap(text_keys(data.texts), stored.training_keys, data.name, "the training data")
+    overlap = check_overlap(keys, stored.training_keys, data.name, "the training data")
     return result.with_warnings([*faults, *overlap, *findings, *baseline_findings(result)])
 
 

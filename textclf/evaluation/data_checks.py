@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from textclf.findings import Finding
-from textclf.readers import Text
+from textclf.readers import Text, text_part
 from textclf.readers.label_keys import visible
 
 #: A class with fewer rows than this cannot be both learned and validated.
@@ -33,11 +33,6 @@ class DataFaults:
     @property
     def tiny_classes(self) -> list[Hashable]:
         return [label for label, count in reversed(self.label_counts.most_common()) if count < TINY_CLASS]
-
-
-def text_part(text: Text) -> str:
-    """The text without its pair, if it has one."""
-    return text if isinstance(text, str) else text[0]
 
 
 def text_key(text: Text) -> int:
@@ -82,10 +77,14 @@ def find_faults(
 
 
 def check_data(
-    texts: Sequence[Text], labels: Sequence[Any] | None, *, place: Callable[[int], str] | None = None
+    texts: Sequence[Text],
+    labels: Sequence[Any] | None,
+    *,
+    place: Callable[[int], str] | None = None,
+    keys: NDArray[np.uint64] | None = None,
 ) -> list[Finding]:
     """Warn of empty texts, duplicates, conflicting labels and tiny classes. `place` names a row, as `Corpus.place`."""
-    return describe_faults(find_faults(texts, labels), place)
+    return describe_faults(find_faults(texts, labels, keys), place)
 
 
 def describe_faults(faults: DataFaults, place: Callable[[int], str] | None = None) -> list[Finding]:

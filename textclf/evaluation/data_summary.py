@@ -10,10 +10,9 @@ from textclf.evaluation.data_checks import (
     describe_faults,
     find_faults,
     text_keys,
-    text_part,
 )
 from textclf.findings import Finding
-from textclf.readers import Corpus
+from textclf.readers import Corpus, text_part
 
 _PERCENTILES = {"min": 0, "p50": 50, "p90": 90, "p95": 95, "p99": 99, "max": 100}
 

@@ -11,6 +11,11 @@ from textclf.findings import Finding
 Text = str | tuple[str, str]
 
 
+def text_part(text: Text) -> str:
+    """The text without its pair, if it has one."""
+    return text if isinstance(text, str) else text[0]
+
+
 @dataclass(frozen=True)
 class Skipped:
     """A row that was left out. `line` counts from 1: a line, a sheet's row, a JSON item or a folder's file."""

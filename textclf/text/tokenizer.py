@@ -9,7 +9,7 @@ import tokenizers
 
 from textclf.errors import InputError, SettingsError
 from textclf.findings import Finding
-from textclf.readers import Text
+from textclf.readers import Text, text_part
 from textclf.text.cutting import Cutting
 from textclf.text.token_store import TokenStore
 from textclf.text.vocabulary import CONTINUATION, PAD, UNKNOWN
@@ -40,7 +40,7 @@ class Tokenizer:
         chunks, lengths, window_counts, pair_starts, cut_rows = [np.zeros(0, np.int32)], [0], [0], [], 0
         for start in range(0, len(texts), _TEXTS_PER_CALL):
             some = texts[start : start + _TEXTS_PER_CALL]
-            firsts = self._ids([text if isinstance(text, str) else text[0] for text in some])
+            firsts = self._ids([text_part(text) for text in some])
             seconds = self._ids([text[1] for text in some]) if self.paired else [([], False)] * len(some)
             sequences = []
             for (ids, shortened), (pair, pair_shortened) in zip(firsts, seconds, strict=True):

@@ -84,7 +84,7 @@ def plan_run(
     _check_classes(data, task)
     keys, count = text_keys(data.texts), len(data.texts)
     weights = _weights(settings, data, task, truth)
-    findings = check_data(data.texts, data.labels.values, place=data.place)
+    findings = check_data(data.texts, data.labels.values, place=data.place, keys=keys)
     if validation is None:
         # One sentence with several aspects would otherwise be on both sides.
         links = [keys if isinstance(data.texts[0], str) else text_keys(text[0] for text in data.texts)]

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from textclf.errors import SettingsError
-from textclf.readers import Text
+from textclf.readers import Text, text_part
 from textclf.settings import FROM_SCRATCH, Settings
 from textclf.text.cutting import Cutting
 from textclf.text.fitting import fit_definition
@@ -77,6 +77,6 @@ def _checkpoint(name: str, texts: Sequence[Text]) -> "Pretrained":
     from textclf.pretrained.hub import default_checkpoint
 
     if name == "auto":
-        name = default_checkpoint([text if isinstance(text, str) else text[0] for text in texts])
+        name = default_checkpoint([text_part(text) for text in texts])
         logger.info("Chose the checkpoint %s for the language of the texts. --pretrained names another.", name)
     return Pretrained.open(name)
