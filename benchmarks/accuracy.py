@@ -13,7 +13,7 @@ import numpy as np
 import psutil
 
 from peers import PEERS
-from suite import RESULTS, SUITE, print_table, record
+from suite import RESULTS, SUITE, print_table, read_records, record
 
 TEXTCLF = [sys.executable, "-m", "textclf_cli"]
 
@@ -39,18 +39,20 @@ def run(command: list[object], folder: Path) -> tuple[dict, float]:
 def measure(model: str, data: Path, seed: int) -> dict:
     """Seconds run from the start of the process to the trained model: imports and reading count for everyone."""
     started = time.time()
+    pairs = ["--pair-column", "text_pair"] if "text_pair" in read_records(data, "dev")[0] else []
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         if model in PEERS:
             result, memory = run([sys.executable, Path(__file__).resolve().with_name("peers.py"), model, data], folder)
             return {"accuracy": result["accuracy"], "seconds": round(result["trained_at"] - started, 1), "gb": memory}
-        options = ["--validation", data / "dev.jsonl", "--model", model, "--seed", seed, "--json"]
+        options = ["--validation", data / "dev.jsonl", "--model", model, "--seed", seed, *pairs, "--json"]
         training, memory = run([*TEXTCLF, "train", data / "train.jsonl", *options], folder)
         seconds = round(time.time() - started, 1)
         report, _ = run([*TEXTCLF, "evaluate", data / "test.jsonl", "--json"], folder)
     return {
         **{key: report[key] for key in ("accuracy", "macro_f1", "micro_f1", "calibration_error")},
         **{key: training[key] for key in ("stop_reason", "best_epoch", "epochs_run")},
+        "dev_accuracy": training["validation"]["accuracy"],
         "seconds": seconds,
         "gb": memory,
         "warnings": [warning["code"] for warning in training["warnings"]],

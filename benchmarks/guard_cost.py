@@ -26,10 +26,10 @@ from textclf.devices.selection import prepare_device
 from textclf.runtime.examples import Examples
 from textclf.training import gradients
 from textclf.training.checkpoint import Checkpoints
-from textclf.training.observers import ProgressEvents
+from textclf.training.extras import Extras
 from textclf.training.plan import Plan, plan_run
 from textclf.training.step import TrainStep
-from textclf.training.trainer import Extras, Trainer
+from textclf.training.trainer import Trainer
 
 from suite import RESULTS, print_table, read_split, record
 
@@ -77,8 +77,8 @@ class Turns(keras.callbacks.Callback):
         self._other.release()
 
 
-def trainer(plan: Plan, observers: list[keras.callbacks.Callback], at_rest: Callable[..., None]) -> Trainer:
-    return Trainer(plan, Extras(observers=observers), plan.training_rows, plan.validation_rows, at_rest)
+def trainer(plan: Plan, extras: Extras, at_rest: Callable[..., None]) -> Trainer:
+    return Trainer(plan, extras, plan.training_rows, plan.validation_rows, at_rest)
 
 
 def cost(plan: Plan, folder: Path) -> float:
@@ -86,15 +86,15 @@ def cost(plan: Plan, folder: Path) -> float:
     guarded_turns, bare_turns = Turns(first, second), Turns(second, first)
     reader = [sys.executable, "-c", "import json, sys\nfor line in sys.stdin: json.loads(line)"]
     with subprocess.Popen(reader, stdin=subprocess.PIPE, text=True, bufsize=1) as parent:
-        events = ProgressEvents(lambda event, **details: parent.stdin.write(json.dumps(details) + "\n"))
+        extras = Extras(callbacks=[guarded_turns], send=lambda _, **event: parent.stdin.write(json.dumps(event) + "\n"))
         checkpoints = Checkpoints(folder, "benchmark", {}, plan.settings.checkpoint_seconds, resumed=False)
         guarded_turns.checkpoints = checkpoints
         guarded = trainer(
             plan,
-            [events, guarded_turns],
+            extras,
             lambda run, moment: checkpoints.offer(moment, run.get_state, run.weight_count),
         )
-        bare = trainer(plan, [bare_turns], lambda run, moment: None)
+        bare = trainer(plan, Extras(callbacks=[bare_turns]), lambda run, moment: None)
         bare.loop.step.__class__ = BareStep
         guards = (NumericGuard, GradientMonitor, ConvAlgorithmFallback)
         bare.loop.callbacks = [callback for callback in bare.loop.callbacks if not isinstance(callback, guards)]

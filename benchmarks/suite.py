@@ -10,10 +10,14 @@ SUITE = ("sst2", "trec", "banking77", "bbc", "chnsenticorp", "waimai_10k", "thuc
 RESULTS = Path(__file__).parent / "results"
 
 
-def read_split(folder: Path, split: str) -> tuple[list[str], list[str]]:
+def read_records(folder: Path, split: str) -> list[dict]:
     """A set is a folder with train.jsonl, dev.jsonl and test.jsonl, whose records have `text` and `label`."""
     with (folder / f"{split}.jsonl").open(encoding="utf-8") as file:
-        records = [json.loads(line) for line in file]
+        return [json.loads(line) for line in file]
+
+
+def read_split(folder: Path, split: str) -> tuple[list[str], list[str]]:
+    records = read_records(folder, split)
     return [record["text"] for record in records], [record["label"] for record in records]
 
 

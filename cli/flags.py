@@ -1,6 +1,6 @@
 """Flags that several commands share."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -17,3 +17,29 @@ Threads = Annotated[
     int | None,
     typer.Option(metavar="N", help="CPU threads. By default, all that are allowed.", rich_help_panel="The machine"),
 ]
+
+
+def setting(metavar: str | None, help: str, *names: str) -> Any:
+    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="Training")
+
+
+Epochs = Annotated[int | None, setting("N", "An upper limit on passes over the data.")]
+BatchSize = Annotated[int | None, setting("N", "Rows in a step.")]
+LearningRate = Annotated[float | None, setting("X", "The peak of the schedule.")]
+MaxLength = Annotated[int | None, setting("N", "The tokens that the network reads at once.")]
+Seed = Annotated[int | None, setting("N", "The same seed gives the same model. By default, 0.")]
+TimeBudget = Annotated[float | None, setting("SECONDS", "Stop after training this long, with the best model.")]
+Assignments = Annotated[
+    list[str] | None, setting("KEY=VALUE", "Any recipe setting, as in dropout=0.2. Can be repeated.", "--set")
+]
+
+
+def given(**values: Any) -> dict[str, Any]:
+    return {key: value for key, value in values.items() if value is not None}
+
+
+def overrides(assignments: list[str] | None, **named: Any) -> dict[str, Any]:
+    """Flags beat `--set`."""
+    from textclf.recipe import parse_assignments
+
+    return parse_assignments(assignments or []) | given(**named)

@@ -1,7 +1,6 @@
 """textclf inspect: says what is in a data file before training."""
 
 from collections import defaultdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -11,6 +10,7 @@ from rich.text import Text
 from textclf.errors import InputError
 from textclf.findings import Finding
 
+from .paths import same_file
 from .reading import ReadingOptions, load, with_reading_options
 from .terminal import print_json, safe, stdout, warn
 
@@ -51,9 +51,7 @@ def inspect(
 
 
 def _read_other(path: str, data: str, corpus: "Corpus", reading: ReadingOptions) -> "Corpus":
-    if path == data or (
-        "-" not in (path, data) and Path(path).exists() and Path(path).samefile(Path(data).expanduser())
-    ):
+    if path == data or same_file(path, data):
         raise InputError(f"{path}: --against names DATA itself. Give the other split; duplicates are counted anyway.")
     try:
         return load(path, reading, labels="optional", like=corpus.layout)

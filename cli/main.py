@@ -19,6 +19,7 @@ from .doctor import doctor
 from .evaluate import evaluate
 from .inspect import inspect
 from .predict import predict
+from .pretrain import pretrain
 from .terminal import fail, note, warn
 from .train import train
 
@@ -61,7 +62,7 @@ def _with_debug(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-for _command in (train, evaluate, predict, inspect, doctor):
+for _command in (train, evaluate, predict, inspect, pretrain, doctor):
     app.command()(_with_debug(_command))
 
 

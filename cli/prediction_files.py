@@ -3,7 +3,6 @@
 import csv
 import io
 import math
-import re
 import tempfile
 from collections.abc import Callable, Sequence
 from pathlib import Path
@@ -12,7 +11,9 @@ from typing import TYPE_CHECKING, Any, BinaryIO
 from textclf.atomic import open_atomic
 from textclf.errors import InputError
 from textclf.findings import Finding
+from textclf.spreadsheets import inert
 
+from .paths import same_file
 from .terminal import to_json, warn
 
 if TYPE_CHECKING:
@@ -23,9 +24,6 @@ Columns = dict[str, Sequence[Any]]
 _EXCEL_ROWS = 1_048_576
 _EXCEL_COLUMNS = 16_384
 _EXCEL_CELL = 32_767
-# Spreadsheets skip leading white space when they look for a formula.
-_FORMULA = re.compile(r"\s*[=+\-@]|[\t\r]")
-_NEGATIVE_NUMBER = re.compile(r"-[0-9]+(\.[0-9]+)?")
 
 
 def check_output(out: Path, inputs: list[Path]) -> None:
@@ -33,7 +31,7 @@ def check_output(out: Path, inputs: list[Path]) -> None:
     if out.is_dir():
         raise InputError(f"{out}: this is a folder. Give --out a file name, such as {out / 'predictions.csv'}.")
     for source in inputs:
-        if out.exists() and Path(source).exists() and out.samefile(source):
+        if same_file(out, source):
             raise InputError(f"{out}: this is also the input, which would be lost. Give --out another name.")
     if out.suffix.lower() not in _WRITERS:
         raise InputError(f"{out}: the suffix does not name a format. End --out in .csv, .tsv, .xlsx or .jsonl.")
@@ -127,10 +125,7 @@ def _cell(value: Any) -> str:
 
 
 def _inert(value: Any) -> str:
-    """The cell, behind an apostrophe if a spreadsheet would run it as a formula. A label such as -1 is no formula."""
-    cell = _cell(value)
-    is_formula = _FORMULA.match(cell) and not isinstance(value, float) and not _NEGATIVE_NUMBER.fullmatch(cell)
-    return f"'{cell}" if is_formula else cell
+    return _cell(value) if isinstance(value, float) else inert(_cell(value))
 
 
 _WRITERS: dict[str, Callable[[BinaryIO, Columns, Path], None]] = {

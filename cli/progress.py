@@ -53,7 +53,7 @@ class RunDisplay:
         epoch, batch = divmod(event["step"] - 1, event["steps_per_epoch"])
         where = f"Epoch {epoch + 1}/{event['epochs']}"
         if not self._bar.disable:
-            total = event["epochs"] * event["steps_per_epoch"]
+            total = event["total_steps"]
             self._bar.update(
                 self._task, description=f"{where}  loss {event['loss']:.4f}", completed=event["step"], total=total
             )

@@ -58,6 +58,10 @@ class ReadingOptions:
         ),
     ] = None
 
+    def given(self) -> dict[str, Any]:
+        """The flags that were given, as JSON values."""
+        return {key: str(value) if isinstance(value, Path) else value for key, value in asdict(self).items() if value}
+
     def read(self, source: Any, **options: Any) -> "Corpus":
         """`textclf.read` with these flags. It prints nothing."""
         from textclf.readers import read

@@ -1,17 +1,12 @@
 """textclf train: its flags, and what they ask for."""
 
-from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from . import flags
 from .reading import ReadingOptions, with_reading_options
-
-
-def _setting(metavar: str | None, help: str, *names: str) -> Any:
-    return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="Training")
 
 
 @with_reading_options
@@ -41,21 +36,21 @@ def train(
     ] = None,
     pretrained: Annotated[
         str | None,
-        _setting("NAME|DIR|scratch", "For ernie: a checkpoint. By default, a small one for the texts' language."),
+        flags.setting("NAME|DIR|scratch", "For ernie: a checkpoint. By default, a small one for the texts' language."),
     ] = None,
-    refit: Annotated[bool, _setting(None, "End by training afresh on the validation rows too.", "--refit")] = False,
-    epochs: Annotated[int | None, _setting("N", "An upper limit on passes over the data.")] = None,
-    batch_size: Annotated[int | None, _setting("N", "Rows in a step.")] = None,
-    learning_rate: Annotated[float | None, _setting("X", "The peak of the schedule.")] = None,
-    max_length: Annotated[int | None, _setting("N", "The tokens of a text that are read.")] = None,
-    class_weight: Annotated[str | None, _setting("balanced", "Give rare labels as much weight as common ones.")] = None,
-    seed: Annotated[int | None, _setting("N", "The same seed gives the same model. By default, 0.")] = None,
-    time_budget: Annotated[
-        float | None, _setting("SECONDS", "Stop after training this long, with the best model.")
+    refit: Annotated[
+        bool, flags.setting(None, "End by training afresh on the validation rows too.", "--refit")
+    ] = False,
+    epochs: flags.Epochs = None,
+    batch_size: flags.BatchSize = None,
+    learning_rate: flags.LearningRate = None,
+    max_length: flags.MaxLength = None,
+    class_weight: Annotated[
+        str | None, flags.setting("balanced", "Give rare labels as much weight as common ones.")
     ] = None,
-    assignments: Annotated[
-        list[str] | None, _setting("KEY=VALUE", "Any recipe setting, as in filters=64. Can be repeated.", "--set")
-    ] = None,
+    seed: flags.Seed = None,
+    time_budget: flags.TimeBudget = None,
+    assignments: flags.Assignments = None,
     as_json: flags.Json = False,
     device: flags.Device = None,
     threads: flags.Threads = None,
@@ -63,27 +58,23 @@ def train(
     reading: ReadingOptions,
 ) -> None:
     """Train a classifier on labelled texts, and save it as a model folder."""
-    from textclf.recipe import parse_assignments
-
-    from .training_request import Request
+    from .training_request import TrainingRequest
     from .training_session import run_training
 
-    named = {
-        "pretrained": pretrained,
-        "refit": refit or None,
-        "epochs": epochs,
-        "batch_size": batch_size,
-        "learning_rate": learning_rate,
-        "max_length": max_length,
-        "class_weight": class_weight,
-        "seed": seed,
-        "time_budget": time_budget,
-        "device": device,
-        "threads": threads,
-    }
-    overrides = parse_assignments(assignments or []) | {key: value for key, value in named.items() if value is not None}
-    reading_flags = {
-        key: str(value) if isinstance(value, Path) else value for key, value in asdict(reading).items() if value
-    }
-    request = Request(data or [], model, validation, group_column, overrides, reading_flags)
+    overrides = flags.overrides(
+        assignments,
+        pretrained=pretrained,
+        refit=refit or None,
+        epochs=epochs,
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+        max_length=max_length,
+        class_weight=class_weight,
+        seed=seed,
+        time_budget=time_budget,
+        device=device,
+        threads=threads,
+    )
+    options = flags.given(model=model, validation=validation, group_column=group_column)
+    request = TrainingRequest(data or [], options, overrides, reading.given())
     run_training(request, out, overwrite=overwrite, resume=resume, as_json=as_json)

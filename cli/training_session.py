@@ -14,15 +14,16 @@ from textclf.errors import InputError, TextclfError
 from textclf.runtime.folder_claim import claim
 from textclf.runtime.model_folder import read_model
 from textclf.training.checkpoint import checkpoint_path
-from textclf.training.run_folder import decide_start
+from textclf.training.job import Job
+from textclf.training.run_folder import decide_start, require_command
 from textclf.training.run_record import RunRecord, read_run
 from textclf.training.supervisor import Supervisor
-from textclf.training.worker import Job
 
 from . import recent_runs
+from .paths import same_file
 from .progress import RunDisplay
+from .request import Request
 from .terminal import note
-from .training_request import Request
 from .training_result import conclude, print_result, resume_advice
 
 # A launcher that passes signals on, such as `timeout`, makes one Ctrl-C arrive twice within this time.
@@ -32,27 +33,31 @@ _ECHO_SECONDS = 0.02
 def run_training(request: Request, out: Path | None, *, overwrite: bool, resume: bool, as_json: bool) -> None:
     if resume:
         out = out or recent_runs.newest_unfinished()
-        if not request.data and (earlier := read_run(out)):
-            request = request.filled_from(Request(**earlier["request"]))
+    if out is not None:
+        require_command(out, request.command)
+        if resume and not request.data and (earlier := read_run(out)):
+            request = request.filled_from(earlier["request"])
     plan, data = request.plan()
+    if out is not None and same_file(out, plan.settings.pretrained):
+        raise InputError(f"{out} is also --pretrained, which would be lost. Choose another --out.")
     is_new = out is None or not os.path.lexists(out)
-    folder = out or recent_runs.claim_next_folder(request.model_name)
-    identity = plan.identity()
+    folder = out or recent_runs.claim_next_folder(Path(request.options.get("model", "cnn")).stem)
+    identity, trains_a_model = plan.identity(), request.product == "model"
     with claim(folder):
         start = decide_start(folder, identity, overwrite=overwrite, resume=resume)
         if start.action == "nothing":
-            read_model(folder)
+            if trains_a_model:
+                read_model(folder)
             note(f"The run in {folder} is complete already, so there is nothing to do.")
             ending = {"complete": True, "saved": True}
         else:
-            run = {"run_id": start.run_id, "request": asdict(request), "settings": plan.settings.flat()}
-            record = RunRecord(folder, {**run, "identity": identity}, resumed=start.action == "resume")
-            recent_runs.remember("started", folder)
-            held_out = f"{len(plan.validation_rows):,} more validate" if len(plan.validation_rows) else "none validate"
-            verb = "Resuming" if start.action == "resume" else "Training"
-            rows = f"{len(plan.training_rows):,} rows with {len(plan.task.classes):,} labels"
-            note(f"{verb} {folder} on {rows}; {held_out}.")
-            job = Job(plan, folder, record.log_path, start.run_id, start.action == "resume", identity, data)
+            resumed = start.action == "resume"
+            run = {"command": request.command, "run_id": start.run_id, "request": asdict(request)}
+            record = RunRecord(folder, {**run, "settings": plan.settings.flat(), "identity": identity}, resumed=resumed)
+            if trains_a_model:
+                recent_runs.remember("started", folder)
+            note(f"{'Resuming' if resumed else 'Training'} {folder} on {plan.describe()}.")
+            job = Job(type(request).work, plan, folder, record.log_path, start.run_id, resumed, identity, data)
             try:
                 ending = _supervise(job, record, request, as_json)
             except InputError:
@@ -61,7 +66,7 @@ def run_training(request: Request, out: Path | None, *, overwrite: bool, resume:
                     # The settings were refused before any training, so the folder would only be litter.
                     shutil.rmtree(folder, ignore_errors=True)
                 raise
-        if ending["complete"]:
+        if ending["complete"] and trains_a_model:
             recent_runs.remember("completed", folder)
         conclude(folder, ending, request, as_json)
 
@@ -79,7 +84,7 @@ def _supervise(job: Job, record: RunRecord, request: Request, as_json: bool) -> 
     except TextclfError as error:
         record.end("failed", str(error))
         if as_json:
-            print_result(job.folder, {"stop_reason": "error", "message": str(error), "saved": False})
+            print_result(job.folder, {"stop_reason": "error", "message": str(error), "saved": False}, request)
         error.args = (f"{error}\nThe full log is {record.log_path}\n{resume_advice(job.folder, request)}",)
         raise
     status = "complete" if ending["complete"] else "interrupted" if ending["stop_reason"] == "interrupted" else "failed"

@@ -23,6 +23,7 @@ OFF_DEFAULT = {
 }
 COMMON_OFF_DEFAULT = {
     **{"hidden_dim": 6, "dropout": 0.15, "min_epochs": 2, "min_steps": 7, "length_pool": 2, "accumulation_steps": 2},
+    "max_steps": 999,
     **{"schedule": "cosine", "warmup_fraction": 0.2, "layer_decay": 0.5, "epsilon": 1e-6, "weight_decay": 0.002},
     **{"clip_norm": 2.0, "label_smoothing": 0.2, "patience": 9, "monitor": "val_loss", "validation_fraction": 0.2},
     **{"refit": True, "time_budget": 999.0, "tokenizer": "characters", "vocabulary_size": 30, "min_count": 3},

@@ -115,14 +115,13 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
         import keras
 
+        from textclf.training.extras import Extras
         from textclf.training.run import Run
-        from textclf.training.trainer import Extras
 
         builder = self.model if callable(self.model) else None
         optimizer = None if isinstance(self.optimizer, str) else self.optimizer
-        observers = [keras.callbacks.ProgbarLogger()] if self._shows_progress() else []
         try:
-            outcome = Run(plan, Extras(builder, self.loss, optimizer, callbacks, observers)).train()
+            outcome = Run(plan, Extras(builder, self.loss, optimizer, callbacks, self._shows_progress())).train()
         finally:
             for callback in callbacks:
                 if isinstance(callback, keras.callbacks.Callback):

@@ -39,6 +39,7 @@ class Settings(MachineSettings):
     epochs: Count | None = None
     min_epochs: Count = 6
     min_steps: Annotated[int, Field(ge=0)] = 400
+    max_steps: Count | None = None
     batch_size: Count = 64
     accumulation_steps: Count = 1
     length_pool: Count = 16
@@ -99,4 +100,4 @@ class NetworkSettings(_Strict):
     max_positions: Count | None = None
     heads: Count | None = None
     freeze_embeddings: bool | None = None
-    freeze_layers: Annotated[int, Field(ge=0)] | None = None
+    freeze_layers: Annotated[int, Field(ge=0)] | Share | None = None

@@ -10,9 +10,9 @@ from textclf.pretrained import hub
 from textclf.pretrained.checkpoint import Pretrained
 from textclf.runtime.examples import Examples
 from textclf.training.checkpoint import Checkpoints
+from textclf.training.extras import Extras
 from textclf.training.plan import plan_run
 from textclf.training.run import Run
-from textclf.training.trainer import Extras
 
 import checkpoints
 from faults import WeightsAfterEachStep

@@ -10,10 +10,10 @@ from textclf import ModelFolderError, recipe
 from textclf.runtime.examples import Examples
 from textclf.runtime.model_folder import FORMAT_VERSION
 from textclf.training.checkpoint import Checkpoints, checkpoint_path
+from textclf.training.extras import Extras
 from textclf.training.plan import plan_run
 from textclf.training.run import Run
 from textclf.training.run_folder import decide_start
-from textclf.training.trainer import Extras
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 

@@ -9,20 +9,12 @@ import keras
 import numpy as np
 
 from textclf.findings import Finding, reported
+from textclf.stop import Stop
 
 Logs = dict[str, Any] | None
 
 # The loop sets this key in `params` to the names that it logs. Stock `fit` does not set it.
 LOG_NAMES = "textclf_log_names"
-
-
-@dataclass(frozen=True)
-class Stop:
-    """Why a run ended. Programs match on `code`; `message` is for people."""
-
-    code: str
-    message: str
-    failed: bool = False
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,10 @@ from typing import Any
 import keras
 import numpy as np
 
-from textclf.callbacks.base import LOG_NAMES, Logs, RunCallback, Stop
+from textclf.callbacks.base import LOG_NAMES, Logs, RunCallback
 from textclf.errors import SettingsError
 from textclf.recipe import suggestion
+from textclf.stop import Stop
 
 _RISING = ("acc", "auc", "f1", "fbeta", "precision", "recall", "score")
 _FALLING = ("loss", "error", "entropy", "mae", "mse", "hinge")

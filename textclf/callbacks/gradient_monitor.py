@@ -7,8 +7,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from textclf.callbacks.base import Logs, RunCallback, StepReport, Stop
+from textclf.callbacks.base import Logs, RunCallback, StepReport
 from textclf.errors import SettingsError
+from textclf.stop import Stop
 
 # A loss this small has nothing left to teach, so zero gradients are then no fault.
 _SOLVED_LOSS = 1e-6

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 from keras import ops
 
-from textclf.callbacks.base import Logs, RunCallback, StepReport, Stop
+from textclf.callbacks.base import Logs, RunCallback, StepReport
+from textclf.stop import Stop
 
 _ROWS_NAMED = 5
 _STEPS_NAMED = 5

@@ -1,5 +1,6 @@
 """Chooses the device and the number of threads, before TensorFlow starts."""
 
+import logging
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -10,7 +11,7 @@ import tokenizers
 from textclf.devices import nvidia
 from textclf.devices.memory import configure_gpu_memory
 from textclf.errors import SettingsError
-from textclf.findings import Finding
+from textclf.findings import Finding, reported
 from textclf.settings import MachineSettings
 
 
@@ -51,6 +52,15 @@ def prepare_device(settings: MachineSettings) -> Device:
         )
         findings.append(Finding("gpu_unusable", message))
     return Device(cpu, findings)
+
+
+def announce_device(settings: MachineSettings) -> Device:
+    """`prepare_device`, with the choice and its findings logged."""
+    device = prepare_device(settings)
+    logging.getLogger("textclf").info("Device: %s.", device.description)
+    for finding in device.findings:
+        reported(finding.code, finding.message)
+    return device
 
 
 def _set_threads(wanted: int | None) -> tuple[int, list[Finding]]:

@@ -31,7 +31,8 @@ class TransformerEncoder(keras.layers.Layer):
         task_count: The rows of ERNIE 3.0's task table, or 0 for none. Classification uses task 0.
         dropout: On embeddings, attention weights and each part's output.
         freeze_embeddings: Whether the token table stays as it is.
-        freeze_layers: How many of the lowest blocks stay as they are, together with all below them.
+        freeze_layers: How many of the lowest blocks stay as they are, together with all below them; or, as a float,
+            their share. What is frozen this way has no dropout.
     """
 
     def __init__(
@@ -49,12 +50,13 @@ class TransformerEncoder(keras.layers.Layer):
         task_count: int = 0,
         dropout: float = 0.1,
         freeze_embeddings: bool = False,
-        freeze_layers: int = 0,
+        freeze_layers: int | float = 0,
         **kwargs: Any,
     ) -> None:
         super().__init__(**kwargs)
         if hidden_dim < heads or hidden_dim % heads:
             raise SettingsError(f"hidden_dim must be a multiple of heads (got {hidden_dim} and {heads}).")
+        freeze_layers = round(freeze_layers * layers) if isinstance(freeze_layers, float) else freeze_layers
         if not 0 <= freeze_layers <= layers:
             raise SettingsError(f"freeze_layers must be from 0 to the encoder's {layers} layers (got {freeze_layers}).")
         self.vocabulary_size = vocabulary_size
@@ -128,11 +130,11 @@ class TransformerEncoder(keras.layers.Layer):
         if self.tasks is not None:
             rows = rows + self.tasks[0]
         rows = self.norm(rows)
-        if training and self.dropout:
+        if training and self.dropout and not self.freeze_layers:
             rows = keras.random.dropout(rows, self.dropout, seed=self.seed_generator)
         penalty = ops.where(mask, ops.zeros((), rows.dtype), lowest(rows.dtype))[:, None, None, :]
-        for block in self.blocks:
-            rows = block(rows, unpack, pack, penalty, training=training)
+        for depth, block in enumerate(self.blocks):
+            rows = block(rows, unpack, pack, penalty, training=bool(training) and depth >= self.freeze_layers)
         return zero_padding(take(rows, unpack), mask)
 
     def compute_output_spec(

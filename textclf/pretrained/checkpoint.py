@@ -25,7 +25,7 @@ _DISTILBERT_KEYS = {
     "hidden_dim": "intermediate_size",
     "activation": "hidden_act",
 }
-_SENTENCE_POOLINGS = {
+SENTENCE_POOLINGS = {
     "pooling_mode_mean_tokens": "mean",
     "pooling_mode_cls_token": "first",
     "pooling_mode_max_tokens": "max",
@@ -37,13 +37,15 @@ class Pretrained:
     """A checkpoint in which every tensor that the encoder needs has been found, with the right shape."""
 
     name: str
-    family: str
+    config: dict[str, Any]
     # The keywords of `build_ernie`.
     architecture: dict[str, Any]
     tokenizer_definition: str
     pad_id: int
     # For each tensor's plain name, its file and its name there.
     places: dict[str, tuple[Path, str]]
+    # Whether it has a head for masked tokens that shares the token table.
+    has_language_head: bool
 
     @classmethod
     def open(cls, name: str) -> "Pretrained":
@@ -55,18 +57,26 @@ class Pretrained:
             raise SettingsError(f"{name} is a {family!r} model, and textclf's encoder can be {', '.join(FAMILIES)}.")
         places, shapes = _index(folder)
         try:
-            architecture = {**_architecture(name, config), "pooling": _pooling(folder, family, places)}
+            architecture = {**read_architecture(name, config), "pooling": _pooling(folder, family, places)}
         except KeyError as error:
             raise SettingsError(
                 f"{folder / 'config.json'} does not give {error}. Download the checkpoint again."
             ) from None
         _account(name, tensor_names.sources(family, architecture), shapes)
         definition = _tokenizer_definition(name, folder, architecture["vocabulary_size"])
-        return cls(name, family, architecture, definition, config.get("pad_token_id") or 0, places)
+        head = tensor_names.language_head_sources(family, architecture).values()
+        has_head = config.get("tie_word_embeddings", True) and all(shapes.get(s.names[0]) == s.shape for s in head)
+        return cls(name, config, architecture, definition, config.get("pad_token_id") or 0, places, has_head)
 
     def weights(self) -> Iterator[tuple[str, np.ndarray]]:
         """Each weight of the encoder, under the name that `tensor_names.sources` gives it."""
-        for path, source in tensor_names.sources(self.family, self.architecture).items():
+        return self._read(tensor_names.sources(self.config["model_type"], self.architecture))
+
+    def language_head_weights(self) -> Iterator[tuple[str, np.ndarray]]:
+        return self._read(tensor_names.language_head_sources(self.config["model_type"], self.architecture))
+
+    def _read(self, sources: dict[str, tensor_names.Source]) -> Iterator[tuple[str, np.ndarray]]:
+        for path, source in sources.items():
             parts = []
             for name in source.names:
                 with safe_open(self.places[name][0], "numpy") as file:
@@ -96,7 +106,7 @@ def _index(folder: Path) -> tuple[dict[str, tuple[Path, str]], dict[str, tuple[i
     return places, shapes
 
 
-def _architecture(name: str, config: dict[str, Any]) -> dict[str, Any]:
+def read_architecture(name: str, config: dict[str, Any]) -> dict[str, Any]:
     family = config["model_type"]
     if family == "distilbert":
         config = {**config, **{ours: config[theirs] for theirs, ours in _DISTILBERT_KEYS.items()}, "type_vocab_size": 0}
@@ -129,7 +139,7 @@ def _pooling(folder: Path, family: str, places: dict[str, Any]) -> str:
     if (path := folder / "1_Pooling" / "config.json").exists():
         config = _json(path)
         named = {"cls": "first", "max": "max"}.get(str(config.get("pooling_mode")), "mean")
-        return next((pooling for key, pooling in _SENTENCE_POOLINGS.items() if config.get(key)), named)
+        return next((pooling for key, pooling in SENTENCE_POOLINGS.items() if config.get(key)), named)
     # RoBERTa ships a pooler that its pre-training never used.
     return "pooler" if family in ("bert", "ernie") and "pooler.dense.weight" in places else "first"
 

@@ -15,6 +15,8 @@ logger = logging.getLogger("textclf")
 
 ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
 MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+# A whole copy of a checkpoint that is taking the place of another: see `writing.publish`.
+STAGED = ".textclf-staged"
 
 _FILES = [
     *("config.json", "model.safetensors", "model-*.safetensors"),
@@ -40,7 +42,7 @@ def default_checkpoint(texts: Sequence[str]) -> str:
 
 def local_folder(name: str) -> Path:
     if (path := Path(name).expanduser()).is_dir():
-        return path
+        return path / STAGED if (path / STAGED).is_dir() else path
     if path.exists():
         raise SettingsError(f"{name} is a file. Give --pretrained the folder that holds config.json.")
     try:

@@ -26,6 +26,12 @@ _DISTILBERT_BLOCK = {
     "contraction": ("ffn.lin2",),
     "output_norm": ("output_layer_norm",),
 }
+# The dense layer, the norm and the bias of the head for masked tokens.
+_LANGUAGE_HEADS = {
+    "bert": ("cls.predictions.transform.dense", "cls.predictions.transform.LayerNorm", "cls.predictions.bias"),
+    "roberta": ("lm_head.dense", "lm_head.layer_norm", "lm_head.bias"),
+    "distilbert": ("vocab_transform", "vocab_layer_norm", "vocab_projector.bias"),
+}
 
 
 @dataclass(frozen=True)
@@ -80,3 +86,15 @@ def sources(family: str, architecture: dict[str, Any]) -> dict[str, Source]:
     if architecture["pooling"] == "pooler":
         dense("pooler", ["pooler.dense"], width, width)
     return found
+
+
+def language_head_sources(family: str, architecture: dict[str, Any]) -> dict[str, Source]:
+    dense, norm, bias = _LANGUAGE_HEADS.get(family.removeprefix("xlm-"), _LANGUAGE_HEADS["bert"])
+    width = architecture["hidden_dim"]
+    return {
+        "language_head/dense/kernel": Source((f"{dense}.weight",), (width, width), transposed=True),
+        "language_head/dense/bias": Source((f"{dense}.bias",), (width,)),
+        "language_head/norm/gamma": Source((f"{norm}.weight",), (width,)),
+        "language_head/norm/beta": Source((f"{norm}.bias",), (width,)),
+        "language_head/bias": Source((bias,), (architecture["vocabulary_size"],)),
+    }

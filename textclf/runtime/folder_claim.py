@@ -11,6 +11,7 @@ from textclf.atomic import PARTIAL_SUFFIX, write_atomic
 from textclf.errors import ModelFolderError
 
 MANIFEST = "model.json"
+PRETRAINING_RECORD = "pretraining.json"
 FORMAT_NAME = "textclf-model"
 _MARKER = ".textclf-folder"
 _LOCK = ".textclf-lock"

@@ -12,7 +12,7 @@ from safetensors import SafetensorError
 
 from textclf.atomic import PARTIAL_SUFFIX, write_atomic
 from textclf.errors import ModelFolderError
-from textclf.runtime.folder_claim import FORMAT_NAME, MANIFEST, is_textclf_folder
+from textclf.runtime.folder_claim import FORMAT_NAME, MANIFEST, PRETRAINING_RECORD, is_textclf_folder
 from textclf.runtime.stored_model import Member, StoredModel
 from textclf.runtime.tasks import Task
 from textclf.settings import Settings
@@ -75,6 +75,10 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         what = "is a file, and a model is a folder" if folder.exists() else "does not exist"
         raise ModelFolderError(f"{folder} {what}. Give the folder that training wrote.")
     if not path.exists():
+        if (folder / PRETRAINING_RECORD).exists():
+            raise ModelFolderError(
+                f"{folder} is a pre-trained encoder, not yet a classifier. Give it to train --model ernie --pretrained."
+            )
         if is_textclf_folder(folder):
             raise ModelFolderError(f"{folder} has no {MANIFEST}: its run has not finished. Go on with train --resume.")
         raise ModelFolderError(

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 
 import tokenizers
 from tokenizers import models, normalizers, pre_tokenizers
@@ -13,7 +13,15 @@ from textclf.text.cutting import Cutting
 from textclf.text.vocabulary import CONTINUATION, UNKNOWN, choose_tokens
 
 
-def fit_definition(texts: Iterable[Text], cutting: Cutting, *, kind: str, vocabulary_size: int, min_count: int) -> str:
+def fit_definition(
+    texts: Iterable[Text],
+    cutting: Cutting,
+    *,
+    kind: str,
+    vocabulary_size: int,
+    min_count: int,
+    reserved: Sequence[str] = (),
+) -> str:
     """A tokenizer's JSON, with a vocabulary learned from the part of each text that a network would see."""
     pattern = rules.UNIT_PATTERNS[kind]
     find_units = re.compile(pattern).findall
@@ -23,9 +31,10 @@ def fit_definition(texts: Iterable[Text], cutting: Cutting, *, kind: str, vocabu
             units = find_units(rules.normalize(cutting.characters(part)[0]))
             for window in cutting.tokens(units, cutting.max_length)[0]:
                 counts.update(window)
+    tokens = [*choose_tokens(counts, vocabulary_size - len(reserved), min_count), *reserved]
     tokenizer = tokenizers.Tokenizer(
         models.WordPiece(
-            {token: index for index, token in enumerate(choose_tokens(counts, vocabulary_size, min_count))},
+            {token: index for index, token in enumerate(tokens)},
             unk_token=UNKNOWN,
             continuing_subword_prefix=CONTINUATION,
             max_input_chars_per_word=4 * rules.LONGEST_WORD,

@@ -31,6 +31,7 @@ _MARKS = _characters(
     *((0xF71, 0xFBC), (0x102B, 0x103E), (0x17B4, 0x17D3), (0x1F3FB, 0x1F3FF)),
 )
 
+SPACED_LETTER = f"[{_SPACED}]"
 # Longer runs are split, so that one never becomes a single unknown token.
 LONGEST_WORD = 32
 _OTHER = f"[^{_SPACES}][{_MARKS}]{{0,4}}"

@@ -1,6 +1,8 @@
 """Turns texts and pairs into sequences of token ids."""
 
+import json
 from collections.abc import Sequence
+from functools import cached_property
 from itertools import chain
 from typing import Any
 
@@ -24,7 +26,7 @@ class Tokenizer:
         self.definition, self.cutting, self.paired, self.pad_id = definition, cutting, paired, pad_id
         self._compiled = tokenizers.Tokenizer.from_str(definition).compile()
         self.vocabulary_size: int = self._compiled.get_vocab_size()
-        self.unknown_id = self._compiled.token_to_id(UNKNOWN) or pad_id
+        self.unknown_id = self.token_id(UNKNOWN) or self.token_id("<unk>") or pad_id
         self._before, self._between, self._after = self._special_ids()
         # RoBERTa's kind of template leaves both texts in segment 0.
         self._has_segments = any(self._compiled.encode(("a", "a")).type_ids)
@@ -72,9 +74,31 @@ class Tokenizer:
         pairs = " Only a larger max_length reads more of a pair's second text." if self.paired else ""
         return [Finding("texts_cut", f"{share} {self.cutting.describe()}.{pairs}")]
 
+    @property
+    def special_ids(self) -> set[int]:
+        """The ids that stand for no text."""
+        return {self.pad_id, self.unknown_id, *self._before, *self._between, *self._after}
+
+    @cached_property
+    def marks_continuations(self) -> bool:
+        """Whether the pieces after a word's first are marked, as in WordPiece."""
+        return json.loads(self.definition)["model"].get("continuing_subword_prefix") == CONTINUATION
+
+    def token(self, token_id: int) -> str:
+        return self._compiled.id_to_token(token_id) or UNKNOWN
+
+    def token_id(self, token: str) -> int | None:
+        return self._compiled.token_to_id(token)
+
+    def spell(self, ids: Sequence[int]) -> str:
+        """The word that these tokens make."""
+        if self.marks_continuations:
+            return "".join(self.token(index).removeprefix(CONTINUATION) for index in ids)
+        return self._compiled.decode(list(ids)).strip()
+
     def tokenize(self, text: Text) -> list[str]:
         """The tokens that the network sees for one text."""
-        return [self._compiled.id_to_token(token_id) or UNKNOWN for token_id in self.encode([text]).ids.tolist()]
+        return [self.token(token_id) for token_id in self.encode([text]).ids.tolist()]
 
     def probe_texts(self) -> list[Text]:
         """Made-up texts that exercise normalizing, splitting, and tokens from all over the vocabulary."""

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Mapping
 
-PAD, UNKNOWN = "[PAD]", "[UNK]"
+PAD, UNKNOWN, MASK = "[PAD]", "[UNK]", "[MASK]"
 CONTINUATION = "##"
 
 _STEM_LENGTHS = range(4, 9)

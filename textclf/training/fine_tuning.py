@@ -1,7 +1,7 @@
 """What a pretrained encoder needs before its first step: its weights, a fitted head, and a rate for each depth."""
 
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING
 
 import keras
@@ -25,20 +25,19 @@ _ROWS_BETWEEN_CHECKS = 128
 _INVERSE_PENALTY = 10.0
 
 
+def named_weights(layers: Iterable[keras.layers.Layer], prefix: str = "") -> dict[str, keras.Variable]:
+    """The layers' weights, under the names that `tensor_names` uses."""
+    found = {}
+    for layer in layers:
+        own = (*layer._trainable_variables, *layer._non_trainable_variables)
+        found |= {f"{prefix}{layer.name}/{weight.name}": weight for weight in own}
+        found |= named_weights(layer._layers, f"{prefix}{layer.name}/")
+    return found
+
+
 def load_checkpoint(network: keras.Model, checkpoint: "Pretrained") -> None:
     """Every weight below the head is set, or this fails."""
-    unset: dict[str, keras.Variable] = {}
-
-    def collect(layer: keras.layers.Layer, prefix: str) -> None:
-        for child in layer._layers:
-            collect(child, f"{prefix}{child.name}/")
-        unset.update(
-            {prefix + weight.name: weight for weight in (*layer._trainable_variables, *layer._non_trainable_variables)}
-        )
-
-    for layer in network.layers:
-        if layer.name != "logits":
-            collect(layer, f"{layer.name}/")
+    unset = named_weights(layer for layer in network.layers if layer.name != "logits")
     for path, array in checkpoint.weights():
         if not np.isfinite(array).all():
             raise SettingsError(f"{checkpoint.name} holds NaN or infinity in {path}. Download it again.")

@@ -8,12 +8,16 @@ from typing import Any
 import keras
 import numpy as np
 
-from textclf.callbacks.base import LOG_NAMES, RunCallback, StepReport, Stop
+from textclf.callbacks import EarlyStopping
+from textclf.callbacks.base import LOG_NAMES, RunCallback, StepReport
+from textclf.findings import Finding
 from textclf.settings import Settings
+from textclf.stop import Stop
 from textclf.text.batching import batch_count, training_batches
 from textclf.training.step import TrainStep
 
 VALIDATION_LOGS = ("val_loss", "val_accuracy", "val_macro_f1")
+EARLY_STOPPING = (EarlyStopping, keras.callbacks.EarlyStopping)
 Arrays = dict[str, np.ndarray]
 
 
@@ -39,7 +43,7 @@ class Loop:
     settings: Settings
     rows: np.ndarray
     lengths: np.ndarray
-    epochs: int
+    total_steps: int
     callbacks: list[keras.callbacks.Callback]
     validate: Callable[[], dict[str, float]] | None
     place: Callable[[int], str]
@@ -47,12 +51,14 @@ class Loop:
     at_rest: Callable[[str], None]
     interrupted: Callable[[], bool]
     refit: bool = False
+    validation_names: tuple[str, ...] = VALIDATION_LOGS
     position: Position = field(default_factory=Position)
 
     def __post_init__(self) -> None:
         self.steps_per_epoch = batch_count(len(self.rows), self.settings.batch_size)
+        self.epochs = -(-self.total_steps // self.steps_per_epoch)
         self._ours = [callback for callback in self.callbacks if isinstance(callback, RunCallback)]
-        names = ("loss", "learning_rate", *(VALIDATION_LOGS if self.validate else ()))
+        names = ("loss", "learning_rate", *(self.validation_names if self.validate else ()))
         self._hooks = keras.callbacks.CallbackList(
             self.callbacks,
             add_history=True,
@@ -60,6 +66,7 @@ class Loop:
             verbose=1,
             epochs=self.epochs,
             steps=self.steps_per_epoch,
+            total_steps=self.total_steps,
             refit=self.refit,
             **{LOG_NAMES: names},
         )
@@ -83,11 +90,24 @@ class Loop:
         failures = [callback.stop for callback in self._ours if callback.stop and callback.stop.failed]
         return failures[0] if failures else stop or self._finished()
 
+    @property
+    def findings(self) -> list[Finding]:
+        return [finding for callback in self._ours for finding in callback.findings]
+
+    @property
+    def best_epoch(self) -> int:
+        """The epoch whose weights the network ended on, counted from 1."""
+        for callback in self.callbacks:
+            if isinstance(callback, EARLY_STOPPING) and callback.restore_best_weights and callback.best is not None:
+                return int(callback.best_epoch or 0) + isinstance(callback, keras.callbacks.EarlyStopping)
+        return self.position.epoch
+
     def _train_epoch(self) -> Stop | None:
         position, settings = self.position, self.settings
         batches = training_batches(
             self.lengths, settings.batch_size, settings.length_pool, settings.seed, position.epoch
         )
+        batches = batches[: self.total_steps - position.epoch * self.steps_per_epoch]
         while position.batch < len(batches):
             rows = self.rows[batches[position.batch]]
             number = position.epoch * self.steps_per_epoch + position.batch + 1
@@ -117,7 +137,7 @@ class Loop:
         if self.validate:
             self._hooks.on_test_begin()
             logs |= self.validate()
-            self._hooks.on_test_end({name.removeprefix("val_"): logs[name] for name in VALIDATION_LOGS})
+            self._hooks.on_test_end({name.removeprefix("val_"): logs[name] for name in self.validation_names})
         logs["learning_rate"] = float(keras.ops.convert_to_numpy(self.network.optimizer.learning_rate))
         self._hooks.on_epoch_end(position.epoch, logs)
         # The callback list hands its callbacks a copy of the logs, and its History sees what they added.
@@ -151,8 +171,10 @@ class Loop:
 
     def _finished(self) -> Stop:
         if self.validate is None:
-            steps = self.epochs * self.steps_per_epoch
-            return Stop("fixed_steps", f"Trained for a fixed {steps:,} steps, with no validation rows to stop by.")
+            steps = f"{self.total_steps:,} steps"
+            return Stop("fixed_steps", f"Trained for a fixed {steps}, with no validation rows to stop by.")
+        if self.total_steps == self.settings.max_steps:
+            return Stop("step_limit", f"Reached the limit of {self.total_steps:,} steps.")
         return Stop("epoch_limit", f"Reached the limit of {self.epochs} epoch{'s' * (self.epochs != 1)}.")
 
     def get_state(self) -> tuple[dict[str, Any], Arrays]:

@@ -87,7 +87,7 @@ def set_initial_logits(network: keras.Model, logits: np.ndarray) -> None:
 
 def random_states(network: keras.Model) -> list[keras.Variable]:
     """The state of each layer's seed generator, and of the global one, which serves a layer that has none."""
-    with _seeded(0):
+    with seeded(0):
         shared = global_seed_generator().state
     return [*(item for item in network.non_trainable_variables if item.name == "seed_generator_state"), shared]
 
@@ -111,7 +111,7 @@ def _build(
         )
     if settings.builder == OWN_BUILDER:
         spec = builders.BuilderSpec(tokenizer.vocabulary_size, label_count, tokenizer.pad_id, dict(settings.network))
-        with _seeded(settings.seed):
+        with seeded(settings.seed):
             network = own_network(builder, spec, tokenizer.paired)
         check(network)
         return network
@@ -121,7 +121,7 @@ def _build(
     if unknown := settings.network.keys() - NetworkSettings.model_fields.keys():
         raise ModelFolderError(f"This textclf does not know the setting {min(unknown)!r}. Upgrade textclf.")
     # Weights made in a stateless scope have shapes but no memory until it ends, so the check comes first.
-    with _seeded(settings.seed), keras.StatelessScope():
+    with seeded(settings.seed), keras.StatelessScope():
         try:
             sizes = {"vocabulary_size": tokenizer.vocabulary_size, "label_count": label_count}
             network = build(**{**sizes, **settings.network, **architecture})
@@ -133,7 +133,7 @@ def _build(
 
 
 @contextmanager
-def _seeded(seed: int) -> Iterator[None]:
+def seeded(seed: int) -> Iterator[None]:
     """Keras draws each layer's seed from Python's generator, which is borrowed here and then put back."""
     with _SEEDING:
         state = random.getstate()

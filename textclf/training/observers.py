@@ -4,12 +4,12 @@ import logging
 import math
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import keras
 
 from textclf.callbacks.base import Logs
 from textclf.settings import Settings
+from textclf.training.extras import Extras
 
 _STEPS_TO_ESTIMATE = 8
 _SECONDS_TO_ESTIMATE = 5
@@ -36,6 +36,7 @@ class ProgressEvents(keras.callbacks.Callback):
             "step",
             step=self._epoch * steps + batch + 1,
             steps_per_epoch=steps,
+            total_steps=self.params["total_steps"],
             epochs=self.params["epochs"],
             loss=(logs or {})["loss"],
         )
@@ -69,7 +70,7 @@ class TimeEstimate(keras.callbacks.Callback):
         elapsed = self._times[-1] - self._times[0]
         if len(self._times) > _STEPS_TO_ESTIMATE and elapsed > _SECONDS_TO_ESTIMATE:
             self._done = True
-            steps_left = (self.params["epochs"] - self._epoch) * self.params["steps"] - batch - 1
+            steps_left = self.params["total_steps"] - self._epoch * self.params["steps"] - batch - 1
             minutes = steps_left * elapsed / (len(self._times) - 1) / 60
             if minutes >= 1.5:
                 logging.getLogger("textclf").info(
@@ -77,5 +78,10 @@ class TimeEstimate(keras.callbacks.Callback):
                 )
 
 
-def tensorboard_observers(settings: Settings, folder: Path) -> list[keras.callbacks.Callback]:
-    return [keras.callbacks.TensorBoard(folder, write_graph=False)] if settings.tensorboard else []
+def observers_for(settings: Settings, extras: Extras) -> list[keras.callbacks.Callback]:
+    observers = [keras.callbacks.ProgbarLogger()] if extras.progress_bar else []
+    if extras.send:
+        observers.append(ProgressEvents(extras.send))
+    if settings.tensorboard and extras.log_folder:
+        observers.append(keras.callbacks.TensorBoard(extras.log_folder / "tensorboard", write_graph=False))
+    return observers

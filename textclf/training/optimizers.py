@@ -1,5 +1,6 @@
 """Optimizers that update only the embedding rows of the batch. They expect each row once: see `gradients.py`."""
 
+from collections.abc import Sequence
 from typing import Any
 
 import keras
@@ -120,8 +121,14 @@ class RowwiseMomentum(_RowwiseOptimizer):
         )
 
 
-def make_optimizer(settings: Settings, learning_rate: float) -> keras.optimizers.Optimizer:
+def make_optimizer(
+    settings: Settings, learning_rate: float, rate_factors: Sequence[float] = ()
+) -> keras.optimizers.Optimizer:
     """`weight_decay` is decoupled under `adamw`, and an L2 penalty under the other two."""
+    optimizer: _RowwiseOptimizer
     if settings.optimizer == "momentum":
-        return RowwiseMomentum(learning_rate, settings.weight_decay)
-    return RowwiseAdam(learning_rate, settings.epsilon, settings.weight_decay, settings.optimizer == "adamw")
+        optimizer = RowwiseMomentum(learning_rate, settings.weight_decay)
+    else:
+        optimizer = RowwiseAdam(learning_rate, settings.epsilon, settings.weight_decay, settings.optimizer == "adamw")
+    optimizer.rate_factors = dict(enumerate(rate_factors))
+    return optimizer

@@ -1,7 +1,5 @@
 """Checks the data and splits it, before TensorFlow is imported or anything is written."""
 
-import hashlib
-import json
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,7 +13,8 @@ from textclf.readers import Text
 from textclf.runtime.arguments import Labels
 from textclf.runtime.examples import Examples
 from textclf.runtime.tasks import Assignments, Task
-from textclf.settings import MachineSettings, Settings
+from textclf.settings import Settings
+from textclf.training.identity import digest, run_identity
 from textclf.training.split import held_out_rows
 from textclf.training.start import Start, find_start
 
@@ -48,27 +47,18 @@ class Plan:
         count = len(self.sources[0].texts)
         return self.sources[0].place(row) if row < count else self.sources[1].place(row - count)
 
+    def describe(self) -> str:
+        held_out = f"{len(self.validation_rows):,} more validate" if len(self.validation_rows) else "none validate"
+        return f"{len(self.training_rows):,} rows with {len(self.task.classes):,} labels; {held_out}"
+
     def identity(self) -> dict[str, Any]:
-        """Digests of the data and the settings that shape the model, by which a resumed run says what differs."""
-
-        def digest(*parts: Any) -> str:
-            hasher = hashlib.sha256()
-            for part in parts:
-                hasher.update(part.tobytes() if isinstance(part, np.ndarray) else json.dumps(part).encode())
-            return hasher.hexdigest()[:16]
-
         data = {
             "texts": digest(*(self.texts[start : start + 4096] for start in range(0, len(self.texts), 4096))),
             "labels": digest(self.truth.names, self.truth.rows, self.truth.labels),
             "weights": digest(self.weights),
             "validation rows": digest(self.validation_rows),
         }
-        if checkpoint := self.start.checkpoint:
-            data["checkpoint"] = digest(checkpoint.tokenizer_definition, checkpoint.architecture)
-        settings = {
-            key: value for key, value in self.settings.flat().items() if key not in MachineSettings.model_fields
-        }
-        return {"data": data, "settings": settings}
+        return run_identity(self.start, data)
 
 
 def plan_run(

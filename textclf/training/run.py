@@ -8,16 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from textclf.callbacks.base import Stop
-from textclf.devices.selection import prepare_device
+from textclf.devices.selection import announce_device
 from textclf.evaluation.assessment import baseline_findings
 from textclf.findings import Finding, reported
 from textclf.runtime.stored_model import Member, StoredModel
+from textclf.stop import Stop
 from textclf.training.checkpoint import Checkpoints, State
 from textclf.training.engine import KerasEngine
+from textclf.training.extras import Extras
 from textclf.training.network import weight_arrays
 from textclf.training.plan import Plan
-from textclf.training.trainer import Extras, Trainer
+from textclf.training.trainer import Trainer
 from textclf.version import library_versions
 
 logger = logging.getLogger("textclf")
@@ -40,10 +41,9 @@ class Run:
     def __init__(self, plan: Plan, extras: Extras, checkpoints: Checkpoints | None = None) -> None:
         self._plan, self._extras, self._checkpoints = plan, extras, checkpoints
         self._started = time.monotonic()
-        device = prepare_device(plan.settings)
-        logger.info("Device: %s.", device.description)
+        device = announce_device(plan.settings)
         self._device = device.description
-        self._findings = [*plan.findings, *(reported(item.code, item.message) for item in device.findings)]
+        self._findings = [*plan.findings, *device.findings]
 
     def train(self) -> Outcome:
         plan, checkpoints = self._plan, self._checkpoints
@@ -54,7 +54,7 @@ class Run:
             return self._refit(checkpoints.validated_model(), saved)
         trainer = Trainer(plan, self._extras, plan.training_rows, plan.validation_rows, self._at_rest)
         outcome = self._outcome(trainer, trainer.run(saved))
-        if not (plan.settings.refit and len(plan.validation_rows) and outcome.model and _ended_well(outcome.stop)):
+        if not (plan.settings.refit and len(plan.validation_rows) and outcome.model and outcome.stop.ended_well):
             return outcome
         if checkpoints:
             checkpoints.keep_validated_model(outcome.model)
@@ -70,7 +70,7 @@ class Run:
         trainer.loop.position.seconds = seconds_used
         self._findings = [Finding(**item) for item in first["warnings"]]
         outcome = self._outcome(trainer, trainer.run(saved))
-        if outcome.model and _ended_well(outcome.stop) and outcome.stop.code != "time_budget":
+        if outcome.model and outcome.stop.ended_well and outcome.stop.code != "time_budget":
             stop = Stop(first["stop_reason"], f"{first['stop_message']} Then refitted on all rows.")
             training = {
                 **outcome.model.training,
@@ -109,7 +109,7 @@ class Run:
 
         validation = trainer.evaluate(trainer.validation_rows) if len(trainer.validation_rows) else None
         findings = [*self._findings, *trainer.findings]
-        if _ended_well(stop) and not trainer.loop.refit:
+        if stop.ended_well and not trainer.loop.refit:
             # With nothing held out, a model that cannot even fit its own rows can still be caught.
             stride = -(-len(trainer.rows) // _ROWS_TO_CHECK_LEARNING)
             result = validation or trainer.evaluate(trainer.rows[::stride])
@@ -117,7 +117,7 @@ class Run:
         training = {
             **self._ending(stop, findings),
             "epochs_run": position.epoch,
-            "best_epoch": trainer.best_epoch,
+            "best_epoch": trainer.loop.best_epoch,
             "refitted": False,
             "rows": len(trainer.rows),
             "device": f"{self._device}, then CPU" if "cpu" in trainer.fallback.moves else self._device,
@@ -140,15 +140,4 @@ class Run:
         return Outcome(stop, model, trainer.engine)
 
     def _ending(self, stop: Stop, findings: list[Finding]) -> dict[str, Any]:
-        failure = [Finding(stop.code, stop.message)] if stop.failed else []
-        return {
-            "stop_reason": stop.code,
-            "stop_message": stop.message,
-            "complete": _ended_well(stop),
-            "seconds": round(time.monotonic() - self._started, 2),
-            "warnings": [item.to_dict() for item in dict.fromkeys([*findings, *failure])],
-        }
-
-
-def _ended_well(stop: Stop) -> bool:
-    return not stop.failed and stop.code != "interrupted"
+        return stop.record(time.monotonic() - self._started, findings)

@@ -1,12 +1,13 @@
 """Decides what a run does with its output folder: start, resume, or nothing."""
 
+import json
 import uuid
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Literal
 
 from textclf.errors import ModelFolderError
-from textclf.runtime.folder_claim import MANIFEST
+from textclf.runtime.folder_claim import MANIFEST, PRETRAINING_RECORD
 from textclf.runtime.model_folder import read_manifest
 from textclf.training.checkpoint import checkpoint_path, read_header, remove_checkpoint
 from textclf.training.run_record import read_run
@@ -26,13 +27,35 @@ def decide_start(folder: Path, identity: dict[str, Any], *, overwrite: bool, res
         except ModelFolderError:
             if not overwrite:
                 raise
-    elif not overwrite and ((folder / MANIFEST).exists() or checkpoint_path(folder).exists()):
+    elif not overwrite and (_has_result(folder) or checkpoint_path(folder).exists()):
         what = "an unfinished run" if checkpoint_path(folder).exists() else "a model"
         raise ModelFolderError(
             f"{folder} already holds {what}. Add --overwrite to replace it, add --resume to go on with it, "
             "or choose another --out."
         )
     return Start("start", uuid.uuid4().hex)
+
+
+def require_command(folder: Path, command: str) -> None:
+    """A classifier and a pre-trained encoder never share a folder."""
+    for other, name in (("train", MANIFEST), ("pretrain", PRETRAINING_RECORD)):
+        if other != command and ((folder / name).exists() or (read_run(folder) or {}).get("command") == other):
+            raise ModelFolderError(f"{folder} was written by textclf {other}, not {command}. Choose another --out.")
+
+
+def read_result(folder: Path) -> dict[str, Any]:
+    """How the run went whose model or pre-trained encoder is in the folder."""
+    path = folder / PRETRAINING_RECORD
+    if not path.exists():
+        return read_manifest(folder)["training"]
+    try:
+        return dict(json.loads(path.read_bytes())["training"])
+    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise ModelFolderError(f"{path} is damaged ({error}). Start again with --overwrite.") from None
+
+
+def _has_result(folder: Path) -> bool:
+    return (folder / MANIFEST).exists() or (folder / PRETRAINING_RECORD).exists()
 
 
 def finished_model_of_another_run(folder: Path, run_id: str) -> bool:
@@ -49,7 +72,7 @@ def is_unfinished(folder: Path) -> bool:
     if run is None:
         return False
     try:
-        training = read_manifest(folder)["training"]
+        training = read_result(folder)
     except ModelFolderError:
         return True
     return not training["complete"] or (training.get("run_id") != run["run_id"] and run["status"] != "complete")
@@ -57,7 +80,7 @@ def is_unfinished(folder: Path) -> bool:
 
 def _resumed(folder: Path, identity: dict[str, Any]) -> Start:
     header = read_header(folder)
-    model = read_manifest(folder)["training"] if (folder / MANIFEST).exists() else None
+    model = read_result(folder) if _has_result(folder) else None
     # A kill can fall between saving the model and removing the checkpoint.
     if header and not (model and model["complete"] and model.get("run_id") == header["run_id"]):
         _require_same(folder, header["identity"], identity)
@@ -85,7 +108,9 @@ def _require_same(folder: Path, then: dict[str, Any] | None, now: dict[str, Any]
         differences.append("the pretrained checkpoint has changed")
     changed = [part for part, digest in then["data"].items() if now["data"].get(part, digest) != digest]
     # The split and the weights follow from the rest, so they are named only if nothing else explains them.
-    if causes := [part for part in changed if part in ("texts", "labels")] or ([] if differences else changed):
+    if causes := [part for part in changed if part in ("texts", "labels", "word lists")] or (
+        [] if differences else changed
+    ):
         differences.append(f"the data has other {' and '.join(causes)}")
     if differences:
         raise ModelFolderError(

@@ -14,9 +14,10 @@ _SHAPES = {
 }
 
 
-def planned_epochs(settings: Settings, steps_per_epoch: int) -> int:
-    """`epochs` if it is set; otherwise `min_epochs`, or as many more as small data needs to reach `min_steps`."""
-    return settings.epochs or max(settings.min_epochs, math.ceil(settings.min_steps / steps_per_epoch))
+def planned_steps(settings: Settings, steps_per_epoch: int) -> int:
+    """`epochs`, or else `min_epochs` and as many more as it takes to reach `min_steps`; but at most `max_steps`."""
+    epochs = settings.epochs or max(settings.min_epochs, math.ceil(settings.min_steps / steps_per_epoch))
+    return min(epochs * steps_per_epoch, settings.max_steps or epochs * steps_per_epoch)
 
 
 def warmup_steps(settings: Settings, total_steps: int) -> int:

@@ -40,7 +40,7 @@ class Start:
         default = _RATE_TIMES_WIDTH / self.architecture["hidden_dim"] if self.checkpoint else _RATE_FROM_SCRATCH
         return self.settings.learning_rate or default
 
-    def tokenizer(self, training_texts: Sequence[Text]) -> Tokenizer:
+    def tokenizer(self, training_texts: Sequence[Text], reserved: Sequence[str] = ()) -> Tokenizer:
         settings = self.settings
         cutting = Cutting(settings.max_length, settings.long_text, settings.max_windows)
         if self.checkpoint:
@@ -51,6 +51,7 @@ class Start:
             kind=settings.tokenizer,
             vocabulary_size=settings.vocabulary_size,
             min_count=settings.min_count,
+            reserved=reserved,
         )
         return Tokenizer(definition, cutting, self.paired)
 

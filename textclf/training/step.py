@@ -1,7 +1,7 @@
 """One training step: compute, sum duplicate rows, check, clip, and only then commit."""
 
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 import keras
 import numpy as np
@@ -18,11 +18,29 @@ from textclf.training.recovery import COMMIT_SCOPE, Recovery
 _DRAWS_PER_LAYER = 1 << 16
 
 
+class Batch(NamedTuple):
+    inputs: dict[str, np.ndarray]
+    # For each sequence, the position of its row.
+    owners: np.ndarray
+    targets: np.ndarray
+    weights: np.ndarray
+
+
+class BatchSource(Protocol):
+    @property
+    def store(self) -> TokenStore: ...
+
+    def batch(self, rows: np.ndarray, step: int) -> Batch: ...
+
+
 @dataclass(frozen=True)
 class TrainingData:
     store: TokenStore
     targets: np.ndarray
     weights: np.ndarray
+
+    def batch(self, rows: np.ndarray, step: int) -> Batch:
+        return Batch(self.store.padded(rows), self.store.owners(rows), self.targets[rows], self.weights[rows])
 
 
 class StepResult(NamedTuple):
@@ -48,7 +66,7 @@ class TrainStep:
         network: keras.Model,
         optimizer: keras.optimizers.Optimizer,
         row_loss: RowLoss,
-        data: TrainingData,
+        data: BatchSource,
         recovery: Recovery,
         clip_norm: float,
         seed: int,
@@ -100,8 +118,7 @@ class TrainStep:
     def _arguments(self, rows: np.ndarray, batch_rows: int, step: int, part: int) -> tuple[Any, ...]:
         # Dropout is a pure function of the seed and the step, so a retried or resumed step repeats exactly.
         seed = np.random.SeedSequence([self._seed, step, part]).generate_state(1)[0] >> 1
-        data = self._data
-        arrays = data.store.padded(rows), data.store.owners(rows), data.targets[rows], data.weights[rows]
+        arrays = self._data.batch(rows, step)
         return tf.nest.map_structure(tf.constant, (*arrays, np.float32(batch_rows), np.int32(seed)))
 
     def _graph(self, name: str) -> Any:
@@ -111,9 +128,9 @@ class TrainStep:
                 self._graphs[key] = tf.function(self._commit, reduce_retracing=True, autograph=False)
                 return self._graphs[key]
             function = self._compute if name == "part" else lambda *batch: self._commit(self._compute(*batch))
-            targets = self._data.targets
+            inputs, _, targets, _ = self._data.batch(np.arange(1), 0)
             self._graphs[key] = tf.function(function).get_concrete_function(
-                any_size(self._data.store.padded(np.arange(1))),
+                any_size(inputs),
                 tf.TensorSpec((None,), tf.int32),
                 tf.TensorSpec((None, *targets.shape[1:]), targets.dtype),
                 tf.TensorSpec((None,), tf.float32),

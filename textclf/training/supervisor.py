@@ -15,8 +15,8 @@ import psutil
 from textclf import errors
 from textclf.errors import TrainingError
 from textclf.training import crashes
+from textclf.training.job import Job
 from textclf.training.run_record import RunRecord
-from textclf.training.worker import Job
 
 Event = dict[str, Any]
 

@@ -3,53 +3,36 @@
 import copy
 import logging
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable
 from typing import Any
 
 import keras
 import numpy as np
 
 from textclf.callbacks import ConvAlgorithmFallback, EarlyStopping, GradientMonitor, NumericGuard
-from textclf.callbacks.base import RunCallback, Stop
 from textclf.callbacks.early_stopping import require_logged
 from textclf.errors import SettingsError
 from textclf.evaluation.metrics import Evaluation, score
 from textclf.findings import Finding, reported
+from textclf.stop import Stop
 from textclf.text.batching import batch_count
 from textclf.training.engine import KerasEngine
+from textclf.training.extras import Extras
 from textclf.training.fine_tuning import fit_head, load_checkpoint, rate_factors
-from textclf.training.loop import VALIDATION_LOGS, Arrays, Loop
+from textclf.training.loop import EARLY_STOPPING, VALIDATION_LOGS, Arrays, Loop
 from textclf.training.network import new_network, set_initial_logits
 from textclf.training.objective import make_row_loss
-from textclf.training.observers import TimeEstimate
+from textclf.training.observers import TimeEstimate, observers_for
 from textclf.training.optimizers import make_optimizer
-from textclf.training.own_network import Builder
 from textclf.training.plan import Plan
 from textclf.training.recovery import Recovery
-from textclf.training.schedule import Schedule, planned_epochs, warmup_steps
+from textclf.training.schedule import Schedule, planned_steps, warmup_steps
 from textclf.training.step import TrainingData, TrainStep
 
 logger = logging.getLogger("textclf")
 
-_EARLY_STOPPING = (EarlyStopping, keras.callbacks.EarlyStopping)
 _RISING_LOGS = ("val_accuracy", "val_macro_f1")
 _SETS_LEARNING_RATE = (keras.callbacks.LearningRateScheduler, keras.callbacks.ReduceLROnPlateau)
-
-
-@dataclass(frozen=True)
-class Extras:
-    """The Python objects that a run can be given besides its settings."""
-
-    builder: Builder | None = None
-    loss: Any = None
-    optimizer: keras.optimizers.Optimizer | None = None
-    callbacks: Sequence[keras.callbacks.Callback] = ()
-    # Callbacks that only watch, such as progress displays. They run last.
-    observers: Sequence[keras.callbacks.Callback] = ()
-    interrupted: Callable[[], bool] = field(default=lambda: False)
-    # Called for each batch, in validation too.
-    heartbeat: Callable[[], None] = field(default=lambda: None)
 
 
 class Trainer:
@@ -77,8 +60,8 @@ class Trainer:
             set_initial_logits(self.network, task.initial_logits(targets[rows]))
 
         steps_per_epoch = batch_count(len(rows), settings.batch_size)
-        epochs = planned_epochs(settings, steps_per_epoch)
-        callbacks = self._callbacks(extras, epochs * steps_per_epoch)
+        steps = planned_steps(settings, steps_per_epoch)
+        callbacks = self._callbacks(extras, steps)
         self.fallback = next(item for item in callbacks if isinstance(item, ConvAlgorithmFallback))
         self._recovery = Recovery(self.fallback, extras.heartbeat)
         self.engine = KerasEngine(self.network, self._recovery)
@@ -100,7 +83,7 @@ class Trainer:
             settings,
             rows,
             self._store.lengths(rows),
-            min(epochs, epoch_limit or epochs),
+            min(steps, epoch_limit * steps_per_epoch) if epoch_limit else steps,
             callbacks,
             self._validation_logs if len(validation_rows) else None,
             plan.place,
@@ -141,16 +124,7 @@ class Trainer:
 
     @property
     def findings(self) -> list[Finding]:
-        ours = [callback for callback in self.loop.callbacks if isinstance(callback, RunCallback)]
-        return [*self._own_findings, *self._recovery.findings, *(item for one in ours for item in one.findings)]
-
-    @property
-    def best_epoch(self) -> int:
-        """The epoch whose weights the network ended on, counted from 1."""
-        for callback in self.loop.callbacks:
-            if isinstance(callback, _EARLY_STOPPING) and callback.restore_best_weights and callback.best is not None:
-                return int(callback.best_epoch or 0) + isinstance(callback, keras.callbacks.EarlyStopping)
-        return self.loop.position.epoch
+        return [*self._own_findings, *self._recovery.findings, *self.loop.findings]
 
     def evaluate(self, rows: np.ndarray) -> Evaluation:
         task = self._plan.task
@@ -188,14 +162,14 @@ class Trainer:
         if lacks(ConvAlgorithmFallback):
             callbacks.append(ConvAlgorithmFallback(allow_cpu=settings.device != "gpu"))
         callbacks += given
-        if validating and lacks(_EARLY_STOPPING):
+        if validating and lacks(EARLY_STOPPING):
             warmup = warmup_steps(settings, total_steps)
             callbacks.append(
                 EarlyStopping(
                     settings.monitor, settings.patience, min_steps=settings.min_steps // 2, warmup_steps=warmup
                 )
             )
-        return [*callbacks, TimeEstimate(), *extras.observers]
+        return [*callbacks, TimeEstimate(), *observers_for(settings, extras)]
 
     def _check_padding(self) -> None:
         inputs = self._store.padded(self.rows[:1])
@@ -211,12 +185,9 @@ class Trainer:
 
 def _optimizer(plan: Plan, extras: Extras, network: keras.Model) -> keras.optimizers.Optimizer:
     if extras.optimizer is None:
-        optimizer = make_optimizer(plan.settings, plan.start.learning_rate)
         factors = rate_factors(network, plan.settings.layer_decay)
-        optimizer.rate_factors = {
-            index: factors.get(id(item), 1.0) for index, item in enumerate(network.trainable_weights)
-        }
-        return optimizer
+        in_order = [factors.get(id(weight), 1.0) for weight in network.trainable_weights]
+        return make_optimizer(plan.settings, plan.start.learning_rate, in_order)
     if not isinstance(extras.optimizer, keras.optimizers.Optimizer):
         raise SettingsError(f"optimizer must be adam, adamw, momentum or a Keras optimizer (got {extras.optimizer!r}).")
     if extras.optimizer.use_ema:

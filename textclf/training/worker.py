@@ -11,29 +11,12 @@ import sys
 import threading
 import time
 import traceback
-from dataclasses import dataclass, replace
-from pathlib import Path
 from typing import Any, BinaryIO
 
 from textclf.errors import TextclfError
-from textclf.runtime.model_folder import write_model
-from textclf.training.checkpoint import Checkpoints, remove_checkpoint
-from textclf.training.plan import Plan
-from textclf.training.run_folder import finished_model_of_another_run
+from textclf.training.extras import Extras
 
 _PR_SET_PDEATHSIG = 1
-
-
-@dataclass(frozen=True)
-class Job:
-    plan: Plan
-    folder: Path
-    log_path: Path
-    run_id: str
-    resumed: bool
-    identity: dict[str, Any]
-    # Stored with the model: where the data came from, and how it was read.
-    data: dict[str, Any]
 
 
 class _Channel(logging.Handler):
@@ -89,7 +72,10 @@ def main() -> None:
     channel.stall_seconds = job.plan.settings.stall_seconds
     channel.send("ready")
     try:
-        channel.send("done", **_run(job, channel, stop))
+        extras = Extras(
+            send=channel.send, log_folder=job.log_path.parent, interrupted=stop.is_set, heartbeat=channel.heartbeat
+        )
+        channel.send("done", **job.work(job, extras))
     except Exception as error:
         traceback.print_exc()
         kind = type(error).__name__
@@ -105,25 +91,3 @@ def _obey_parent(orders: BinaryIO, stop: threading.Event) -> None:
     while orders.read(1):
         stop.set()
     os._exit(1)
-
-
-def _run(job: Job, channel: _Channel, stop: threading.Event) -> dict[str, Any]:
-    from textclf.training.observers import ProgressEvents, tensorboard_observers
-    from textclf.training.run import Run
-    from textclf.training.trainer import Extras
-
-    settings = job.plan.settings
-    observers = [ProgressEvents(channel.send), *tensorboard_observers(settings, job.log_path.with_name("tensorboard"))]
-    checkpoints = Checkpoints(job.folder, job.run_id, job.identity, settings.checkpoint_seconds, job.resumed)
-    outcome = Run(
-        job.plan, Extras(observers=observers, interrupted=stop.is_set, heartbeat=channel.heartbeat), checkpoints
-    ).train()
-    model = outcome.model
-    complete = model is not None and model.training["complete"]
-    saved = model is not None and (complete or not finished_model_of_another_run(job.folder, job.run_id))
-    if model is not None and saved:
-        training = {**model.training, "run_id": job.run_id, "identity": job.identity}
-        write_model(job.folder, replace(model, training=training, data=job.data))
-    if complete:
-        remove_checkpoint(job.folder)
-    return {"stop_reason": outcome.stop.code, "message": outcome.stop.message, "complete": complete, "saved": saved}

@@ -1,0 +1,62 @@
+"""Pre-training as the work of a supervised child process."""
+
+import json
+import math
+from typing import Any
+
+import numpy as np
+
+from textclf.pretrained.writing import checkpoint_files, publish, scratch_config
+from textclf.pretraining.mining import Table
+from textclf.pretraining.plan import PretrainingPlan
+from textclf.runtime.folder_claim import PRETRAINING_RECORD
+from textclf.spreadsheets import inert
+from textclf.stop import Stop
+from textclf.training.checkpoint import remove_checkpoint
+from textclf.training.extras import Extras
+from textclf.training.job import Job, ending
+from textclf.version import library_versions
+
+# Files that an earlier run in the same folder may have written, and this one may not.
+_OPTIONAL_FILES = ("phrases.tsv", "lexicon.tsv", "pairs.tsv", "1_Pooling/config.json")
+
+
+def pretrain(job: Job, extras: Extras) -> dict[str, Any]:
+    from textclf.devices.selection import announce_device
+    from textclf.pretraining.trainer import Pretrainer
+
+    plan: PretrainingPlan = job.plan
+    device = announce_device(plan.settings)
+    trainer = Pretrainer(plan, extras, job.checkpoints())
+    stop, weights = trainer.run(), trainer.weights()
+    if stop.ended_well and not all(np.isfinite(array).all() for array in weights.values()):
+        stop = Stop("non_finite", "The weights overflowed in the last step. Lower learning_rate.", failed=True)
+    if not stop.ended_well:
+        return ending(stop, saved=False)
+    checkpoint, position = plan.start.checkpoint, trainer.loop.position
+    record = {
+        "objective": plan.objective.name,
+        "settings": plan.settings.flat(),
+        "versions": library_versions(),
+        "training": {
+            **stop.record(trainer.seconds, [*plan.findings, *device.findings, *trainer.findings]),
+            "epochs_run": position.epoch,
+            "best_epoch": trainer.loop.best_epoch,
+            "device": device.description,
+            "history": {k: [v if math.isfinite(v) else None for v in values] for k, values in position.history.items()},
+            "run_id": job.run_id,
+            "identity": job.identity,
+        },
+    }
+    config = checkpoint.config if checkpoint else scratch_config(trainer.network.encoder.get_config())
+    files = checkpoint_files(config, trainer.pooling, plan.tokenizer.definition, weights)
+    files |= {name: _tab_separated(table) for name, table in plan.tables.items()}
+    publish(job.folder, {**files, PRETRAINING_RECORD: json.dumps(record, indent=1).encode()}, _OPTIONAL_FILES)
+    remove_checkpoint(job.folder)
+    return ending(stop, saved=True)
+
+
+def _tab_separated(table: Table) -> bytes:
+    lines = ("\t".join(inert(" ".join(str(cell).split())) for cell in row) + "\n" for row in table)
+    # Without the byte-order mark, Excel reads UTF-8 as the local code page.
+    return "".join(lines).encode("utf-8-sig")

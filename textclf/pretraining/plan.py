@@ -1,0 +1,124 @@
+"""Checks, tokenizes and mines a corpus, before TensorFlow is imported or anything is written."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from textclf import recipe
+from textclf.errors import InputError, SettingsError
+from textclf.evaluation.data_checks import text_keys
+from textclf.findings import Finding
+from textclf.pretraining.masking import Masker
+from textclf.pretraining.mining import Objective, Table, mine
+from textclf.settings import FROM_SCRATCH, Settings
+from textclf.text.tokenizer import Tokenizer
+from textclf.text.vocabulary import MASK
+from textclf.training.identity import digest, run_identity
+from textclf.training.start import Start, find_start
+
+OBJECTIVES = ("knowledge", "sentiment", "tokens")
+
+# These take the place of the values in the ernie recipe.
+_DEFAULTS = {"long_text": "windows", "max_windows": 1000, "max_length": 128, "validation_fraction": 0.02}
+_FROM_A_CHECKPOINT = {"freeze_layers": 0}
+_FROM_SCRATCH = {"batch_size": 64, "learning_rate": 0.002, "min_epochs": 10, "min_steps": 1500}
+_FOR_CLASSIFIERS = ("class_weight", "label_smoothing", "monitor", "refit", "trainer", "max_rows")
+_MASK_TOKENS = (MASK, "<mask>")
+_MIN_VALIDATION_SEQUENCES = 10
+_MAX_VALIDATION_TEXTS = 1000
+
+
+@dataclass(frozen=True)
+class PretrainingPlan:
+    """Here a row is a sequence: a text, or one window of a long text."""
+
+    start: Start
+    objective: Objective
+    tokenizer: Tokenizer
+    masker: Masker
+    training_rows: np.ndarray
+    validation_rows: np.ndarray
+    tables: dict[str, Table]
+    findings: list[Finding]
+    # Each row's text, and where a text is in the user's file.
+    owners: np.ndarray
+    text_place: Callable[[int], str]
+
+    @property
+    def settings(self) -> Settings:
+        return self.start.settings
+
+    def place(self, row: int) -> str:
+        return self.text_place(int(self.owners[row]))
+
+    def describe(self) -> str:
+        tokens = self.masker.store.lengths(self.training_rows).sum()
+        held_out = f"{len(self.validation_rows):,} more validate" if len(self.validation_rows) else "none validate"
+        return f"{len(self.training_rows):,} sequences of {tokens:,} tokens in all; {held_out}"
+
+    def identity(self) -> dict[str, Any]:
+        store, objective = self.masker.store, self.objective
+        data = {
+            "texts": digest(store.ids, store.offsets),
+            "word lists": digest(objective.phrases, objective.seed_words),
+        }
+        return run_identity(self.start, data, objective=objective.name)
+
+
+def pretraining_settings(overrides: Mapping[str, Any]) -> Settings:
+    if unused := [key for key in _FOR_CLASSIFIERS if key in overrides]:
+        raise SettingsError(
+            f"{unused[0]} is a setting of classifiers, and has no effect on pre-training. Leave it out."
+        )
+    own = _FROM_SCRATCH if overrides.get("pretrained") == FROM_SCRATCH else _FROM_A_CHECKPOINT
+    return recipe.resolve("ernie", {**_DEFAULTS, **own, **overrides})
+
+
+def check_objective(objective: Objective) -> None:
+    if objective.name not in OBJECTIVES:
+        raise SettingsError(
+            f"There is no objective {objective.name!r}. {recipe.suggestion(objective.name, OBJECTIVES)}"
+        )
+    if objective.seed_words and objective.name != "sentiment":
+        raise SettingsError("Only --objective sentiment uses seed words. Add it, or leave --seed-words out.")
+    if objective.phrases and objective.name == "tokens":
+        raise SettingsError("--objective tokens masks no phrases. Choose another, or leave --phrases out.")
+
+
+def plan_pretraining(
+    settings: Settings, objective: Objective, texts: Sequence[str], name: str, place: Callable[[int], str]
+) -> PretrainingPlan:
+    if not any(text.strip() for text in texts):
+        raise InputError(f"{name}: there is no text to pre-train on. Check the text column.")
+    start = find_start(settings, texts)
+    tokenizer = start.tokenizer(texts, reserved=[MASK])
+    mask_id = next((index for token in _MASK_TOKENS if (index := tokenizer.token_id(token)) is not None), None)
+    if mask_id is None:
+        raise SettingsError(
+            f"The tokenizer of {start.settings.pretrained} has no mask token. Choose another checkpoint."
+        )
+    windows = tokenizer.encode(texts)
+    store, owners = replace(windows, row_starts=None), windows.owners(np.arange(len(texts)))
+    mined = mine(objective, texts, name, tokenizer, store)
+    masker = Masker(
+        store, mined.levels, mined.lexicon, sorted({*tokenizer.special_ids, mask_id}), mask_id, settings.seed
+    )
+    if len(masker.vocabulary) < 2:
+        raise InputError(
+            f"{name}: the tokenizer finds fewer than two different known tokens, so there is nothing to predict. "
+            "Check the text column, or choose a checkpoint for the texts' language."
+        )
+    held_out = _held_out(settings, text_keys(texts))[owners]
+    held_out &= held_out.sum() >= _MIN_VALIDATION_SEQUENCES
+    findings = [*tokenizer.cut_findings(windows), *mined.findings]
+    rows = np.flatnonzero(~held_out), np.flatnonzero(held_out)
+    return PretrainingPlan(start, objective, tokenizer, masker, *rows, mined.tables, findings, owners, place)
+
+
+def _held_out(settings: Settings, keys: np.ndarray) -> np.ndarray:
+    """For each text, whether it validates. Copies of a text stay on one side."""
+    distinct = np.unique(keys)
+    count = min(int(settings.validation_fraction * len(distinct)), _MAX_VALIDATION_TEXTS)
+    return np.isin(keys, np.random.default_rng(settings.seed).permutation(distinct)[:count])

@@ -1,0 +1,51 @@
+"""What the command line hands to its child process."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from textclf.runtime.model_folder import write_model
+from textclf.runtime.stored_model import StoredModel
+from textclf.stop import Stop
+from textclf.training.checkpoint import Checkpoints, remove_checkpoint
+from textclf.training.extras import Extras
+from textclf.training.run_folder import finished_model_of_another_run
+
+
+@dataclass(frozen=True)
+class Job:
+    # Carries the plan out, and returns an `ending`.
+    work: Callable[["Job", Extras], dict[str, Any]]
+    plan: Any
+    folder: Path
+    log_path: Path
+    run_id: str
+    resumed: bool
+    identity: dict[str, Any]
+    # Stored with the model: where the data came from, and how it was read.
+    data: dict[str, Any]
+
+    def checkpoints(self) -> Checkpoints:
+        return Checkpoints(self.folder, self.run_id, self.identity, self.plan.settings.checkpoint_seconds, self.resumed)
+
+    def save(self, model: StoredModel) -> bool:
+        """Write the model, unless it is unfinished and would replace a finished one."""
+        if not model.training["complete"] and finished_model_of_another_run(self.folder, self.run_id):
+            return False
+        training = {**model.training, "run_id": self.run_id, "identity": self.identity}
+        write_model(self.folder, replace(model, training=training, data=self.data))
+        if model.training["complete"]:
+            remove_checkpoint(self.folder)
+        return True
+
+
+def ending(stop: Stop, saved: bool) -> dict[str, Any]:
+    return {"stop_reason": stop.code, "message": stop.message, "complete": saved and stop.ended_well, "saved": saved}
+
+
+def train(job: Job, extras: Extras) -> dict[str, Any]:
+    from textclf.training.run import Run
+
+    outcome = Run(job.plan, extras, job.checkpoints()).train()
+    return ending(outcome.stop, outcome.model is not None and job.save(outcome.model))
