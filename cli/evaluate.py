@@ -1,5 +1,6 @@
 """textclf evaluate: scores a model on labelled data."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -9,7 +10,7 @@ from textclf.errors import InputError
 
 from . import flags, native_output, recent_runs
 from .reading import ReadingOptions, load, with_reading_options
-from .report import show_evaluation
+from .report import note_reuse, show_evaluation
 from .sample import sample_path
 from .terminal import note, print_json, safe, stdout, warn
 
@@ -24,6 +25,7 @@ def evaluate(
         str | None,
         typer.Argument(metavar="[DATA]", help="Labelled texts. By default, the stored validation report is shown."),
     ] = None,
+    min_precision: flags.MinPrecision = None,
     as_json: flags.Json = False,
     device: flags.Device = None,
     threads: flags.Threads = None,
@@ -41,6 +43,7 @@ def evaluate(
     machine = machine_settings(device=device, threads=threads)
     folder, data = _model_and_data(model, data)
     stored = read_model(folder)
+    rule = None if min_precision is None else stored.abstention(min_precision)
     if data is None and stored.data.get("sample"):
         name = "the bundled sample's test split"
         corpus = ReadingOptions().read(sample_path("test.csv"))
@@ -60,11 +63,17 @@ def evaluate(
         result = Evaluation.from_dict(stored.validation or {}, stored.task.classes)
         result = result.with_warnings([*stored.findings(), *baseline_findings(result)])
         before = ", before the refit" if stored.training["refitted"] else ""
-        note("These rows also chose the best epoch, so the score leans high. Give DATA for an independent one.")
+        if rule and stored.claims:
+            abstention, used_for = (
+                rule.to_dict() | stored.claims.at(rule.threshold),
+                [*result.used_for, "the threshold"],
+            )
+            result = replace(result, abstention=abstention, used_for=used_for)
+        note_reuse(result)
         title = f"Stored validation report of {folder}: {result.rows:,} rows{before}"
     else:
         with native_output.hidden():
-            result = assess(Predictor._from_stored(stored, machine), Examples.from_corpus(corpus))
+            result = assess(Predictor._from_stored(stored, machine), Examples.from_corpus(corpus), min_precision)
         title = f"{folder} on {name}: {result.rows:,} rows"
     for finding in result.warnings:
         warn(finding)

@@ -28,7 +28,9 @@ BatchSize = Annotated[int | None, setting("N", "Rows in a step.")]
 LearningRate = Annotated[float | None, setting("X", "The peak of the schedule.")]
 MaxLength = Annotated[int | None, setting("N", "The tokens that the network reads at once.")]
 Seed = Annotated[int | None, setting("N", "The same seed gives the same model. By default, 0.")]
-TimeBudget = Annotated[float | None, setting("SECONDS", "Stop after training this long, with the best model.")]
+TimeBudget = Annotated[
+    float | None, setting("SECONDS", "Stop after this long, with the best model. For auto, 300 by default.")
+]
 Assignments = Annotated[
     list[str] | None, setting("KEY=VALUE", "Any recipe setting, as in dropout=0.2. Can be repeated.", "--set")
 ]
@@ -43,3 +45,9 @@ def overrides(assignments: list[str] | None, **named: Any) -> dict[str, Any]:
     from textclf.recipe import parse_assignments
 
     return parse_assignments(assignments or []) | given(**named)
+
+
+MinPrecision = Annotated[
+    float | None,
+    typer.Option(metavar="P", help="Answer only where the validation rows support this precision, such as 0.95."),
+]

@@ -27,6 +27,7 @@ def predict(
         list[str] | None, typer.Option("--text", metavar="TEXT", help="A text to label. Can be repeated.")
     ] = None,
     top_k: Annotated[int | None, typer.Option(metavar="K", min=1, help="Also give the K likeliest labels.")] = None,
+    min_precision: flags.MinPrecision = None,
     out: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Write the input's columns and the predictions: .csv, .xlsx or .jsonl."),
@@ -45,6 +46,9 @@ def predict(
         raise InputError('Give the texts in one way: a DATA file, - for standard input, or --text "a text".')
     machine = machine_settings(device=device, threads=threads)
     stored = read_model(model)
+    rule = None if min_precision is None else stored.abstention(min_precision)
+    if rule:
+        note(rule.describe())
     if out is not None:
         check_output(out, [Path(path) for path in (data, reading.label_names) if path])
     corpus = None if data is None else load(data, reading, labels="ignore", like=stored.data.get("layout"))
@@ -53,7 +57,7 @@ def predict(
         probabilities, findings = Predictor._from_stored(stored, machine)._scores(texts)
     for finding in findings:
         warn(finding)
-    records = stored.task.records(probabilities, top_k)
+    records = stored.task.records(probabilities, top_k, rule.threshold if rule else None)
     if out is not None:
         write_predictions(out, corpus, texts, records)
         note(f"Wrote {len(records):,} prediction{'s' * (len(records) != 1)} to {out}")
@@ -69,8 +73,9 @@ def _show(texts: list[Any], records: list[dict[str, Any]]) -> None:
     grid.columns[0].max_width = None
     for row, record in zip(texts, records, strict=True):
         text = row if isinstance(row, str) else f"[{row[1]}] {row[0]}"
-        if "top" in record:
-            answers = [(item["label"], item["score"]) for item in record["top"]]
+        unsure = [("(not sure)", record.get("score"))] if record.get("label", record.get("labels")) is None else []
+        if "top" in record or unsure:
+            answers = unsure + [(item["label"], item["score"]) for item in record.get("top", ())]
         elif "labels" in record:
             answers = list(zip(record["labels"], record["scores"], strict=True)) or [("(none)", None)]
         else:

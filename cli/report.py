@@ -7,7 +7,7 @@ from rich.cells import cell_len
 from rich.table import Table
 from rich.text import Text
 
-from .terminal import safe, stdout
+from .terminal import note, safe, stdout
 
 if TYPE_CHECKING:
     from textclf.evaluation.metrics import Evaluation
@@ -30,6 +30,14 @@ def headline(result: "Evaluation") -> str:
     return f"accuracy {accuracy}, macro-F1 {percent(result.macro_f1)}"
 
 
+def note_reuse(result: "Evaluation") -> None:
+    if choices := result.used_for:
+        listed = " and ".join(filter(None, [", ".join(choices[:-1]), choices[-1]]))
+        # Calibration changes no label, so by itself it flatters only the scores' quality.
+        flattered = "log loss and calibration error lean low" if choices == ["the calibration"] else "score leans high"
+        note(f"These rows also chose {listed}, so the {flattered}. Evaluate on other data for an independent score.")
+
+
 def table(*headers: str, numeric_from: int) -> Table:
     grid = Table(box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
     for index, header in enumerate(headers):
@@ -44,7 +52,14 @@ def show_evaluation(result: "Evaluation") -> None:
     line = headline(result)
     stdout.print(Text(line[0].upper() + line[1:], style="bold"))
     loss = "-" if result.log_loss is None else f"{result.log_loss:.3f}"
-    stdout.print(f"Log loss {loss}, calibration error {percent(result.calibration_error)}\n")
+    stdout.print(f"Log loss {loss}, calibration error {percent(result.calibration_error)}")
+    if rule := result.abstention:
+        stdout.print(
+            f"For a precision of {rule['min_precision']:.1%}, from a score of {rule['threshold']:.1%}: answers "
+            f"{percent(rule['coverage'])} of the rows ({percent(rule['expected_coverage'])} expected), "
+            f"and {percent(rule['precision'])} of the answers are right"
+        )
+    stdout.print()
     _show_labels(result.per_label)
     if result.confusion:
         stdout.print()

@@ -16,7 +16,8 @@ def train(
         typer.Argument(metavar="[DATA]...", help="Files or folders of labelled texts. By default, the bundled sample."),
     ] = None,
     model: Annotated[
-        str | None, typer.Option(metavar="cnn|rnn|ernie|RECIPE.toml", help="The model to train. By default, cnn.")
+        str | None,
+        typer.Option(metavar="cnn|rnn|ernie|ngram|auto|RECIPE.toml", help="The model to train. By default, cnn."),
     ] = None,
     out: Annotated[
         Path | None,
@@ -36,7 +37,9 @@ def train(
     ] = None,
     pretrained: Annotated[
         str | None,
-        flags.setting("NAME|DIR|scratch", "For ernie: a checkpoint. By default, a small one for the texts' language."),
+        flags.setting(
+            "NAME|DIR|FILE|scratch", "A checkpoint for ernie; or for cnn and rnn, a checkpoint's or a file's vectors."
+        ),
     ] = None,
     refit: Annotated[
         bool, flags.setting(None, "End by training afresh on the validation rows too.", "--refit")

@@ -11,13 +11,15 @@ from textclf.errors import InputError
 from textclf.evaluation.metrics import Evaluation
 from textclf.findings import Finding
 from textclf.runtime.examples import Examples
-from textclf.runtime.model_folder import read_manifest
+from textclf.runtime.model_folder import RECIPE, read_manifest
+from textclf.runtime.tasks import MultiLabel
 from textclf.training import job
 from textclf.training.plan import Plan, plan_run
 
+from .leaderboard import show_leaderboard
 from .paths import same_file
 from .reading import ReadingOptions, load
-from .report import headline
+from .report import headline, note_reuse
 from .request import Request, command_line
 from .sample import sample_path
 from .terminal import note, safe, stdout, warn
@@ -61,11 +63,17 @@ class TrainingRequest(Request):
 
     def show_result(self, folder: Path, result: dict[str, Any]) -> None:
         validation = read_manifest(folder)["validation"]
-        kept = f" Kept epoch {result['best_epoch']}." if validation and not result["refitted"] else ""
-        stdout.print(safe(f"{result['stop_message']}{kept}"))
+        if "leaderboard" in result:
+            show_leaderboard(result["leaderboard"], read_manifest(folder)["task"]["name"] == MultiLabel.name)
+        chose_epoch = validation and result["best_epoch"] and not (result["refitted"] or "leaderboard" in result)
+        stdout.print(safe(result["stop_message"] + (f" Kept epoch {result['best_epoch']}." if chose_epoch else "")))
         if validation:
-            stdout.print(Text(f"Validation: {headline(Evaluation.from_dict(validation, []))}", style="bold"))
+            report = Evaluation.from_dict(validation, [])
+            stdout.print(Text(f"Validation: {headline(report)}", style="bold"))
+            note_reuse(report)
         stdout.print(safe(f"Saved the model to {folder}, after {result['seconds']:.0f} s of training."))
+        if "recipe" in result:
+            note(f"To repeat these choices, use --model {folder / RECIPE}")
         evaluate = "textclf evaluate" if validation or not self.data else "textclf evaluate DATA"
         texts = "DATA" if self.reading.get("pair_column") else '--text "some text"'
         note(f"Next: {evaluate}, or {command_line('predict', str(folder))} {texts}")

@@ -12,7 +12,7 @@ from .terminal import fail, note, print_json
 
 _JSON_KEYS = (
     *("stop_reason", "stop_message", "epochs_run", "best_epoch", "seconds", "device", "fallbacks", "warnings"),
-    *("history", "validation"),
+    *("history", "validation", "leaderboard"),
 )
 
 

@@ -20,7 +20,11 @@ SMALL = {
     "cnn": {"embedding_dim": 16, "filters": 8, "kernel_sizes": [2, 5], "ngram_buckets": 256},
     "rnn": {"embedding_dim": 16, "hidden_dim": 8, "ngram_buckets": 256},
     "ernie": {"pretrained": "scratch", "hidden_dim": 16, "layers": 1, "heads": 2},
+    "ngram": {},
 }
+NETWORKS = ("cnn", "rnn", "ernie")
+# Both are kept, so that the tests of every model meet a blend.
+SMALL["auto"] = {"search": False, "candidates": [{"model": "ngram"}, {"model": "cnn", **SMALL["cnn"]}]}
 
 
 def make_rows(count, seed=0, topics=tuple(TOPICS)):
@@ -33,8 +37,8 @@ def make_rows(count, seed=0, topics=tuple(TOPICS)):
 
 def make_small(model="cnn", options=None, **parameters):
     options = {**SMALL[model], **(options or {})} if isinstance(model, str) else options
-    parameters = {"epochs": 6, "batch_size": 16, "learning_rate": 0.02, "verbose": False, **parameters}
-    return textclf.TextClassifier(model, options=options, **parameters)
+    steps = {} if model == "ngram" else {"epochs": 6, "batch_size": 16, "learning_rate": 0.02}
+    return textclf.TextClassifier(model, options=options, **{**steps, "verbose": False, **parameters})
 
 
 def write_rows(path, texts, labels):
@@ -72,6 +76,22 @@ def rnn():
 @pytest.fixture(scope="session")
 def ernie():
     return make_small("ernie").fit(*make_rows(150))
+
+
+@pytest.fixture(scope="session")
+def ngram():
+    return make_small("ngram").fit(*make_rows(150))
+
+
+@pytest.fixture(scope="session")
+def auto():
+    return make_small("auto").fit(*make_rows(150), validation_data=make_rows(30, seed=7))
+
+
+@pytest.fixture(scope="session", params=NETWORKS)
+def network(request):
+    """Each bundled model that is one network, trained once for all tests. Do not change it."""
+    return request.getfixturevalue(request.param)
 
 
 @pytest.fixture(scope="session", params=list(SMALL))

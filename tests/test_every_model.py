@@ -6,10 +6,10 @@ import pickle
 import subprocess
 import sys
 
+import keras
 import numpy as np
 import psutil
 import pytest
-import tensorflow as tf
 from sklearn.base import clone
 
 import textclf
@@ -20,10 +20,12 @@ OFF_DEFAULT = {
     "cnn": {**EMBEDDING, "filters": 6, "kernel_sizes": [1, 4], "conv_algorithm": "matmul", "batch_norm": "tokens"},
     "ernie": {"layers": 3, "pooling": "attention", "max_positions": 20, "freeze_embeddings": True, "freeze_layers": 1},
     "rnn": {**EMBEDDING, "cell": "lstm", "layers": 2, "pooling": "attention"},
+    "ngram": {"word_ngrams": 3, "character_ngrams": [3], "ngram_weights": "idf", "max_weights": 900},
+    "auto": {"search": False, "candidates": [{"model": "ngram", "word_ngrams": 1}, {"name": "b", "model": "ngram"}]},
 }
 COMMON_OFF_DEFAULT = {
-    **{"hidden_dim": 6, "dropout": 0.15, "min_epochs": 2, "min_steps": 7, "length_pool": 2, "accumulation_steps": 2},
-    "max_steps": 999,
+    **{"min_epochs": 2, "min_steps": 7, "length_pool": 2, "accumulation_steps": 2},
+    **{"max_steps": 999, "max_rows": 70, "inverse_penalty": 2.0, "calibrate": False, "doubt_new_words": False},
     **{"schedule": "cosine", "warmup_fraction": 0.2, "layer_decay": 0.5, "epsilon": 1e-6, "weight_decay": 0.002},
     **{"clip_norm": 2.0, "label_smoothing": 0.2, "patience": 9, "monitor": "val_loss", "validation_fraction": 0.2},
     **{"refit": True, "time_budget": 999.0, "tokenizer": "characters", "vocabulary_size": 30, "min_count": 3},
@@ -51,7 +53,10 @@ def test_short_and_empty_texts_get_one_valid_row_each(fitted):
         probabilities = fitted.predict_proba(batch)
         assert probabilities.shape == (len(batch), 3)
         np.testing.assert_allclose(probabilities.sum(axis=1), 1)
-    assert fitted.encode(texts)["padding_mask"][:, 0].all()
+
+
+def test_no_row_without_tokens_reaches_a_network(network):
+    assert network.encode(["", "   ", "\u200b"])["padding_mask"][:, 0].all()
 
 
 def test_no_texts_give_no_rows(fitted):
@@ -73,16 +78,27 @@ def test_single_predictions_of_varied_length_neither_retrace_nor_grow(fitted, mo
 
     predict(100)
     # Tracing is the only thing that calls the network's Python code again.
-    monkeypatch.setattr(type(fitted.keras_model_), "call", lambda *_, **__: pytest.fail("the network was traced again"))
+    monkeypatch.setattr(keras.Model, "__call__", lambda *_, **__: pytest.fail("the network was traced again"))
     before = psutil.Process().memory_info().rss
     predict(2000)
     assert psutil.Process().memory_info().rss - before < 20e6
 
 
-def test_encode_gives_the_input_of_the_keras_network(fitted, rows):
+def test_encode_gives_the_input_of_the_keras_network(network, rows):
     texts = rows(5, seed=3)[0]
-    logits = fitted.keras_model_(fitted.encode(texts))
-    np.testing.assert_allclose(tf.nn.softmax(logits), fitted.predict_proba(texts), atol=1e-5)
+    logits, logs = network.keras_model_(network.encode(texts)).numpy(), np.log(network.predict_proba(texts))
+    # Calibration divides every logit by one temperature.
+    logits, logs = (array - array.mean(axis=1, keepdims=True) for array in (logits, logs))
+    np.testing.assert_allclose(logs / np.linalg.norm(logs), logits / np.linalg.norm(logits), atol=1e-5)
+
+
+def test_a_bread_recipe_is_not_answered_and_keeps_its_row(fitted):
+    """facebookresearch/fastText #337 and #975: a model is sure of itself on nonsense."""
+    texts = ["the goal and the coach", "knead flour, yeast and salt, then bake it for an hour", "tasty soup today"]
+    records = fitted.classify(texts, min_precision=0.9)
+    assert len(records) == 3 and records[1]["label"] is None
+    assert records[1]["score"] < 0.5 < min(records[0]["score"], records[2]["score"])
+    assert fitted.classify(texts)[1]["label"] in fitted.classes_
 
 
 def test_a_pickled_classifier_predicts_the_same(fitted, rows):
@@ -95,10 +111,12 @@ def test_no_setting_is_lost_on_reload(model, small, rows, tmp_path):
     texts, labels = rows(80)
     label_lists = [[label, "long"] if len(text) > 35 else [label] for text, label in zip(texts, labels, strict=True)]
     named = {"epochs": 2, "max_length": 20, "class_weight": "balanced", "optimizer": "momentum", "random_state": 5}
-    trained = small(model, {**COMMON_OFF_DEFAULT, **OFF_DEFAULT[model]}, **named).fit(texts, label_lists)
-    defaults = recipe.resolve(model, {"pretrained": "scratch"}).flat()
+    sizes = {} if model in ("ngram", "auto") else {"hidden_dim": 6, "dropout": 0.15}
+    options = {**COMMON_OFF_DEFAULT, **sizes, **OFF_DEFAULT[model]}
+    trained = small(model, options, batch_size=16, learning_rate=0.02, **named).fit(texts, label_lists)
+    defaults = recipe.resolve(model, {"pretrained": trained.settings_["pretrained"]}).flat()
     unchanged = {name for name, value in trained.settings_.items() if value == defaults[name]}
-    assert unchanged == {"builder", "pretrained", *textclf.settings.MachineSettings.model_fields}
+    assert unchanged == {"builder", "pretrained", "trainer", *textclf.settings.MachineSettings.model_fields}
     trained.save(tmp_path / "model")
     loaded = textclf.load(tmp_path / "model")
     assert loaded.settings_ == trained.settings_
@@ -108,7 +126,8 @@ def test_no_setting_is_lost_on_reload(model, small, rows, tmp_path):
     np.testing.assert_array_equal(loaded.predict_proba(texts), trained.predict_proba(texts))
 
 
-@pytest.mark.parametrize("model", OFF_DEFAULT)
+# A blend reads long texts and pairs as its members do.
+@pytest.mark.parametrize("model", ["cnn", "rnn", "ernie", "ngram"])
 def test_the_end_of_a_long_document_decides_with_windows_and_is_reported_as_cut_without(model, small, cnn):
     def document(word, position):
         return " ".join(["the"] * position + [word] + ["the"] * (950 - position))
@@ -127,7 +146,7 @@ def test_the_end_of_a_long_document_decides_with_windows_and_is_reported_as_cut_
     assert "2 of 2 texts (100.0%)" in cut.message
 
 
-@pytest.mark.parametrize("model", OFF_DEFAULT)
+@pytest.mark.parametrize("model", ["cnn", "rnn", "ernie", "ngram"])
 def test_a_pair_changes_the_answer_for_the_same_text(model, small, rows, tmp_path):
     texts, labels = rows(90)
     pairs = [*((text, "it") for text in texts), *(("it", text) for text in texts)]
@@ -150,15 +169,16 @@ for folder in job["folders"]:
 """
 
 
-def test_another_process_loads_the_same_labels_and_trains_the_same_model(cnn, rnn, ernie, rows, tmp_path):
+def test_another_process_loads_the_same_labels_and_trains_the_same_model(cnn, rnn, ernie, ngram, rows, tmp_path):
     texts, labels = rows(150)
-    for name, model in (("cnn", cnn), ("rnn", rnn), ("ernie", ernie)):
+    models = {"cnn": cnn, "rnn": rnn, "ernie": ernie, "ngram": ngram}
+    for name, model in models.items():
         model.save(tmp_path / name)
-    job = json.dumps({"folders": [str(tmp_path / name) for name in ("cnn", "rnn", "ernie")], "rows": [texts, labels]})
+    job = json.dumps({"folders": [str(tmp_path / name) for name in models], "rows": [texts, labels]})
     environment = {**os.environ, "PYTHONHASHSEED": "12345"}
     result = subprocess.run(
         [sys.executable, "-c", OTHER_PROCESS], input=job, env=environment, capture_output=True, text=True
     )
     assert result.returncode == 0, result.stderr
-    for model, line in zip((cnn, rnn, ernie), result.stdout.splitlines(), strict=True):
+    for model, line in zip(models.values(), result.stdout.splitlines(), strict=True):
         assert json.loads(line) == [[model.predict(texts).tolist(), model.predict_proba(texts).tolist()]] * 2

@@ -33,7 +33,14 @@ def test_a_value_is_toml_or_else_a_bare_string():
         ("cnn", {"epochs": True}, "epochs must be a valid integer"),
         ("cnn", {"kernel_sizes": []}, "kernel_sizes must have at least 1"),
         ("cnn", {"optimizer": "sgd"}, "optimizer must be 'adam', 'adamw' or 'momentum'"),
-        ("cnn", {"pretrained": "some/name"}, "cannot start from a checkpoint"),
+        ("ngram", {"pretrained": "some/name"}, "cannot start from a checkpoint"),
+        ("cnn", {"pretrained": "some/name", "min_count": 1}, "min_count is fixed by the checkpoint"),
+        ("cnn", {"trainer": "head"}, "trainer must be loop"),
+        ("ernie", {"trainer": "head", "pretrained": "scratch"}, "trainer must be loop"),
+        ("auto", {"candidates": [{"model": "cnn", "fliters": 3}]}, "Candidate 1: Unknown setting 'fliters'"),
+        ("auto", {"candidates": [{"model": "cnn"}, {"model": "cnn"}]}, "Candidate 2: another is named 'cnn'"),
+        ("auto", {"candidates": [{"model": "auto"}]}, "a search cannot be a candidate"),
+        ("auto", {"candidates": [{"name": "x"}]}, "names no model"),
         ("ernie", {"layers": 3}, "layers is fixed by the checkpoint"),
         ("ernie", {"vocabulary_size": 99}, "vocabulary_size is fixed by the checkpoint"),
         ("cnm", {}, "Did you mean 'cnn'?"),
@@ -64,11 +71,19 @@ def test_a_builder_called_alone_has_its_recipes_defaults(name):
 
 def test_the_manual_lists_every_setting_with_its_default():
     page = (Path(__file__).parents[1] / "docs" / "settings.md").read_text(encoding="utf-8")
-    rows = {name: cells for name, *cells in re.findall(r"^\| `(\w+)` \|(.*?)\|(.*?)\|(.*?)\|", page, re.MULTILINE)}
-    assert rows.keys() == {*Settings.model_fields, *NetworkSettings.model_fields} - {"builder", "network"}
-    for column, model in enumerate(("cnn", "rnn", "ernie")):
-        listed = recipe.parse_assignments(
-            f"{name}={row[column].strip(' `')}" for name, row in rows.items() if "`" in row[column]
-        )
-        actual = recipe.resolve(model, {}).flat()
-        assert listed == {name: value for name, value in actual.items() if value is not None and name != "builder"}
+    listed, columns = {model: [] for model in recipe.model_names()}, []
+    for first, *cells in (line.split("|")[1:-2] for line in page.splitlines() if line.startswith("| ")):
+        columns = [cell.strip() for cell in cells] if first.strip() == "Setting" else columns
+        for models, cell in zip(columns, cells, strict=True):
+            for model in listed if models == "Default" else [models]:
+                listed[model] += [f"{first.strip(' `')}={cell.strip(' `')}"] if "`" in cell else []
+    names = set(re.findall(r"^\| `(\w+)` \|", page, re.MULTILINE))
+    assert names == {*Settings.model_fields, *NetworkSettings.model_fields} - {"builder", "network", "pretrained_part"}
+    for model, assignments in listed.items():
+        stated, actual = recipe.parse_assignments(assignments), recipe.resolve(model, {}).flat()
+        assert stated == {name: actual[name] for name in stated}
+        usual = {name: field.default for name, field in Settings.model_fields.items()}
+        assert {name for name, value in actual.items() if value != usual.get(name)} - stated.keys() <= {
+            "builder",
+            "candidates",
+        }

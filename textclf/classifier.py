@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -18,6 +18,7 @@ from textclf.errors import InputError, ModelFolderError, SettingsError, Training
 from textclf.evaluation.assessment import assess
 from textclf.evaluation.metrics import Evaluation, right_rows
 from textclf.findings import Finding, reported
+from textclf.runtime.abstention import Abstention
 from textclf.runtime.arguments import as_texts
 from textclf.runtime.examples import Examples
 from textclf.runtime.folder_claim import MANIFEST, claim
@@ -25,7 +26,10 @@ from textclf.runtime.model_folder import read_model, write_model
 from textclf.runtime.predictor import Predictor
 from textclf.runtime.stored_model import StoredModel
 from textclf.settings import OWN_BUILDER, MachineSettings, Settings
+from textclf.text.tokenizer import Tokenizer
+from textclf.training.extras import Extras
 from textclf.training.plan import MIN_VALIDATION_ROWS, plan_run
+from textclf.training.trainers import train
 
 _NAMED_SETTINGS = ("pretrained", "epochs", "batch_size", "learning_rate", "max_length", "class_weight")
 _OPTION = "options__"
@@ -35,12 +39,16 @@ class _NotFittedError(NotFittedError, InputError):
     pass
 
 
+class _NoNetworkError(AttributeError, InputError):
+    pass
+
+
 class TextClassifier(ClassifierMixin, BaseEstimator):
     """Learns to label texts. For each setting, `None` means the recipe's value.
 
     Args:
-        model: `"cnn"`, `"rnn"`, `"ernie"`, the path of a recipe, or your own `builder(spec)`.
-        pretrained: For `"ernie"`, the hub name or folder of a checkpoint, or `"scratch"`.
+        model: `"cnn"`, `"rnn"`, `"ernie"`, `"ngram"`, `"auto"`, the path of a recipe, or your own `builder(spec)`.
+        pretrained: The hub name or folder of a checkpoint, a file of word vectors, or `"scratch"`.
         epochs: An upper limit on passes over the data.
         batch_size: Rows in a step.
         learning_rate: The peak of the schedule.
@@ -61,7 +69,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         validation_: The `Evaluation` on the validation rows, or None.
         warnings_: The run's findings, each with a `code` and a `message`.
         settings_: Every setting that was used.
-        keras_model_: The network.
+        leaderboard_: For `"auto"`, how each candidate did. `recipe_` is the TOML that repeats its choices.
+        keras_model_: The network, if the model is a single one. Its logits are not calibrated.
     """
 
     def __init__(
@@ -113,27 +122,20 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         for finding in plan.findings:
             reported(finding.code, finding.message)
 
-        import keras
-
-        from textclf.training.extras import Extras
-        from textclf.training.run import Run
-
         builder = self.model if callable(self.model) else None
         optimizer = None if isinstance(self.optimizer, str) else self.optimizer
         try:
-            outcome = Run(plan, Extras(builder, self.loss, optimizer, callbacks, self._shows_progress())).train()
+            outcome = train(plan, Extras(builder, self.loss, optimizer, callbacks, self._shows_progress()))
         finally:
             for callback in callbacks:
-                if isinstance(callback, keras.callbacks.Callback):
+                if hasattr(callback, "set_model"):
                     # A callback that kept the network would drag it into every clone and pickle.
                     callback.set_model(None)
         if outcome.model is None:
             raise TrainingError(outcome.stop.message)
         if outcome.stop.failed:
             reported(outcome.stop.code, f"{outcome.stop.message} The best model so far was kept.")
-        return self._adopt(
-            Predictor._from_stored(outcome.model, settings, builder, [outcome.engine] if outcome.engine else None)
-        )
+        return self._adopt(Predictor._from_stored(outcome.model, settings, builder, outcome.engines))
 
     def predict(self, X: Any) -> Any:
         """The label of each text. Multi-label answers are lists of labels or a 0/1 array, as `y` was."""
@@ -143,9 +145,13 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         """One row for each text, and one column for each entry of `classes_`."""
         return self._fitted().predict_proba(X)
 
-    def classify(self, texts: Any, top_k: int = 1) -> list[dict[str, Any]]:
-        """The records that `textclf predict` prints."""
-        return self._fitted().classify(texts, top_k)
+    def classify(self, texts: Any, top_k: int = 1, min_precision: float | None = None) -> list[dict[str, Any]]:
+        """The records that `textclf predict` prints. With `min_precision`, a label that is not sure enough is None."""
+        return self._fitted().classify(texts, top_k, min_precision)
+
+    def abstention(self, min_precision: float) -> Abstention:
+        """The `threshold` that `min_precision` leads to, with its `expected_coverage` and `expected_precision`."""
+        return self._fitted().abstention(min_precision)
 
     def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
         """Accuracy. For multi-label, the share of rows whose whole set of labels is right."""
@@ -153,18 +159,24 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         right = right_rows(task.assign(data.labels), task.decide(self.predict_proba(data.texts)))
         return float(np.average(right, weights=data.weights))
 
-    def evaluate(self, X: Any, y: Any) -> Evaluation:
+    def evaluate(self, X: Any, y: Any, min_precision: float | None = None) -> Evaluation:
         """The scores and warnings of `textclf evaluate`, as attributes or by key."""
-        return assess(self._fitted(), Examples.from_python(X, y))
+        return assess(self._fitted(), Examples.from_python(X, y), min_precision)
 
     def encode(self, X: Any) -> dict[str, np.ndarray]:
         """The input dict of `keras_model_`, padded to the longest text. Each window of a long text is a row."""
-        store = self._fitted()._stored.members[0].tokenizer.encode(as_texts(X))
+        store = self._network_tokenizer().encode(as_texts(X))
         return store.padded(np.arange(len(store)))
 
     def summary(self, **options: Any) -> None:
-        """Show the network's layers, with the options of `keras.Model.summary`."""
-        self.keras_model_.summary(**options)
+        """Show each member: a network's layers, with the options of `keras.Model.summary`, or a linear model's size."""
+        predictor = self._fitted()
+        for member, engine in zip(predictor._stored.members, predictor._open_engines(), strict=True):
+            if member.is_network:
+                cast(Any, engine).network.summary(**options)
+            else:
+                size = "{:,} n-grams, {:,} labels".format(*member.weights["kernel"].shape)
+                options.get("print_fn", print)(f"Linear model: {size}")
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = True) -> None:
         """Write a model folder. A model that is there stays whole until the new one is; other folders are refused."""
@@ -176,7 +188,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
     @property
     def keras_model_(self) -> Any:
-        return self._fitted()._open_engines()[0].network
+        self._network_tokenizer()
+        return cast(Any, self._fitted()._open_engines()[0]).network
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         options = self.options if deep and isinstance(self.options, dict) else {}
@@ -231,7 +244,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self.best_epoch_ = training["best_epoch"]
         self.validation_ = stored.validation and Evaluation.from_dict(stored.validation, stored.task.classes)
         self.warnings_ = [Finding(**finding) for finding in training["warnings"]]
-        self.settings_ = stored.members[0].settings.flat()
+        self.settings_ = stored.settings.flat()
+        self.leaderboard_, self.recipe_ = training.get("leaderboard"), training.get("recipe")
         return self
 
     def _fitted(self) -> Predictor:
@@ -239,10 +253,17 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             raise _NotFittedError("This TextClassifier is not fitted yet. Call fit, or use textclf.load.")
         return self._predictor
 
+    def _network_tokenizer(self) -> Tokenizer:
+        first, *others = self._fitted()._stored.members
+        if others or not isinstance(first.tokenizer, Tokenizer):
+            what = f"a blend of {len(others) + 1} members" if others else "a linear model over n-grams"
+            raise _NoNetworkError(f"This is {what}, not one Keras network. For that, train cnn, rnn or ernie.")
+        return first.tokenizer
+
     def _current_model(self) -> StoredModel:
         """The stored model, brought up to date if the user has trained or edited `keras_model_`."""
         predictor = self._fitted()
-        if predictor._engines is not None:
+        if predictor._engines is not None and hasattr(self, "keras_model_"):
             from textclf.training.network import weight_arrays
 
             stored, weights = predictor._stored, weight_arrays(self.keras_model_)
@@ -250,14 +271,14 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             if not all(map(np.array_equal, weights.values(), (old[key] for key in sorted(old)))):
                 probes = predictor.predict_proba(stored.probe_texts).tolist()
                 members = [replace(stored.members[0], weights=weights)]
-                predictor._stored = replace(stored, members=members, probes=probes, validation=None)
+                predictor._stored = replace(stored, members=members, probes=probes, validation=None, claims=None)
         return predictor._stored
 
 
 def load(path: str | os.PathLike[str], *, builder: Callable[..., Any] | None = None) -> TextClassifier:
     """The fitted classifier in a model folder. A model made by your own builder needs that `builder` again."""
     stored = read_model(Path(path))
-    settings = stored.members[0].settings
+    settings = stored.settings
     if builder is not None and settings.builder != OWN_BUILDER:
         raise InputError(f"{path} holds a {settings.builder} model, which needs no builder. Leave builder out.")
     predictor = Predictor._from_stored(stored, MachineSettings(), builder)

@@ -10,12 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
+from pydantic_core import PydanticUndefined
 
 from textclf.errors import SettingsError
-from textclf.settings import FROM_SCRATCH, OWN_BUILDER, MachineSettings, NetworkSettings, Settings
+from textclf.settings import FROM_SCRATCH, OWN_BUILDER, CandidateKeys, MachineSettings, NetworkSettings, Settings
 
-_COMMON = [name for name in Settings.model_fields if name not in ("builder", "network")]
+_COMMON = [name for name in Settings.model_fields if name not in ("builder", "network", "pretrained_part")]
 _TOKENIZER = ("tokenizer", "vocabulary_size", "min_count")
+CANDIDATE_KEYS = tuple(CandidateKeys.model_fields)
+# These belong to a search as a whole. Any other setting that it is given goes to each candidate.
+SHARED_BY_CANDIDATES = ("seed", "class_weight", "validation_fraction", "refit", "calibrate", "doubt_new_words")
+_OF_THE_SEARCH = (*SHARED_BY_CANDIDATES, *MachineSettings.model_fields, "pretrained", "trainer", "time_budget")
 _SECTIONS = ("training", "text", "network", "machine")
 
 
@@ -33,6 +38,8 @@ def resolve(model: object, overrides: Mapping[str, Any]) -> Settings:
         _require_json(network)
         if common.get("pretrained", FROM_SCRATCH) != FROM_SCRATCH:
             raise SettingsError("Your own builder cannot start from a checkpoint. Leave pretrained out.")
+        if common.get("trainer", "loop") != "loop":
+            raise SettingsError("Your own builder is trained in the loop. Leave trainer out.")
         return _validated(Settings, {**common, "builder": OWN_BUILDER, "network": network})
     if not isinstance(model, str | os.PathLike):
         raise SettingsError(
@@ -51,6 +58,14 @@ def resolve(model: object, overrides: Mapping[str, Any]) -> Settings:
             raise SettingsError(f"{name}: {error}") from None
         return _applied(str(bases[0]), {**recipe, **overrides})
     return _applied(name, overrides)
+
+
+def candidate_settings(search: Settings, candidate: Mapping[str, Any], pretrained: str) -> Settings:
+    own = {key: value for key, value in candidate.items() if key not in CANDIDATE_KEYS}
+    if pretrained != FROM_SCRATCH and not _is_file(pretrained):
+        own = {key: value for key, value in own.items() if key not in _TOKENIZER}
+    shared = {key: getattr(search, key) for key in (*SHARED_BY_CANDIDATES, *MachineSettings.model_fields)}
+    return resolve(candidate["model"], {**own, **shared, "pretrained": pretrained})
 
 
 def machine_settings(**values: Any) -> MachineSettings:
@@ -83,16 +98,12 @@ def _applied(name: str, overrides: Mapping[str, Any]) -> Settings:
         raise SettingsError(f"There is no model named {name!r}. {suggestion(name, model_names())}")
     text = resources.files("textclf.recipes").joinpath(f"{name}.toml").read_text(encoding="utf-8")
     recipe = _flattened(tomllib.loads(text))
-    scratch = recipe.pop(FROM_SCRATCH, {})
-    pretrained = overrides.get("pretrained", recipe.get("pretrained", FROM_SCRATCH))
-    if pretrained == FROM_SCRATCH:
-        recipe |= scratch
-    elif "pretrained" not in recipe:
-        raise SettingsError(f"The {name} model cannot start from a checkpoint. Use --model ernie with --pretrained.")
-    elif fixed := [
-        key for key in overrides if key in _TOKENIZER or (key in scratch and key not in {*recipe, *_COMMON})
-    ]:
-        raise SettingsError(f"{fixed[0]} is fixed by the checkpoint. Leave it out, or use --pretrained {FROM_SCRATCH}.")
+    recipe = _for_its_start(name, recipe, overrides)
+    trainers = [recipe.get("trainer", "loop")]
+    if trainers == ["loop"] and overrides.get("pretrained", recipe.get("pretrained")) not in (None, FROM_SCRATCH):
+        trainers += [] if recipe.get("pretrained_part") == "vectors" else ["head"]
+    if overrides.get("trainer", trainers[0]) not in trainers:
+        raise SettingsError(f"For this {name} model, trainer must be {' or '.join(trainers)}. Leave it out.")
     network_keys = [key for key in recipe if key in NetworkSettings.model_fields]
     for key in overrides:
         if key in NetworkSettings.model_fields and key not in network_keys:
@@ -103,7 +114,50 @@ def _applied(name: str, overrides: Mapping[str, Any]) -> Settings:
             raise SettingsError(f"Unknown setting {key!r}. {suggestion(key, [*_COMMON, *network_keys])}")
     values = {**recipe, **overrides}
     network = _validated(NetworkSettings, {key: values.pop(key) for key in network_keys})
-    return _validated(Settings, {**values, "network": network.model_dump(exclude_unset=True)})
+    settings = _validated(Settings, {**values, "network": network.model_dump(exclude_unset=True)})
+    return _with_candidates(settings, overrides) if network.candidates else settings
+
+
+def _for_its_start(name: str, recipe: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """The recipe, with its section for a start from scratch or from pretrained vectors applied or left out."""
+    scratch, vectors = recipe.pop(FROM_SCRATCH, {}), recipe.pop("vectors", None)
+    pretrained = overrides.get("pretrained", recipe.get("pretrained", FROM_SCRATCH))
+    if pretrained == FROM_SCRATCH or "candidates" in recipe:
+        return recipe | scratch
+    if vectors is None and "pretrained" not in recipe:
+        raise SettingsError(
+            f"The {name} model cannot start from a checkpoint. Leave pretrained out, or use cnn or ernie."
+        )
+    fixed = [key for key in scratch if key not in {*recipe, *_COMMON}] + ([] if _is_file(pretrained) else [*_TOKENIZER])
+    if given := [key for key in overrides if key in fixed]:
+        raise SettingsError(f"{given[0]} is fixed by the checkpoint. Leave it out, or use --pretrained {FROM_SCRATCH}.")
+    return recipe if vectors is None else recipe | vectors | {"pretrained_part": "vectors"}
+
+
+def _with_candidates(search: Settings, overrides: Mapping[str, Any]) -> Settings:
+    """The settings, with each candidate checked and given those that are meant for it."""
+    passed = {key: value for key, value in overrides.items() if key in _COMMON and key not in _OF_THE_SEARCH}
+    candidates: list[dict[str, Any]] = []
+    for number, given in enumerate(search.network["candidates"], 1):
+        candidate = {"name": given.get("model"), **given, **passed}
+        try:
+            if "model" not in candidate:
+                raise SettingsError('it names no model. Add a line such as model = "cnn".')
+            _validated(CandidateKeys, {key: value for key, value in candidate.items() if key in CANDIDATE_KEYS})
+            if misplaced := [key for key in candidate if key in (*SHARED_BY_CANDIDATES, "time_budget")]:
+                raise SettingsError(f"{misplaced[0]} holds for all candidates. Move it above them.")
+            if candidate["name"] in [earlier["name"] for earlier in candidates]:
+                raise SettingsError(f"another is named {candidate['name']!r} too. Give each a name of its own.")
+            if candidate_settings(search, candidate, candidate.get("pretrained", FROM_SCRATCH)).trainer == "search":
+                raise SettingsError("a search cannot be a candidate. List its models instead.")
+        except SettingsError as error:
+            raise SettingsError(f"Candidate {number}: {error}") from None
+        candidates.append(candidate)
+    return search.model_copy(update={"network": {**search.network, "candidates": candidates}})
+
+
+def _is_file(pretrained: object) -> bool:
+    return isinstance(pretrained, str) and Path(pretrained).expanduser().is_file()
 
 
 def _recipe_file(path: Path) -> dict[str, Any]:
@@ -155,5 +209,9 @@ def _validated(model: type[BaseModel], values: Mapping[str, Any]) -> Any:
         key = str(problem["loc"][0])
         rule = problem["msg"].replace("Input should", "must").replace("List should", "must")
         default = model.model_fields[key].default
-        remedy = "Leave it out to get the recipe's value." if default is None else f"The default is {default!r}."
+        remedy = (
+            "Leave it out to get the recipe's value."
+            if default in (None, PydanticUndefined)
+            else f"The default is {default!r}."
+        )
         raise SettingsError(f"{key} {rule} (got {values[key]!r}). {remedy}") from None

@@ -34,6 +34,9 @@ class Settings(MachineSettings):
     builder: str
     network: dict[str, Any] = Field(default_factory=dict)
     pretrained: Annotated[str, Field(min_length=1)] = FROM_SCRATCH
+    # What the builder takes of it. The recipe decides.
+    pretrained_part: Literal["encoder", "vectors"] = "encoder"
+    trainer: Literal["loop", "svm", "head", "search"] = "loop"
     seed: Annotated[int, Field(ge=0, le=2**32 - 1)] = 0
 
     epochs: Count | None = None
@@ -58,6 +61,10 @@ class Settings(MachineSettings):
     validation_fraction: Share = 0.1
     refit: bool = False
     time_budget: Positive | None = None
+    max_rows: Count | None = None
+    inverse_penalty: Positive = 10.0
+    calibrate: bool = True
+    doubt_new_words: bool = True
 
     tokenizer: Literal["auto", "characters"] = "auto"
     vocabulary_size: Annotated[int, Field(ge=3)] = 50_000
@@ -76,9 +83,17 @@ class Settings(MachineSettings):
             )
         return epsilon
 
+    @property
+    def starts_pretrained(self) -> bool:
+        return self.pretrained != FROM_SCRATCH
+
+    @property
+    def takes_encoder(self) -> bool:
+        return self.starts_pretrained and self.pretrained_part == "encoder"
+
     def flat(self) -> dict[str, Any]:
         """Each setting under the name that `--set` takes."""
-        return {**self.model_dump(exclude={"network"}), **self.network}
+        return {**self.model_dump(exclude={"network", "pretrained_part"}), **self.network}
 
 
 class NetworkSettings(_Strict):
@@ -101,3 +116,19 @@ class NetworkSettings(_Strict):
     heads: Count | None = None
     freeze_embeddings: bool | None = None
     freeze_layers: Annotated[int, Field(ge=0)] | Share | None = None
+    word_ngrams: Annotated[int, Field(ge=1, le=8)] | None = None
+    character_ngrams: list[Annotated[int, Field(ge=1, le=16)]] | None = None
+    ngram_weights: Literal["auto", "idf"] | None = None
+    max_weights: Count | None = None
+    search: bool | None = None
+    candidates: Annotated[list[dict[str, Any]], Field(min_length=1, max_length=8)] | None = None
+
+
+class CandidateKeys(_Strict):
+    """What a candidate of `auto` may hold besides its model's settings."""
+
+    name: str
+    model: str
+    time_share: Annotated[float, Field(gt=0, le=1)] = 1.0
+    english_only: bool = False
+    unless: str | None = None

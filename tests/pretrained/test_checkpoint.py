@@ -12,7 +12,7 @@ from textclf.runtime.examples import Examples
 from textclf.training.checkpoint import Checkpoints
 from textclf.training.extras import Extras
 from textclf.training.plan import plan_run
-from textclf.training.run import Run
+from textclf.training.trainers import train
 
 import checkpoints
 from faults import WeightsAfterEachStep
@@ -128,7 +128,7 @@ def test_frozen_layers_stay_and_lower_layers_move_less(checkpoint, rows):
 
 def test_an_interruption_while_the_head_is_fitted_keeps_no_model(checkpoint, rows):
     plan = plan_run(recipe.resolve("ernie", {"pretrained": checkpoint}), Examples.from_python(*rows(30)))
-    outcome = Run(plan, Extras(interrupted=lambda: True)).train()
+    outcome = train(plan, Extras(interrupted=lambda: True))
     assert (outcome.stop.code, outcome.model) == ("interrupted", None)
 
 
@@ -136,8 +136,8 @@ def test_a_resumed_fine_tuning_ends_with_the_weights_of_an_unbroken_one(checkpoi
     texts, labels = rows(120)
     settings = recipe.resolve("ernie", {"pretrained": checkpoint, "epochs": 2, "learning_rate": 0.01})
     plan, calls = plan_run(settings, Examples.from_python(texts, [[label] for label in labels])), itertools.count()
-    first = Run(plan, Extras(interrupted=lambda: next(calls) > 2), Checkpoints(tmp_path, "run", {}, 999, False)).train()
-    resumed = Run(plan, Extras(), Checkpoints(tmp_path, "run", {}, 999, True)).train()
-    unbroken = Run(plan, Extras()).train()
+    first = train(plan, Extras(interrupted=lambda: next(calls) > 2), Checkpoints(tmp_path, "run", {}, 999, False))
+    resumed = train(plan, Extras(), Checkpoints(tmp_path, "run", {}, 999, True))
+    unbroken = train(plan, Extras())
     assert first.stop.message == "Interrupted after step 3."
     np.testing.assert_equal(resumed.model.members[0].weights, unbroken.model.members[0].weights)

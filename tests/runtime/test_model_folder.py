@@ -34,7 +34,7 @@ def contents(folder):
 
 
 @pytest.mark.parametrize("version", range(1, folders.FORMAT_VERSION + 1))
-@pytest.mark.parametrize("model", ["cnn", "rnn", "ernie"])
+@pytest.mark.parametrize("model", ["cnn", "rnn", "ernie", "ngram", "auto"])
 def test_a_model_of_every_format_version_opens_whole(version, model):
     expected = json.loads((FIXTURES / f"format-{version}" / "expected.json").read_bytes())
     classifier = textclf.load(FIXTURES / f"format-{version}" / model)
@@ -43,7 +43,7 @@ def test_a_model_of_every_format_version_opens_whole(version, model):
     assert classifier.validation_.rows > 0
 
 
-@pytest.mark.parametrize("pattern", ["weights-*", "tokenizer-*", "seen-*", "model.json"])
+@pytest.mark.parametrize("pattern", ["weights-*", "tokenizer-*", "seen-*", "words-*", "claims-*", "model.json"])
 @pytest.mark.parametrize("damage", [lambda path: path.write_bytes(path.read_bytes()[:-20]), Path.unlink])
 def test_a_damaged_or_missing_file_is_named(folder, pattern, damage):
     (path,) = folder.glob(pattern)

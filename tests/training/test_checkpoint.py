@@ -12,8 +12,8 @@ from textclf.runtime.model_folder import FORMAT_VERSION
 from textclf.training.checkpoint import Checkpoints, checkpoint_path
 from textclf.training.extras import Extras
 from textclf.training.plan import plan_run
-from textclf.training.run import Run
 from textclf.training.run_folder import decide_start
+from textclf.training.trainers import train
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -26,7 +26,7 @@ def test_a_checkpoint_of_every_format_version_resumes(version, rows, tmp_path):
     start, steps = decide_start(folder, plan.identity(), overwrite=False, resume=True), []
     counter = keras.callbacks.LambdaCallback(on_train_batch_end=lambda batch, logs: steps.append(batch))
     checkpoints = Checkpoints(folder, start.run_id, plan.identity(), 999, resumed=start.action == "resume")
-    model = Run(plan, Extras(observers=[counter]), checkpoints).train().model
+    model = train(plan, Extras(callbacks=[counter]), checkpoints).model
     assert 0 < len(steps) < 20
     np.testing.assert_allclose(model.training["history"]["loss"], expected["loss"], rtol=1e-3)
 

@@ -1,23 +1,29 @@
 """Evaluates a trained model on labelled texts, with all that makes its score misleading."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
 from textclf.evaluation.data_checks import check_data, check_overlap, text_keys
 from textclf.evaluation.metrics import Evaluation, score
 from textclf.findings import Finding
+from textclf.runtime.abstention import Claims
 from textclf.runtime.examples import Examples
 from textclf.runtime.predictor import Predictor
 
 _ROWS_TO_JUDGE = 10
 
 
-def assess(predictor: Predictor, data: Examples) -> Evaluation:
+def assess(predictor: Predictor, data: Examples, min_precision: float | None = None) -> Evaluation:
     stored = predictor._stored
+    rule = None if min_precision is None else stored.abstention(min_precision)
     truth = stored.task.assign(data.labels)
     probabilities, findings = predictor._scores(data.texts)
     result = score(stored.task, truth, probabilities)
+    if rule:
+        measured = Claims.of(stored.task, truth, probabilities).at(rule.threshold)
+        result = replace(result, abstention=rule.to_dict() | measured)
     keys = text_keys(data.texts)
     # A test set with few rows of a class is no fault of the data.
     faults = [

@@ -35,6 +35,10 @@ class Evaluation(Mapping[str, Any]):
     per_label: dict[Label, dict[str, Any]] = field(repr=False)
     confusion: list[dict[str, Any]] = field(repr=False)
     warnings: list[Finding]
+    # For a validation report, what these rows also served to choose. The scores then lean high.
+    used_for: list[str] = field(default_factory=list)
+    # With a minimum precision: the fields of `Abstention`, and the `coverage` and `precision` on these rows.
+    abstention: dict[str, Any] | None = None
 
     def __getitem__(self, key: str) -> Any:
         return self.__dict__[key]

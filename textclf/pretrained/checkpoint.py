@@ -13,7 +13,7 @@ from tokenizers import models, normalizers, pre_tokenizers, processors
 
 from textclf.errors import SettingsError
 from textclf.pretrained import tensor_names
-from textclf.pretrained.hub import local_folder, require_safetensors
+from textclf.pretrained.hub import config_file, local_folder, require_safetensors
 
 FAMILIES = ("bert", "distilbert", "ernie", "roberta", "xlm-roberta")
 
@@ -72,6 +72,9 @@ class Pretrained:
         """Each weight of the encoder, under the name that `tensor_names.sources` gives it."""
         return self._read(tensor_names.sources(self.config["model_type"], self.architecture))
 
+    def token_vectors(self) -> np.ndarray:
+        return next(array for path, array in self.weights() if path == "encoder/tokens")
+
     def language_head_weights(self) -> Iterator[tuple[str, np.ndarray]]:
         return self._read(tensor_names.language_head_sources(self.config["model_type"], self.architecture))
 
@@ -83,6 +86,16 @@ class Pretrained:
                     parts.append(file.get_tensor(self.places[name][1]).astype(np.float32, copy=False))
             joined = np.concatenate(parts) if len(parts) > 1 else parts[0]
             yield path, joined.T if source.transposed else joined
+
+
+def block_weights(name: str) -> int:
+    """The weights in the dense layers of a checkpoint's blocks, which is what its speed depends on."""
+    config = _json(config_file(name))
+    try:
+        sizes = read_architecture(name, config)
+    except KeyError as error:
+        raise SettingsError(f"The config.json of {name} does not give {error}. Choose another checkpoint.") from None
+    return sizes["layers"] * sizes["hidden_dim"] * (4 * sizes["hidden_dim"] + 2 * sizes["intermediate_dim"])
 
 
 def _json(path: Path) -> dict[str, Any]:

@@ -2,8 +2,8 @@
 
 import logging
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import huggingface_hub
@@ -44,8 +44,10 @@ def local_folder(name: str) -> Path:
     if (path := Path(name).expanduser()).is_dir():
         return path / STAGED if (path / STAGED).is_dir() else path
     if path.exists():
-        raise SettingsError(f"{name} is a file. Give --pretrained the folder that holds config.json.")
-    try:
+        raise SettingsError(
+            f"{name} is a file. Give --pretrained the folder that holds config.json; word vectors are for cnn and rnn."
+        )
+    with _explained(name):
         # A cached copy is used as it is: a resumed run must not meet a newer revision, nor wait for the network.
         with suppress(errors.LocalEntryNotFoundError):
             cached = Path(str(huggingface_hub.snapshot_download(name, allow_patterns=_FILES, local_files_only=True)))
@@ -54,6 +56,24 @@ def local_folder(name: str) -> Path:
             }:
                 return cached
         return _download(name)
+
+
+def config_file(name: str) -> Path:
+    """A checkpoint's config.json, without downloading the rest."""
+    if Path(name).expanduser().exists():
+        return local_folder(name) / "config.json"
+    with _explained(name):
+        with suppress(errors.LocalEntryNotFoundError):
+            return Path(str(huggingface_hub.hf_hub_download(name, "config.json", local_files_only=True)))
+        # This fails at once without a network, where a download would try again and again.
+        huggingface_hub.model_info(name, timeout=huggingface_hub.constants.DEFAULT_REQUEST_TIMEOUT)
+        return Path(str(huggingface_hub.hf_hub_download(name, "config.json")))
+
+
+@contextmanager
+def _explained(name: str) -> Iterator[None]:
+    try:
+        yield
     except errors.HFValidationError:
         raise SettingsError(
             f"{name} is neither a folder nor a hub name such as {ENGLISH}. Check --pretrained."

@@ -41,7 +41,7 @@ def checkpoint_files(
 ) -> dict[str, bytes]:
     """The content of each file. `weights` has the encoder and its language head, named as in `tensor_names`."""
     family, architecture = config["model_type"], {**read_architecture("", config), "pooling": pooling}
-    tensors = {}
+    tensors: dict[str, np.ndarray] = {}
     for prefix, sources in (
         (f"{family.removeprefix('xlm-')}.", tensor_names.sources(family, architecture)),
         ("", tensor_names.language_head_sources(family, architecture)),

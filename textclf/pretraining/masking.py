@@ -107,7 +107,7 @@ class Masker:
                 ask(start, stop, polarity)
 
     def _units(self, first: int, end: int, random: np.random.Generator) -> Iterable[Span]:
-        words = self.levels[random.integers(len(self.levels))]
+        words = self.levels[int(random.integers(len(self.levels)))]
         if words is None:
             bounds = np.arange(first, end + 1)
         else:

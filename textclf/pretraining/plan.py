@@ -24,7 +24,17 @@ OBJECTIVES = ("knowledge", "sentiment", "tokens")
 _DEFAULTS = {"long_text": "windows", "max_windows": 1000, "max_length": 128, "validation_fraction": 0.02}
 _FROM_A_CHECKPOINT = {"freeze_layers": 0}
 _FROM_SCRATCH = {"batch_size": 64, "learning_rate": 0.002, "min_epochs": 10, "min_steps": 1500}
-_FOR_CLASSIFIERS = ("class_weight", "label_smoothing", "monitor", "refit", "trainer", "max_rows")
+_FOR_CLASSIFIERS = (
+    "class_weight",
+    "label_smoothing",
+    "monitor",
+    "refit",
+    "trainer",
+    "max_rows",
+    "inverse_penalty",
+    "calibrate",
+    "doubt_new_words",
+)
 _MASK_TOKENS = (MASK, "<mask>")
 _MIN_VALIDATION_SEQUENCES = 10
 _MAX_VALIDATION_TEXTS = 1000

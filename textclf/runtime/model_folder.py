@@ -12,19 +12,24 @@ from safetensors import SafetensorError
 
 from textclf.atomic import PARTIAL_SUFFIX, write_atomic
 from textclf.errors import ModelFolderError
+from textclf.runtime.abstention import Claims
 from textclf.runtime.folder_claim import FORMAT_NAME, MANIFEST, PRETRAINING_RECORD, is_textclf_folder
 from textclf.runtime.stored_model import Member, StoredModel
 from textclf.runtime.tasks import Task
 from textclf.settings import Settings
 from textclf.text.cutting import Cutting
+from textclf.text.familiarity import Familiarity
+from textclf.text.ngrams import NgramHasher
 from textclf.text.tokenizer import Tokenizer
 
 FORMAT_VERSION = 1
+# A copy, for people, of the recipe in the manifest of a model that `auto` chose.
+RECIPE = "chosen-recipe.toml"
 
 # A file is named for its content, so a new model never writes over a file of the old one.
-_OWN_FILE = re.compile(r"(weights|tokenizer|seen)-[0-9a-f]{12}\.(safetensors|json)")
+_OWN_FILE = re.compile(r"(weights|tokenizer|seen|words|claims)-[0-9a-f]{12}\.(safetensors|json)")
 _RESTORE = "Restore the folder from a copy, or train again."
-_PLAIN_FIELDS = ("validation", "training", "data", "probes", "versions")
+_PLAIN_FIELDS = ("bias", "validation", "training", "data", "probes", "versions")
 
 
 def write_model(folder: Path, model: StoredModel) -> None:
@@ -43,19 +48,23 @@ def write_model(folder: Path, model: StoredModel) -> None:
         manifest = {
             "format": FORMAT_NAME,
             "format_version": FORMAT_VERSION,
+            "settings": model.settings.model_dump(),
             "task": model.task.to_dict(),
             "members": [
                 {
                     "share": member.share,
                     "settings": member.settings.model_dump(),
                     "architecture": member.architecture,
-                    "pad_id": member.tokenizer.pad_id,
+                    "kind": "network" if member.is_network else "linear",
+                    "pad_id": getattr(member.tokenizer, "pad_id", None),
                     "tokenizer": store("tokenizer", "json", member.tokenizer.definition.encode()),
                     "weights": store("weights", "safetensors", safetensors.numpy.save(member.weights)),
                 }
                 for member in model.members
             ],
             "seen": store("seen", "safetensors", safetensors.numpy.save({"keys": model.training_keys})),
+            "words": model.familiarity and store("words", "json", json.dumps(vars(model.familiarity)).encode()),
+            "claims": model.claims and store("claims", "safetensors", safetensors.numpy.save(vars(model.claims))),
             "files": files,
             "probe_texts": model.probe_texts,
             **{name: getattr(model, name) for name in _PLAIN_FIELDS},
@@ -67,6 +76,10 @@ def write_model(folder: Path, model: StoredModel) -> None:
         _delete([folder / name for name in files if folder / name not in before])
         raise
     _delete([path for path in before if path.name not in files and _is_own_file(path)])
+    if recipe := model.training.get("recipe"):
+        write_atomic(folder / RECIPE, recipe.encode())
+    else:
+        _delete([folder / RECIPE])
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
@@ -131,14 +144,19 @@ def _assemble(folder: Path, manifest: dict[str, Any]) -> StoredModel:
     def member(entry: dict[str, Any]) -> Member:
         settings = Settings(**entry["settings"])
         architecture = entry["architecture"]
-        cutting = Cutting(settings.max_length, settings.long_text, settings.max_windows)
-        tokenizer = Tokenizer(content(entry["tokenizer"]).decode(), cutting, "paired" in architecture, entry["pad_id"])
+        reading = content(entry["tokenizer"]).decode(), Cutting.of(settings), "paired" in architecture
+        tokenizer: Tokenizer | NgramHasher = (
+            NgramHasher.from_definition(*reading) if entry["kind"] == "linear" else Tokenizer(*reading, entry["pad_id"])
+        )
         return Member(
             settings, tokenizer, safetensors.numpy.load(content(entry["weights"])), architecture, entry["share"]
         )
 
     try:
         return StoredModel(
+            settings=Settings(**manifest["settings"]),
+            familiarity=manifest["words"] and Familiarity(**json.loads(content(manifest["words"]))),
+            claims=manifest["claims"] and Claims(**safetensors.numpy.load(content(manifest["claims"]))),
             task=Task.from_dict(manifest["task"]),
             members=[member(entry) for entry in manifest["members"]],
             training_keys=safetensors.numpy.load(content(manifest["seen"]))["keys"],

@@ -12,11 +12,12 @@ from textclf.errors import InputError, ModelFolderError
 from textclf.findings import Finding, reported
 from textclf.readers import Text
 from textclf.recipe import machine_settings
+from textclf.runtime.abstention import Abstention
 from textclf.runtime.arguments import as_texts
+from textclf.runtime.linear import LinearEngine
 from textclf.runtime.model_folder import read_model
-from textclf.runtime.stored_model import StoredModel
+from textclf.runtime.stored_model import Member, StoredModel
 from textclf.settings import MachineSettings
-from textclf.text.token_store import TokenStore
 from textclf.version import library_versions
 
 _PROBE_TOLERANCE = 5e-3
@@ -24,9 +25,8 @@ _OPENING = threading.Lock()
 
 
 class Engine(Protocol):
-    network: Any
-
-    def logits(self, store: TokenStore, rows: np.ndarray) -> np.ndarray: ...
+    def logits(self, store: Any, rows: np.ndarray) -> np.ndarray:
+        """`store` is what the member's tokenizer made."""
 
 
 class Predictor:
@@ -81,11 +81,19 @@ class Predictor:
         """One row for each text, and one column for each entry of `classes_`."""
         return self._scores(as_texts(texts))[0]
 
-    def classify(self, texts: Any, top_k: int = 1) -> list[dict[str, Any]]:
-        """One record for each text: `label` and `score`, or `labels` and `scores`; and `top` if `top_k` is above 1."""
+    def classify(self, texts: Any, top_k: int = 1, min_precision: float | None = None) -> list[dict[str, Any]]:
+        """One record for each text: `label` and `score`, or `labels` and `scores`; and `top` if `top_k` is above 1.
+
+        With `min_precision`, the label is None where the validation rows do not support that precision.
+        """
         if not isinstance(top_k, int | np.integer) or top_k < 1:
             raise InputError(f"top_k must be a whole number, at least 1 (got {top_k!r}).")
-        return self._stored.task.records(self.predict_proba(texts), top_k if top_k > 1 else None)
+        floor = None if min_precision is None else self.abstention(min_precision).threshold
+        return self._stored.task.records(self.predict_proba(texts), top_k if top_k > 1 else None, floor)
+
+    def abstention(self, min_precision: float) -> Abstention:
+        """The `threshold` that `min_precision` leads to, with its `expected_coverage` and `expected_precision`."""
+        return self._stored.abstention(min_precision)
 
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_engines": None}
@@ -93,7 +101,7 @@ class Predictor:
     def _scores(self, texts: list[Text]) -> tuple[np.ndarray, list[Finding]]:
         if not texts:
             return np.zeros((0, len(self.classes_))), []
-        probabilities, findings = self._blend(self._open_engines(), texts)
+        probabilities, findings = self._blend(texts)
         if len(bad := np.flatnonzero(~np.isfinite(probabilities).all(axis=1))):
             raise ModelFolderError(
                 f"The model gives NaN for text {bad[0] + 1} of {len(texts)}, so its weights have overflowed. "
@@ -101,14 +109,13 @@ class Predictor:
             )
         return probabilities, [*self._stored.findings(), *findings]
 
-    def _blend(self, engines: list[Engine], texts: list[Text]) -> tuple[np.ndarray, list[Finding]]:
-        task, members = self._stored.task, self._stored.members
-        total, findings = np.zeros((len(texts), len(task.classes))), []
-        for member, engine in zip(members, engines, strict=True):
-            store = member.tokenizer.encode(texts)
-            total += member.share * task.probabilities(engine.logits(store, np.arange(len(texts))))
+    def _blend(self, texts: list[Text], engines: list[Engine] | None = None) -> tuple[np.ndarray, list[Finding]]:
+        logits, findings = [], []
+        for member, engine in zip(self._stored.members, engines or self._open_engines(), strict=True):
+            store: Any = member.tokenizer.encode(texts)
+            logits.append(engine.logits(store, np.arange(len(texts))))
             findings += member.tokenizer.cut_findings(store)
-        return total / sum(member.share for member in members), findings
+        return self._stored.probabilities(logits, texts), list(dict.fromkeys(findings))
 
     def _open(self) -> None:
         """Meet now, not at the first prediction, whatever is wrong with the model."""
@@ -119,22 +126,24 @@ class Predictor:
     def _open_engines(self) -> list[Engine]:
         with _OPENING:
             if self._engines is None:
-                # The one import that points up the layers. It is lazy so that TensorFlow loads only when needed.
-                from textclf.training.engine import KerasEngine
-
-                count = len(self.classes_)
-                engines: list[Engine] = [
-                    KerasEngine.open(member, count, self._machine, self._builder) for member in self._stored.members
-                ]
+                engines = [self._open_engine(member) for member in self._stored.members]
                 self._check_probes(engines)
                 self._engines = engines
             return self._engines
 
+    def _open_engine(self, member: Member) -> Engine:
+        if not member.is_network:
+            return LinearEngine(member.weights, len(self.classes_))
+        # The one import that points up the layers. It is lazy so that TensorFlow loads only when needed.
+        from textclf.training.engine import KerasEngine
+
+        return KerasEngine.open(member, len(self.classes_), self._machine, self._builder)
+
     def _check_probes(self, engines: list[Engine]) -> None:
         stored, versions = self._stored, library_versions()
-        if stored.versions == versions and self._builder is None:
+        if not stored.probes or (stored.versions == versions and self._builder is None):
             return
-        gap = np.abs(self._blend(engines, stored.probe_texts)[0] - stored.probes).max()
+        gap = np.abs(self._blend(stored.probe_texts, engines)[0] - stored.probes).max()
         if not gap <= _PROBE_TOLERANCE:
             then = [f"{name} {version}" for name, version in stored.versions.items() if versions.get(name) != version]
             remedies = ["Pass the builder that it was trained with."] if self._builder else []

@@ -1,45 +1,82 @@
 """A trained model as plain data: what a model folder holds."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 
+from textclf.errors import InputError
 from textclf.findings import Finding
 from textclf.readers import Text
+from textclf.runtime.abstention import Abstention, Claims
 from textclf.runtime.tasks import Task
 from textclf.settings import Settings
+from textclf.text.familiarity import Familiarity
+from textclf.text.ngrams import NgramHasher
 from textclf.text.tokenizer import Tokenizer
 
 
 @dataclass(frozen=True)
 class Member:
-    """One network with its own tokenizer. A model's probabilities are the weighted mean of its members'."""
+    """A network with its tokenizer, or a linear model with its n-gram hasher."""
 
     settings: Settings
-    tokenizer: Tokenizer
+    tokenizer: Tokenizer | NgramHasher
     weights: dict[str, np.ndarray]
     # The builder's keywords that are not settings: the sizes of a checkpoint, and whether texts come in pairs.
     architecture: dict[str, Any]
+    # What its logits are multiplied by. For a lone member, that is one over its temperature.
     share: float = 1.0
+
+    @property
+    def is_network(self) -> bool:
+        return isinstance(self.tokenizer, Tokenizer)
 
 
 @dataclass(frozen=True)
 class StoredModel:
+    # Those of the run. They are also its member's, unless it tried several candidates.
+    settings: Settings
     task: Task
     members: list[Member]
-    # The validation report, as `Evaluation.to_dict` gives it.
-    validation: dict[str, Any] | None
-    # How the run went: stop_reason, stop_message, epochs_run, best_epoch, seconds, history, fallbacks, warnings...
-    training: dict[str, Any]
     # Hashes of the texts that it was trained on, to warn of test rows that it has seen.
     training_keys: np.ndarray
     # Made-up texts and their probabilities, checked again when the model is opened under other library versions.
     probe_texts: list[Text]
-    probes: list[list[float]]
     versions: dict[str, str]
+    probes: list[list[float]] = field(default_factory=list)
+    # Added to the sum of the members' logits.
+    bias: list[float] | None = None
+    familiarity: Familiarity | None = None
+    # The validation report, as `Evaluation.to_dict` gives it, and the answers behind it.
+    validation: dict[str, Any] | None = None
+    claims: Claims | None = None
+    # How the run went: stop_reason, stop_message, epochs_run, best_epoch, seconds, history, fallbacks, warnings...
+    training: dict[str, Any] = field(default_factory=dict)
     # Where the command line got the data, and how it read it.
     data: dict[str, Any] = field(default_factory=dict)
+
+    def probabilities(self, logits: Sequence[np.ndarray], texts: Sequence[Text]) -> np.ndarray:
+        """The model's scores, from each member's logits for these texts."""
+        total = np.zeros(logits[0].shape) + (self.bias or 0.0)
+        for member, own in zip(self.members, logits, strict=True):
+            total += member.share * own
+        probabilities = self.task.probabilities(total)
+        if self.familiarity is None:
+            return probabilities
+        doubt = self.familiarity.doubt(texts)[:, None]
+        return (1 - doubt) * probabilities + doubt * self.task.ignorance
+
+    def abstention(self, min_precision: float) -> Abstention:
+        if not isinstance(min_precision, int | float | np.floating) or not 0 < min_precision < 1:
+            raise InputError(f"The precision must be above 0 and below 1, such as 0.95 (got {min_precision!r}).")
+        if self.claims is None:
+            raise InputError(
+                "This model has no validation rows, so it cannot promise a precision. Train on more rows, or give "
+                "validation data."
+            )
+        return self.claims.abstention(min_precision)
 
     def findings(self) -> list[Finding]:
         """What anyone who uses the model should know."""

@@ -2,7 +2,8 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Any, ClassVar
 
 import numpy as np
@@ -38,7 +39,10 @@ class Task(ABC):
     classes: list[Label]
     dtype: str | None = None
     indicator: bool = False
+    # Where labels are independent: the score from which each is given. Without them, 0.5.
+    thresholds: list[float] | None = None
     name: ClassVar[str]
+    labels_are_independent: ClassVar[bool]
 
     @staticmethod
     def from_labels(labels: Labels) -> "Task":
@@ -55,10 +59,10 @@ class Task(ABC):
     @staticmethod
     def from_dict(stored: dict[str, Any]) -> "Task":
         kind = {SingleLabel.name: SingleLabel, MultiLabel.name: MultiLabel}[stored["name"]]
-        return kind(stored["classes"], stored["dtype"], stored["indicator"])
+        return kind(stored["classes"], stored["dtype"], stored["indicator"], stored["thresholds"])
 
     def to_dict(self) -> dict[str, Any]:
-        return {"name": self.name, "classes": self.classes, "dtype": self.dtype, "indicator": self.indicator}
+        return {"name": self.name, **asdict(self)}
 
     def class_array(self) -> np.ndarray:
         if isinstance(self.classes[0], str):
@@ -88,9 +92,12 @@ class Task(ABC):
             rows, flat = np.arange(len(labels.values)), [number_of(label) for label in labels.values]
         return Assignments(rows, np.array(flat, dtype=np.int64), len(labels.values), names)
 
-    def records(self, probabilities: np.ndarray, top_k: int | None) -> list[dict[str, Any]]:
-        """One JSON-ready record for each row, with its `top_k` likeliest labels if that is given."""
-        records = [self._record(row) for row in probabilities]
+    def records(self, probabilities: np.ndarray, top_k: int | None, floor: float | None = None) -> list[dict[str, Any]]:
+        """One JSON-ready record for each row, with its `top_k` likeliest labels if that is given.
+
+        Labels that score under `floor` are withheld, and a row that is left with none has None in their place.
+        """
+        records = [self._record(row, floor) for row in probabilities]
         if top_k:
             for record, row in zip(records, probabilities, strict=True):
                 best = np.argsort(-row, kind="stable")[:top_k]
@@ -109,6 +116,22 @@ class Task(ABC):
     def probabilities(self, logits: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
+    def log_partition(self, logits: np.ndarray) -> float:
+        """The part of the summed log loss that does not depend on the targets."""
+
+    @abstractmethod
+    def soft_targets(self, truth: Assignments) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that have targets, and those as probabilities just off 0 and 1.
+
+        With Platt's offset, rows that were all answered rightly do not justify unlimited confidence.
+        """
+
+    @property
+    @abstractmethod
+    def ignorance(self) -> float:
+        """Each label's score for a text about which nothing is known."""
+
+    @abstractmethod
     def decide(self, probabilities: np.ndarray) -> Assignments: ...
 
     @abstractmethod
@@ -120,7 +143,7 @@ class Task(ABC):
         """The probabilities given to what was true; then each claim's confidence, and whether it was right."""
 
     @abstractmethod
-    def _record(self, probabilities: np.ndarray) -> dict[str, Any]: ...
+    def _record(self, probabilities: np.ndarray, floor: float | None) -> dict[str, Any]: ...
 
     @abstractmethod
     def _check_form(self, labels: Labels) -> None: ...
@@ -128,6 +151,22 @@ class Task(ABC):
 
 class SingleLabel(Task):
     name = "single_label"
+    labels_are_independent = False
+
+    @property
+    def ignorance(self) -> float:
+        return 1 / len(self.classes)
+
+    def log_partition(self, logits: np.ndarray) -> float:
+        top = logits.max(axis=1, keepdims=True)
+        return float(top.sum() + np.log(np.exp(logits - top).sum(axis=1)).sum())
+
+    def soft_targets(self, truth: Assignments) -> tuple[np.ndarray, np.ndarray]:
+        rows = np.flatnonzero(truth.labels < len(self.classes))
+        offset = 1 / (len(rows) + 2)
+        targets = np.full((len(rows), len(self.classes)), offset / len(self.classes), np.float32)
+        targets[np.arange(len(rows)), truth.labels[rows]] += 1 - offset
+        return rows, targets
 
     def targets(self, truth: Assignments) -> np.ndarray:
         return np.where(truth.labels < len(self.classes), truth.labels, -1).astype(np.int32)
@@ -152,9 +191,10 @@ class SingleLabel(Task):
         right = probabilities.argmax(axis=1) == truth.labels
         return probabilities[truth.rows[known], truth.labels[known]], probabilities.max(axis=1), right
 
-    def _record(self, probabilities: np.ndarray) -> dict[str, Any]:
+    def _record(self, probabilities: np.ndarray, floor: float | None) -> dict[str, Any]:
         best = int(probabilities.argmax())
-        return {"label": self.classes[best], "score": float(probabilities[best])}
+        score = float(probabilities[best])
+        return {"label": self.classes[best] if score >= (floor or 0) else None, "score": score}
 
     def _check_form(self, labels: Labels) -> None:
         if labels.multi_label and any(len(row) != 1 for row in labels.values):
@@ -166,7 +206,22 @@ class SingleLabel(Task):
 
 class MultiLabel(Task):
     name = "multi_label"
-    threshold = 0.5
+    labels_are_independent = True
+
+    @cached_property
+    def threshold(self) -> np.ndarray:
+        return np.array(self.thresholds or 0.5)
+
+    @property
+    def ignorance(self) -> float:
+        return 0.0
+
+    def log_partition(self, logits: np.ndarray) -> float:
+        return float(np.logaddexp(0, logits).sum())
+
+    def soft_targets(self, truth: Assignments) -> tuple[np.ndarray, np.ndarray]:
+        targets = self.targets(truth)
+        return np.arange(len(targets)), np.where(targets, 1 - 1 / (targets.sum() + 2), 1 / ((~targets).sum() + 2))
 
     def targets(self, truth: Assignments) -> np.ndarray:
         known = truth.labels < len(self.classes)
@@ -197,8 +252,11 @@ class MultiLabel(Task):
         targets = self.targets(truth)
         return np.where(targets, probabilities, 1 - probabilities).ravel(), probabilities.ravel(), targets.ravel()
 
-    def _record(self, probabilities: np.ndarray) -> dict[str, Any]:
-        chosen: Sequence[int] = sorted(np.flatnonzero(probabilities >= self.threshold), key=lambda i: -probabilities[i])
+    def _record(self, probabilities: np.ndarray, floor: float | None) -> dict[str, Any]:
+        given = np.flatnonzero(probabilities >= np.maximum(self.threshold, floor or 0))
+        chosen: Sequence[int] = sorted(given, key=lambda index: -probabilities[index])
+        if floor is not None and not chosen:
+            return {"labels": None, "scores": []}
         return {"labels": [self.classes[i] for i in chosen], "scores": [float(probabilities[i]) for i in chosen]}
 
     def _check_form(self, labels: Labels) -> None:

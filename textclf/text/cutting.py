@@ -4,6 +4,9 @@ import re
 from dataclasses import dataclass
 from typing import TypeVar
 
+from textclf.findings import Finding
+from textclf.settings import Settings
+
 Token = TypeVar("Token")
 
 # Text is cut to this many characters for each allowed token before it is tokenized, so a huge text costs little.
@@ -16,6 +19,10 @@ class Cutting:
     max_length: int
     long_text: str = "head"
     max_windows: int = 1
+
+    @classmethod
+    def of(cls, settings: Settings) -> "Cutting":
+        return cls(settings.max_length, settings.long_text, settings.max_windows)
 
     def characters(self, text: str) -> tuple[str, bool]:
         """The part of `text` that is worth tokenizing, and whether anything was left out."""
@@ -41,7 +48,14 @@ class Cutting:
         starts = [*range(0, len(tokens) - room, room - room // 8), len(tokens) - room]
         return [tokens[start : start + room] for start in starts[: self.max_windows]], len(starts) > self.max_windows
 
-    def describe(self) -> str:
+    def findings(self, cut_rows: int, rows: int, more: str = "") -> list[Finding]:
+        if not cut_rows:
+            return []
+        return [
+            Finding("texts_cut", f"{cut_rows:,} of {rows:,} texts ({cut_rows / rows:.1%}) {self._describe()}.{more}")
+        ]
+
+    def _describe(self) -> str:
         """What happens to a text that is too long, and what to do about it."""
         if self.long_text == "windows":
             return f"need more than {self.max_windows} windows, and lose their ends. Raise max_windows to read them"

@@ -21,8 +21,12 @@ def fit_definition(
     vocabulary_size: int,
     min_count: int,
     reserved: Sequence[str] = (),
+    more_words: Sequence[str] = (),
 ) -> str:
-    """A tokenizer's JSON, with a vocabulary learned from the part of each text that a network would see."""
+    """A tokenizer's JSON, with a vocabulary learned from the part of each text that a network would see.
+
+    `more_words` fill the room that is left, and `reserved` tokens come last.
+    """
     pattern = rules.UNIT_PATTERNS[kind]
     find_units = re.compile(pattern).findall
     counts: Counter[str] = Counter()
@@ -31,7 +35,8 @@ def fit_definition(
             units = find_units(rules.normalize(cutting.characters(part)[0]))
             for window in cutting.tokens(units, cutting.max_length)[0]:
                 counts.update(window)
-    tokens = [*choose_tokens(counts, vocabulary_size - len(reserved), min_count), *reserved]
+    size = vocabulary_size - len(reserved)
+    tokens = [*list(dict.fromkeys([*choose_tokens(counts, size, min_count), *more_words]))[:size], *reserved]
     tokenizer = tokenizers.Tokenizer(
         models.WordPiece(
             {token: index for index, token in enumerate(tokens)},

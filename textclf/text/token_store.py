@@ -32,12 +32,15 @@ class TokenStore:
         counts = 1 if self.row_starts is None else self.row_starts[rows + 1] - self.row_starts[rows]
         return np.repeat(np.arange(len(rows), dtype=np.int32), counts)
 
+    def sequences(self, rows: np.ndarray) -> np.ndarray:
+        if self.row_starts is None:
+            return rows
+        owners = self.owners(rows)
+        return self.row_starts[rows][owners] + np.arange(len(owners)) - np.searchsorted(owners, owners)
+
     def padded(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         """The network's inputs for these rows' sequences, padded on the right to the longest of them."""
-        sequences = rows
-        if self.row_starts is not None:
-            owners = self.owners(rows)
-            sequences = self.row_starts[rows][owners] + np.arange(len(owners)) - np.searchsorted(owners, owners)
+        sequences = self.sequences(rows)
         starts = self.offsets[sequences]
         lengths = self.offsets[sequences + 1] - starts
         positions = np.arange(lengths.max(initial=1))

@@ -9,10 +9,11 @@ from typing import Any
 import numpy as np
 import tokenizers
 
-from textclf.errors import InputError, SettingsError
+from textclf.errors import SettingsError
 from textclf.findings import Finding
 from textclf.readers import Text, text_part
 from textclf.text.cutting import Cutting
+from textclf.text.probes import as_probes, require_form
 from textclf.text.token_store import TokenStore
 from textclf.text.vocabulary import CONTINUATION, PAD, UNKNOWN
 
@@ -38,7 +39,7 @@ class Tokenizer:
             )
 
     def encode(self, texts: Sequence[Text]) -> TokenStore:
-        self._check_form(texts)
+        require_form(texts, self.paired)
         chunks, lengths, window_counts, pair_starts, cut_rows = [np.zeros(0, np.int32)], [0], [0], [], 0
         for start in range(0, len(texts), _TEXTS_PER_CALL):
             some = texts[start : start + _TEXTS_PER_CALL]
@@ -68,11 +69,8 @@ class Tokenizer:
         )
 
     def cut_findings(self, store: TokenStore) -> list[Finding]:
-        if not store.cut_rows:
-            return []
-        share = f"{store.cut_rows:,} of {len(store):,} texts ({store.cut_rows / len(store):.1%})"
         pairs = " Only a larger max_length reads more of a pair's second text." if self.paired else ""
-        return [Finding("texts_cut", f"{share} {self.cutting.describe()}.{pairs}")]
+        return self.cutting.findings(store.cut_rows, len(store), pairs)
 
     @property
     def special_ids(self) -> set[int]:
@@ -105,8 +103,7 @@ class Tokenizer:
         words = [self._compiled.id_to_token(index) or "" for index in range(self.vocabulary_size)]
         words = [word for word in words if word not in (PAD, UNKNOWN) and not word.startswith(CONTINUATION)]
         texts = [" ".join(words[start::step][:8]) for start, step in ((0, 1), (1, 3), (2, 7), (3, 31), (4, 211))]
-        texts += ["The order arrived late!", "送餐太慢了，味道还不错。", "Ça coûte 12,50 €? สวัสดี Привет 👍"]
-        return [*zip(texts, reversed(texts), strict=True)] if self.paired else [*texts]
+        return as_probes(texts, self.paired)
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
         return type(self), (self.definition, self.cutting, self.paired, self.pad_id)
@@ -122,9 +119,3 @@ class Tokenizer:
         ids = self._compiled.encode(("a", "a") if self.paired else "a").ids
         starts = [start for start in range(len(ids)) if ids[start : start + len(word)] == word]
         return ids[: starts[0]], ids[starts[0] + len(word) : starts[-1]], ids[starts[-1] + len(word) :]
-
-    def _check_form(self, texts: Sequence[Text]) -> None:
-        if texts and isinstance(texts[0], str) == self.paired:
-            had, have = ("pairs of texts", "single texts") if self.paired else ("single texts", "pairs")
-            remedy = "Give (text, pair) tuples, or a file with --pair-column" if self.paired else "Leave the pair out"
-            raise InputError(f"The model is trained on {had}, but these are {have}. {remedy}.")

@@ -1,7 +1,6 @@
 """The one file from which a run resumes."""
 
 import json
-import shutil
 import time
 import zlib
 from collections.abc import Callable
@@ -15,8 +14,7 @@ from safetensors import SafetensorError, safe_open
 
 from textclf.atomic import PARTIAL_SUFFIX, write_atomic, write_error
 from textclf.errors import ModelFolderError
-from textclf.runtime.model_folder import FORMAT_VERSION, read_model, require_known_version, write_model
-from textclf.runtime.stored_model import StoredModel
+from textclf.runtime.model_folder import FORMAT_VERSION, require_known_version
 
 State = tuple[dict[str, Any], dict[str, np.ndarray]]
 
@@ -24,7 +22,7 @@ State = tuple[dict[str, Any], dict[str, np.ndarray]]
 _TIME_SHARE = 0.02
 # A guess at what the first one takes, with the optimizer's state. Later ones are measured.
 _WEIGHTS_PER_SECOND = 20e6
-_VALIDATED = "before-refit"
+_BEFORE_REFIT = "before-refit.safetensors"
 
 
 def checkpoint_path(folder: Path) -> Path:
@@ -33,23 +31,14 @@ def checkpoint_path(folder: Path) -> Path:
 
 def read_header(folder: Path) -> dict[str, Any] | None:
     """The checkpoint's `run_id`, `identity` and `state`, without its arrays; None if there is none."""
-    path = checkpoint_path(folder)
-    if not path.exists():
-        return None
-    try:
-        with safe_open(path, "numpy") as file:
-            header = json.loads(file.metadata()["textclf"])
-    except (OSError, SafetensorError, ValueError, KeyError, TypeError) as error:
-        raise _damaged(path, str(error)) from None
-    require_known_version(path, header.get("format_version"))
-    return header
+    return _header(checkpoint_path(folder)) if checkpoint_path(folder).exists() else None
 
 
 def remove_checkpoint(folder: Path) -> None:
     path = checkpoint_path(folder)
     path.unlink(missing_ok=True)
     _remove_partials(path.parent)
-    shutil.rmtree(path.with_name(_VALIDATED), ignore_errors=True)
+    path.with_name(_BEFORE_REFIT).unlink(missing_ok=True)
     with suppress(OSError):
         path.parent.rmdir()
 
@@ -67,29 +56,27 @@ class Checkpoints:
         self._last_cost: float | None = None
 
     def load(self) -> State | None:
-        header, path = None if self._holds_another_run else read_header(self._folder), checkpoint_path(self._folder)
-        if header is None:
+        path = checkpoint_path(self._folder)
+        if self._holds_another_run or not path.exists():
             return None
         _remove_partials(path.parent)
-        arrays = safetensors.numpy.load_file(path)
-        if _crc(arrays) != header["crc"]:
-            raise _damaged(path, "its checksum does not match")
-        return header["state"], arrays
+        return _read(path)
 
-    def keep_validated_model(self, model: StoredModel) -> None:
+    def keep_before_refit(self, state: State) -> None:
         """Keep the model that a refit is to replace, in case the refit does not get to its end."""
-        write_model(self._made(checkpoint_path(self._folder).with_name(_VALIDATED)), model)
+        self._write(checkpoint_path(self._folder).with_name(_BEFORE_REFIT), *state)
 
-    def validated_model(self) -> StoredModel:
-        return read_model(checkpoint_path(self._folder).with_name(_VALIDATED))
+    def before_refit(self) -> State:
+        return _read(checkpoint_path(self._folder).with_name(_BEFORE_REFIT))
 
-    def _made(self, folder: Path) -> Path:
+    def _write(self, path: Path, state: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         self._clear_other_run()
         try:
-            folder.mkdir(parents=True, exist_ok=True)
+            path.parent.mkdir(parents=True, exist_ok=True)
         except OSError as error:
-            raise write_error(folder, error) from error
-        return folder
+            raise write_error(path.parent, error) from error
+        header = json.dumps({**self._header, "crc": _crc(arrays), "state": state})
+        write_atomic(path, safetensors.numpy.save(arrays, metadata={"textclf": header}))
 
     def _clear_other_run(self) -> None:
         if self._holds_another_run:
@@ -105,13 +92,26 @@ class Checkpoints:
         affordable = moment == "epoch" and cost <= _TIME_SHARE * elapsed
         if not (moment == "end" or elapsed >= self._seconds or affordable):
             return
-        state, arrays = get_state()
-        path = checkpoint_path(self._folder)
-        self._made(path.parent)
-        header = json.dumps({**self._header, "crc": _crc(arrays), "state": state})
-        write_atomic(path, safetensors.numpy.save(arrays, metadata={"textclf": header}))
+        self._write(checkpoint_path(self._folder), *get_state())
         self._last_end = time.monotonic()
         self._last_cost = self._last_end - start
+
+
+def _header(path: Path) -> dict[str, Any]:
+    try:
+        with safe_open(path, "numpy") as file:
+            header = json.loads(file.metadata()["textclf"])
+    except (OSError, SafetensorError, ValueError, KeyError, TypeError) as error:
+        raise _damaged(path, str(error)) from None
+    require_known_version(path, header.get("format_version"))
+    return header
+
+
+def _read(path: Path) -> State:
+    header, arrays = _header(path), safetensors.numpy.load_file(path)
+    if _crc(arrays) != header["crc"]:
+        raise _damaged(path, "its checksum does not match")
+    return header["state"], arrays
 
 
 def _crc(arrays: dict[str, np.ndarray]) -> int:

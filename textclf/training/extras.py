@@ -18,5 +18,10 @@ class Extras:
     send: Callable[..., None] | None = None
     log_folder: Path | None = None
     interrupted: Callable[[], bool] = field(default=lambda: False)
+    # Given a search's best `Outcome` so far, to save.
+    keep: Callable[[Any], object] | None = None
+    # For a candidate of a search: by when it must be done, on `time.monotonic`, and the frozen features so far.
+    deadline: float | None = None
+    features: dict[Any, dict[int, Any]] | None = None
     # Called for each batch, in validation too.
     heartbeat: Callable[[], None] = field(default=lambda: None)

@@ -20,5 +20,7 @@ def digest(*parts: Any) -> str:
 def run_identity(start: Start, data: dict[str, str], **more_settings: Any) -> dict[str, Any]:
     if checkpoint := start.checkpoint:
         data = {**data, "checkpoint": digest(checkpoint.tokenizer_definition, checkpoint.architecture)}
+    if start.vectors:
+        data = {**data, "checkpoint": digest(start.vectors.words, start.vectors.table)}
     settings = {key: value for key, value in start.settings.flat().items() if key not in MachineSettings.model_fields}
     return {"data": data, "settings": settings | more_settings}

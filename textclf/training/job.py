@@ -45,7 +45,8 @@ def ending(stop: Stop, saved: bool) -> dict[str, Any]:
 
 
 def train(job: Job, extras: Extras) -> dict[str, Any]:
-    from textclf.training.run import Run
+    from textclf.training import trainers
 
-    outcome = Run(job.plan, extras, job.checkpoints()).train()
+    extras = replace(extras, keep=lambda best: best.model and job.save(best.model))
+    outcome = trainers.train(job.plan, extras, job.checkpoints())
     return ending(outcome.stop, outcome.model is not None and job.save(outcome.model))

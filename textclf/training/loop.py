@@ -179,7 +179,7 @@ class Loop:
 
     def get_state(self) -> tuple[dict[str, Any], Arrays]:
         """All that `run` needs to go on exactly. Batches and dropout follow from the seed and the position."""
-        arrays = {name: np.asarray(variable.numpy()) for name, variable in self._variables().items()}
+        arrays = {name: np.asarray(variable.numpy()) for name, variable in self.variables().items()}
         states = {}
         for callback in self._ours:
             name, (state, own) = type(callback).__name__, callback.get_state()
@@ -189,13 +189,13 @@ class Loop:
 
     def _set_state(self, state: dict[str, Any], arrays: Arrays) -> None:
         self.position = Position(**state["position"])
-        for name, variable in self._variables().items():
+        for name, variable in self.variables().items():
             variable.assign(arrays[name])
         for callback in self._ours:
             name = type(callback).__name__
             if saved := state["callbacks"].get(name):
                 callback.set_state(saved["state"], [arrays[f"{name}.{number}"] for number in range(saved["arrays"])])
 
-    def _variables(self) -> dict[str, keras.Variable]:
+    def variables(self) -> dict[str, keras.Variable]:
         groups = {"network": self.network.weights, "optimizer": self.network.optimizer.variables}
         return {f"{group}.{index}": item for group, items in groups.items() for index, item in enumerate(items)}

@@ -5,7 +5,7 @@ import random
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, cast
 
 import keras
 import numpy as np
@@ -73,7 +73,8 @@ def restored_network(member: Member, label_count: int, builder: Builder | None) 
             remedy = "Pass the builder that it was trained with" if builder else "Restore the folder or train again"
             raise ModelFolderError(f"The stored weights have shapes {found}, but the network needs {wanted}. {remedy}.")
 
-    network = _build(member.settings, member.architecture, member.tokenizer, label_count, builder, check_shapes)
+    tokenizer = cast(Tokenizer, member.tokenizer)
+    network = _build(member.settings, member.architecture, tokenizer, label_count, builder, check_shapes)
     network.set_weights(arrays(network))
     return network
 

@@ -1,10 +1,13 @@
 """Checks the data and splits it, before TensorFlow is imported or anything is written."""
 
-from dataclasses import dataclass, field
+import time
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from textclf import recipe
 from textclf.errors import InputError, SettingsError
 from textclf.evaluation.data_checks import check_data, check_overlap, text_keys
 from textclf.evaluation.metrics import unknown_label_findings
@@ -15,11 +18,18 @@ from textclf.runtime.examples import Examples
 from textclf.runtime.tasks import Assignments, Task
 from textclf.settings import Settings
 from textclf.training.identity import digest, run_identity
-from textclf.training.split import held_out_rows
+from textclf.training.split import fold_rows, held_out_rows
 from textclf.training.start import Start, find_start
 
 # Fewer held-out rows than this say too little to be worth taking from training.
 MIN_VALIDATION_ROWS = 10
+# With fewer rows than this, the trainers that can afford it cross-validate.
+_FEW_ROWS, _FOLDS = 1500, 5
+_LOOP_SETTINGS = (
+    *("epochs", "min_epochs", "min_steps", "max_steps", "batch_size", "accumulation_steps", "length_pool", "patience"),
+    *("learning_rate", "layer_decay", "schedule", "warmup_fraction", "optimizer", "epsilon", "weight_decay"),
+    *("clip_norm", "label_smoothing", "monitor", "tokenizer", "vocabulary_size"),
+)
 _UNIQUE_LABEL_SHARE = 0.9
 _ROWS_TO_JUDGE_UNIQUENESS = 20
 
@@ -36,12 +46,43 @@ class Plan:
     weights: np.ndarray
     keys: np.ndarray
     training_rows: np.ndarray
-    validation_rows: np.ndarray
+    # The validation rows: none, one set that is held out, or several that take turns and are also training rows.
+    folds: list[np.ndarray]
     findings: list[Finding] = field(default_factory=list)
+    # By the clock that processes share. A search's budget runs from here.
+    created: float = field(default_factory=time.time)
 
     @property
     def settings(self) -> Settings:
         return self.start.settings
+
+    @property
+    def cross_validates(self) -> bool:
+        return len(self.folds) > 1
+
+    @cached_property
+    def validation_rows(self) -> np.ndarray:
+        return np.sort(np.concatenate([self.training_rows[:0], *self.folds]))
+
+    @cached_property
+    def labelled_rows(self) -> np.ndarray:
+        """All rows, except those of a validation file with a label that training never saw, which have no target."""
+        return np.setdiff1d(np.arange(len(self.texts)), self.truth.rows[self.truth.labels >= len(self.task.classes)])
+
+    @property
+    def final_rows(self) -> np.ndarray:
+        """The rows that a quick trainer ends on: the user's data, and for a refit the validation file too."""
+        return self.labelled_rows if self.settings.refit else np.arange(len(self.sources[0].texts))
+
+    @cached_property
+    def targets(self) -> np.ndarray:
+        return self.task.targets(self.truth)
+
+    def with_settings(self, **changes: Any) -> "Plan":
+        return replace(self, start=replace(self.start, settings=self.settings.model_copy(update=changes)))
+
+    def in_row_order(self, by_fold: list[np.ndarray]) -> np.ndarray:
+        return np.concatenate(by_fold)[np.argsort(np.concatenate(self.folds))]
 
     def place(self, row: int) -> str:
         count = len(self.sources[0].texts)
@@ -49,6 +90,8 @@ class Plan:
 
     def describe(self) -> str:
         held_out = f"{len(self.validation_rows):,} more validate" if len(self.validation_rows) else "none validate"
+        if self.cross_validates:
+            held_out = f"they validate in {len(self.folds)} folds"
         return f"{len(self.training_rows):,} rows with {len(self.task.classes):,} labels; {held_out}"
 
     def identity(self) -> dict[str, Any]:
@@ -75,23 +118,28 @@ def plan_run(
     keys, count = text_keys(data.texts), len(data.texts)
     weights = _weights(settings, data, task, truth)
     findings = check_data(data.texts, data.labels.values, place=data.place, keys=keys)
+    findings += _unused_settings(settings)
+    start = find_start(settings, data.texts)
+    findings += start.vectors.findings() if start.vectors else []
     if validation is None:
         # One sentence with several aspects would otherwise be on both sides.
         links = [keys if isinstance(data.texts[0], str) else text_keys(text[0] for text in data.texts)]
         links += [] if data.groups is None else [np.array(data.groups, dtype=object)]
-        held_out = held_out_rows(truth, links, settings.validation_fraction, settings.seed)
+        if settings.trainer != "loop" and settings.validation_fraction and count < _FEW_ROWS:
+            folds = fold_rows(truth, links, _FOLDS, settings.seed)
+        else:
+            folds = [held_out_rows(truth, links, settings.validation_fraction, settings.seed)]
         # A weight of 0 is scikit-learn's way to drop a row, so such a row must not choose the best epoch.
-        held_out = held_out[weights[held_out] > 0]
+        folds = [rows for fold in folds if len(rows := fold[weights[fold] > 0])]
+        held_out = np.concatenate([np.arange(0), *folds])
         if settings.validation_fraction and len(held_out) < min_validation_rows:
             findings.append(_too_few_rows(data, len(held_out)))
-            held_out = held_out[:0]
+            folds = []
         elif 0 < len(held_out) < MIN_VALIDATION_ROWS:
             message = f"Only {len(held_out)} of {count} rows are held out, so validation scores say little. Add rows."
             findings.append(Finding("few_validation_rows", message))
-        kept = np.setdiff1d(np.arange(count), held_out)
-        return Plan(
-            find_start(settings, data.texts), task, [data], data.texts, truth, weights, keys, kept, held_out, findings
-        )
+        kept = np.setdiff1d(np.arange(count), folds[0]) if len(folds) == 1 else np.arange(count)
+        return Plan(start, task, [data], data.texts, truth, weights, keys, kept, folds, findings)
 
     extra, extra_keys = task.assign(validation.labels), text_keys(validation.texts)
     if validation.texts and isinstance(validation.texts[0], str) != isinstance(data.texts[0], str):
@@ -110,7 +158,7 @@ def plan_run(
         extra.names,
     )
     return Plan(
-        find_start(settings, data.texts),
+        start,
         task,
         [data, validation],
         data.texts + validation.texts,
@@ -119,7 +167,7 @@ def plan_run(
         np.concatenate([weights, _weights(settings, validation, task, extra)]),
         np.concatenate([keys, extra_keys]),
         np.arange(count),
-        np.arange(count, total),
+        [np.arange(count, total)],
         findings,
     )
 
@@ -164,6 +212,15 @@ def _weights(settings: Settings, data: Examples, task: Task, truth: Assignments)
         raise InputError(f"{data.name}: every row has weight 0, so nothing would be learned. Check the weights.")
     weights /= weights.max()
     return (weights / weights.mean()).astype(np.float32)
+
+
+def _unused_settings(settings: Settings) -> list[Finding]:
+    if settings.trainer not in ("svm", "head"):
+        return []
+    usual = recipe.resolve(settings.builder, {"pretrained": settings.pretrained})
+    unused = [name for name in _LOOP_SETTINGS if getattr(settings, name) != getattr(usual, name)]
+    message = f"This model is fitted by a solver, not step by step, so {', '.join(unused)} will have no effect."
+    return [Finding("unused_setting", message)] if unused else []
 
 
 def _too_few_rows(data: Examples, held_out: int) -> Finding:

@@ -1,90 +1,79 @@
-"""Carries out a plan, from the device to the trained model."""
+"""Trains a network in the loop: with validation, and then, if the settings ask for it, again on all rows."""
 
 import logging
 import math
 import time
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import asdict, replace
 
 import numpy as np
 
 from textclf.devices.selection import announce_device
-from textclf.evaluation.assessment import baseline_findings
 from textclf.findings import Finding, reported
-from textclf.runtime.stored_model import Member, StoredModel
+from textclf.runtime.stored_model import Member
 from textclf.stop import Stop
 from textclf.training.checkpoint import Checkpoints, State
-from textclf.training.engine import KerasEngine
 from textclf.training.extras import Extras
 from textclf.training.network import weight_arrays
 from textclf.training.plan import Plan
+from textclf.training.result import OVERFLOW, Trained
 from textclf.training.trainer import Trainer
-from textclf.version import library_versions
 
 logger = logging.getLogger("textclf")
 
-_ROWS_TO_CHECK_LEARNING = 2000
+_LOGITS = "validation logits"
 
 
-@dataclass(frozen=True)
-class Outcome:
-    stop: Stop
-    # None if the run failed before it had learned anything worth keeping.
-    model: StoredModel | None
-    # The model's network, if it is still at hand.
-    engine: KerasEngine | None = None
+def train_network(plan: Plan, extras: Extras, checkpoints: Checkpoints | None) -> Trained:
+    return _Run(plan, extras, checkpoints).train()
 
 
-class Run:
-    """Trains with validation, then, if the settings ask for it, refits on all rows."""
-
-    def __init__(self, plan: Plan, extras: Extras, checkpoints: Checkpoints | None = None) -> None:
+class _Run:
+    def __init__(self, plan: Plan, extras: Extras, checkpoints: Checkpoints | None) -> None:
         self._plan, self._extras, self._checkpoints = plan, extras, checkpoints
         self._started = time.monotonic()
-        device = announce_device(plan.settings)
-        self._device = device.description
-        self._findings = [*plan.findings, *device.findings]
+        self._device = announce_device(plan.settings)
 
-    def train(self) -> Outcome:
-        plan, checkpoints = self._plan, self._checkpoints
+    def train(self) -> Trained:
+        plan, extras, checkpoints = self._plan, self._extras, self._checkpoints
         saved = checkpoints.load() if checkpoints else None
         if saved:
             self._started -= saved[0]["seconds"]
         if checkpoints and saved and saved[0]["refit"]:
-            return self._refit(checkpoints.validated_model(), saved)
-        trainer = Trainer(plan, self._extras, plan.training_rows, plan.validation_rows, self._at_rest)
-        outcome = self._outcome(trainer, trainer.run(saved))
-        if not (plan.settings.refit and len(plan.validation_rows) and outcome.model and outcome.stop.ended_well):
-            return outcome
+            return self._refit(self._restored(*checkpoints.before_refit()), saved)
+        refitting = plan.settings.refit and len(plan.validation_rows) > 0
+        if refitting and extras.deadline:
+            extras = replace(extras, deadline=time.monotonic() + 0.45 * (extras.deadline - time.monotonic()))
+        trainer = Trainer(plan, extras, plan.training_rows, plan.validation_rows, self._at_rest)
+        trained = self._trained(trainer, trainer.run(saved))
+        if not (refitting and trained.members and trained.stop.ended_well):
+            return trained
         if checkpoints:
-            checkpoints.keep_validated_model(outcome.model)
-        return self._refit(outcome.model, None, trainer.loop.position.seconds)
+            checkpoints.keep_before_refit(_state(trained))
+        return self._refit(trained, None, trainer.loop.position.seconds)
 
-    def _refit(self, validated: StoredModel, saved: State | None, seconds_used: float = 0.0) -> Outcome:
+    def _refit(self, first: Trained, saved: State | None, seconds_used: float = 0.0) -> Trained:
         """Train afresh on all rows, up to the best epoch. Unless that gets to its end, the validated model stays."""
-        plan, first = self._plan, validated.training
-        logger.info("Refitting on the training and validation rows, up to epoch %d.", first["best_epoch"])
-        # A validation row with a label that training never saw has no target.
-        rows = np.setdiff1d(np.arange(len(plan.texts)), plan.truth.rows[plan.truth.labels >= len(plan.task.classes)])
-        trainer = Trainer(plan, self._extras, rows, rows[:0], self._at_rest, epoch_limit=first["best_epoch"])
+        plan, best_epoch = self._plan, first.details["best_epoch"]
+        logger.info("Refitting on the training and validation rows, up to epoch %d.", best_epoch)
+        if self._extras.deadline:
+            plan = plan.with_settings(max_steps=first.members[0].settings.max_steps)
+        rows, extras = plan.labelled_rows, replace(self._extras, deadline=None)
+        trainer = Trainer(plan, extras, rows, rows[:0], self._at_rest, epoch_limit=best_epoch)
         trainer.loop.position.seconds = seconds_used
-        self._findings = [Finding(**item) for item in first["warnings"]]
-        outcome = self._outcome(trainer, trainer.run(saved))
-        if outcome.model and outcome.stop.ended_well and outcome.stop.code != "time_budget":
-            stop = Stop(first["stop_reason"], f"{first['stop_message']} Then refitted on all rows.")
-            training = {
-                **outcome.model.training,
-                **{name: first[name] for name in ("epochs_run", "best_epoch", "history")},
-                **self._ending(stop, [*self._findings, *trainer.findings]),
-                "refitted": True,
-                "fallbacks": list(dict.fromkeys([*first["fallbacks"], *trainer.fallback.moves])),
-            }
-            return Outcome(
-                stop, replace(outcome.model, validation=validated.validation, training=training), outcome.engine
+        second = self._trained(trainer, trainer.run(saved))
+        if second.members and second.stop.ended_well and second.stop.code != "time_budget":
+            fallbacks = list(dict.fromkeys([*first.details["fallbacks"], *trainer.fallback.moves]))
+            return replace(
+                second,
+                stop=Stop(first.stop.code, f"{first.stop.message} Then refitted on all rows."),
+                logits=first.logits,
+                findings=[*first.findings, *second.findings],
+                details={**first.details, "refitted": True, "fallbacks": fallbacks, "device": second.details["device"]},
+                chose=first.chose,
             )
-        stop = replace(outcome.stop, message=f"The refit did not finish. {outcome.stop.message}")
+        stop = replace(second.stop, message=f"The refit did not finish. {second.stop.message}")
         kept = reported("not_refitted", "The model is the one from before the refit, which did not get to its end.")
-        return Outcome(stop, replace(validated, training={**first, **self._ending(stop, [*self._findings, kept])}))
+        return replace(first, stop=stop, findings=[*first.findings, kept], seconds=time.monotonic() - self._started)
 
     def _at_rest(self, trainer: Trainer, moment: str) -> None:
         def get_state() -> State:
@@ -94,50 +83,51 @@ class Run:
         if self._checkpoints:
             self._checkpoints.offer(moment, get_state, trainer.weight_count)
 
-    def _outcome(self, trainer: Trainer, stop: Stop) -> Outcome:
-        plan, position, weights = self._plan, trainer.loop.position, weight_arrays(trainer.network)
-        if not position.epoch:
-            return Outcome(stop, None)
-        probe_texts = trainer.tokenizer.probe_texts()
-        probe_store = trainer.tokenizer.encode(probe_texts)
-        probes = plan.task.probabilities(trainer.engine.logits(probe_store, np.arange(len(probe_store))))
-        if not all(np.isfinite(array).all() for array in [probes, *weights.values()]):
-            overflow = Stop("non_finite", "The weights overflowed in the last step. Lower learning_rate.", failed=True)
-            return Outcome(stop if stop.failed else overflow, None)
-        if stop.failed and not position.learned_epochs:
-            return Outcome(stop, None)
-
-        validation = trainer.evaluate(trainer.validation_rows) if len(trainer.validation_rows) else None
-        findings = [*self._findings, *trainer.findings]
-        if stop.ended_well and not trainer.loop.refit:
-            # With nothing held out, a model that cannot even fit its own rows can still be caught.
-            stride = -(-len(trainer.rows) // _ROWS_TO_CHECK_LEARNING)
-            result = validation or trainer.evaluate(trainer.rows[::stride])
-            findings += [reported(item.code, item.message) for item in baseline_findings(result)]
-        training = {
-            **self._ending(stop, findings),
+    def _trained(self, trainer: Trainer, stop: Stop) -> Trained:
+        position, weights = trainer.loop.position, weight_arrays(trainer.network)
+        if not position.epoch or (stop.failed and not position.learned_epochs):
+            return Trained(stop)
+        logits = [trainer.validation_logits()] if len(trainer.validation_rows) else []
+        if not all(np.isfinite(array).all() for array in [*logits, *weights.values()]):
+            return Trained(stop if stop.failed else OVERFLOW)
+        device = self._device.description
+        details = {
             "epochs_run": position.epoch,
             "best_epoch": trainer.loop.best_epoch,
-            "refitted": False,
-            "rows": len(trainer.rows),
-            "device": f"{self._device}, then CPU" if "cpu" in trainer.fallback.moves else self._device,
+            "device": f"{device}, then CPU" if "cpu" in trainer.fallback.moves else device,
             "fallbacks": trainer.fallback.moves,
             "history": {
                 name: [value if math.isfinite(value) else None for value in values]
                 for name, values in position.history.items()
             },
         }
-        model = StoredModel(
-            plan.task,
-            [Member(plan.settings, trainer.tokenizer, weights, plan.start.architecture)],
-            validation.to_dict() if validation else None,
-            training,
-            np.unique(plan.keys[trainer.rows]),
-            probe_texts,
-            probes.tolist(),
-            library_versions(),
+        return Trained(
+            stop,
+            [Member(trainer.settings, trainer.tokenizer, weights, self._plan.start.architecture)],
+            [trainer.engine],
+            logits,
+            trainer.rows,
+            time.monotonic() - self._started,
+            [*self._device.findings, *trainer.findings],
+            details,
+            ["the best epoch"] if position.epoch > 1 else [],
         )
-        return Outcome(stop, model, trainer.engine)
 
-    def _ending(self, stop: Stop, findings: list[Finding]) -> dict[str, Any]:
-        return stop.record(time.monotonic() - self._started, findings)
+    def _restored(self, state: dict, arrays: dict[str, np.ndarray]) -> Trained:
+        plan, logits = self._plan, arrays.pop(_LOGITS)
+        tokenizer = plan.start.tokenizer([plan.texts[row] for row in plan.training_rows])
+        return Trained(
+            Stop(**state["stop"]),
+            [Member(plan.settings, tokenizer, arrays, plan.start.architecture)],
+            logits=[logits],
+            rows=plan.training_rows,
+            findings=[Finding(**item) for item in state["findings"]],
+            details=state["details"],
+            chose=state["chose"],
+        )
+
+
+def _state(trained: Trained) -> State:
+    findings = [item.to_dict() for item in trained.findings]
+    state = {"stop": asdict(trained.stop), "findings": findings, "details": trained.details, "chose": trained.chose}
+    return state, {**trained.members[0].weights, _LOGITS: trained.logits[0]}

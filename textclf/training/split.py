@@ -53,6 +53,24 @@ def held_out_rows(truth: Assignments, links: list[np.ndarray], fraction: float, 
     return np.flatnonzero(np.isin(clusters, chosen))
 
 
+def fold_rows(truth: Assignments, links: list[np.ndarray], count: int, seed: int) -> list[np.ndarray]:
+    """`count` sets of rows, each with its share of every label, and with linked rows in one set.
+
+    A label that is on only one cluster of linked rows could not be learned without it, so that is in no set.
+    """
+    clusters = _clusters(links)
+    pairs = np.unique(np.stack([truth.labels, clusters[truth.rows]], axis=1), axis=0)
+    spread = np.bincount(pairs[:, 0])
+    # Each cluster goes with its rarest label, which is assigned last.
+    pairs = pairs[np.argsort(-spread[pairs[:, 0]], kind="stable")]
+    rarest = np.full(clusters.max() + 1, -1)
+    rarest[pairs[:, 1]] = pairs[:, 0]
+    order = np.random.default_rng(seed).permutation(len(rarest))
+    order = order[np.argsort(rarest[order], kind="stable")]
+    order = order[~np.isin(order, pairs[spread[pairs[:, 0]] == 1, 1])]
+    return [np.flatnonzero(np.isin(clusters, order[fold::count])) for fold in range(count)]
+
+
 def _clusters(links: list[np.ndarray]) -> np.ndarray:
     count = len(links[0])
     firsts = []

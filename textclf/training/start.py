@@ -1,11 +1,13 @@
-"""What a run starts from: nothing, or a published checkpoint."""
+"""What a run starts from: nothing, a published checkpoint, or word vectors."""
 
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from textclf.errors import SettingsError
+from textclf.pretrained.vectors import WordVectors
 from textclf.readers import Text, text_part
 from textclf.settings import FROM_SCRATCH, Settings
 from textclf.text.cutting import Cutting
@@ -29,20 +31,30 @@ class Start:
     settings: Settings
     paired: bool
     checkpoint: "Pretrained | None" = None
+    vectors: WordVectors | None = None
+
+    @property
+    def encoder(self) -> "Pretrained | None":
+        """The checkpoint, if the network is its encoder and does not only take its token vectors."""
+        return self.checkpoint if self.settings.takes_encoder else None
 
     @property
     def architecture(self) -> dict[str, Any]:
         """The builder's keywords that are not settings."""
-        return (self.checkpoint.architecture if self.checkpoint else {}) | ({"paired": True} if self.paired else {})
+        return (self.encoder.architecture if self.encoder else {}) | ({"paired": True} if self.paired else {})
 
     @property
     def learning_rate(self) -> float:
-        default = _RATE_TIMES_WIDTH / self.architecture["hidden_dim"] if self.checkpoint else _RATE_FROM_SCRATCH
+        default = _RATE_TIMES_WIDTH / self.architecture["hidden_dim"] if self.encoder else _RATE_FROM_SCRATCH
         return self.settings.learning_rate or default
 
+    @property
+    def features_key(self) -> tuple[str, Cutting]:
+        """Runs with the same key get the same features from their frozen encoders."""
+        return self.settings.pretrained, Cutting.of(self.settings)
+
     def tokenizer(self, training_texts: Sequence[Text], reserved: Sequence[str] = ()) -> Tokenizer:
-        settings = self.settings
-        cutting = Cutting(settings.max_length, settings.long_text, settings.max_windows)
+        settings, cutting = self.settings, Cutting.of(self.settings)
         if self.checkpoint:
             return Tokenizer(self.checkpoint.tokenizer_definition, cutting, self.paired, self.checkpoint.pad_id)
         definition = fit_definition(
@@ -52,16 +64,27 @@ class Start:
             vocabulary_size=settings.vocabulary_size,
             min_count=settings.min_count,
             reserved=reserved,
+            more_words=self.vectors.words if self.vectors else (),
         )
         return Tokenizer(definition, cutting, self.paired)
 
 
 def find_start(settings: Settings, texts: Sequence[Text]) -> Start:
-    """Downloads and checks the checkpoint, if there is one."""
-    checkpoint = None if settings.pretrained == FROM_SCRATCH else _checkpoint(settings.pretrained, texts)
+    """Downloads and checks the checkpoint or the vectors, if there are any."""
+    paired, name, searching = not isinstance(texts[0], str), settings.pretrained, settings.trainer == "search"
+    if (path := Path(name).expanduser()).is_file() and settings.starts_pretrained and not settings.takes_encoder:
+        cutting = Cutting.of(settings)
+        parts = (cutting.characters(part)[0] for text in texts for part in ([text] if isinstance(text, str) else text))
+        return Start(settings, paired, vectors=WordVectors.read(path, parts, settings.vocabulary_size))
+    if searching:
+        # A search fetches its own choice only if there is time to use it. The user's choice is checked now.
+        if name not in ("auto", FROM_SCRATCH) and not path.is_file():
+            _checkpoint(name, texts)
+        return Start(settings, paired)
+    checkpoint = _checkpoint(name, texts) if settings.starts_pretrained else None
     if checkpoint:
         settings = settings.model_copy(update={"pretrained": checkpoint.name})
-    start = Start(settings, not isinstance(texts[0], str), checkpoint)
+    start = Start(settings, paired, checkpoint)
     sizes = settings.network | start.architecture
     longest = sizes.get("max_positions", settings.max_length) - sizes.get("position_offset", 0)
     if settings.max_length > longest:

@@ -12,21 +12,25 @@ import numpy as np
 from textclf.callbacks import ConvAlgorithmFallback, EarlyStopping, GradientMonitor, NumericGuard
 from textclf.callbacks.early_stopping import require_logged
 from textclf.errors import SettingsError
-from textclf.evaluation.metrics import Evaluation, score
+from textclf.evaluation.metrics import score
 from textclf.findings import Finding, reported
+from textclf.settings import Settings
 from textclf.stop import Stop
 from textclf.text.batching import batch_count
 from textclf.training.engine import KerasEngine
 from textclf.training.extras import Extras
-from textclf.training.fine_tuning import fit_head, load_checkpoint, rate_factors
+from textclf.training.fine_tuning import load_start, rate_factors
+from textclf.training.frozen import FrozenFeatures
 from textclf.training.loop import EARLY_STOPPING, VALIDATION_LOGS, Arrays, Loop
 from textclf.training.network import new_network, set_initial_logits
 from textclf.training.objective import make_row_loss
 from textclf.training.observers import TimeEstimate, observers_for
 from textclf.training.optimizers import make_optimizer
+from textclf.training.pacing import affordable_steps
 from textclf.training.plan import Plan
 from textclf.training.recovery import Recovery
 from textclf.training.schedule import Schedule, planned_steps, warmup_steps
+from textclf.training.solving import Interrupted
 from textclf.training.step import TrainingData, TrainStep
 
 logger = logging.getLogger("textclf")
@@ -48,49 +52,33 @@ class Trainer:
         epoch_limit: int | None = None,
     ) -> None:
         settings, task = plan.settings, plan.task
-        self._plan, self.rows, self.validation_rows = plan, rows, validation_rows
+        self._plan, self._extras, self.rows, self.validation_rows = plan, extras, rows, validation_rows
+        self.settings, self._at_rest, self._epoch_limit = settings, at_rest, epoch_limit
         self.tokenizer = plan.start.tokenizer([plan.texts[row] for row in rows])
         self._store = self.tokenizer.encode(plan.texts)
         self._own_findings = [reported(item.code, item.message) for item in self.tokenizer.cut_findings(self._store)]
         self.network = new_network(settings, plan.start.architecture, self.tokenizer, len(task.classes), extras.builder)
         self.network.optimizer = _optimizer(plan, extras, self.network)
         self.weight_count = self.network.count_params()
-        targets = task.targets(plan.truth)
         if extras.builder is None:
-            set_initial_logits(self.network, task.initial_logits(targets[rows]))
+            set_initial_logits(self.network, task.initial_logits(plan.targets[rows]))
 
-        steps_per_epoch = batch_count(len(rows), settings.batch_size)
-        steps = planned_steps(settings, steps_per_epoch)
-        callbacks = self._callbacks(extras, steps)
-        self.fallback = next(item for item in callbacks if isinstance(item, ConvAlgorithmFallback))
+        fallbacks = (item for item in extras.callbacks if isinstance(item, ConvAlgorithmFallback))
+        self.fallback = next(fallbacks, None) or ConvAlgorithmFallback(allow_cpu=settings.device != "gpu")
         self._recovery = Recovery(self.fallback, extras.heartbeat)
         self.engine = KerasEngine(self.network, self._recovery)
-        weighted = bool(np.ptp(plan.weights[rows]))
-        self._data = TrainingData(self._store, targets, plan.weights)
-        step = TrainStep(
+        self._step = TrainStep(
             self.network,
             self.network.optimizer,
-            make_row_loss(task, settings.label_smoothing, extras.loss, weighted),
-            self._data,
+            make_row_loss(task, settings.label_smoothing, extras.loss, weighted=bool(np.ptp(plan.weights[rows]))),
+            TrainingData(self._store, plan.targets, plan.weights),
             self._recovery,
             settings.clip_norm,
             settings.seed,
             settings.accumulation_steps,
         )
-        self.loop = Loop(
-            self.network,
-            step,
-            settings,
-            rows,
-            self._store.lengths(rows),
-            min(steps, epoch_limit * steps_per_epoch) if epoch_limit else steps,
-            callbacks,
-            self._validation_logs if len(validation_rows) else None,
-            plan.place,
-            lambda moment: at_rest(self, moment),
-            extras.interrupted,
-            refit=epoch_limit is not None,
-        )
+        self._logits_by_epoch: dict[int, np.ndarray] = {}
+        self.loop = self._new_loop(settings)
         if extras.builder is not None:
             self._check_padding()
         logger.info(
@@ -103,13 +91,15 @@ class Trainer:
     def run(self, resume_from: tuple[dict[str, Any], Arrays] | None) -> Stop:
         if resume_from:
             self._recovery.set_state(resume_from[0]["recovery"])
-        elif checkpoint := self._plan.start.checkpoint:
+        else:
             started = time.monotonic()
-            load_checkpoint(self.network, checkpoint)
-            logger.info("Fitting the head on the frozen encoder.")
-            if not fit_head(self.network, self._plan, self._data, self.rows, self._recovery, self.loop.interrupted):
+            load_start(self.network, self._plan.start, self.tokenizer)
+            if self._plan.start.encoder and not self._fit_head():
                 return Stop("interrupted", "Interrupted before the first step.")
-            self.loop.position.seconds += time.monotonic() - started
+            if self._extras.deadline:
+                self._keep_to(self._extras.deadline)
+            else:
+                self.loop.position.seconds += time.monotonic() - started
         try:
             return self.loop.run(resume_from)
         finally:
@@ -126,12 +116,53 @@ class Trainer:
     def findings(self) -> list[Finding]:
         return [*self._own_findings, *self._recovery.findings, *self.loop.findings]
 
-    def evaluate(self, rows: np.ndarray) -> Evaluation:
-        task = self._plan.task
-        return score(task, self._plan.truth.subset(rows), task.probabilities(self.engine.logits(self._store, rows)))
+    def validation_logits(self) -> np.ndarray:
+        """Those of the weights that the run ended on. A user's callback may have changed these since any epoch."""
+        if self.loop.best_epoch in self._logits_by_epoch and not self._extras.callbacks:
+            return self._logits_by_epoch[self.loop.best_epoch]
+        return self.engine.logits(self._store, self.validation_rows)
+
+    def _new_loop(self, settings: Settings) -> Loop:
+        steps_per_epoch = batch_count(len(self.rows), settings.batch_size)
+        steps = planned_steps(settings, steps_per_epoch)
+        return Loop(
+            self.network,
+            self._step,
+            settings,
+            self.rows,
+            self._store.lengths(self.rows),
+            min(steps, self._epoch_limit * steps_per_epoch) if self._epoch_limit else steps,
+            self._callbacks(self._extras, steps),
+            self._validation_logs if len(self.validation_rows) else None,
+            self._plan.place,
+            lambda moment: self._at_rest(self, moment),
+            self._extras.interrupted,
+            refit=self._epoch_limit is not None,
+        )
+
+    def _fit_head(self) -> bool:
+        """Fit the last layer on the frozen encoder's features, so that a random head's gradients do not wreck them."""
+        logger.info("Fitting the head on the frozen encoder.")
+        features = FrozenFeatures(self.network, self._plan, self._store, self._recovery, self._extras)
+        try:
+            self.network.get_layer("logits").set_weights(features.fit_head(features.sample(self.rows)))
+        except Interrupted:
+            return False
+        return True
+
+    def _keep_to(self, deadline: float) -> None:
+        """Shorten the schedule to what there is time for. Should the machine slow down, the clock still ends it."""
+        steps, validation = affordable_steps(self.loop, int(self._store.lengths(self.validation_rows).sum()), deadline)
+        if steps < self.loop.total_steps:
+            self.settings = self.settings.model_copy(update={"max_steps": steps})
+        seconds = max(1e-3, deadline - time.monotonic() - validation)
+        self.loop = self._new_loop(self.settings.model_copy(update={"time_budget": seconds}))
 
     def _validation_logs(self) -> dict[str, float]:
-        result = self.evaluate(self.validation_rows)
+        task, logits = self._plan.task, self.engine.logits(self._store, self.validation_rows)
+        best = {epoch: kept for epoch, kept in self._logits_by_epoch.items() if epoch == self.loop.best_epoch}
+        self._logits_by_epoch = best | {self.loop.position.epoch + 1: logits}
+        result = score(task, self._plan.truth.subset(self.validation_rows), task.probabilities(logits))
         values = (result.log_loss, result.accuracy, result.macro_f1)
         return {name: np.nan if value is None else value for name, value in zip(VALIDATION_LOGS, values, strict=True)}
 
@@ -160,7 +191,7 @@ class Trainer:
             callbacks.append(Schedule(settings, self._plan.start.learning_rate, total_steps))
         callbacks += [kind() for kind in (NumericGuard, GradientMonitor) if lacks(kind)]
         if lacks(ConvAlgorithmFallback):
-            callbacks.append(ConvAlgorithmFallback(allow_cpu=settings.device != "gpu"))
+            callbacks.append(self.fallback)
         callbacks += given
         if validating and lacks(EARLY_STOPPING):
             warmup = warmup_steps(settings, total_steps)

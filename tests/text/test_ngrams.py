@@ -1,0 +1,62 @@
+from collections import Counter
+
+import numpy as np
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.feature_extraction.text import TfidfVectorizer
+
+from textclf.runtime.linear import weigh
+from textclf.text.cutting import Cutting
+from textclf.text.familiarity import Familiarity
+from textclf.text.ngrams import CHARACTERS, KIND_SHIFT, NgramHasher
+
+HASHER = NgramHasher(2, (2, 3), Cutting(100))
+
+
+def counts(store, row):
+    cells = slice(*store.offsets[row : row + 2])
+    return dict(zip(store.keys[cells].tolist(), store.counts[cells].tolist(), strict=True))
+
+
+@given(st.lists(st.text("abc é", max_size=20), min_size=1, max_size=5))
+def test_counts_are_those_of_scikit_learns_analyzers(texts):
+    words = TfidfVectorizer(token_pattern=r"\w+", ngram_range=(1, 2)).build_analyzer()
+    characters = TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 3)).build_analyzer()
+    store = HASHER.encode(texts)
+    for row, text in enumerate(texts):
+        expected = [*Counter(words(text)).values(), *Counter(characters(text)).values()]
+        assert sorted(counts(store, row).values()) == sorted(expected)
+
+
+@given(st.lists(st.text(max_size=12), min_size=1, max_size=4))
+def test_a_text_has_the_same_keys_wherever_it_stands(texts):
+    assert counts(HASHER.encode(texts), len(texts) - 1) == counts(HASHER.encode(texts[-1:]), 0)
+
+
+def test_weights_are_those_of_scikit_learns_tf_idf():
+    texts = ["soup soup and noodles", "goal and match", "noodles"]
+    store = NgramHasher(2, (), Cutting(100)).encode(texts)
+    keys, texts_with = np.unique(store.keys, return_counts=True)
+    values, _, offsets = weigh(store, keys, np.float32(1 + np.log(4 / (1 + np.append(texts_with, 1)))))
+    expected = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True).fit_transform(texts)
+    for row, own in enumerate(np.split(values, offsets[1:-1])):
+        np.testing.assert_allclose(np.sort(own), np.sort(expected[row].data), rtol=1e-5)
+
+
+def test_chinese_is_read_as_characters_and_a_long_text_is_reported():
+    store = NgramHasher(1, (3,), Cutting(4)).encode(["酸菜鱼", "酸菜鱼真的好吃"])
+    assert sum(key >> KIND_SHIFT != CHARACTERS for key in counts(store, 0)) == 3
+    assert len(counts(store, 0).keys() & counts(store, 1).keys()) == 5
+    assert store.cut_rows == 1
+
+
+def test_new_words_bring_doubt_only_beyond_what_the_training_texts_show(rows):
+    familiarity = Familiarity.fit([*rows(200)[0], "call me on 5550199"])
+    doubt = familiarity.doubt(
+        ["the soup was tasty", "酸菜鱼，好吃", "the soup was sourdough", "knead dough", "揉面发酵", ""]
+    )
+    assert doubt[0] == doubt[1] == 0 < doubt[2] < 0.9 < doubt[3:].min()
+    assert "5550199" not in familiarity.weights
+    # Where every text has a word of its own, one new word is nothing unusual.
+    varied = Familiarity.fit([f"the soup was name{number}" for number in range(200)])
+    assert varied.doubt(["the soup was sourdough"])[0] == 0

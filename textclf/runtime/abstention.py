@@ -1,0 +1,71 @@
+"""Finds the score from which a model's answers are right often enough."""
+
+from dataclasses import asdict, dataclass
+from typing import Any
+
+import numpy as np
+
+from textclf.errors import InputError
+from textclf.runtime.tasks import Assignments, Task
+
+
+@dataclass(frozen=True)
+class Abstention:
+    """The lowest score that is answered, and what that gave on the validation rows."""
+
+    min_precision: float
+    threshold: float
+    expected_precision: float
+    expected_coverage: float
+
+    def describe(self) -> str:
+        return (
+            f"Answering from a score of {self.threshold:.1%}. On the validation rows that answered "
+            f"{self.expected_coverage:.1%} of the texts, and {self.expected_precision:.1%} of the answers were right."
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        return asdict(self)
+
+
+@dataclass(frozen=True)
+class Claims:
+    """Each label that a model gave to some rows, from the highest score down."""
+
+    scores: np.ndarray
+    right: np.ndarray
+    # The share of the rows that have an answer, counting this claim and those before it.
+    coverage: np.ndarray
+
+    @classmethod
+    def of(cls, task: Task, truth: Assignments, probabilities: np.ndarray) -> "Claims":
+        given, width = task.decide(probabilities), len(truth.names)
+        order = np.argsort(-probabilities[given.rows, given.labels], kind="stable")
+        rows, labels = given.rows[order], given.labels[order]
+        is_first = np.bincount(np.unique(rows, return_index=True)[1], minlength=len(rows))
+        right = np.isin(rows * width + labels, truth.rows * width + truth.labels)
+        return cls(probabilities[rows, labels], right, np.cumsum(is_first) / truth.row_count)
+
+    def at(self, threshold: float) -> dict[str, float | None]:
+        count = int((self.scores >= threshold).sum())
+        if not count:
+            return {"coverage": 0.0, "precision": None}
+        return {"coverage": float(self.coverage[count - 1]), "precision": float(self.right[:count].mean())}
+
+    def abstention(self, min_precision: float) -> Abstention:
+        """The lowest threshold whose precision, less one standard error, still reaches `min_precision`."""
+        counts, hits = np.arange(1, len(self.scores) + 1), np.cumsum(self.right)
+        # Wilson's bound, which unlike the usual one does not trust a few answers that were all right.
+        supported = (hits + 0.5 - np.sqrt(hits * (counts - hits) / counts + 0.25)) / (counts + 1)
+        # A threshold cannot part answers of equal score.
+        supported[:-1][self.scores[:-1] == self.scores[1:]] = 0
+        if not len(enough := np.flatnonzero(supported >= min_precision)):
+            best = np.floor(supported.max(initial=0) * 1000) / 1000
+            raise InputError(
+                f"The validation rows cannot support a precision of {min_precision:g}: the most that their "
+                f"{len(counts):,} answers support is {best:g}. Ask for less, or train with more validation rows."
+            )
+        last = enough[-1]
+        # Scores differ in their last digits from one batch to another.
+        threshold = float(self.scores[last]) * (1 - 1e-6)
+        return Abstention(float(min_precision), threshold, float(hits[last] / counts[last]), float(self.coverage[last]))

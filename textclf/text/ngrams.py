@@ -1,0 +1,152 @@
+"""Turns texts into counts of hashed word and character n-grams."""
+
+import json
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from textclf.findings import Finding
+from textclf.readers import Text, text_part
+from textclf.text import rules
+from textclf.text.cutting import Cutting
+from textclf.text.probes import as_probes, require_form
+
+# A key's top two bits say what it stands for. Each kind is normalized by itself.
+KIND_SHIFT = 30
+WORDS, CHARACTERS, PAIR, CONTEXT = range(4)
+# Saved models depend on these numbers: they decide which key an n-gram gets.
+_BASE = 0x9E3779B97F4A7C15
+_MIXER = np.uint64(0xBF58476D1CE4E5B9)
+_CONTEXT_WORDS = 4
+_CHARACTERS_PER_CHUNK = 100_000
+_SPACE = ord(" ")
+_UNIT = re.compile(rules.UNIT_PATTERNS["auto"])
+_UNIT_WITH_SPACE = re.compile(f" ?(?:{_UNIT.pattern})")
+
+
+@dataclass(frozen=True)
+class NgramStore:
+    """Each text's distinct keys in rising order, end to end, with how often each occurs."""
+
+    keys: np.ndarray
+    counts: np.ndarray
+    offsets: np.ndarray
+    cut_rows: int = 0
+
+    def __len__(self) -> int:
+        return len(self.offsets) - 1
+
+    def subset(self, rows: np.ndarray) -> "NgramStore":
+        lengths = self.offsets[rows + 1] - self.offsets[rows]
+        offsets = np.concatenate([[0], np.cumsum(lengths)])
+        cells = np.repeat(self.offsets[rows] - offsets[:-1], lengths) + np.arange(offsets[-1])
+        return NgramStore(self.keys[cells], self.counts[cells], offsets)
+
+
+@dataclass(frozen=True)
+class NgramHasher:
+    """What a `Tokenizer` is to a network. It learns nothing, so it is only its settings."""
+
+    longest_words: int
+    character_lengths: tuple[int, ...]
+    cutting: Cutting
+    paired: bool = False
+
+    @classmethod
+    def from_definition(cls, definition: str, cutting: Cutting, paired: bool) -> "NgramHasher":
+        stored = json.loads(definition)
+        return cls(stored["words"], tuple(stored["characters"]), cutting, paired)
+
+    @property
+    def definition(self) -> str:
+        return json.dumps({"words": self.longest_words, "characters": self.character_lengths})
+
+    def encode(self, texts: Sequence[Text]) -> NgramStore:
+        require_form(texts, self.paired)
+        keys, counts, lengths, cut_rows = [np.zeros(0, np.uint32)], [np.zeros(0, np.uint32)], [np.zeros(1, int)], 0
+        for chunk in self._chunks(texts):
+            cleaned, words, cuts = zip(*(self._read(text_part(text)) for text in chunk), strict=True)
+            cut_rows += sum(cuts)
+            parts = [self._word_cells(words, WORDS), self._character_cells(cleaned)]
+            if self.paired:
+                pairs = [self._read(text[1])[1] for text in chunk]
+                parts += [self._word_cells(pairs, PAIR), self._word_cells(list(map(_context, words, pairs)), CONTEXT)]
+            cells, cell_counts = np.unique(np.concatenate(parts), return_counts=True)
+            keys.append(cells.astype(np.uint32))
+            counts.append(cell_counts.astype(np.uint32))
+            lengths.append(np.bincount((cells >> 32).astype(np.int64), minlength=len(chunk)))
+        return NgramStore(np.concatenate(keys), np.concatenate(counts), np.cumsum(np.concatenate(lengths)), cut_rows)
+
+    def cut_findings(self, store: NgramStore) -> list[Finding]:
+        return self.cutting.findings(store.cut_rows, len(store))
+
+    def probe_texts(self) -> list[Text]:
+        return as_probes(["It is not what I want, and the price is too high", "我的这个不是很好"], self.paired)
+
+    def _chunks(self, texts: Sequence[Text]) -> Iterator[Sequence[Text]]:
+        start = size = 0
+        for end, text in enumerate(texts, 1):
+            size += len(text_part(text)) + 2
+            if size > _CHARACTERS_PER_CHUNK or end == len(texts):
+                yield texts[start:end]
+                start, size = end, 0
+
+    def _read(self, text: str) -> tuple[str, list[str], bool]:
+        """The part of the text that is used, its words, and whether anything was left out."""
+        text, shortened = self.cutting.characters(text)
+        text = " ".join(rules.normalize(text).split())
+        words = _UNIT.findall(text)
+        if len(words) <= self.cutting.max_length:
+            return text, words, shortened
+        windows, cut = self.cutting.tokens(_UNIT_WITH_SPACE.findall(text), self.cutting.max_length)
+        text = " ".join("".join(window).strip() for window in windows)
+        return text, _UNIT.findall(text), shortened or cut
+
+    def _word_cells(self, texts: Sequence[list[str]], kind: int) -> np.ndarray:
+        spans = _Spans([" ".join(words) for words in texts])
+        spaces = np.flatnonzero(spans.is_space)
+        ranges = [(spaces[:-length], spaces[length:]) for length in range(1, self.longest_words + 1)]
+        return spans.cells(ranges, kind)
+
+    def _character_cells(self, texts: Sequence[str]) -> np.ndarray:
+        """An n-gram may have a space at each end, but none within."""
+        spans, ranges = _Spans(texts), []
+        spaces_up_to = np.cumsum(spans.is_space)
+        for length in self.character_lengths:
+            firsts = np.arange(len(spaces_up_to) - length + 1)
+            firsts = firsts[spaces_up_to[firsts + max(0, length - 2)] == spaces_up_to[firsts]]
+            ranges.append((firsts, firsts + length - 1))
+        return spans.cells(ranges, CHARACTERS)
+
+
+class _Spans:
+    """Hashes any number of substrings at once, from running sums of a polynomial modulo 2**64."""
+
+    def __init__(self, texts: Sequence[str]) -> None:
+        padded = [f" {text} " if text else " " for text in texts]
+        points = np.frombuffer("".join(padded).encode("utf-32-le"), np.uint32)
+        self.is_space = points == _SPACE
+        self._rows = np.repeat(np.arange(len(texts), dtype=np.uint64), [len(text) for text in padded])
+        self._sums = np.zeros(len(points) + 1, np.uint64)
+        np.cumsum(points * np.full(len(points), _BASE, np.uint64).cumprod(), out=self._sums[1:])
+        self._inverses = np.full(len(points), pow(_BASE, -1, 2**64), np.uint64).cumprod()
+
+    def cells(self, ranges: list[tuple[np.ndarray, np.ndarray]], kind: int) -> np.ndarray:
+        """For each substring that lies within one text, given by its first and last character: its row and key."""
+        if not ranges:
+            return np.zeros(0, np.uint64)
+        firsts, lasts = (np.concatenate(side) for side in zip(*ranges, strict=True))
+        within = self._rows[firsts] == self._rows[lasts]
+        firsts, lasts = firsts[within], lasts[within]
+        hashes = (self._sums[lasts + 1] - self._sums[firsts]) * self._inverses[firsts]
+        hashes = (hashes ^ (hashes >> 31)) * _MIXER
+        return (self._rows[firsts] << 32) | np.uint64(kind << KIND_SHIFT) | (hashes >> (64 - KIND_SHIFT))
+
+
+def _context(words: list[str], pair: list[str]) -> list[str]:
+    """The words near those that the pair has too, which is where a text speaks of an aspect."""
+    shared, near = set(pair), range(-_CONTEXT_WORDS, _CONTEXT_WORDS + 1)
+    places = {place + step for place, word in enumerate(words) if word in shared for step in near}
+    return [word for place, word in enumerate(words) if place in places]

@@ -1,0 +1,1 @@
+"""Tries several recipes within a time budget, and blends those that help."""

@@ -1,0 +1,31 @@
+"""Writes the recipe that repeats a search's choices without a clock."""
+
+import json
+from typing import Any
+
+from textclf.recipe import CANDIDATE_KEYS, SHARED_BY_CANDIDATES
+from textclf.settings import Settings
+from textclf.training.auto.trial import Trial
+
+
+def recipe_text(settings: Settings, kept: list[Trial]) -> str:
+    lines = ["# Trains the members that auto chose, for as many rows and steps, however long that takes."]
+    lines += _assignments(
+        {"model": "auto", "search": False, **{key: getattr(settings, key) for key in SHARED_BY_CANDIDATES}}
+    )
+    for trial in kept:
+        used = trial.trained.members[0].settings
+        own = {key: value for key, value in trial.candidate.items() if key not in CANDIDATE_KEYS}
+        sized = {"pretrained": used.pretrained, "max_steps": used.max_steps, "max_rows": used.max_rows}
+        lines += ["", "[[candidates]]", *_assignments({"name": trial.name, "model": used.builder, **own, **sized})]
+    return "\n".join(lines) + "\n"
+
+
+def _assignments(values: dict[str, Any]) -> list[str]:
+    return [f"{key} = {_toml(value)}" for key, value in values.items() if value is not None]
+
+
+def _toml(value: Any) -> str:
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{_toml(key)} = {_toml(item)}" for key, item in value.items()) + "}"
+    return json.dumps(value, ensure_ascii=False)

@@ -1,0 +1,114 @@
+"""Fits the n-gram model with scikit-learn's linear SVM."""
+
+import time
+
+import numpy as np
+import psutil
+from scipy.sparse import csr_matrix
+from scipy.special import logit
+from sklearn.svm import LinearSVC
+
+from textclf.errors import InputError
+from textclf.findings import reported
+from textclf.runtime.linear import LinearEngine, weigh
+from textclf.runtime.stored_model import Member
+from textclf.stop import Stop
+from textclf.text.cutting import Cutting
+from textclf.text.ngrams import CHARACTERS, KIND_SHIFT, NgramHasher, NgramStore
+from textclf.training.checkpoint import Checkpoints
+from textclf.training.extras import Extras
+from textclf.training.plan import Plan
+from textclf.training.result import Trained
+from textclf.training.solving import Interrupted, cross_fit, sample_findings, solve, usable_rows
+
+Weights = dict[str, np.ndarray]
+
+_PILOT_ROWS = 1000
+# Fitting takes longer than in proportion to the rows, as the weights outgrow the processor's caches.
+_PILOT_MARGIN = 2.0
+# For one n-gram of one text: the store, the matrix, the solver's copy, and the arrays in between.
+_BYTES_PER_CELL = 80
+_MEMORY_SHARE = 0.6
+_LEAST_WEIGHT = 0.25
+
+
+def train_ngrams(plan: Plan, extras: Extras, _: Checkpoints | None) -> Trained:
+    started, settings = time.monotonic(), plan.settings
+    sizes = settings.network["word_ngrams"], tuple(settings.network["character_ngrams"])
+    hasher = NgramHasher(*sizes, Cutting.of(settings), plan.start.paired)
+    try:
+        limit, cause = _row_limit(plan, extras, hasher)
+        usable = usable_rows(plan, limit)
+        needed = np.union1d(usable, plan.validation_rows)
+        store = hasher.encode([plan.texts[row] for row in needed])
+        findings = [reported(item.code, item.message) for item in hasher.cut_findings(store)]
+        fitted = cross_fit(
+            plan,
+            usable,
+            lambda rows: _fit(plan, extras, store.subset(np.searchsorted(needed, rows)), rows),
+            lambda weights, rows: _engine(plan, weights).logits(store, np.searchsorted(needed, rows)),
+        )
+    except Interrupted:
+        return Trained(Stop("interrupted", "Interrupted before the solver was done."))
+    return Trained(
+        Stop("solved", f"Fitted a linear model over {len(fitted.model['keys']):,} n-grams."),
+        [Member(settings.model_copy(update={"max_rows": limit}), hasher, fitted.model, plan.start.architecture)],
+        [_engine(plan, fitted.model)],
+        fitted.logits,
+        fitted.rows,
+        time.monotonic() - started,
+        [*findings, *sample_findings(plan, usable, cause)],
+        {"refitted": fitted.refitted},
+    )
+
+
+def _row_limit(plan: Plan, extras: Extras, hasher: NgramHasher) -> tuple[int | None, str]:
+    """The most rows that fit the settings, the memory and the time, judged by a small trial; and which it was."""
+    settings, total = plan.settings, len(plan.final_rows)
+    limits = {"as max_rows says": settings.max_rows or total}
+    if total > 2 * _PILOT_ROWS:
+        started, rows = time.monotonic(), usable_rows(plan, _PILOT_ROWS)
+        store = hasher.encode([plan.texts[row] for row in rows])
+        room = _MEMORY_SHARE * psutil.virtual_memory().total / _BYTES_PER_CELL
+        limits["since more would not fit in memory"] = max(len(rows), int(room * len(rows) / (len(store.keys) + 1)))
+        if deadline := extras.deadline or (settings.time_budget and started + settings.time_budget):
+            _fit(plan, extras, store, rows)
+            fits = len(plan.folds) + (not np.array_equal(plan.final_rows, plan.training_rows) or not plan.folds)
+            per_row = _PILOT_MARGIN * fits * (time.monotonic() - started) / len(rows)
+            limits["to keep within time_budget"] = max(len(rows), int((deadline - time.monotonic()) / per_row))
+    cause = min(limits, key=limits.__getitem__)
+    return limits[cause] if limits[cause] < total else settings.max_rows, cause
+
+
+def _fit(plan: Plan, extras: Extras, store: NgramStore, rows: np.ndarray) -> Weights:
+    settings = plan.settings
+    keys, places, texts_with = np.unique(store.keys, return_inverse=True, return_counts=True)
+    if not len(keys):
+        raise InputError(f"{plan.sources[0].name}: the training texts have no words. Check the text column.")
+    common = np.flatnonzero((texts_with >= settings.min_count) | (keys >> KIND_SHIFT != CHARACTERS))
+    room = max(1, settings.network["max_weights"] // len(plan.task.classes))
+    kept = np.sort(common[np.argsort(-texts_with[common], kind="stable")[:room]])
+    # The last value is for n-grams that are not kept, which count as if seen once.
+    idf = 1 + np.log((1 + len(store)) / (1 + np.append(texts_with[kept], 1)))
+    if settings.network["ngram_weights"] == "auto" and plan.targets.ndim == 1 and len(plan.task.classes) == 2:
+        in_second = np.bincount(places, np.repeat(plan.targets[rows], np.diff(store.offsets)))
+        idf = _log_count_ratios(in_second[kept], texts_with[kept])
+    idf = idf.astype(np.float32)
+    features = csr_matrix(weigh(store, keys[kept], idf), shape=(len(store), len(kept)), dtype=np.float64)
+
+    def new_solver() -> LinearSVC:
+        return LinearSVC(C=settings.inverse_penalty, dual=True, tol=0.01, random_state=settings.seed)
+
+    kernel, bias = solve(new_solver, features, plan, rows, extras)
+    return {"keys": keys[kept], "idf": idf, "kernel": kernel, "bias": bias}
+
+
+def _log_count_ratios(in_second: np.ndarray, in_both: np.ndarray) -> np.ndarray:
+    """How strongly each n-gram leans to one of two labels (Wang and Manning 2012), and last an unseen one."""
+    usual = (in_second.sum() + 1) / (in_both.sum() + 2)
+    shares = (in_second + 2 * usual) / (in_both + 2)
+    return _LEAST_WEIGHT + np.append(np.abs(logit(shares) - logit(usual)), 1)
+
+
+def _engine(plan: Plan, weights: Weights) -> LinearEngine:
+    return LinearEngine(weights, len(plan.task.classes))
