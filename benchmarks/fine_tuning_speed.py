@@ -1,10 +1,12 @@
 """Steady fine-tuning speed of one checkpoint: textclf and transformers take turns on the same texts.
 
 Both take batches of 32 with dropout and AdamW; transformers pads each random batch to its longest text. Each side is
-timed with the token table frozen, as textclf does by default, and with every weight trainable, as transformers does.
+timed with the embeddings and the lowest third of the blocks frozen, as textclf does by default, and with every weight
+trainable, as transformers does.
 """
 
 import argparse
+import itertools
 import json
 import subprocess
 from pathlib import Path
@@ -21,8 +23,8 @@ ROWS = 30 * BATCH
 
 
 def textclf_speed(checkpoint: str, texts: list[str], labels: list[str], frozen: bool, seconds: float) -> float:
-
-    stopwatch, options = Stopwatch(seconds, BATCH), {"freeze_embeddings": frozen, "validation_fraction": 0.0}
+    stopwatch, unfrozen = Stopwatch(seconds, BATCH), {"freeze_embeddings": False, "freeze_layers": 0}
+    options = {"validation_fraction": 0.0, "max_rows": BATCH, **({} if frozen else unfrozen)}
     textclf.TextClassifier("ernie", pretrained=checkpoint, options=options, callbacks=[stopwatch], verbose=False).fit(
         texts, labels
     )
@@ -40,23 +42,24 @@ def main() -> None:
     arguments = parser.parse_args()
     rows = np.random.default_rng(0).permutation(np.transpose(read_split(arguments.data, "train")))[:ROWS]
     texts, labels = rows.T.tolist()
-    peer = [arguments.peer_python, Path(__file__).with_name("transformers_peer.py")]
-    table = [["Token table", "transformers", "textclf", "Ratio"]]
-    for tokens in ("frozen", "trainable"):
-        job = {
-            "checkpoint": arguments.checkpoint,
-            "texts": texts,
-            "labels": labels,
-            "frozen": tokens == "frozen",
-            "seconds": arguments.seconds,
-        }
-        rounds = []
-        for _ in range(arguments.rounds):
-            answer = subprocess.run(peer, input=json.dumps(job), capture_output=True, text=True, check=True)
-            rounds.append((float(answer.stdout), textclf_speed(**job)))
-            record(arguments.out, {"tokens": tokens, "transformers": rounds[-1][0], "textclf": rounds[-1][1]})
-        theirs, ours = np.median(rounds, axis=0)
-        table.append([tokens, f"{theirs:.0f}", f"{ours:.0f}", f"{ours / theirs:.1f}"])
+    peer = [arguments.peer_python, Path(__file__).with_name("transformers_peer.py"), "train"]
+    speeds: dict[tuple[str, bool], list[float]] = {}
+    for _, frozen in itertools.product(range(arguments.rounds), (True, False)):
+        job = {"checkpoint": arguments.checkpoint, "texts": texts, "labels": labels, "seconds": arguments.seconds}
+        answer = subprocess.run(
+            peer, input=json.dumps({**job, "frozen": frozen}), capture_output=True, text=True, check=True
+        )
+        for side, speed in (("transformers", float(answer.stdout)), ("textclf", textclf_speed(**job, frozen=frozen))):
+            speeds.setdefault((side, frozen), []).append(speed)
+            record(arguments.out, {"side": side, "frozen": frozen, "texts_per_second": speed})
+    table = [["Weights", "transformers", "textclf", "Ratio"]]
+    for name, *frozen in (
+        ("Each side's default", False, True),
+        ("Both frozen", True, True),
+        ("Both trainable", False, False),
+    ):
+        theirs, ours = np.median(speeds["transformers", frozen[0]]), np.median(speeds["textclf", frozen[1]])
+        table.append([name, f"{theirs:.1f}", f"{ours:.1f}", f"{ours / theirs:.2f}"])
     print_table(table)
 
 

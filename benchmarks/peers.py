@@ -1,4 +1,4 @@
-"""The peers of the accuracy benchmark. `python peers.py NAME SET_FOLDER` trains one and prints its result."""
+"""The peers of the accuracy benchmark. `python peers.py NAME SET_FOLDER SEED` trains one and prints its result."""
 
 import json
 import re
@@ -8,6 +8,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -29,7 +30,7 @@ def accuracy(predict: Predict, split: Split) -> float:
     return float(np.mean(np.array(predict(split[0])) == np.array(split[1])))
 
 
-def svm(train: Split, dev: Split) -> Predict:
+def svm_pipeline(train: Split, seed: int) -> Any:
     """TF-IDF of word 1-2-grams and character 2-5-grams (words only for long documents), and LinearSVC."""
     from sklearn.feature_extraction.text import TfidfVectorizer
     from sklearn.pipeline import make_pipeline, make_union
@@ -38,14 +39,18 @@ def svm(train: Split, dev: Split) -> Predict:
     features = [TfidfVectorizer(tokenizer=tokens, token_pattern=None, ngram_range=(1, 2), sublinear_tf=True)]
     if np.median([len(text) for text in train[0]]) < _LONG_TEXT:
         features.append(TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), min_df=2, sublinear_tf=True))
-    return make_pipeline(make_union(*features), LinearSVC(C=0.5, random_state=0)).fit(*train).predict
+    return make_pipeline(make_union(*features), LinearSVC(C=0.5, random_state=seed)).fit(*train)
 
 
-def fasttext_best_of_four(train: Split, dev: Split) -> Predict:
+def svm(train: Split, dev: Split, seed: int) -> Predict:
+    return svm_pipeline(train, seed).predict
+
+
+def fasttext_best_of_four(train: Split, dev: Split, seed: int) -> Predict:
     import fasttext
 
     classes = sorted(set(train[1]))
-    order = np.random.default_rng(0).permutation(len(train[0]))
+    order = np.random.default_rng(seed).permutation(len(train[0]))
 
     def fitted(path: Path, epochs: int, ngrams: int) -> Predict:
         # With few threads fastText has ended in "Encountered NaN" here, so it gets its usual 12.
@@ -65,11 +70,11 @@ def fasttext_best_of_four(train: Split, dev: Split) -> Predict:
         return max(candidates, key=lambda predict: accuracy(predict, dev))
 
 
-def stock_keras(train: Split, dev: Split) -> Predict:
+def stock_keras(train: Split, dev: Split, seed: int) -> Predict:
     """The CNN of gaussic/text-classification-cnn-rnn in plain Keras, with early stopping on dev."""
     import keras
 
-    keras.utils.set_random_seed(0)
+    keras.utils.set_random_seed(seed)
     length = min(400, max(5, int(np.percentile([len(tokens(text)) for text in train[0]], 95))))
     encode, vocabulary_size = padded_encoder(train[0], length)
     classes = np.unique(train[1])
@@ -116,6 +121,6 @@ PEERS = {"stock-keras": stock_keras, "fasttext": fasttext_best_of_four, "svm": s
 
 if __name__ == "__main__":
     peer, folder = PEERS[sys.argv[1]], Path(sys.argv[2])
-    predict = peer(read_split(folder, "train"), read_split(folder, "dev"))
+    predict = peer(read_split(folder, "train"), read_split(folder, "dev"), int(sys.argv[3]))
     trained_at = time.time()
     print(json.dumps({"accuracy": accuracy(predict, read_split(folder, "test")), "trained_at": trained_at}))

@@ -45,9 +45,7 @@ class Stopwatch(keras.callbacks.Callback):
         return self.batch_size * (len(timed) - 1) / (timed[-1] - timed[0])
 
 
-def stock(model: str, texts: list[str], labels: list[str], length: int, seconds: float) -> float:
-    encode, vocabulary_size = padded_encoder(texts, length)
-    classes, targets = np.unique(labels, return_inverse=True)
+def stock_network(model: str, vocabulary_size: int, length: int, label_count: int) -> keras.Model:
     inputs = keras.Input((length,), dtype="int32")
     vectors = keras.layers.Embedding(vocabulary_size, 128)(inputs)
     if model == "cnn":
@@ -55,7 +53,13 @@ def stock(model: str, texts: list[str], labels: list[str], length: int, seconds:
         features = keras.layers.Concatenate()([keras.layers.GlobalMaxPooling1D()(part) for part in convolved])
     else:
         features = keras.layers.Bidirectional(keras.layers.GRU(128))(vectors)
-    network = keras.Model(inputs, keras.layers.Dense(len(classes))(keras.layers.Dropout(0.5)(features)))
+    return keras.Model(inputs, keras.layers.Dense(label_count)(keras.layers.Dropout(0.5)(features)))
+
+
+def stock(model: str, texts: list[str], labels: list[str], length: int, seconds: float) -> float:
+    encode, vocabulary_size = padded_encoder(texts, length)
+    classes, targets = np.unique(labels, return_inverse=True)
+    network = stock_network(model, vocabulary_size, length, len(classes))
     network.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
     stopwatch = Stopwatch(seconds)
     network.fit(encode(texts), targets, batch_size=BATCH, epochs=1000, callbacks=[stopwatch], verbose=0)

@@ -1,4 +1,4 @@
-"""Times fine-tuning in transformers: a job as JSON on stdin, texts a second on stdout.
+"""Times transformers, as `train` or `predict`: a job as JSON on stdin, texts a second on stdout.
 
 It runs in an environment of its own, since transformers needs an older `tokenizers` than textclf does.
 """
@@ -14,11 +14,14 @@ import transformers
 BATCH = 32
 
 
-def transformers_speed(checkpoint: str, texts: list[str], labels: list[str], frozen: bool, seconds: float) -> float:
+def train(checkpoint: str, texts: list[str], labels: list[str], frozen: bool, seconds: float) -> float:
+    """`frozen` leaves the token table and the lowest third of the blocks as they are, as textclf does by default."""
     classes, targets = np.unique(labels, return_inverse=True)
     tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint)
     model = transformers.AutoModelForSequenceClassification.from_pretrained(checkpoint, num_labels=len(classes)).train()
-    model.get_input_embeddings().requires_grad_(not frozen)
+    blocks = model.base_model.encoder.layer
+    for part in (model.base_model.embeddings, *blocks[: round(len(blocks) / 3)]) if frozen else ():
+        part.requires_grad_(False).eval()
     optimizer = torch.optim.AdamW(
         [weight for weight in model.parameters() if weight.requires_grad], lr=1e-4, fused=True
     )
@@ -38,5 +41,16 @@ def transformers_speed(checkpoint: str, texts: list[str], labels: list[str], fro
     return BATCH * (len(times) - 2) / (times[-1] - times[1])
 
 
+@torch.inference_mode()
+def predict(checkpoint: str, texts: list[str]) -> float:
+    tokenizer = transformers.AutoTokenizer.from_pretrained(checkpoint)
+    model = transformers.AutoModelForSequenceClassification.from_pretrained(checkpoint).eval()
+    model(**tokenizer(texts[:2], padding=True, return_tensors="pt"))
+    started = time.perf_counter()
+    for start in range(0, len(texts), BATCH):
+        model(**tokenizer(texts[start : start + BATCH], padding=True, truncation=True, return_tensors="pt"))
+    return len(texts) / (time.perf_counter() - started)
+
+
 if __name__ == "__main__":
-    print(transformers_speed(**json.load(sys.stdin)))
+    print({"train": train, "predict": predict}[sys.argv[1]](**json.load(sys.stdin)))

@@ -17,9 +17,11 @@ from textclf.version import __version__
 from . import native_output
 from .doctor import doctor
 from .evaluate import evaluate
+from .export import export
 from .inspect import inspect
 from .predict import predict
 from .pretrain import pretrain
+from .serve import serve
 from .terminal import fail, note, warn
 from .train import train
 
@@ -62,7 +64,7 @@ def _with_debug(command: Callable[..., None]) -> Callable[..., None]:
     return run
 
 
-for _command in (train, evaluate, predict, inspect, pretrain, doctor):
+for _command in (train, evaluate, predict, inspect, pretrain, export, serve, doctor):
     app.command()(_with_debug(_command))
 
 

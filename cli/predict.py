@@ -1,7 +1,8 @@
 """textclf predict: labels texts."""
 
+from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 from rich.text import Text
@@ -9,10 +10,14 @@ from rich.text import Text
 from textclf.errors import InputError
 
 from . import flags, native_output
-from .prediction_files import check_output, write_predictions
-from .reading import ReadingOptions, load, with_reading_options
+from .prediction_files import Part, check_output, write_predictions
+from .reading import ReadingOptions, load_in_parts, with_reading_options
 from .report import percent, table
-from .terminal import note, print_json, safe, stdout, warn
+from .terminal import note, print_json_lines, safe, stdout, warn
+
+if TYPE_CHECKING:
+    from textclf.readers import Corpus
+    from textclf.runtime.predictor import Predictor
 
 _SHOWN_CHARACTERS = 120
 
@@ -51,21 +56,35 @@ def predict(
         note(rule.describe())
     if out is not None:
         check_output(out, [Path(path) for path in (data, reading.label_names) if path])
-    corpus = None if data is None else load(data, reading, labels="ignore", like=stored.data.get("layout"))
-    texts: list[Any] = list(text or []) if corpus is None else list(corpus.texts)
+    predictor = Predictor._from_stored(stored, machine)
     with native_output.hidden():
-        probabilities, findings = Predictor._from_stored(stored, machine)._scores(texts)
-    for finding in findings:
-        warn(finding)
-    records = stored.task.records(probabilities, top_k, rule.threshold if rule else None)
+        predictor._open()
+    corpora = [None] if data is None else load_in_parts(data, reading, stored.data.get("layout"))
+    parts = _predictions(predictor, corpora, list(text or []), top_k, rule.threshold if rule else None)
     if out is not None:
-        write_predictions(out, corpus, texts, records)
-        note(f"Wrote {len(records):,} prediction{'s' * (len(records) != 1)} to {out}")
-    elif stdout.file.isatty():
-        _show(texts, records)
-    else:
-        for record in records:
-            print_json(record)
+        count = write_predictions(out, parts)
+        note(f"Wrote {count:,} prediction{'s' * (count != 1)} to {out}")
+        return
+    for _, texts, records in parts:
+        if stdout.file.isatty():
+            _show(texts, records)
+        else:
+            print_json_lines(records)
+
+
+def _predictions(
+    predictor: "Predictor", corpora: Iterable["Corpus | None"], given: list[Any], top_k: int | None, floor: float | None
+) -> Iterator[Part]:
+    members, rows = predictor._stored.members, 0
+    cut_rows = [0] * len(members)
+    for corpus in corpora:
+        texts = given if corpus is None else corpus.texts
+        with native_output.hidden():
+            probabilities, cuts = predictor._scores(texts)
+        rows, cut_rows = rows + len(texts), [before + more for before, more in zip(cut_rows, cuts, strict=True)]
+        yield corpus, texts, predictor._stored.task.records(probabilities, top_k, floor)
+    for finding in predictor._cut_findings(cut_rows, rows):
+        warn(finding)
 
 
 def _show(texts: list[Any], records: list[dict[str, Any]]) -> None:

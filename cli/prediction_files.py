@@ -4,7 +4,7 @@ import csv
 import io
 import math
 import tempfile
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO
 
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from textclf.readers import Corpus, Text
 
 Columns = dict[str, Sequence[Any]]
+# Some of the input, its texts, and their predictions.
+Part = tuple["Corpus | None", Sequence["Text"], list[dict[str, Any]]]
 
 _EXCEL_ROWS = 1_048_576
 _EXCEL_COLUMNS = 16_384
@@ -43,10 +45,22 @@ def check_output(out: Path, inputs: list[Path]) -> None:
         raise InputError(f"{out}: cannot be written ({error.strerror}). Choose a place you can write to.") from error
 
 
-def write_predictions(
-    out: Path, corpus: "Corpus | None", texts: Sequence["Text"], records: list[dict[str, Any]]
-) -> None:
-    """Write one row per record: the input's columns, none replaced, then the prediction."""
+def write_predictions(out: Path, parts: Iterable[Part]) -> int:
+    """Write one row per record: the input's columns, none replaced, then the prediction. Returns their number."""
+    count = 0
+
+    def tables() -> Iterator[Columns]:
+        nonlocal count
+        for part in parts:
+            count += len(part[2])
+            yield _columns(*part)
+
+    with open_atomic(out) as file:
+        _WRITERS[out.suffix.lower()](file, tables(), out)
+    return count
+
+
+def _columns(corpus: "Corpus | None", texts: Sequence["Text"], records: list[dict[str, Any]]) -> Columns:
     columns: Columns = dict(corpus.columns) if corpus is not None and corpus.columns else _text_columns(texts)
     multi_label = bool(records) and "labels" in records[0]
     added = {
@@ -62,8 +76,19 @@ def write_predictions(
         number += 1
         suffix = f"_{number}"
     columns.update({name + suffix: values for name, values in added.items()})
-    with open_atomic(out) as file:
-        _WRITERS[out.suffix.lower()](file, columns, out)
+    return columns
+
+
+def _rows(tables: Iterable[Columns], out: Path) -> Iterator[Sequence[Any]]:
+    """The header, and then every row."""
+    names = None
+    for columns in tables:
+        if names is None:
+            yield (names := list(columns))
+        if late := [name for name in columns if name not in names]:
+            raise InputError(f"{out}: the column {late[0]!r} first appears far down the input. End --out in .jsonl.")
+        absent = [None] * len(next(iter(columns.values())))
+        yield from zip(*(columns.get(name, absent) for name in names), strict=True)
 
 
 def _text_columns(texts: Sequence["Text"]) -> Columns:
@@ -73,35 +98,34 @@ def _text_columns(texts: Sequence["Text"]) -> Columns:
     return {"text": [text for text, _ in rows], "pair": [pair for _, pair in rows]}
 
 
-def _write_json_lines(file: BinaryIO, columns: Columns, out: Path) -> None:
-    for row in zip(*columns.values(), strict=True):
-        file.write(to_json(dict(zip(columns, row, strict=True))).encode() + b"\n")
+def _write_json_lines(file: BinaryIO, tables: Iterable[Columns], out: Path) -> None:
+    for columns in tables:
+        for row in zip(*columns.values(), strict=True):
+            file.write(to_json(dict(zip(columns, row, strict=True))).encode() + b"\n")
 
 
-def _write_delimited(file: BinaryIO, columns: Columns, out: Path) -> None:
+def _write_delimited(file: BinaryIO, tables: Iterable[Columns], out: Path) -> None:
     # Without the byte-order mark, Excel reads UTF-8 as the local code page.
     text = io.TextIOWrapper(file, encoding="utf-8-sig", errors="backslashreplace", newline="")
     try:
         writer = csv.writer(text, delimiter="\t" if out.suffix.lower() == ".tsv" else ",")
-        writer.writerow(map(_inert, columns))
-        writer.writerows(map(_inert, row) for row in zip(*columns.values(), strict=True))
+        writer.writerows(map(_inert, row) for row in _rows(tables, out))
     finally:
         text.detach()
 
 
-def _write_excel(file: BinaryIO, columns: Columns, out: Path) -> None:
+def _write_excel(file: BinaryIO, tables: Iterable[Columns], out: Path) -> None:
     import xlsxwriter
 
-    rows = len(next(iter(columns.values())))
-    if rows >= _EXCEL_ROWS or len(columns) > _EXCEL_COLUMNS:
-        raise InputError(f"{out}: {rows:,} rows of {len(columns):,} columns do not fit a sheet. Use .csv or .jsonl.")
     # Built in memory, so that a full disk fails in our own write, as an OSError.
     buffer, cut = io.BytesIO(), 0
     with xlsxwriter.Workbook(buffer, {"in_memory": True}) as workbook:
         sheet = workbook.add_worksheet("predictions")
         sheet.freeze_panes(1, 0)
-        for column, (name, values) in enumerate(columns.items()):
-            for row, value in enumerate([name, *values]):
+        for row, values in enumerate(_rows(tables, out)):
+            if row >= _EXCEL_ROWS or len(values) > _EXCEL_COLUMNS:
+                raise InputError(f"{out}: the rows or the columns do not fit a sheet. Use .csv or .jsonl.")
+            for column, value in enumerate(values):
                 if isinstance(value, bool):
                     sheet.write_boolean(row, column, value)
                 # Excel keeps 15 digits, so a longer id is written as text.
@@ -128,7 +152,7 @@ def _inert(value: Any) -> str:
     return _cell(value) if isinstance(value, float) else inert(_cell(value))
 
 
-_WRITERS: dict[str, Callable[[BinaryIO, Columns, Path], None]] = {
+_WRITERS: dict[str, Callable[[BinaryIO, Iterable[Columns], Path], None]] = {
     ".csv": _write_delimited,
     ".tsv": _write_delimited,
     ".xlsx": _write_excel,

@@ -2,7 +2,7 @@
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, get_type_hints
@@ -88,6 +88,24 @@ def with_reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
     run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
+
+
+def load_in_parts(source: str, reading: ReadingOptions, like: dict[str, Any] | None) -> Iterator["Corpus"]:
+    """The texts to predict, a part at a time. Each kind of warning is shown once."""
+    from textclf.readers.sources import make_request
+    from textclf.readers.streaming import read_in_parts
+
+    options = {key: value for key, value in asdict(reading).items() if key not in ("label_names", "merge_label_case")}
+    shown, rows, last = set(), 0, None
+    for last in read_in_parts(source, make_request(**options, labels="ignore", like=like)):
+        for finding in last.warnings:
+            if finding.code not in shown:
+                warn(finding)
+        shown |= {finding.code for finding in last.warnings}
+        rows += len(last)
+        yield last
+    if last is not None:
+        note(f"Read {last.describe(rows)}")
 
 
 def load(

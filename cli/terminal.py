@@ -73,6 +73,13 @@ def print_json(value: Any) -> None:
     sys.stdout.write(to_json(value, indent=2 if sys.stdout.isatty() else None) + "\n")
 
 
+def print_json_lines(values: list[Any]) -> None:
+    """Write one line for each value, and pass them on at once."""
+    _prepare(sys.stdout)
+    sys.stdout.write("".join(f"{to_json(value)}\n" for value in values))
+    sys.stdout.flush()
+
+
 def _say(prefix: str, style: str, message: str) -> None:
     body = "\n".join(safe(line) for line in str(message).split("\n"))
     stderr.print(Text.assemble((prefix, style), body))

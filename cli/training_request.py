@@ -4,6 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+import psutil
 from rich.text import Text
 
 from textclf import recipe
@@ -49,7 +50,7 @@ class TrainingRequest(Request):
                 )
             held_out = load(path, reading, like=corpus.layout)
             validation, shown = Examples.from_corpus(held_out), shown + held_out.warnings
-        plan = plan_run(settings, Examples.from_corpus(corpus), validation)
+        plan = plan_run(settings, Examples.from_corpus(corpus), validation, started=psutil.Process().create_time())
         for finding in plan.findings:
             warn(finding)
         # Only file names are kept: a model folder gets shared, and paths say where its author's files are.

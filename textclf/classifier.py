@@ -6,7 +6,7 @@ import sys
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, Self
 
 import numpy as np
 from sklearn.base import BaseEstimator, ClassifierMixin
@@ -29,6 +29,7 @@ from textclf.settings import OWN_BUILDER, MachineSettings, Settings
 from textclf.text.tokenizer import Tokenizer
 from textclf.training.extras import Extras
 from textclf.training.plan import MIN_VALIDATION_ROWS, plan_run
+from textclf.training.saving import with_graphs
 from textclf.training.trainers import train
 
 _NAMED_SETTINGS = ("pretrained", "epochs", "batch_size", "learning_rate", "max_length", "class_weight")
@@ -135,7 +136,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             raise TrainingError(outcome.stop.message)
         if outcome.stop.failed:
             reported(outcome.stop.code, f"{outcome.stop.message} The best model so far was kept.")
-        return self._adopt(Predictor._from_stored(outcome.model, settings, builder, outcome.engines))
+        return self._adopt(Predictor._from_stored(outcome.model, settings, builder, outcome.engines, in_keras=True))
 
     def predict(self, X: Any) -> Any:
         """The label of each text. Multi-label answers are lists of labels or a 0/1 array, as `y` was."""
@@ -171,16 +172,16 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     def summary(self, **options: Any) -> None:
         """Show each member: a network's layers, with the options of `keras.Model.summary`, or a linear model's size."""
         predictor = self._fitted()
-        for member, engine in zip(predictor._stored.members, predictor._open_engines(), strict=True):
-            if member.is_network:
-                cast(Any, engine).network.summary(**options)
+        for member, network in zip(predictor._stored.members, predictor._networks(), strict=True):
+            if network is not None:
+                network.summary(**options)
             else:
                 size = "{:,} n-grams, {:,} labels".format(*member.weights["kernel"].shape)
                 options.get("print_fn", print)(f"Linear model: {size}")
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = True) -> None:
         """Write a model folder. A model that is there stays whole until the new one is; other folders are refused."""
-        stored, folder = self._current_model(), Path(path)
+        stored, folder = with_graphs(self._current_model(), self._fitted()._open_engines()), Path(path)
         with claim(folder):
             if not overwrite and (folder / MANIFEST).exists():
                 raise ModelFolderError(f"{folder} already holds a model. Pass overwrite=True, or choose another path.")
@@ -189,7 +190,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     @property
     def keras_model_(self) -> Any:
         self._network_tokenizer()
-        return cast(Any, self._fitted()._open_engines()[0]).network
+        return self._fitted()._networks()[0]
 
     def get_params(self, deep: bool = True) -> dict[str, Any]:
         options = self.options if deep and isinstance(self.options, dict) else {}
@@ -267,10 +268,10 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             from textclf.training.network import weight_arrays
 
             stored, weights = predictor._stored, weight_arrays(self.keras_model_)
-            old = stored.members[0].weights
+            old = stored.members[0].float_weights()
             if not all(map(np.array_equal, weights.values(), (old[key] for key in sorted(old)))):
                 probes = predictor.predict_proba(stored.probe_texts).tolist()
-                members = [replace(stored.members[0], weights=weights)]
+                members = [replace(stored.members[0], weights=weights, graph=None)]
                 predictor._stored = replace(stored, members=members, probes=probes, validation=None, claims=None)
         return predictor._stored
 
@@ -281,7 +282,7 @@ def load(path: str | os.PathLike[str], *, builder: Callable[..., Any] | None = N
     settings = stored.settings
     if builder is not None and settings.builder != OWN_BUILDER:
         raise InputError(f"{path} holds a {settings.builder} model, which needs no builder. Leave builder out.")
-    predictor = Predictor._from_stored(stored, MachineSettings(), builder)
+    predictor = Predictor._from_stored(stored, MachineSettings(), builder, in_keras=True)
     predictor._open()
     model = builder or settings.builder
     defaults = recipe.resolve(model, {"pretrained": settings.pretrained}).flat()

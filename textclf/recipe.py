@@ -17,7 +17,7 @@ from textclf.settings import FROM_SCRATCH, OWN_BUILDER, CandidateKeys, MachineSe
 
 _COMMON = [name for name in Settings.model_fields if name not in ("builder", "network", "pretrained_part")]
 _TOKENIZER = ("tokenizer", "vocabulary_size", "min_count")
-CANDIDATE_KEYS = tuple(CandidateKeys.model_fields)
+_CANDIDATE_KEYS = tuple(CandidateKeys.model_fields)
 # These belong to a search as a whole. Any other setting that it is given goes to each candidate.
 SHARED_BY_CANDIDATES = ("seed", "class_weight", "validation_fraction", "refit", "calibrate", "doubt_new_words")
 _OF_THE_SEARCH = (*SHARED_BY_CANDIDATES, *MachineSettings.model_fields, "pretrained", "trainer", "time_budget")
@@ -61,7 +61,7 @@ def resolve(model: object, overrides: Mapping[str, Any]) -> Settings:
 
 
 def candidate_settings(search: Settings, candidate: Mapping[str, Any], pretrained: str) -> Settings:
-    own = {key: value for key, value in candidate.items() if key not in CANDIDATE_KEYS}
+    own = {key: value for key, value in candidate.items() if key not in _CANDIDATE_KEYS}
     if pretrained != FROM_SCRATCH and not _is_file(pretrained):
         own = {key: value for key, value in own.items() if key not in _TOKENIZER}
     shared = {key: getattr(search, key) for key in (*SHARED_BY_CANDIDATES, *MachineSettings.model_fields)}
@@ -143,7 +143,7 @@ def _with_candidates(search: Settings, overrides: Mapping[str, Any]) -> Settings
         try:
             if "model" not in candidate:
                 raise SettingsError('it names no model. Add a line such as model = "cnn".')
-            _validated(CandidateKeys, {key: value for key, value in candidate.items() if key in CANDIDATE_KEYS})
+            _validated(CandidateKeys, {key: value for key, value in candidate.items() if key in _CANDIDATE_KEYS})
             if misplaced := [key for key in candidate if key in (*SHARED_BY_CANDIDATES, "time_budget")]:
                 raise SettingsError(f"{misplaced[0]} holds for all candidates. Move it above them.")
             if candidate["name"] in [earlier["name"] for earlier in candidates]:

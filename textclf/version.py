@@ -9,7 +9,7 @@ __version__ = "0.1.0"
 def library_versions() -> dict[str, str]:
     """The versions that can change what a model computes."""
     versions = {"textclf": __version__}
-    for name in ("keras", "numpy", "tensorflow", "tokenizers"):
+    for name in ("keras", "numpy", "onnxruntime", "tensorflow", "tokenizers"):
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
     return versions

@@ -58,5 +58,5 @@ def test_new_words_bring_doubt_only_beyond_what_the_training_texts_show(rows):
     assert doubt[0] == doubt[1] == 0 < doubt[2] < 0.9 < doubt[3:].min()
     assert "5550199" not in familiarity.weights
     # Where every text has a word of its own, one new word is nothing unusual.
-    varied = Familiarity.fit([f"the soup was name{number}" for number in range(200)])
-    assert varied.doubt(["the soup was sourdough"])[0] == 0
+    varied = Familiarity.fit([f"the soup was name{number} {number % 9}" for number in range(200)])
+    assert varied.doubt(["the soup was sourdough 3"])[0] == 0

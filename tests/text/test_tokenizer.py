@@ -61,7 +61,7 @@ def test_cut_texts_are_counted_and_do_not_set_the_padding_of_others():
     store = fit(["a"], max_length=4).encode(["a a a a", "a " * 5, "a " * 2_500_000, "a"])
     assert store.lengths(np.arange(4)).tolist() == [4, 4, 4, 1]
     assert store.padded(np.array([3]))["token_ids"].shape == (1, 1)
-    assert "2 of 4 texts (50.0%)" in fit(["a"], max_length=4).cut_findings(store)[0].message
+    assert "2 of 4 texts (50.0%)" in fit(["a"], max_length=4).cut_findings(store.cut_rows, len(store))[0].message
 
 
 @pytest.mark.parametrize(

@@ -101,7 +101,7 @@ def test_members_that_help_are_blended_and_a_slow_copy_is_dropped():
     labels = (views.sum(axis=0) + random.gumbel(size=(1400, 2))).argmax(axis=1)
     plan = plan_run(recipe.resolve("auto", {}), Examples.from_python([f"t{n}" for n in range(1400)], labels))
     trials = [
-        Trial({"name": name}, Trained(None, logits=[views[view]]), 1.0, speed)
+        Trial(name, Trained(None, logits=[views[view]]), 1.0, speed)
         for name, view, speed in (("slow copy", 0, 10), ("one", 0, 1000), ("other", 1, 1))
     ]
-    assert [trial.name for trial in choose(plan, trials)] == ["one", "other"]
+    assert [trial.name for trial in choose(plan, trials, {})] == ["one", "other"]

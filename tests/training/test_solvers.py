@@ -74,6 +74,22 @@ def test_a_sample_and_settings_without_effect_are_reported(small, rows):
     assert not hasattr(classifier, "keras_model_")
 
 
+def test_under_a_tight_limit_the_telling_ngrams_are_kept_and_the_limit_is_named(small):
+    texts, labels = [f"please look at my item{n % 50}" for n in range(200)], [n % 50 for n in range(200)]
+    classifier = small("ngram", {"max_weights": 50 * 150, "character_ngrams": []}).fit(texts, labels)
+    assert "few_ngrams" not in codes(classifier)
+    classifier = small("ngram", {"max_weights": 50 * 100, "character_ngrams": []}).fit(texts, labels)
+    assert "few_ngrams" in codes(classifier) and classifier.score(texts, labels) == 1
+
+
+def test_new_words_lower_multi_label_scores_but_remove_no_label(small):
+    texts = [f"{mark} {word}" for mark in ("😀", "😡") for word in "abcdefghijklmnop"] * 2
+    classifier = small("ngram").fit(texts, [["joy"] if "😀" in text else ["anger"] for text in texts])
+    known, new = classifier.classify(["😀", "😀 thanks pal"])
+    assert known["labels"] == new["labels"] == ["joy"]
+    assert new["scores"][0] < 0.9 < known["scores"][0]
+
+
 def test_balanced_weights_raise_the_recall_of_a_rare_label(small):
     texts, labels = ["offer today"] * 60 + ["meeting today"] * 140, ["spam"] * 20 + ["ham"] * 180
     plain, balanced = (small("ngram", class_weight=weight).fit(texts, labels) for weight in (None, "balanced"))

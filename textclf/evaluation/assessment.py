@@ -19,7 +19,8 @@ def assess(predictor: Predictor, data: Examples, min_precision: float | None = N
     stored = predictor._stored
     rule = None if min_precision is None else stored.abstention(min_precision)
     truth = stored.task.assign(data.labels)
-    probabilities, findings = predictor._scores(data.texts)
+    probabilities, cut_rows = predictor._scores(data.texts)
+    findings = [*stored.findings(), *predictor._cut_findings(cut_rows, len(data.texts))]
     result = score(stored.task, truth, probabilities)
     if rule:
         measured = Claims.of(stored.task, truth, probabilities).at(rule.threshold)

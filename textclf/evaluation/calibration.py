@@ -7,7 +7,7 @@ import numpy as np
 
 from textclf.runtime.tasks import Assignments, Task
 
-_MAX_CELLS = 4_000_000
+_MAX_CELLS = 1_000_000
 # Above 0, so that a model at chance still ranks the labels.
 _SHARE_BOUNDS = (1e-3, 1e3)
 # A label's own F1 counts as much as the overall one once it has this many rows.
@@ -21,7 +21,6 @@ class Blend:
 
     shares: list[float]
     bias: np.ndarray
-    log_loss: float
 
     def logits(self, members: Sequence[np.ndarray]) -> np.ndarray:
         return np.tensordot(self.shares, members, 1) + self.bias
@@ -49,7 +48,7 @@ def fit_blend(task: Task, truth: Assignments, logits: Sequence[np.ndarray]) -> B
     bounds = [_SHARE_BOUNDS] * count + [(None, None) if task.labels_are_independent else (0.0, 0.0)] * width
     start = np.append(np.full(count, 1 / count), np.zeros(width))
     best = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 100})
-    return Blend(best.x[:count].tolist(), best.x[count:], float(best.fun))
+    return Blend(best.x[:count].tolist(), best.x[count:])
 
 
 def with_thresholds(task: Task, truth: Assignments, probabilities: np.ndarray) -> Task:

@@ -9,7 +9,7 @@ from textclf.layers.fast_ops import take
 from textclf.layers.masking import Shape, Tensor, real_positions, serializable
 
 # Saved models depend on this number: it decides which row a pair of tokens gets.
-_HASH_FACTOR = 1_000_003
+HASH_FACTOR = 1_000_003
 
 
 @serializable
@@ -44,7 +44,7 @@ class NgramBag(keras.layers.Layer):
     def call(self, token_ids: Tensor, mask: Tensor | None = None, training: bool | None = False) -> Tensor:
         mask = real_positions(ops.expand_dims(token_ids, -1), mask)
         tokens = ops.cast(token_ids, "int64")
-        pairs = self.vocabulary_size + ops.mod(tokens[:, :-1] * _HASH_FACTOR + tokens[:, 1:], self.buckets)
+        pairs = self.vocabulary_size + ops.mod(tokens[:, :-1] * HASH_FACTOR + tokens[:, 1:], self.buckets)
         real = ops.concatenate([mask, ops.logical_and(mask[:, :-1], mask[:, 1:])], axis=1)
         shares = ops.cast(real, "float32")
         shares = shares * ops.rsqrt(ops.maximum(ops.sum(shares, axis=1, keepdims=True), 1.0))

@@ -13,7 +13,7 @@ from tokenizers import models, normalizers, pre_tokenizers, processors
 
 from textclf.errors import SettingsError
 from textclf.pretrained import tensor_names
-from textclf.pretrained.hub import config_file, local_folder, require_safetensors
+from textclf.pretrained.hub import TOKENIZER_FILES, config_file, local_folder, require_safetensors
 
 FAMILIES = ("bert", "distilbert", "ernie", "roberta", "xlm-roberta")
 
@@ -37,6 +37,7 @@ class Pretrained:
     """A checkpoint in which every tensor that the encoder needs has been found, with the right shape."""
 
     name: str
+    folder: Path
     config: dict[str, Any]
     # The keywords of `build_ernie`.
     architecture: dict[str, Any]
@@ -66,11 +67,15 @@ class Pretrained:
         definition = _tokenizer_definition(name, folder, architecture["vocabulary_size"])
         head = tensor_names.language_head_sources(family, architecture).values()
         has_head = config.get("tie_word_embeddings", True) and all(shapes.get(s.names[0]) == s.shape for s in head)
-        return cls(name, config, architecture, definition, config.get("pad_token_id") or 0, places, has_head)
+        return cls(name, folder, config, architecture, definition, config.get("pad_token_id") or 0, places, has_head)
 
     def weights(self) -> Iterator[tuple[str, np.ndarray]]:
         """Each weight of the encoder, under the name that `tensor_names.sources` gives it."""
         return self._read(tensor_names.sources(self.config["model_type"], self.architecture))
+
+    def tokenizer_files(self) -> dict[str, bytes]:
+        """As they were published, since older versions of `tokenizers` cannot read what the newer ones write."""
+        return {name: (self.folder / name).read_bytes() for name in TOKENIZER_FILES if (self.folder / name).exists()}
 
     def token_vectors(self) -> np.ndarray:
         return next(array for path, array in self.weights() if path == "encoder/tokens")

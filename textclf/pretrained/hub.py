@@ -18,10 +18,8 @@ MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 # A whole copy of a checkpoint that is taking the place of another: see `writing.publish`.
 STAGED = ".textclf-staged"
 
-_FILES = [
-    *("config.json", "model.safetensors", "model-*.safetensors"),
-    *("tokenizer.json", "tokenizer_config.json", "vocab.txt", "1_Pooling/config.json"),
-]
+TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "vocab.txt")
+_FILES = ["config.json", "model.safetensors", "model-*.safetensors", "1_Pooling/config.json", *TOKENIZER_FILES]
 # Frequent in English, and rare in other languages of the Latin script.
 _ENGLISH_WORDS = re.compile(
     r"\b(the|and|of|you|it|that|with|this|what|my|how|are|not|have|but|be|can|from|your|why|new|after|out|up|says)\b"

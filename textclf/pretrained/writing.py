@@ -36,10 +36,8 @@ def scratch_config(encoder: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def checkpoint_files(
-    config: dict[str, Any], pooling: str, tokenizer_definition: str, weights: Mapping[str, np.ndarray]
-) -> dict[str, bytes]:
-    """The content of each file. `weights` has the encoder and its language head, named as in `tensor_names`."""
+def checkpoint_files(config: dict[str, Any], pooling: str, weights: Mapping[str, np.ndarray]) -> dict[str, bytes]:
+    """All files but the tokenizer's. `weights` has the encoder and its language head, named as in `tensor_names`."""
     family, architecture = config["model_type"], {**read_architecture("", config), "pooling": pooling}
     tensors: dict[str, np.ndarray] = {}
     for prefix, sources in (
@@ -54,7 +52,6 @@ def checkpoint_files(
     config = {key: value for key, value in config.items() if key not in ("architectures", "dtype", "torch_dtype")}
     files = {
         "config.json": json.dumps({**config, "tie_word_embeddings": True}, indent=1).encode(),
-        "tokenizer.json": tokenizer_definition.encode(),
         "model.safetensors": safetensors.numpy.save(tensors, metadata={"format": "pt"}),
     }
     if pooling != "pooler":

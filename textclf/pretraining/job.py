@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from textclf.pretrained.hub import TOKENIZER_FILES
 from textclf.pretrained.writing import checkpoint_files, publish, scratch_config
 from textclf.pretraining.mining import Table
 from textclf.pretraining.plan import PretrainingPlan
@@ -18,7 +19,7 @@ from textclf.training.job import Job, ending
 from textclf.version import library_versions
 
 # Files that an earlier run in the same folder may have written, and this one may not.
-_OPTIONAL_FILES = ("phrases.tsv", "lexicon.tsv", "pairs.tsv", "1_Pooling/config.json")
+_OPTIONAL_FILES = ("phrases.tsv", "lexicon.tsv", "pairs.tsv", "1_Pooling/config.json", *TOKENIZER_FILES)
 
 
 def pretrain(job: Job, extras: Extras) -> dict[str, Any]:
@@ -49,7 +50,8 @@ def pretrain(job: Job, extras: Extras) -> dict[str, Any]:
         },
     }
     config = checkpoint.config if checkpoint else scratch_config(trainer.network.encoder.get_config())
-    files = checkpoint_files(config, trainer.pooling, plan.tokenizer.definition, weights)
+    files = checkpoint_files(config, trainer.pooling, weights)
+    files |= checkpoint.tokenizer_files() if checkpoint else {"tokenizer.json": plan.tokenizer.definition.encode()}
     files |= {name: _tab_separated(table) for name, table in plan.tables.items()}
     publish(job.folder, {**files, PRETRAINING_RECORD: json.dumps(record, indent=1).encode()}, _OPTIONAL_FILES)
     remove_checkpoint(job.folder)

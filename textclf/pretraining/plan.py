@@ -122,7 +122,7 @@ def plan_pretraining(
         )
     held_out = _held_out(settings, text_keys(texts))[owners]
     held_out &= held_out.sum() >= _MIN_VALIDATION_SEQUENCES
-    findings = [*tokenizer.cut_findings(windows), *mined.findings]
+    findings = [*tokenizer.cut_findings(windows.cut_rows, len(windows)), *mined.findings]
     rows = np.flatnonzero(~held_out), np.flatnonzero(held_out)
     return PretrainingPlan(start, objective, tokenizer, masker, *rows, mined.tables, findings, owners, place)
 

@@ -82,9 +82,10 @@ class Corpus:
         origin, line = self._locate(index)
         return origin.at(line)
 
-    def describe(self) -> str:
-        """One line with the rows, the format, the encoding and the columns chosen."""
-        rows = f"{len(self):,} row{'' if len(self) == 1 else 's'}"
+    def describe(self, count: int | None = None) -> str:
+        """One line with the rows, the format, the encoding and the columns chosen. `count` replaces the rows' own."""
+        count = len(self) if count is None else count
+        rows = f"{count:,} row{'' if count == 1 else 's'}"
         if self.skipped:
             rows += f", {len(self.skipped):,} skipped"
         kind = f"{self.format}, {self.encoding}" if self.encoding else self.format

@@ -50,10 +50,10 @@ class Payload:
 def open_payload(path: Path | None) -> Payload:
     """Read a file, or standard input for None."""
     if path is None:
-        return Payload(STANDARD_INPUT, "", _unpack(_standard_input(), STANDARD_INPUT))
+        return Payload(STANDARD_INPUT, "", unpacked(_standard_input(), STANDARD_INPUT))
     packed = path.suffix.lower() in _PACKED_SUFFIXES
     suffix = Path(path.stem).suffix if packed else path.suffix
-    return Payload(str(path), suffix.lower(), _unpack(read_bytes(path), str(path)))
+    return Payload(str(path), suffix.lower(), unpacked(read_bytes(path), str(path)))
 
 
 def read_bytes(path: Path) -> bytes:
@@ -97,21 +97,21 @@ def _standard_input() -> bytes:
     return sys.stdin.buffer.read() if hasattr(sys.stdin, "buffer") else sys.stdin.read().encode("utf-8", "replace")
 
 
-def _unpack(data: bytes, name: str) -> bytes:
+def unpacked(data: bytes, name: str) -> bytes:
     opener = next((opener for signature, opener in _PACKERS if signature.match(data)), None)
     if opener is None:
         return data
     most = min(limits.UNPACKED_BYTES, max(limits.PACKING_GRACE_BYTES, limits.PACKING_RATIO * len(data)))
-    unpacked = io.BytesIO()
+    plain = io.BytesIO()
     try:
         with opener(io.BytesIO(data)) as stream:
             while block := stream.read(2**22):
-                unpacked.write(block)
-                if unpacked.tell() > most:
+                plain.write(block)
+                if plain.tell() > most:
                     raise InputError(
                         f"{name}: it unpacks to more than {most // 2**20:,} MiB, the limit for a packed file of this "
                         "size. If that is expected, unpack it first."
                     )
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         raise InputError(f"{name}: the packed file is damaged or cut short ({error}). Fetch it again.") from error
-    return unpacked.getvalue()
+    return plain.getvalue()

@@ -63,28 +63,38 @@ def read(
     Raises:
         InputError: The source is missing, empty, damaged or ambiguous. The message says what to do.
     """
+    request = make_request(
+        text_column, pair_column, label_column, group_column, label_separator, sheet, encoding, format, labels, like
+    )
+    return read_request(source, request, label_names, merge_label_case)
+
+
+def make_request(
+    text_column: Column | Sequence[Column] | None = None,
+    pair_column: Column | None = None,
+    label_column: Column | None = None,
+    group_column: Column | None = None,
+    label_separator: str | None = None,
+    sheet: Column | None = None,
+    encoding: str | None = None,
+    format: str | None = None,
+    labels: LabelMode = "required",
+    like: Mapping[str, Any] | None = None,
+) -> Request:
     text_columns = [text_column] if isinstance(text_column, str | int) else text_column or []
     if isinstance(label_column, list | tuple):
         label_column = ",".join(map(str, label_column))
-    request = Request(
-        tuple(text_columns),
-        pair_column,
-        label_column,
-        group_column,
-        label_separator,
-        sheet,
-        encoding,
-        format_named(format),
-        labels,
-        like or {},
-    )
+    columns = tuple(text_columns), pair_column, label_column, group_column
+    return Request(*columns, label_separator, sheet, encoding, format_named(format), labels, like or {})
+
+
+def read_request(
+    source: Any, request: Request, label_names: LabelNames | None = None, merge_label_case: bool = False
+) -> Corpus:
     paths = [] if is_dataframe(source) else _paths(source)
     tables = _read_paths(paths, request) if paths else [read_dataframe(source)]
-    if paths == [None] and request.predicting and not len(tables[0]):
-        # A filter upstream may have let nothing through.
-        return Corpus([], None, STANDARD_INPUT, tables[0].format, skipped=tables[0].skipped, columns={"text": []})
     name = ", ".join(str(path or STANDARD_INPUT) for path in paths) if len(tables) > 1 else tables[0].name
-    corpus = _join(tables, name, request)
+    corpus = to_corpus(tables, name, request)
     if corpus.labels is not None:
         distinct = settle_labels(corpus, request, label_names, merge_label_case)
         if paths and paths[0] is not None and "label_names" not in corpus.layout:
@@ -115,7 +125,10 @@ def _read_paths(paths: list[Path | None], request: Request) -> list[Table]:
     return tables
 
 
-def _join(tables: list[Table], name: str, request: Request) -> Corpus:
+def to_corpus(tables: list[Table], name: str, request: Request) -> Corpus:
+    if name == STANDARD_INPUT and request.predicting and not len(tables[0]):
+        # A filter upstream may have let nothing through.
+        return Corpus([], None, STANDARD_INPUT, tables[0].format, skipped=tables[0].skipped, columns={"text": []})
     parts: list[tuple[Table, Rows]] = []
     for table in tables:
         rows = take_rows(table, request)

@@ -27,7 +27,7 @@ FORMAT_VERSION = 1
 RECIPE = "chosen-recipe.toml"
 
 # A file is named for its content, so a new model never writes over a file of the old one.
-_OWN_FILE = re.compile(r"(weights|tokenizer|seen|words|claims)-[0-9a-f]{12}\.(safetensors|json)")
+_OWN_FILE = re.compile(r"(weights|tokenizer|graph|seen|words|claims)-[0-9a-f]{12}\.(safetensors|json|onnx)")
 _RESTORE = "Restore the folder from a copy, or train again."
 _PLAIN_FIELDS = ("bias", "validation", "training", "data", "probes", "versions")
 
@@ -58,6 +58,7 @@ def write_model(folder: Path, model: StoredModel) -> None:
                     "kind": "network" if member.is_network else "linear",
                     "pad_id": getattr(member.tokenizer, "pad_id", None),
                     "tokenizer": store("tokenizer", "json", member.tokenizer.definition.encode()),
+                    "graph": member.graph and store("graph", "onnx", member.graph),
                     "weights": store("weights", "safetensors", safetensors.numpy.save(member.weights)),
                 }
                 for member in model.members
@@ -148,15 +149,15 @@ def _assemble(folder: Path, manifest: dict[str, Any]) -> StoredModel:
         tokenizer: Tokenizer | NgramHasher = (
             NgramHasher.from_definition(*reading) if entry["kind"] == "linear" else Tokenizer(*reading, entry["pad_id"])
         )
-        return Member(
-            settings, tokenizer, safetensors.numpy.load(content(entry["weights"])), architecture, entry["share"]
-        )
+        weights, graph = safetensors.numpy.load(content(entry["weights"])), entry["graph"] and content(entry["graph"])
+        return Member(settings, tokenizer, weights, architecture, entry["share"], graph)
 
     try:
         return StoredModel(
             settings=Settings(**manifest["settings"]),
             familiarity=manifest["words"] and Familiarity(**json.loads(content(manifest["words"]))),
             claims=manifest["claims"] and Claims(**safetensors.numpy.load(content(manifest["claims"]))),
+            checksum=manifest["checksum"],
             task=Task.from_dict(manifest["task"]),
             members=[member(entry) for entry in manifest["members"]],
             training_keys=safetensors.numpy.load(content(manifest["seen"]))["keys"],

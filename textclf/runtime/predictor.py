@@ -16,11 +16,12 @@ from textclf.runtime.abstention import Abstention
 from textclf.runtime.arguments import as_texts
 from textclf.runtime.linear import LinearEngine
 from textclf.runtime.model_folder import read_model
+from textclf.runtime.onnx_engine import OnnxEngine
 from textclf.runtime.stored_model import Member, StoredModel
 from textclf.settings import MachineSettings
 from textclf.version import library_versions
 
-_PROBE_TOLERANCE = 5e-3
+_PROBE_TOLERANCE, _INT8_PROBE_TOLERANCE = 5e-3, 0.15
 _OPENING = threading.Lock()
 
 
@@ -30,13 +31,13 @@ class Engine(Protocol):
 
 
 class Predictor:
-    """Classifies texts with the model in a folder.
+    """Classifies texts with the model in a folder. Threads may share it, and it survives a fork.
 
     Args:
         path: The model folder.
-        device: `"auto"`, `"cpu"` or `"gpu"`.
+        device: `"auto"` and `"cpu"` run on ONNX Runtime, without TensorFlow. `"gpu"` runs the Keras network.
         threads: The number of CPU threads. By default, all that the process may use.
-        builder: For a model made by your own builder, that function.
+        builder: For a model made by your own builder that has no ONNX form, that function.
     """
 
     def __init__(
@@ -58,9 +59,11 @@ class Predictor:
         machine: MachineSettings,
         builder: Callable[..., Any] | None = None,
         engines: list[Engine] | None = None,
+        in_keras: bool = False,
     ) -> "Predictor":
         predictor = cls.__new__(cls)
         predictor._set_up(stored, machine, builder, engines)
+        predictor._in_keras |= in_keras
         return predictor
 
     def _set_up(
@@ -71,6 +74,7 @@ class Predictor:
         engines: list[Engine] | None,
     ) -> None:
         self._stored, self._machine, self._builder, self._engines = stored, machine, builder, engines
+        self._in_keras = machine.device == "gpu"
         self.classes_ = stored.task.class_array()
 
     def predict(self, texts: Any) -> Any:
@@ -98,24 +102,29 @@ class Predictor:
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_engines": None}
 
-    def _scores(self, texts: list[Text]) -> tuple[np.ndarray, list[Finding]]:
+    def _scores(self, texts: list[Text]) -> tuple[np.ndarray, list[int]]:
+        """The probabilities, and how many of the texts each member had to cut."""
         if not texts:
-            return np.zeros((0, len(self.classes_))), []
-        probabilities, findings = self._blend(texts)
+            return np.zeros((0, len(self.classes_))), [0] * len(self._stored.members)
+        probabilities, cut_rows = self._blend(texts)
         if len(bad := np.flatnonzero(~np.isfinite(probabilities).all(axis=1))):
             raise ModelFolderError(
                 f"The model gives NaN for text {bad[0] + 1} of {len(texts)}, so its weights have overflowed. "
                 "Train again with a lower learning_rate."
             )
-        return probabilities, [*self._stored.findings(), *findings]
+        return probabilities, cut_rows
 
-    def _blend(self, texts: list[Text], engines: list[Engine] | None = None) -> tuple[np.ndarray, list[Finding]]:
-        logits, findings = [], []
+    def _cut_findings(self, cut_rows: list[int], rows: int) -> list[Finding]:
+        members = zip(self._stored.members, cut_rows, strict=True)
+        return list(dict.fromkeys(item for member, cut in members for item in member.tokenizer.cut_findings(cut, rows)))
+
+    def _blend(self, texts: list[Text], engines: list[Engine] | None = None) -> tuple[np.ndarray, list[int]]:
+        logits, cut_rows = [], []
         for member, engine in zip(self._stored.members, engines or self._open_engines(), strict=True):
-            store: Any = member.tokenizer.encode(texts)
+            store = member.tokenizer.encode(texts)
             logits.append(engine.logits(store, np.arange(len(texts))))
-            findings += member.tokenizer.cut_findings(store)
-        return self._stored.probabilities(logits, texts), list(dict.fromkeys(findings))
+            cut_rows.append(store.cut_rows)
+        return self._stored.probabilities(logits, texts), cut_rows
 
     def _open(self) -> None:
         """Meet now, not at the first prediction, whatever is wrong with the model."""
@@ -123,7 +132,14 @@ class Predictor:
         for finding in self._stored.findings():
             reported(finding.code, finding.message)
 
+    def _networks(self) -> list[Any]:
+        """Each member's Keras network, or None for a linear member."""
+        opened = self if self._in_keras else self._from_stored(self._stored, self._machine, self._builder, None, True)
+        return [getattr(engine, "network", None) for engine in opened._open_engines()]
+
     def _open_engines(self) -> list[Engine]:
+        if self._engines is not None:
+            return self._engines
         with _OPENING:
             if self._engines is None:
                 engines = [self._open_engine(member) for member in self._stored.members]
@@ -133,7 +149,9 @@ class Predictor:
 
     def _open_engine(self, member: Member) -> Engine:
         if not member.is_network:
-            return LinearEngine(member.weights, len(self.classes_))
+            return LinearEngine(member.float_weights(), len(self.classes_))
+        if member.graph and not self._in_keras:
+            return OnnxEngine(member.graph, member.weights, self._machine.threads)
         # The one import that points up the layers. It is lazy so that TensorFlow loads only when needed.
         from textclf.training.engine import KerasEngine
 
@@ -144,7 +162,9 @@ class Predictor:
         if not stored.probes or (stored.versions == versions and self._builder is None):
             return
         gap = np.abs(self._blend(stored.probe_texts, engines)[0] - stored.probes).max()
-        if not gap <= _PROBE_TOLERANCE:
+        # In 8 bits, a difference in the last digit can tip a rounding.
+        rounded = any(array.dtype == np.int8 for member in stored.members for array in member.weights.values())
+        if not gap <= (_INT8_PROBE_TOLERANCE if rounded else _PROBE_TOLERANCE):
             then = [f"{name} {version}" for name, version in stored.versions.items() if versions.get(name) != version]
             remedies = ["Pass the builder that it was trained with."] if self._builder else []
             remedies += [f"Install {', '.join(then)}, with which it was saved, or train again."] if then else []

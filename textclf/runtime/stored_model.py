@@ -16,6 +16,9 @@ from textclf.text.familiarity import Familiarity
 from textclf.text.ngrams import NgramHasher
 from textclf.text.tokenizer import Tokenizer
 
+# An int8 weight has its scales beside it, under its own name with this added.
+SCALE_SUFFIX = ":scale"
+
 
 @dataclass(frozen=True)
 class Member:
@@ -28,6 +31,17 @@ class Member:
     architecture: dict[str, Any]
     # What its logits are multiplied by. For a lone member, that is one over its temperature.
     share: float = 1.0
+    # The network in ONNX, without its weights. None if it did not convert, or has not been saved yet.
+    graph: bytes | None = None
+
+    def float_weights(self) -> dict[str, np.ndarray]:
+        """The weights, with those that are stored in 8 bits multiplied out."""
+        stored = self.weights
+        return {
+            name: array * stored[name + SCALE_SUFFIX] if name + SCALE_SUFFIX in stored else array
+            for name, array in stored.items()
+            if not name.endswith(SCALE_SUFFIX)
+        }
 
     @property
     def is_network(self) -> bool:
@@ -56,6 +70,8 @@ class StoredModel:
     training: dict[str, Any] = field(default_factory=dict)
     # Where the command line got the data, and how it read it.
     data: dict[str, Any] = field(default_factory=dict)
+    # Of the manifest that it was read from, which covers every file.
+    checksum: str | None = None
 
     def probabilities(self, logits: Sequence[np.ndarray], texts: Sequence[Text]) -> np.ndarray:
         """The model's scores, from each member's logits for these texts."""
@@ -66,7 +82,7 @@ class StoredModel:
         if self.familiarity is None:
             return probabilities
         doubt = self.familiarity.doubt(texts)[:, None]
-        return (1 - doubt) * probabilities + doubt * self.task.ignorance
+        return probabilities + doubt * (self.task.undecided(probabilities) - probabilities)
 
     def abstention(self, min_precision: float) -> Abstention:
         if not isinstance(min_precision, int | float | np.floating) or not 0 < min_precision < 1:

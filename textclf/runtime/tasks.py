@@ -126,10 +126,9 @@ class Task(ABC):
         With Platt's offset, rows that were all answered rightly do not justify unlimited confidence.
         """
 
-    @property
     @abstractmethod
-    def ignorance(self) -> float:
-        """Each label's score for a text about which nothing is known."""
+    def undecided(self, probabilities: np.ndarray) -> np.ndarray | float:
+        """The least sure scores that still lead to the same labels."""
 
     @abstractmethod
     def decide(self, probabilities: np.ndarray) -> Assignments: ...
@@ -153,8 +152,7 @@ class SingleLabel(Task):
     name = "single_label"
     labels_are_independent = False
 
-    @property
-    def ignorance(self) -> float:
+    def undecided(self, probabilities: np.ndarray) -> float:
         return 1 / len(self.classes)
 
     def log_partition(self, logits: np.ndarray) -> float:
@@ -212,9 +210,8 @@ class MultiLabel(Task):
     def threshold(self) -> np.ndarray:
         return np.array(self.thresholds or 0.5)
 
-    @property
-    def ignorance(self) -> float:
-        return 0.0
+    def undecided(self, probabilities: np.ndarray) -> np.ndarray:
+        return np.minimum(probabilities, self.threshold)
 
     def log_partition(self, logits: np.ndarray) -> float:
         return float(np.logaddexp(0, logits).sum())

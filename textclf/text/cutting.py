@@ -24,9 +24,13 @@ class Cutting:
     def of(cls, settings: Settings) -> "Cutting":
         return cls(settings.max_length, settings.long_text, settings.max_windows)
 
+    @property
+    def character_limit(self) -> int:
+        return self.max_length * _CHARACTERS_PER_TOKEN * (self.max_windows if self.long_text == "windows" else 1)
+
     def characters(self, text: str) -> tuple[str, bool]:
         """The part of `text` that is worth tokenizing, and whether anything was left out."""
-        limit = self.max_length * _CHARACTERS_PER_TOKEN * (self.max_windows if self.long_text == "windows" else 1)
+        limit = self.character_limit
         if len(text) > limit:
             text = text.strip()
         cut = len(text) > limit

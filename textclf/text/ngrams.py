@@ -17,8 +17,8 @@ from textclf.text.probes import as_probes, require_form
 KIND_SHIFT = 30
 WORDS, CHARACTERS, PAIR, CONTEXT = range(4)
 # Saved models depend on these numbers: they decide which key an n-gram gets.
-_BASE = 0x9E3779B97F4A7C15
-_MIXER = np.uint64(0xBF58476D1CE4E5B9)
+BASE = 0x9E3779B97F4A7C15
+MIXER = 0xBF58476D1CE4E5B9
 _CONTEXT_WORDS = 4
 _CHARACTERS_PER_CHUNK = 100_000
 _SPACE = ord(" ")
@@ -79,8 +79,8 @@ class NgramHasher:
             lengths.append(np.bincount((cells >> 32).astype(np.int64), minlength=len(chunk)))
         return NgramStore(np.concatenate(keys), np.concatenate(counts), np.cumsum(np.concatenate(lengths)), cut_rows)
 
-    def cut_findings(self, store: NgramStore) -> list[Finding]:
-        return self.cutting.findings(store.cut_rows, len(store))
+    def cut_findings(self, cut_rows: int, rows: int) -> list[Finding]:
+        return self.cutting.findings(cut_rows, rows)
 
     def probe_texts(self) -> list[Text]:
         return as_probes(["It is not what I want, and the price is too high", "我的这个不是很好"], self.paired)
@@ -130,8 +130,8 @@ class _Spans:
         self.is_space = points == _SPACE
         self._rows = np.repeat(np.arange(len(texts), dtype=np.uint64), [len(text) for text in padded])
         self._sums = np.zeros(len(points) + 1, np.uint64)
-        np.cumsum(points * np.full(len(points), _BASE, np.uint64).cumprod(), out=self._sums[1:])
-        self._inverses = np.full(len(points), pow(_BASE, -1, 2**64), np.uint64).cumprod()
+        np.cumsum(points * np.full(len(points), BASE, np.uint64).cumprod(), out=self._sums[1:])
+        self._inverses = np.full(len(points), pow(BASE, -1, 2**64), np.uint64).cumprod()
 
     def cells(self, ranges: list[tuple[np.ndarray, np.ndarray]], kind: int) -> np.ndarray:
         """For each substring that lies within one text, given by its first and last character: its row and key."""
@@ -141,7 +141,7 @@ class _Spans:
         within = self._rows[firsts] == self._rows[lasts]
         firsts, lasts = firsts[within], lasts[within]
         hashes = (self._sums[lasts + 1] - self._sums[firsts]) * self._inverses[firsts]
-        hashes = (hashes ^ (hashes >> 31)) * _MIXER
+        hashes = (hashes ^ (hashes >> 31)) * np.uint64(MIXER)
         return (self._rows[firsts] << 32) | np.uint64(kind << KIND_SHIFT) | (hashes >> (64 - KIND_SHIFT))
 
 

@@ -68,14 +68,19 @@ class Tokenizer:
             np.array(pair_starts, dtype=np.int64) if self.paired else None,
         )
 
-    def cut_findings(self, store: TokenStore) -> list[Finding]:
+    def cut_findings(self, cut_rows: int, rows: int) -> list[Finding]:
         pairs = " Only a larger max_length reads more of a pair's second text." if self.paired else ""
-        return self.cutting.findings(store.cut_rows, len(store), pairs)
+        return self.cutting.findings(cut_rows, rows, pairs)
 
     @property
     def special_ids(self) -> set[int]:
         """The ids that stand for no text."""
         return {self.pad_id, self.unknown_id, *self._before, *self._between, *self._after}
+
+    @property
+    def template(self) -> tuple[list[int], list[int]]:
+        """The ids that go before and after the text."""
+        return self._before, self._after
 
     @cached_property
     def marks_continuations(self) -> bool:

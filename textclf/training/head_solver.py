@@ -31,7 +31,7 @@ def train_head(plan: Plan, extras: Extras, _: Checkpoints | None) -> Trained:
     device = announce_device(settings)
     tokenizer = plan.start.tokenizer(plan.texts)
     store = tokenizer.encode(plan.texts)
-    findings = [reported(item.code, item.message) for item in tokenizer.cut_findings(store)]
+    findings = [reported(item.code, item.message) for item in tokenizer.cut_findings(store.cut_rows, len(store))]
     network = new_network(settings, plan.start.architecture, tokenizer, count, None)
     load_start(network, plan.start, tokenizer)
     fallback = ConvAlgorithmFallback(allow_cpu=settings.device != "gpu")
@@ -64,6 +64,8 @@ def train_head(plan: Plan, extras: Extras, _: Checkpoints | None) -> Trained:
 
 def _affordable_rows(plan: Plan, features: FrozenFeatures, store: TokenStore, deadline: float) -> int:
     """The rows that are needed in any case, those for validation, show the speed."""
+    if plan.cross_validates:
+        return len(plan.final_rows)
     timed = np.union1d(plan.validation_rows, usable_rows(plan, _PILOT_ROWS))
     # The first call traces the graph.
     features.windows(timed[:1])

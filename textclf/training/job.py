@@ -1,11 +1,13 @@
 """What the command line hands to its child process."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from textclf.runtime.model_folder import write_model
+from textclf.errors import ModelFolderError
+from textclf.runtime.model_folder import read_manifest, write_model
 from textclf.runtime.stored_model import StoredModel
 from textclf.stop import Stop
 from textclf.training.checkpoint import Checkpoints, remove_checkpoint
@@ -39,6 +41,15 @@ class Job:
             remove_checkpoint(self.folder)
         return True
 
+    def keep(self, model: StoredModel) -> None:
+        """Save a search's best model so far, unless an earlier try at the same search left a better one."""
+        with suppress(ModelFolderError, KeyError, TypeError):
+            there = read_manifest(self.folder)
+            better = there["validation"]["log_loss"] < (model.validation or {})["log_loss"]
+            if better and there["training"]["identity"] == self.identity:
+                return
+        self.save(model)
+
 
 def ending(stop: Stop, saved: bool) -> dict[str, Any]:
     return {"stop_reason": stop.code, "message": stop.message, "complete": saved and stop.ended_well, "saved": saved}
@@ -46,7 +57,8 @@ def ending(stop: Stop, saved: bool) -> dict[str, Any]:
 
 def train(job: Job, extras: Extras) -> dict[str, Any]:
     from textclf.training import trainers
+    from textclf.training.saving import with_graphs
 
-    extras = replace(extras, keep=lambda best: best.model and job.save(best.model))
+    extras = replace(extras, keep=lambda best: best.model and job.keep(best.model))
     outcome = trainers.train(job.plan, extras, job.checkpoints())
-    return ending(outcome.stop, outcome.model is not None and job.save(outcome.model))
+    return ending(outcome.stop, outcome.model is not None and job.save(with_graphs(outcome.model, outcome.engines)))

@@ -54,7 +54,7 @@ def new_network(
 
 def restored_network(member: Member, label_count: int, builder: Builder | None) -> keras.Model:
     """A network with the given weights. Every weight is accounted for: none is left at a random value."""
-    stored = member.weights
+    stored = member.float_weights()
     in_order = [stored[key] for key in sorted(stored)]
     by_path = {key.partition(":")[2]: array for key, array in stored.items()}
 

@@ -30,6 +30,7 @@ _PILOT_MARGIN = 2.0
 _BYTES_PER_CELL = 80
 _MEMORY_SHARE = 0.6
 _LEAST_WEIGHT = 0.25
+_FEW_NGRAMS_PER_LABEL = 100
 
 
 def train_ngrams(plan: Plan, extras: Extras, _: Checkpoints | None) -> Trained:
@@ -41,7 +42,7 @@ def train_ngrams(plan: Plan, extras: Extras, _: Checkpoints | None) -> Trained:
         usable = usable_rows(plan, limit)
         needed = np.union1d(usable, plan.validation_rows)
         store = hasher.encode([plan.texts[row] for row in needed])
-        findings = [reported(item.code, item.message) for item in hasher.cut_findings(store)]
+        findings = [reported(item.code, item.message) for item in hasher.cut_findings(store.cut_rows, len(store))]
         fitted = cross_fit(
             plan,
             usable,
@@ -50,6 +51,10 @@ def train_ngrams(plan: Plan, extras: Extras, _: Checkpoints | None) -> Trained:
         )
     except Interrupted:
         return Trained(Stop("interrupted", "Interrupted before the solver was done."))
+    features, labels = fitted.model["kernel"].shape
+    if features == max(1, settings.network["max_weights"] // labels) < _FEW_NGRAMS_PER_LABEL * labels:
+        message = f"max_weights leaves room for only {features:,} n-grams for {labels:,} labels, which costs accuracy."
+        findings.append(reported("few_ngrams", f"{message} Raise it, or use --model cnn."))
     return Trained(
         Stop("solved", f"Fitted a linear model over {len(fitted.model['keys']):,} n-grams."),
         [Member(settings.model_copy(update={"max_rows": limit}), hasher, fitted.model, plan.start.architecture)],
@@ -87,7 +92,7 @@ def _fit(plan: Plan, extras: Extras, store: NgramStore, rows: np.ndarray) -> Wei
         raise InputError(f"{plan.sources[0].name}: the training texts have no words. Check the text column.")
     common = np.flatnonzero((texts_with >= settings.min_count) | (keys >> KIND_SHIFT != CHARACTERS))
     room = max(1, settings.network["max_weights"] // len(plan.task.classes))
-    kept = np.sort(common[np.argsort(-texts_with[common], kind="stable")[:room]])
+    kept = common if len(common) <= room else np.sort(common[_most_telling(plan, store, rows, places, common)[:room]])
     # The last value is for n-grams that are not kept, which count as if seen once.
     idf = 1 + np.log((1 + len(store)) / (1 + np.append(texts_with[kept], 1)))
     if settings.network["ngram_weights"] == "auto" and plan.targets.ndim == 1 and len(plan.task.classes) == 2:
@@ -101,6 +106,19 @@ def _fit(plan: Plan, extras: Extras, store: NgramStore, rows: np.ndarray) -> Wei
 
     kernel, bias = solve(new_solver, features, plan, rows, extras)
     return {"keys": keys[kept], "idf": idf, "kernel": kernel, "bias": bias}
+
+
+def _most_telling(plan: Plan, store: NgramStore, rows: np.ndarray, places: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """The positions in `among`, starting with the n-grams that are both frequent and tied to one label."""
+    truth, ones = plan.truth.subset(rows), np.ones(len(places), np.float32)
+    labels = csr_matrix(
+        (np.ones(len(truth.rows), np.float32), (truth.labels, truth.rows)), (len(truth.names), len(rows))
+    )
+    together = (labels @ csr_matrix((ones, places, store.offsets))).tocoo()
+    expected = np.bincount(places)[together.col] * (truth.counts() / len(rows))[together.row]
+    evidence = np.zeros(together.shape[1])
+    np.maximum.at(evidence, together.col, together.data * np.log(together.data / expected) - together.data + expected)
+    return np.argsort(-evidence[among], kind="stable")
 
 
 def _log_count_ratios(in_second: np.ndarray, in_both: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ from textclf.readers import Text
 from textclf.runtime.arguments import Labels
 from textclf.runtime.examples import Examples
 from textclf.runtime.tasks import Assignments, Task
-from textclf.settings import Settings
+from textclf.settings import OWN_BUILDER, Settings
 from textclf.training.identity import digest, run_identity
 from textclf.training.split import fold_rows, held_out_rows
 from textclf.training.start import Start, find_start
@@ -50,7 +50,7 @@ class Plan:
     folds: list[np.ndarray]
     findings: list[Finding] = field(default_factory=list)
     # By the clock that processes share. A search's budget runs from here.
-    created: float = field(default_factory=time.time)
+    started: float = field(default_factory=time.time)
 
     @property
     def settings(self) -> Settings:
@@ -63,6 +63,11 @@ class Plan:
     @cached_property
     def validation_rows(self) -> np.ndarray:
         return np.sort(np.concatenate([self.training_rows[:0], *self.folds]))
+
+    @property
+    def can_judge(self) -> bool:
+        """Whether there are enough validation rows with known labels to fit or choose anything by."""
+        return len(np.intersect1d(self.validation_rows, self.labelled_rows)) >= MIN_VALIDATION_ROWS
 
     @cached_property
     def labelled_rows(self) -> np.ndarray:
@@ -109,7 +114,9 @@ def plan_run(
     data: Examples,
     validation: Examples | None = None,
     min_validation_rows: int = MIN_VALIDATION_ROWS,
+    started: float | None = None,
 ) -> Plan:
+    started = started or time.time()
     if not data.texts:
         raise InputError(f"{data.name}: there are no rows to train on. Give at least one text for each of two labels.")
     task = Task.from_labels(data.labels)
@@ -119,7 +126,10 @@ def plan_run(
     weights = _weights(settings, data, task, truth)
     findings = check_data(data.texts, data.labels.values, place=data.place, keys=keys)
     findings += _unused_settings(settings)
+    before = time.time()
     start = find_start(settings, data.texts)
+    # A download does not count against a time budget.
+    started += time.time() - before
     findings += start.vectors.findings() if start.vectors else []
     if validation is None:
         # One sentence with several aspects would otherwise be on both sides.
@@ -139,7 +149,7 @@ def plan_run(
             message = f"Only {len(held_out)} of {count} rows are held out, so validation scores say little. Add rows."
             findings.append(Finding("few_validation_rows", message))
         kept = np.setdiff1d(np.arange(count), folds[0]) if len(folds) == 1 else np.arange(count)
-        return Plan(start, task, [data], data.texts, truth, weights, keys, kept, folds, findings)
+        return Plan(start, task, [data], data.texts, truth, weights, keys, kept, folds, findings, started)
 
     extra, extra_keys = task.assign(validation.labels), text_keys(validation.texts)
     if validation.texts and isinstance(validation.texts[0], str) != isinstance(data.texts[0], str):
@@ -169,6 +179,7 @@ def plan_run(
         np.arange(count),
         [np.arange(count, total)],
         findings,
+        started,
     )
 
 
@@ -215,11 +226,15 @@ def _weights(settings: Settings, data: Examples, task: Task, truth: Assignments)
 
 
 def _unused_settings(settings: Settings) -> list[Finding]:
-    if settings.trainer not in ("svm", "head"):
+    if settings.trainer == "search" or settings.builder == OWN_BUILDER:
         return []
+    names: tuple[str, ...] = _LOOP_SETTINGS
+    if settings.trainer == "loop":
+        names = () if settings.takes_encoder else ("max_rows", "inverse_penalty")
     usual = recipe.resolve(settings.builder, {"pretrained": settings.pretrained})
-    unused = [name for name in _LOOP_SETTINGS if getattr(settings, name) != getattr(usual, name)]
-    message = f"This model is fitted by a solver, not step by step, so {', '.join(unused)} will have no effect."
+    unused = [name for name in names if getattr(settings, name) != getattr(usual, name)]
+    how = "step by step, not by a solver" if settings.trainer == "loop" else "by a solver, not step by step"
+    message = f"This model is fitted {how}, so {', '.join(unused)} will have no effect."
     return [Finding("unused_setting", message)] if unused else []
 
 

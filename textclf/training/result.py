@@ -6,16 +6,17 @@ from typing import Any
 import numpy as np
 
 from textclf.evaluation.assessment import baseline_findings
-from textclf.evaluation.calibration import fit_blend, with_thresholds
+from textclf.evaluation.calibration import Blend, fit_blend, with_thresholds
 from textclf.evaluation.metrics import Evaluation, score
 from textclf.findings import Finding, reported
 from textclf.runtime.abstention import Claims
 from textclf.runtime.predictor import Engine, Predictor
 from textclf.runtime.stored_model import Member, StoredModel
+from textclf.runtime.tasks import Task
 from textclf.stop import Stop
 from textclf.text.familiarity import Familiarity
 from textclf.training.extras import Extras
-from textclf.training.plan import MIN_VALIDATION_ROWS, Plan
+from textclf.training.plan import Plan
 from textclf.version import library_versions
 
 OVERFLOW = Stop("non_finite", "The weights overflowed in the last step. Lower learning_rate.", failed=True)
@@ -73,7 +74,7 @@ def finish(plan: Plan, trained: Trained, extras: Extras) -> Outcome:
     result = None
     if trained.logits:
         model, result = _validated(plan, trained, model)
-    predictor = Predictor._from_stored(model, settings, extras.builder, trained.engines)
+    predictor = Predictor._from_stored(model, settings, extras.builder, trained.engines, in_keras=True)
     probes = predictor._blend(model.probe_texts)[0]
     if not np.isfinite(probes).all():
         return Outcome(trained.stop if trained.stop.failed else OVERFLOW)
@@ -88,15 +89,22 @@ def finish(plan: Plan, trained: Trained, extras: Extras) -> Outcome:
     return Outcome(trained.stop, replace(model, training=training, probes=probes.tolist()), predictor._engines)
 
 
+def calibrated(plan: Plan, logits: list[np.ndarray]) -> tuple[Blend, Task]:
+    """How the members with these validation logits are blended and decide: as fitted, or else evenly."""
+    truth = plan.truth.subset(plan.validation_rows)
+    if not (plan.settings.calibrate and plan.can_judge):
+        return Blend([1 / len(logits)] * len(logits), np.zeros(len(plan.task.classes))), plan.task
+    blend = fit_blend(plan.task, truth, logits)
+    return blend, with_thresholds(plan.task, truth, plan.task.probabilities(blend.logits(logits)))
+
+
 def _validated(plan: Plan, trained: Trained, model: StoredModel) -> tuple[StoredModel, Evaluation]:
     rows, chose = plan.validation_rows, list(trained.chose)
     truth, texts = plan.truth.subset(rows), [plan.texts[row] for row in rows]
-    calibrating = plan.settings.calibrate and len(rows) >= MIN_VALIDATION_ROWS
-    if calibrating:
-        blend = fit_blend(plan.task, truth, trained.logits)
-        members = [replace(member, share=share) for member, share in zip(model.members, blend.shares, strict=True)]
-        task = with_thresholds(plan.task, truth, plan.task.probabilities(blend.logits(trained.logits)))
-        model = replace(model, members=members, bias=blend.bias.tolist(), task=task)
+    blend, task = calibrated(plan, trained.logits)
+    members = [replace(member, share=share) for member, share in zip(model.members, blend.shares, strict=True)]
+    model = replace(model, members=members, bias=blend.bias.tolist(), task=task)
+    if plan.settings.calibrate and plan.can_judge:
         chose += ["the calibration", "the thresholds"] if task.thresholds else ["the calibration"]
     probabilities = model.probabilities(trained.logits, texts)
     result = replace(score(model.task, truth, probabilities), used_for=chose)

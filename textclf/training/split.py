@@ -6,6 +6,8 @@ from scipy.sparse.csgraph import connected_components
 
 from textclf.runtime.tasks import Assignments
 
+_MIN_CLUSTERS = 3
+
 
 def held_out_rows(truth: Assignments, links: list[np.ndarray], fraction: float, seed: int) -> np.ndarray:
     """About `fraction` of each label's rows, in rising order.
@@ -56,7 +58,7 @@ def held_out_rows(truth: Assignments, links: list[np.ndarray], fraction: float, 
 def fold_rows(truth: Assignments, links: list[np.ndarray], count: int, seed: int) -> list[np.ndarray]:
     """`count` sets of rows, each with its share of every label, and with linked rows in one set.
 
-    A label that is on only one cluster of linked rows could not be learned without it, so that is in no set.
+    The rows of a very rare label are in no set: without one of them, the label would nearly always lose.
     """
     clusters = _clusters(links)
     pairs = np.unique(np.stack([truth.labels, clusters[truth.rows]], axis=1), axis=0)
@@ -67,7 +69,7 @@ def fold_rows(truth: Assignments, links: list[np.ndarray], count: int, seed: int
     rarest[pairs[:, 1]] = pairs[:, 0]
     order = np.random.default_rng(seed).permutation(len(rarest))
     order = order[np.argsort(rarest[order], kind="stable")]
-    order = order[~np.isin(order, pairs[spread[pairs[:, 0]] == 1, 1])]
+    order = order[~np.isin(order, pairs[spread[pairs[:, 0]] < _MIN_CLUSTERS, 1])]
     return [np.flatnonzero(np.isin(clusters, order[fold::count])) for fold in range(count)]
 
 

@@ -56,7 +56,10 @@ class Trainer:
         self.settings, self._at_rest, self._epoch_limit = settings, at_rest, epoch_limit
         self.tokenizer = plan.start.tokenizer([plan.texts[row] for row in rows])
         self._store = self.tokenizer.encode(plan.texts)
-        self._own_findings = [reported(item.code, item.message) for item in self.tokenizer.cut_findings(self._store)]
+        self._own_findings = [
+            reported(item.code, item.message)
+            for item in self.tokenizer.cut_findings(self._store.cut_rows, len(self._store))
+        ]
         self.network = new_network(settings, plan.start.architecture, self.tokenizer, len(task.classes), extras.builder)
         self.network.optimizer = _optimizer(plan, extras, self.network)
         self.weight_count = self.network.count_params()

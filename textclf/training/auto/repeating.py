@@ -3,8 +3,8 @@
 import json
 from typing import Any
 
-from textclf.recipe import CANDIDATE_KEYS, SHARED_BY_CANDIDATES
-from textclf.settings import Settings
+from textclf.recipe import SHARED_BY_CANDIDATES, resolve
+from textclf.settings import MachineSettings, Settings
 from textclf.training.auto.trial import Trial
 
 
@@ -15,9 +15,11 @@ def recipe_text(settings: Settings, kept: list[Trial]) -> str:
     )
     for trial in kept:
         used = trial.trained.members[0].settings
-        own = {key: value for key, value in trial.candidate.items() if key not in CANDIDATE_KEYS}
-        sized = {"pretrained": used.pretrained, "max_steps": used.max_steps, "max_rows": used.max_rows}
-        lines += ["", "[[candidates]]", *_assignments({"name": trial.name, "model": used.builder, **own, **sized})]
+        usual = resolve(used.builder, {"pretrained": used.pretrained}).flat()
+        shared = (*SHARED_BY_CANDIDATES, *MachineSettings.model_fields)
+        own = {key: value for key, value in used.flat().items() if value != usual[key] and key not in shared}
+        named = {"name": trial.name, "model": used.builder, "pretrained": used.pretrained}
+        lines += ["", "[[candidates]]", *_assignments(named | own)]
     return "\n".join(lines) + "\n"
 
 

@@ -38,7 +38,7 @@ def search(plan: Plan, extras: Extras, _: Checkpoints | None) -> Trained:
 
 class _Search:
     def __init__(self, plan: Plan, extras: Extras) -> None:
-        self._plan, self._started = plan, time.monotonic() - max(0.0, time.time() - plan.created)
+        self._plan, self._started = plan, time.monotonic() - max(0.0, time.time() - plan.started)
         # Epochs of several networks would not make one history, so only their steps are shown.
         send = extras.send and (lambda event, **details: event == "step" and extras.send(event, **details))  # type: ignore[misc]
         self._extras = replace(extras, send=send, features={}, log_folder=None)
@@ -48,6 +48,8 @@ class _Search:
         self._trials: list[Trial] = []
         self._entries: dict[str, dict[str, Any]] = {}
         self._findings: list[Finding] = []
+        self._losses: dict[tuple[str, ...], float] = {}
+        self._closing_seconds = 0.0
 
     def run(self) -> Trained:
         try:
@@ -75,14 +77,18 @@ class _Search:
         return time.monotonic() - self._started - self._downloads.seconds
 
     def _left(self) -> float:
-        return _TRAINING_SHARE * (self._plan.settings.time_budget or 0.0) - self._seconds()
+        return _TRAINING_SHARE * (self._plan.settings.time_budget or 0.0) - self._seconds() - self._closing_seconds
 
     def _try(self, candidate: Candidate, later: list[Candidate]) -> None:
         settings = self._settings(candidate)
         allowance = self._allowance(candidate, settings, later) if self._timed else None
         if self._trials and self._extras.keep:
             # A kill during what follows then loses only this candidate.
+            before = time.monotonic()
             self._extras.keep(finish(self._plan, self._result(_INTERRUPTED), self._extras))
+            # With one more candidate there will be twice as many blends to fit.
+            self._closing_seconds = 2 * (time.monotonic() - before)
+            allowance = allowance and max(0.1, min(allowance, self._left()))
         if settings.trainer == "loop" and settings.takes_encoder and self._timed and not settings.max_rows:
             # The head needs to be only a start, and the time is better spent on steps.
             settings = settings.model_copy(update={"max_rows": self._costs.least_head_rows()})
@@ -105,7 +111,7 @@ class _Search:
                 )
             self._entries[candidate["name"]] = {"status": "failed", "reason": trained.stop.message.rstrip(".")}
             return
-        trial = Trial(candidate, trained, time.monotonic() - started, texts_per_second(plan, trained))
+        trial = Trial(candidate["name"], trained, time.monotonic() - started, texts_per_second(plan, trained))
         entry = {**scores(plan, trained.logits), **_costs([trial])}
         self._trials.append(trial)
         self._entries[trial.name] = entry
@@ -116,8 +122,8 @@ class _Search:
     def _settings(self, candidate: Candidate) -> Settings:
         """Raises `Unavailable` for a candidate that does not suit this run."""
         run, name = self._plan.settings, candidate.get("pretrained", FROM_SCRATCH)
-        if self._timed and self._trials and not self._plan.folds:
-            raise Unavailable("there are no validation rows to compare it on")
+        if self._timed and self._trials and not self._plan.can_judge:
+            raise Unavailable("there are too few validation rows to compare it on")
         if candidate.get("unless") in [trial.name for trial in self._trials]:
             raise Unavailable(f"{candidate['unless']} took its place")
         if name == "auto" and run.pretrained == FROM_SCRATCH:
@@ -152,7 +158,7 @@ class _Search:
     def _result(self, stop: Stop | None) -> Trained:
         if not self._trials:
             return Trained(stop or _INTERRUPTED)
-        kept = choose(self._plan, self._trials) if self._timed else self._trials
+        kept = choose(self._plan, self._trials, self._losses) if self._timed else self._trials
         names, parts = [trial.name for trial in kept], [trial.trained for trial in kept]
         logits = [own for part in parts for own in part.logits]
         leaderboard = []

@@ -9,11 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from textclf.evaluation.calibration import fit_blend, with_thresholds
 from textclf.evaluation.metrics import score
 from textclf.training.extras import Extras
 from textclf.training.plan import Plan
-from textclf.training.result import Trained
+from textclf.training.result import Trained, calibrated
 from textclf.training.trainers import trainer_for
 
 _TIMED_TEXTS, _TIMED_CHARACTERS = 256, 6000
@@ -21,15 +20,10 @@ _TIMED_TEXTS, _TIMED_CHARACTERS = 256, 6000
 
 @dataclass(frozen=True)
 class Trial:
-    # The candidate as the recipe gave it.
-    candidate: dict[str, Any]
+    name: str
     trained: Trained
     seconds: float
     texts_per_second: float
-
-    @property
-    def name(self) -> str:
-        return self.candidate["name"]
 
     @property
     def megabytes(self) -> float:
@@ -56,23 +50,22 @@ def scores(plan: Plan, logits: list[np.ndarray]) -> dict[str, float | None]:
     """How the calibrated blend of these members does on the validation rows."""
     if not logits:
         return dict.fromkeys(("accuracy", "macro_f1", "log_loss"))
-    truth = plan.truth.subset(plan.validation_rows)
-    probabilities = plan.task.probabilities(fit_blend(plan.task, truth, logits).logits(logits))
-    result = score(with_thresholds(plan.task, truth, probabilities), truth, probabilities)
+    blend, task = calibrated(plan, logits)
+    result = score(task, plan.truth.subset(plan.validation_rows), task.probabilities(blend.logits(logits)))
     return {"accuracy": result.accuracy, "macro_f1": result.macro_f1, "log_loss": result.log_loss}
 
 
 def _cross_validated(plan: Plan, extras: Extras) -> Trained:
     """One network on all rows, which also sets the number of steps, and then one for each fold, to score it."""
-    whole = replace(plan, folds=[])
+    whole, train = replace(plan, folds=[]), trainer_for(plan)
     share = extras.deadline and time.monotonic() + (extras.deadline - time.monotonic()) / (len(plan.folds) + 1)
-    final = trainer_for(plan)(whole, replace(extras, deadline=share), None)
+    final = train(whole, replace(extras, deadline=share), None)
     if not (final.members and final.stop.ended_well):
         return Trained(final.stop)
     whole, parts = whole.with_settings(max_steps=final.members[0].settings.max_steps), []
     for fold in plan.folds:
         others = replace(whole, training_rows=np.setdiff1d(plan.training_rows, fold))
-        trained = trainer_for(plan)(others, replace(extras, deadline=None), None)
+        trained = train(others, replace(extras, deadline=None), None)
         if not (trained.members and trained.stop.ended_well):
             return Trained(trained.stop)
         parts.append(_logits(trained, [plan.texts[row] for row in fold]))

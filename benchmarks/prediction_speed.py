@@ -1,0 +1,126 @@
+"""Prediction from raw text: textclf and its peers take turns, on the same texts and the same cores.
+
+The CNN is the reference network of `training_speed.py`. The encoder is all-MiniLM-L6-v2 with a head.
+"""
+
+import argparse
+import itertools
+import json
+import logging
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+import textclf
+from textclf.export.exporting import export
+
+from accuracy import TEXTCLF
+from peers import fasttext_best_of_four, padded_encoder
+from suite import RESULTS, print_table, read_split, record
+from training_speed import OPTIONS, stock_network
+
+CHECKPOINT = "sentence-transformers/all-MiniLM-L6-v2"
+LENGTH = 64
+ENCODER_TEXTS = 512
+
+# Each side gives the seconds that one text takes.
+Sides = dict[str, Callable[[], float]]
+
+
+def timed(work: Callable[[], object], texts: int = 1, at_least: float = 0.7) -> Callable[[], float]:
+    def measure() -> float:
+        started, calls = time.perf_counter(), 0
+        while not calls or time.perf_counter() - started < at_least:
+            work()
+            calls += 1
+        return (time.perf_counter() - started) / calls / texts
+
+    return measure
+
+
+def cnn_sides(data: Path, folder: Path) -> dict[str, Sides]:
+    train, texts = read_split(data, "train"), read_split(data, "test")[0]
+    textclf.TextClassifier("cnn", epochs=1, max_length=LENGTH, options=OPTIONS["cnn"], verbose=False).fit(*train).save(
+        folder
+    )
+    ours, fasttext = textclf.Predictor(folder), fasttext_best_of_four(train, read_split(data, "dev"), 0)
+    encode, vocabulary_size = padded_encoder(train[0], LENGTH)
+    stock, each = stock_network("cnn", vocabulary_size, LENGTH, 2), itertools.cycle([[text] for text in texts])
+    for count in (1, 300):
+        stock.predict(encode(texts[:count]), batch_size=256, verbose=0)
+
+    def command(*arguments: object) -> Callable[[], float]:
+        return timed(lambda: subprocess.run(list(map(str, arguments)), check=True, capture_output=True))
+
+    return {
+        "CNN, bulk": {
+            "textclf": timed(lambda: ours.predict(texts), len(texts)),
+            "stock Keras": timed(lambda: stock.predict(encode(texts), batch_size=256, verbose=0), len(texts)),
+            "fastText": timed(lambda: fasttext(texts), len(texts)),
+        },
+        "CNN, one text": {
+            "textclf": timed(lambda: ours.predict(next(each))),
+            "stock Keras predict": timed(lambda: stock.predict(encode(next(each)), verbose=0)),
+            "stock Keras call": timed(lambda: stock(encode(next(each)))),
+        },
+        "Cold start": {
+            "textclf": command(*TEXTCLF, "predict", folder, "--text", texts[0]),
+            "import tensorflow": command(sys.executable, "-c", "import tensorflow"),
+        },
+    }
+
+
+def encoder_sides(data: Path, folder: Path, peer_python: str) -> dict[str, Sides]:
+    (texts, labels), options = read_split(data, "test"), {"trainer": "head", "max_rows": 500}
+    classifier = textclf.TextClassifier("ernie", pretrained=CHECKPOINT, options=options, verbose=False)
+    classifier.fit(*read_split(data, "train"), validation_data=[part[:100] for part in read_split(data, "dev")])
+    classifier.save(folder / "float")
+    export(folder / "float", "int8", folder / "int8")
+    whole, small = (textclf.Predictor(folder / name) for name in ("float", "int8"))
+    print(
+        "Accuracy in float32 and int8:", *(f"{np.mean(model.predict(texts) == labels):.4f}" for model in (whole, small))
+    )
+    texts = texts[:ENCODER_TEXTS]
+
+    def peer() -> float:
+        job = json.dumps({"checkpoint": CHECKPOINT, "texts": texts})
+        command = [peer_python, Path(__file__).with_name("transformers_peer.py"), "predict"]
+        return 1 / float(subprocess.run(command, input=job, capture_output=True, text=True, check=True).stdout)
+
+    return {
+        "MiniLM, bulk": {
+            "textclf": timed(lambda: small.predict(texts), len(texts)),
+            "textclf in float32": timed(lambda: whole.predict(texts), len(texts)),
+            "transformers": peer,
+        }
+    }
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the folder of one set")
+    parser.add_argument("--peer-python", help="the Python of an environment with transformers; adds the encoder")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--out", type=Path, default=RESULTS / "prediction_speed.jsonl")
+    arguments = parser.parse_args()
+    logging.getLogger("textclf").setLevel(logging.ERROR)
+    table = [["Work", "Side", "Milliseconds a text", "Times textclf's"]]
+    with tempfile.TemporaryDirectory() as name:
+        works = cnn_sides(arguments.data, Path(name) / "cnn")
+        works |= encoder_sides(arguments.data, Path(name), arguments.peer_python) if arguments.peer_python else {}
+        for work, sides in works.items():
+            rounds = 1000 * np.array([[measure() for measure in sides.values()] for _ in range(arguments.rounds)])
+            for side, times in zip(sides, rounds.T, strict=True):
+                record(arguments.out, {"work": work, "side": side, "milliseconds": times.tolist()})
+                spread = f"{np.median(times):.3g} ({times.min():.3g} to {times.max():.3g})"
+                table.append([work, side, spread, f"{np.median(times) / np.median(rounds[:, 0]):.3g}"])
+    print_table(table)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,143 @@
+import json
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+
+import textclf
+from textclf.export import exporting
+from textclf.export.exporting import export
+
+from checkpoints import write_checkpoint
+
+AWKWARD = ["", " ", "好", "Ｓｏｕｐ\u200b, GOAL!", "ΟΔΟΣ straße\x01x", "tasty soup " * 3000, "酸菜鱼好吃 😀 knead"]
+
+WITHOUT_TEXTCLF = """
+import json, sys
+sys.modules["textclf"] = None
+import numpy as np, onnxruntime, tensorflow as tf, tensorflow_text, tokenizers
+texts = json.load(sys.stdin)
+served = tf.saved_model.load("savedmodel").signatures["serving_default"]
+assert served(texts=tf.constant([], tf.string))["probabilities"].shape == (0, 3)
+print(json.dumps([label.decode() for label in served(texts=tf.constant(texts))["label"].numpy()]))
+encodings = tokenizers.Tokenizer.from_file("onnx/tokenizer.json").compile().encode_batch(texts)
+ids, mask = np.array([e.ids for e in encodings]), np.array([e.attention_mask for e in encodings])
+inputs = {"input_ids": ids, "attention_mask": mask}
+(scores,) = onnxruntime.InferenceSession("onnx/model.onnx").run(None, inputs)
+print(json.dumps([json.load(open("onnx/labels.json"))["labels"][best] for best in scores.argmax(axis=1)]))
+"""
+
+
+def saved(classifier, tmp_path):
+    classifier.save(tmp_path / "model")
+    return tmp_path / "model"
+
+
+def test_exports_of_an_overwritten_model_classify_raw_text_without_it_or_textclf(cnn, small, rows, tmp_path):
+    """keras-hub #784: an export that cannot take text. PaddleNLP #1865: an export of stale weights."""
+    texts, labels = rows(90)
+    saved(cnn, tmp_path)
+    second = small("cnn").fit(texts, [label.upper() for label in labels[1:] + labels[:1]])
+    for form in ("savedmodel", "onnx"):
+        export(saved(second, tmp_path), form, tmp_path / form, AWKWARD)
+    shutil.rmtree(tmp_path / "model")
+    given = [*texts, *AWKWARD]
+    result = subprocess.run(
+        [sys.executable, "-c", WITHOUT_TEXTCLF], cwd=tmp_path, input=json.dumps(given), capture_output=True, text=True
+    )
+    assert [json.loads(line) for line in result.stdout.splitlines()] == [second.predict(given).tolist()] * 2, (
+        result.stderr
+    )
+
+
+@pytest.mark.parametrize(("model", "form"), [("rnn", "keras"), ("ernie", "onnx"), ("auto", "savedmodel")])
+def test_an_export_matches_its_model_on_awkward_texts(request, model, form, tmp_path):
+    out = tmp_path / ("out.keras" if form == "keras" else "out")
+    result = export(saved(request.getfixturevalue(model), tmp_path), form, out, AWKWARD)
+    assert result.largest_gap < 1e-4 and result.texts == len(AWKWARD) and out.exists()
+
+
+def test_a_multi_label_saved_model_names_the_labels_that_apply(small, rows, tmp_path):
+    import tensorflow as tf
+
+    texts, labels = rows(90)
+    classifier = small("ngram", max_length=5).fit(texts, [[label, "any"] for label in labels])
+    export(saved(classifier, tmp_path), "savedmodel", tmp_path / "out", [*texts, *AWKWARD])
+    found = tf.saved_model.load(tmp_path / "out").signatures["serving_default"](texts=tf.constant(texts))["label"]
+    assert [[name.decode() for name in row if name] for row in found.numpy()] == classifier.predict(texts)
+
+
+def test_berts_tokenizer_in_the_graph_closes_the_known_gaps(tmp_path):
+    import tensorflow as tf
+
+    pytest.importorskip("tensorflow_text", reason="tensorflow-text has no wheel for this platform")
+    from textclf.export.graph_tokenizers import GraphTokenizer
+    from textclf.pretrained.checkpoint import Pretrained
+    from textclf.text.cutting import Cutting
+    from textclf.text.tokenizer import Tokenizer
+
+    texts = ["好，吃！", "… ﬁ ² ™ ａ", "straße ΟΔΟΣ οδος", "ab\x01cd", "so\ufffdup", "a\u2028b", "д" * 60, "д" * 101]
+    texts += ["a[SEP]b [sep]", "Café\u00a0한글 😀 so\u00adup", "", "$5+a_b", "soup " * 99]
+    letters = sorted(set("".join(texts).lower() + "σ,!se\u1112\u1161\u11ab\u1100\u1173\u11af") - set(" \u2028"))
+    folder = write_checkpoint(tmp_path)
+    definition = json.loads(Pretrained.open(str(folder)).tokenizer_definition)
+    vocabulary = definition["model"]["vocab"]
+    for token in (prefix + letter for prefix in ("", "##") for letter in letters):
+        vocabulary.setdefault(token, len(vocabulary))
+    tokenizer = Tokenizer(json.dumps(definition), Cutting(70))
+    expected = tokenizer.encode(texts).padded(np.arange(len(texts)))
+    for name, array in GraphTokenizer(tokenizer)(tf.constant(texts)).items():
+        np.testing.assert_array_equal(array, expected[name])
+
+
+def test_int8_is_a_smaller_model_folder_whose_scores_do_not_depend_on_the_batch(small, rows, tmp_path):
+    texts, labels = rows(90)
+    classifier = small("ernie", {"hidden_dim": 64}, epochs=3, learning_rate=0.003).fit(texts, labels)
+    result = export(saved(classifier, tmp_path), "int8", tmp_path / "int8", texts)
+    sizes = [next((tmp_path / name).glob("weights-*")).stat().st_size for name in ("model", "int8")]
+    assert sizes[1] < 0.33 * sizes[0]
+    assert 0 < result.largest_gap < 0.05 and result.batch_gap < 0.01
+    assert textclf.load(tmp_path / "int8").predict(texts).tolist() == classifier.predict(texts).tolist()
+    with pytest.raises(textclf.InputError, match="int8 already"):
+        export(tmp_path / "int8", "int8", tmp_path / "again")
+
+
+def test_what_cannot_be_exported_or_would_be_lost_is_refused(auto, small, rows, tmp_path):
+    folder = saved(auto, tmp_path)
+    (tmp_path / "mine").mkdir()
+    (tmp_path / "mine/notes.txt").write_text("mine")
+    export(folder, "int8", tmp_path / "earlier")
+    for form, out, message in (
+        ("onnx", "out", "is a blend"),
+        ("onxx", "out", "Did you mean 'onnx'"),
+        ("keras", "out", "must end in .keras"),
+        ("int8", "model", "holds the model itself"),
+        ("int8", "mine", "no export of textclf's"),
+        ("int8", "earlier", "Add --overwrite"),
+    ):
+        with pytest.raises(textclf.InputError, match=message):
+            export(folder, form, tmp_path / out)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["earlier", "mine", "model"]
+    small("ngram", {"long_text": "windows"}).fit(*rows(30)).save(folder)
+    with pytest.raises(textclf.InputError, match="long_text=windows"):
+        export(folder, "savedmodel", tmp_path / "out")
+
+
+def test_an_export_that_does_not_match_leaves_the_earlier_one(model_folder, tmp_path, monkeypatch):
+    export(model_folder, "onnx", tmp_path / "out")
+    before = (tmp_path / "out/model.onnx").stat().st_mtime_ns
+    write, run = exporting._format("onnx")
+    monkeypatch.setattr(exporting, "_format", lambda _: (write, lambda *arguments: run(*arguments)[:, ::-1]))
+    with pytest.raises(textclf.TextclfError, match="does not match the model"):
+        export(model_folder, "onnx", tmp_path / "out", overwrite=True)
+    assert [path.name for path in tmp_path.iterdir()] == ["out"]
+    assert (tmp_path / "out/model.onnx").stat().st_mtime_ns == before
+
+
+def test_truncated_weights_are_named_and_not_exported(model_folder, tmp_path):
+    (weights,) = shutil.copytree(model_folder, tmp_path / "model").glob("weights-*")
+    weights.write_bytes(weights.read_bytes()[:-9])
+    with pytest.raises(textclf.ModelFolderError, match=weights.name):
+        export(tmp_path / "model", "onnx", tmp_path / "out")

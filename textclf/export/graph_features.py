@@ -1,0 +1,110 @@
+"""The n-gram model and the doubt about new words, in TensorFlow operations."""
+
+import numpy as np
+import tensorflow as tf
+
+from textclf.export.graph_tokenizers import WHITE_SPACE, find_all, first_characters, normalized, shortened
+from textclf.text import familiarity, ngrams, rules
+
+
+class GraphNgramModel(tf.Module):
+    """Maps strings to logits, as `NgramHasher` and `LinearEngine` do. Integers wrap around as they do there."""
+
+    def __init__(self, hasher: ngrams.NgramHasher, weights: dict[str, np.ndarray]) -> None:
+        super().__init__()
+        self._hasher = hasher
+        self._keys = tf.Variable(weights["keys"].astype(np.int64), trainable=False)
+        self._idf, self._kernel, self._bias = (
+            tf.Variable(weights[n], trainable=False) for n in ("idf", "kernel", "bias")
+        )
+
+    def __call__(self, texts: tf.Tensor) -> tf.Tensor:
+        cells, _, counts = tf.unique_with_counts(self._cells(texts))
+        rows, keys = cells // 2**32, cells % 2**32
+        columns = tf.minimum(tf.searchsorted(self._keys, keys), self._keys.shape[0] - 1)
+        known = tf.gather(self._keys, columns) == keys
+        values = (1 + tf.math.log(tf.cast(counts, tf.float32))) * tf.gather(
+            self._idf, tf.where(known, columns, self._keys.shape[0])
+        )
+        groups, group = tf.unique(cells // 2**ngrams.KIND_SHIFT)
+        values *= tf.gather(tf.math.rsqrt(tf.math.unsorted_segment_sum(values * values, group, tf.size(groups))), group)
+        terms = tf.gather(self._kernel, columns) * tf.where(known, values, 0.0)[:, None]
+        return tf.math.unsorted_segment_sum(terms, rows, tf.size(texts)) + self._bias
+
+    def _cells(self, texts: tf.Tensor) -> tf.Tensor:
+        hasher, unit = self._hasher, rules.UNIT_PATTERNS["auto"]
+        texts = tf.strings.strip(
+            tf.strings.regex_replace(normalized(shortened(texts, hasher.cutting)), f"{WHITE_SPACE}+", " ")
+        )
+        units = find_all(texts, f" ?(?:{unit})")
+        kept = units[:, : hasher.cutting.max_length]
+        texts = tf.where(units.row_lengths() > hasher.cutting.max_length, tf.strings.reduce_join(kept, axis=1), texts)
+
+        words = _Spans(tf.strings.reduce_join(tf.strings.strip(kept), axis=1, separator=" "))
+        spaces = tf.where(words.is_space)[:, 0]
+        lengths = range(1, hasher.longest_words + 1)
+        cells = [words.cells(spaces[:-length], spaces[length:], ngrams.WORDS) for length in lengths]
+        characters = _Spans(texts)
+        spaces_up_to = tf.cumsum(tf.cast(characters.is_space, tf.int64))
+        for length in hasher.character_lengths:
+            firsts = tf.range(tf.maximum(tf.size(spaces_up_to, tf.int64) - length + 1, 0))
+            firsts = firsts[tf.gather(spaces_up_to, firsts + max(0, length - 2)) == tf.gather(spaces_up_to, firsts)]
+            cells.append(characters.cells(firsts, firsts + length - 1, ngrams.CHARACTERS))
+        return tf.concat(cells, axis=0)
+
+
+class _Spans:
+    def __init__(self, texts: tf.Tensor) -> None:
+        points = tf.strings.unicode_decode(tf.where(texts == "", " ", " " + texts + " "), "UTF-8")
+        self._rows, values = points.value_rowids(), tf.cast(points.values, tf.int64)
+        self.is_space = values == ord(" ")
+        powers, self._inverses = (
+            tf.math.cumprod(tf.fill(tf.shape(values), _signed(base)))
+            for base in (ngrams.BASE, pow(ngrams.BASE, -1, 2**64))
+        )
+        self._sums = tf.pad(tf.cumsum(values * powers), [[1, 0]])
+
+    def cells(self, firsts: tf.Tensor, lasts: tf.Tensor, kind: int) -> tf.Tensor:
+        rows = tf.gather(self._rows, firsts)
+        hashes = (tf.gather(self._sums, lasts + 1) - tf.gather(self._sums, firsts)) * tf.gather(self._inverses, firsts)
+        hashes = tf.bitwise.bitwise_xor(hashes, _shifted(hashes, 31)) * _signed(ngrams.MIXER)
+        cells = rows * 2**32 + (kind << ngrams.KIND_SHIFT) + _shifted(hashes, 64 - ngrams.KIND_SHIFT)
+        return cells[rows == tf.gather(self._rows, lasts)]
+
+
+def _signed(number: int) -> tf.Tensor:
+    return tf.constant(np.uint64(number).view(np.int64))
+
+
+def _shifted(values: tf.Tensor, bits: int) -> tf.Tensor:
+    """To the right, with zeros coming in."""
+    return tf.bitwise.bitwise_and(tf.bitwise.right_shift(values, bits), 2 ** (64 - bits) - 1)
+
+
+class GraphDoubt(tf.Module):
+    """Maps strings to `Familiarity.doubt`."""
+
+    def __init__(self, known: familiarity.Familiarity) -> None:
+        super().__init__()
+        # A table cannot be empty, and no word is.
+        weights = {"": 1.0, **known.weights}
+        self._weights = tf.lookup.StaticHashTable(
+            tf.lookup.KeyValueTensorInitializer(list(weights), list(weights.values())), 1.0
+        )
+        self._limit = known.limit
+
+    def __call__(self, texts: tf.Tensor) -> tf.Tensor:
+        texts = normalized(first_characters(texts, familiarity.CHARACTERS_READ))
+        unspaced = tf.strings.regex_replace(texts, rf"{rules.SPACED_LETTER}|[^\p{{L}}\p{{N}}]", " ")
+        letters = tf.strings.unicode_split(unspaced, "UTF-8")
+        pairs = letters[:, :-1].with_values(letters[:, :-1].values + letters[:, 1:].values)
+        pairs = tf.ragged.boolean_mask(pairs, pairs.with_values(tf.strings.regex_full_match(pairs.values, "[^ ]+")))
+        words = tf.concat([find_all(texts, familiarity.WORD_PATTERN), pairs], axis=1)
+        rows, weights = words.value_rowids(), self._weights.lookup(words.values)
+        _, word, counts = tf.unique_with_counts(tf.strings.as_string(rows) + " " + words.values)
+        once = 1 / tf.cast(tf.gather(counts, word), tf.float32)
+        new, total = (
+            tf.math.unsorted_segment_sum(part * once, rows, tf.size(texts)) for part in (tf.floor(weights), weights)
+        )
+        novelty = tf.where(total > 0, tf.math.divide_no_nan(new, total), 1.0)
+        return familiarity.MOST_DOUBT * tf.maximum(novelty - self._limit, 0) / (1 - self._limit)

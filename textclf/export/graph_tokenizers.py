@@ -1,0 +1,149 @@
+"""A model's tokenizer in TensorFlow operations, through tensorflow-text.
+
+tensorflow-text's own BERT tokenizer folds and cleans text unlike Hugging Face's, so the steps are spelled out.
+"""
+
+import base64
+import json
+import re
+import struct
+from typing import Any
+
+import tensorflow as tf
+import tensorflow_text
+
+from textclf.errors import InputError
+from textclf.text import rules
+from textclf.text.cutting import Cutting
+from textclf.text.tokenizer import Tokenizer
+
+# What Python's str.split and str.strip take for white space.
+WHITE_SPACE = r"[\t-\r\x1c-\x20\x{85}\p{Z}]"
+_HAN = (
+    r"[\x{3400}-\x{4dbf}\x{4e00}-\x{9fff}\x{f900}-\x{faff}\x{20000}-\x{2a6df}\x{2a700}-\x{2b81f}\x{2b920}-\x{2ceaf}"
+    r"\x{2f800}-\x{2fa1f}]"
+)
+_PUNCTUATION = r"\p{P}!-/:-@\[-`{-~"
+_NORMAL, _UNKNOWN, _CONTROL = 1, 2, 3
+
+
+def find_all(texts: tf.Tensor, pattern: str) -> tf.RaggedTensor:
+    return tensorflow_text.regex_split(texts, f"{pattern}|(?s:.)", pattern)
+
+
+def normalized(texts: tf.Tensor) -> tf.Tensor:
+    """`rules.normalize`."""
+    lowered = tf.strings.lower(tensorflow_text.normalize_utf8(texts, "NFKC"), encoding="utf-8")
+    return tf.strings.regex_replace(tf.strings.regex_replace(lowered, "ς", "σ"), rules.INVISIBLE, "")
+
+
+def first_characters(texts: tf.Tensor, count: int) -> tf.Tensor:
+    return tf.strings.substr(texts, 0, count, unit="UTF8_CHAR")
+
+
+def shortened(texts: tf.Tensor, cutting: Cutting) -> tf.Tensor:
+    """`Cutting.characters`, for the head of a text."""
+    stripped = tf.strings.regex_replace(texts, f"^{WHITE_SPACE}+|{WHITE_SPACE}+$", "")
+    too_long = tf.strings.length(texts, unit="UTF8_CHAR") > cutting.character_limit
+    return tf.where(too_long, first_characters(stripped, cutting.character_limit), texts)
+
+
+class GraphTokenizer(tf.Module):
+    """Maps strings to the network's inputs."""
+
+    def __init__(self, tokenizer: Tokenizer) -> None:
+        super().__init__()
+        definition = json.loads(tokenizer.definition)
+        model, normalizer = definition["model"], definition.get("normalizer") or {}
+        splitter = definition.get("pre_tokenizer") or {}
+        self._cutting, self._pad_id, self._unknown_id = tokenizer.cutting, tokenizer.pad_id, tokenizer.unknown_id
+        self._before, self._after = (tuple(ids) for ids in tokenizer.template)
+        # An encoder that was pre-trained from scratch has textclf's own tokenizer too.
+        own_pattern = next((p for p in rules.UNIT_PATTERNS.values() if json.dumps(p) in json.dumps(splitter)), None)
+        added = {
+            (text := item["content"]): tokenizer.token_id(text) or 0 for item in definition.get("added_tokens", ())
+        }
+        self._added_pattern = "|".join(map(re.escape, sorted(added, key=len, reverse=True)))
+        self._added = _table(added, -1) if added else None
+        if model["type"] == "Unigram" and (definition.get("piece_normalizer") or {}).get("type") == "Metaspace":
+            self._pieces = tensorflow_text.SentencepieceTokenizer(_sentencepiece_model(model, normalizer, added))
+            self._split = self._pieces.tokenize
+        elif model["type"] == "WordPiece" and (own_pattern or splitter.get("type") == "BertPreTokenizer"):
+            vocabulary = tf.lookup.StaticVocabularyTable(_initializer(model["vocab"]), 1)
+            self._longest_word = model["max_input_chars_per_word"]
+            self._pieces = tensorflow_text.WordpieceTokenizer(
+                vocabulary, max_bytes_per_word=4 * self._longest_word, unknown_token=model["unk_token"]
+            )
+            self._split = lambda texts: self._word_pieces(_words(texts, normalizer, own_pattern), model["unk_token"])
+        else:
+            raise InputError(
+                f"tensorflow-text has no equal of this model's {model['type']} tokenizer. Export it --to onnx instead."
+            )
+
+    def __call__(self, texts: tf.Tensor) -> dict[str, tf.Tensor]:
+        ids = self._ids(shortened(texts, self._cutting))
+        ids = ids[:, : self._cutting.max_length - len(self._before) - len(self._after)]
+        rows = tf.shape(texts)[0]
+        before, after = (tf.tile(tf.constant([part], tf.int32), [rows, 1]) for part in (self._before, self._after))
+        ids = tf.concat([before, ids, after], axis=1)
+        unknown = tf.cast(ids.row_lengths() == 0, tf.int64)
+        ids = tf.concat([ids, tf.RaggedTensor.from_tensor(tf.fill([rows, 1], self._unknown_id), unknown)], axis=1)
+        return {"token_ids": ids.to_tensor(self._pad_id), "padding_mask": tf.sequence_mask(ids.row_lengths())}
+
+    def _ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
+        if self._added is None:
+            return self._split(texts)
+        # A special token that is written out in the text counts as that token.
+        parts = tensorflow_text.regex_split(texts, self._added_pattern, self._added_pattern)
+        special = self._added.lookup(parts.values)
+        plain = self._split(tf.where(special < 0, parts.values, ""))
+        own = tf.RaggedTensor.from_tensor(tf.cast(special, tf.int32)[:, None], tf.cast(special >= 0, tf.int64))
+        return parts.with_values(tf.concat([own, plain], axis=1)).merge_dims(1, 2)
+
+    def _word_pieces(self, words: tf.RaggedTensor, unknown: str) -> tf.RaggedTensor:
+        fits = tf.strings.length(words.values, unit="UTF8_CHAR") <= self._longest_word
+        pieces = self._pieces.tokenize(words.with_values(tf.where(fits, words.values, unknown)))
+        return tf.cast(pieces.merge_dims(1, 2), tf.int32)
+
+
+def _words(texts: tf.Tensor, normalizer: dict[str, Any], own_pattern: str | None) -> tf.RaggedTensor:
+    if own_pattern:
+        return find_all(normalized(texts), own_pattern)
+    replace, lower = tf.strings.regex_replace, normalizer.get("lowercase", False)
+    texts = replace(texts, r"[\t\n\r\p{Z}]", " ")
+    if normalizer.get("clean_text"):
+        texts = replace(texts, r"[\p{Cc}\p{Cf}\p{Co}\x{fffd}]", "")
+    if normalizer.get("handle_chinese_chars"):
+        texts = replace(texts, _HAN, r" \0 ")
+    if lower if normalizer.get("strip_accents") is None else normalizer["strip_accents"]:
+        texts = replace(tensorflow_text.normalize_utf8(texts, "NFD"), r"\p{Mn}", "")
+    if lower:
+        # Hugging Face lowers each letter by itself, so a capital sigma never becomes a final one.
+        texts = tf.strings.lower(replace(texts, "Σ", "σ"), encoding="utf-8")
+    return find_all(texts, f"[{_PUNCTUATION}]|[^ {_PUNCTUATION}]+")
+
+
+def _initializer(ids: dict[str, int]) -> tf.lookup.KeyValueTensorInitializer:
+    return tf.lookup.KeyValueTensorInitializer(list(ids), tf.constant(list(ids.values()), tf.int64))
+
+
+def _table(ids: dict[str, int], default: int) -> tf.lookup.StaticHashTable:
+    return tf.lookup.StaticHashTable(_initializer(ids), default)
+
+
+def _sentencepiece_model(model: dict[str, Any], normalizer: dict[str, Any], added: dict[str, int]) -> bytes:
+    """SentencePiece's ModelProto, with the pieces in Hugging Face's order, so that the ids are the same."""
+
+    def field(number: int, content: bytes) -> bytes:
+        size, length = len(content), b""
+        while size > 0x7F:
+            size, length = size >> 7, length + bytes([size & 0x7F | 0x80])
+        return bytes([number << 3 | 2]) + length + bytes([size]) + content
+
+    pieces = []
+    for index, (piece, score) in enumerate(model["vocab"]):
+        kind = _UNKNOWN if index == model["unk_id"] else _CONTROL if piece in added else _NORMAL
+        pieces.append(field(1, field(1, piece.encode()) + struct.pack("<BfBB", 2 << 3 | 5, score, 3 << 3, kind)))
+    steps = normalizer.get("normalizers", [normalizer])
+    table = next((step["precompiled_charsmap"] for step in steps if step.get("type") == "Precompiled"), "")
+    return b"".join([*pieces, field(3, field(2, base64.b64decode(table)))])

@@ -1,0 +1,59 @@
+"""Stores a member's large weights in 8 bits, and has its graph multiply in integers."""
+
+from dataclasses import replace
+
+import numpy as np
+import onnx
+
+from textclf.export.onnx_graph import FLOAT, Graph
+from textclf.runtime.stored_model import SCALE_SUFFIX, Member
+
+_MIN_SIZE = 1024
+# Without VNNI, x86 adds pairs of 8-bit products in 16 bits, which weights of the full range would overflow.
+_MATRIX_RANGE, _RANGE = 63, 127
+
+
+def quantized(member: Member) -> Member:
+    model = onnx.load_from_string(member.graph) if member.graph else None
+    nodes = list(model.graph.node) if model else []
+    matrices = {node.input[1] for node in nodes if node.op_type == "MatMul"}
+    weights = dict(member.weights)
+    for name, array in member.weights.items():
+        # The head is small, and an error in it would go straight into the scores.
+        if array.ndim > 1 and array.size >= _MIN_SIZE and "logits/" not in name:
+            by_column = name in matrices or model is None
+            largest = np.abs(array).max(axis=0 if by_column else -1, keepdims=True)
+            scale = np.maximum(largest, 1e-20) / (_MATRIX_RANGE if name in matrices else _RANGE)
+            weights |= {name: np.round(array / scale).astype(np.int8), name + SCALE_SUFFIX: scale.astype(np.float32)}
+    return replace(member, weights=weights, graph=model and _rewritten(model, weights))
+
+
+def _rewritten(model: onnx.ModelProto, weights: dict[str, np.ndarray]) -> bytes:
+    graph = Graph("q")
+    graph.initializers = {tensor.name: tensor for tensor in model.graph.initializer}
+    for name, array in weights.items():
+        graph.external(name, array.shape, array.dtype)
+    for node in model.graph.node:
+        packed = [name + SCALE_SUFFIX in weights for name in node.input]
+        if node.op_type == "MatMul" and packed == [False, True]:
+            _integer_product(graph, *node.input, node.output[0])
+        elif node.op_type == "Gather" and packed[0] and not node.attribute:
+            rows, scales = (graph.Gather(node.input[0] + suffix, node.input[1]) for suffix in ("", SCALE_SUFFIX))
+            graph.Mul(graph.Cast(rows, to=FLOAT), scales, name=node.output[0])
+        else:
+            # These are multiplied out once, when the session opens.
+            for place in np.flatnonzero(packed).tolist():
+                node.input[place] = graph.Mul(graph.Cast(node.input[place], to=FLOAT), node.input[place] + SCALE_SUFFIX)
+            graph.nodes.append(node)
+    inputs = {item.name: item.type.tensor_type.elem_type for item in model.graph.input}
+    return graph.model(
+        inputs, "logits", model.graph.output[0].type.tensor_type.shape.dim[1].dim_value
+    ).SerializeToString()
+
+
+def _integer_product(graph: Graph, left: str, matrix: str, output: str) -> None:
+    """Each token gets a scale of its own. One for the whole batch would make a text's scores depend on the others."""
+    step = graph.Max(graph.Mul(graph.ReduceMax(graph.Abs(left), [-1]), 1 / _RANGE), 1e-20)
+    whole = graph.QuantizeLinear(graph.Div(left, step), 1.0, np.uint8(128))
+    product = graph.Cast(graph.MatMulInteger(whole, matrix, np.uint8(128)), to=FLOAT)
+    graph.Mul(graph.Mul(product, graph.Reshape(matrix + SCALE_SUFFIX, [-1])), step, name=output)

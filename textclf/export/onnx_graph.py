@@ -1,0 +1,63 @@
+"""A small notation for building an ONNX graph."""
+
+import itertools
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import onnx
+from onnx import TensorProto, helper, numpy_helper
+
+_OPSET = 20
+_IR_VERSION = 9
+
+FLOAT, INT32, INT64, BOOL = TensorProto.FLOAT, TensorProto.INT32, TensorProto.INT64, TensorProto.BOOL
+
+
+class Graph:
+    """`graph.Add(x, 1.0)` adds a node and returns its output's name. An input that is no name becomes a constant."""
+
+    def __init__(self, prefix: str = "n") -> None:
+        self.nodes: list[onnx.NodeProto] = []
+        self.initializers: dict[str, TensorProto] = {}
+        self._names = (f"{prefix}{number}" for number in itertools.count())
+
+    def __getattr__(self, operator: str) -> Callable[..., Any]:
+        if not operator[0].isupper():
+            raise AttributeError(operator)
+
+        def add_node(*inputs: Any, outputs: int = 1, name: str | None = None, **attributes: Any) -> Any:
+            sources = [item if isinstance(item, str) else self._constant(item) for item in inputs]
+            names = [name] if name else [next(self._names) for _ in range(outputs)]
+            self.nodes.append(helper.make_node(operator, sources, names, **attributes))
+            return names[0] if outputs == 1 else names
+
+        return add_node
+
+    def external(self, name: str, shape: Sequence[int], dtype: Any = np.float32) -> str:
+        """A weight that is not stored in the graph, but given to the session under this name."""
+        tensor = TensorProto(name=name, dims=shape, data_type=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
+        tensor.data_location = TensorProto.EXTERNAL
+        tensor.external_data.add(key="location", value="weights")
+        self.initializers[name] = tensor
+        return name
+
+    def model(self, inputs: dict[str, int], output: str, width: int) -> onnx.ModelProto:
+        """Each input is `(batch, length)`, of the type given."""
+        used = {name for node in self.nodes for name in node.input}
+        graph = helper.make_graph(
+            self.nodes,
+            "textclf",
+            [helper.make_tensor_value_info(name, kind, ["batch", "length"]) for name, kind in inputs.items()],
+            [helper.make_tensor_value_info(output, FLOAT, ["batch", width])],
+            [tensor for name, tensor in self.initializers.items() if name in used],
+        )
+        opsets = [helper.make_opsetid("", _OPSET)]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="textclf")
+
+    def _constant(self, value: Any) -> str:
+        array, name = np.asarray(value), next(self._names)
+        if not isinstance(value, np.ndarray | np.generic):
+            array = array.astype({"f": np.float32, "i": np.int64, "b": np.bool_}[array.dtype.kind])
+        self.initializers[name] = numpy_helper.from_array(array, name)
+        return name

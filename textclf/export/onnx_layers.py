@@ -1,0 +1,224 @@
+"""What each Keras layer computes at prediction, in ONNX operators.
+
+Written out by hand, a graph takes milliseconds to make, shares the stored weights, and can use ONNX's own recurrent
+operators and a convolution that is computed ahead for the whole vocabulary. Inputs are padded on the right.
+"""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import keras
+import numpy as np
+
+from textclf import layers
+from textclf.export.onnx_graph import BOOL, FLOAT, INT32, INT64, Graph
+from textclf.layers.encoder_block import EncoderBlock
+from textclf.layers.ngram_bag import HASH_FACTOR
+
+_END = 2**31 - 1
+_LOWEST = -1e30
+# A convolution is computed ahead only if its table has no more numbers than this.
+_MAX_LOOKUP_SIZE = 2**25
+
+
+class NotConvertible(Exception):
+    """The message names what has no ONNX form here."""
+
+
+class LayerGraph(Graph):
+    def __init__(self, weight_names: dict[int, str]) -> None:
+        super().__init__()
+        self._weight_names = weight_names
+
+    def weight(self, variable: keras.Variable) -> str:
+        return self.external(self._weight_names[id(variable)], tuple(variable.shape))
+
+    def column(self, mask: str) -> str:
+        """The mask as 0 and 1, `(batch, length, 1)`."""
+        return self.Unsqueeze(self.Cast(mask, to=FLOAT), [-1])
+
+    def penalty(self, mask: str, axes: list[int]) -> str:
+        return self.Unsqueeze(self.Where(mask, 0.0, _LOWEST), axes)
+
+    def along_length(self, tensor: str, start: int, end: int) -> str:
+        return self.Slice(tensor, [start], [end or _END], [1])
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """What a `TokenEmbedding` hands a convolution. Without a table, a token's vector depends on its place."""
+
+    vectors: str
+    table: keras.Variable | None
+
+
+def _dense(g: LayerGraph, layer: keras.layers.Dense, x: str) -> str:
+    x = g.MatMul(x, g.weight(layer.kernel))
+    return _activated(g, layer.activation, g.Add(x, g.weight(layer.bias)) if layer.use_bias else x)
+
+
+def _activated(g: LayerGraph, activation: Callable[..., Any], x: str) -> str:
+    known = keras.activations
+    operators = {known.linear: g.Identity, known.relu: g.Relu, known.tanh: g.Tanh, known.gelu: g.Gelu}
+    if activation not in operators:
+        raise NotConvertible(f"the activation {getattr(activation, '__name__', activation)}")
+    return operators[activation](x)
+
+
+def _norm(g: LayerGraph, layer: keras.layers.LayerNormalization, x: str) -> str:
+    return g.LayerNormalization(x, g.weight(layer.gamma), g.weight(layer.beta), epsilon=layer.epsilon)
+
+
+def _token_embedding(g: LayerGraph, layer: layers.TokenEmbedding, ids: str, segment_ids: str | None = None) -> Any:
+    vectors = g.Gather(g.weight(layer.embeddings), ids)
+    if layer.paired:
+        same = g.Equal(g.Unsqueeze(ids, [2]), g.Unsqueeze(ids, [1]))
+        apart = g.Not(g.Equal(g.Unsqueeze(segment_ids, [2]), g.Unsqueeze(segment_ids, [1])))
+        shared = g.ReduceMax(g.Cast(g.And(same, apart), to=INT32), [2], keepdims=0)
+        vectors = g.Add(vectors, g.Gather(g.weight(layer.roles), g.Add(segment_ids, g.Add(shared, shared))))
+    return (
+        (vectors, _Rows(vectors, None if layer.paired else layer.embeddings), ids) if layer.return_distinct else vectors
+    )
+
+
+def _convolution(g: LayerGraph, layer: layers.TextConvolution, x: Any, mask: str, indices: str | None = None) -> str:
+    table = x.table if isinstance(x, _Rows) else None
+    if table is not None and table.shape[0] * sum(layer.kernel_sizes) * layer.filters > _MAX_LOOKUP_SIZE:
+        table = None
+    if table is not None:
+        # Row 0 of each projected table stands for every position outside the text.
+        sequence = g.Where(mask, g.Add(indices, np.int32(1)), np.int32(0))
+    else:
+        sequence = g.Mul(x.vectors if isinstance(x, _Rows) else x, g.column(mask))
+    parts = []
+    for kernel, width in zip(layer.kernels, layer.kernel_sizes, strict=True):
+        before, taps = (width - 1) // 2, []
+        padded = g.Pad(sequence, [before, width - 1 - before], "", [1])
+        for tap in range(width):
+            shifted, matrix = g.along_length(padded, tap, tap + 1 - width), g.Gather(g.weight(kernel), tap)
+            if table is None:
+                taps.append(g.MatMul(shifted, matrix))
+                continue
+            # Padding must lose the max pooling, which the middle tap can see to at no cost.
+            outside = np.full((1, layer.filters), _LOWEST * (layer.max_pool and tap == before), np.float32)
+            taps.append(g.Gather(g.Concat(outside, g.MatMul(g.weight(table), matrix), axis=0), shifted))
+        if layer.max_pool and table is None:
+            taps.append(g.penalty(mask, [2]))
+        total = g.Sum(*taps) if len(taps) > 1 else taps[0]
+        parts.append(g.ReduceMax(total, [1], keepdims=0) if layer.max_pool else total)
+    outputs = g.Concat(*parts, axis=-1)
+    outputs = g.Add(outputs, g.weight(layer.bias)) if layer.use_bias else outputs
+    return outputs if layer.max_pool else g.Mul(outputs, g.column(mask))
+
+
+def _batch_norm(g: LayerGraph, layer: layers.SafeBatchNorm, x: str, mask: str | None = None) -> str:
+    scale = g.Div(g.weight(layer.gamma), g.Sqrt(g.Add(g.weight(layer.moving_variance), float(layer.epsilon))))
+    x = g.Add(g.Mul(g.Sub(x, g.weight(layer.moving_mean)), scale), g.weight(layer.beta))
+    return x if mask is None else g.Mul(x, g.column(mask))
+
+
+def _weighted_sum(g: LayerGraph, shares: str, x: str) -> str:
+    """`(batch, length)` shares of `(batch, length, features)` vectors."""
+    return g.Squeeze(g.MatMul(g.Unsqueeze(shares, [1]), x), [1])
+
+
+def _mean_pooling(g: LayerGraph, _: Any, x: str, mask: str) -> str:
+    real = g.Cast(mask, to=FLOAT)
+    return _weighted_sum(g, g.Div(real, g.ReduceSum(real, [1])), x)
+
+
+def _attention_pooling(g: LayerGraph, layer: layers.AttentionPooling, x: str, mask: str) -> str:
+    scores = g.Squeeze(g.MatMul(x, g.weight(layer.query)), [2])
+    return _weighted_sum(g, g.Softmax(g.Where(mask, scores, _LOWEST)), x)
+
+
+def _ngram_bag(g: LayerGraph, layer: layers.NgramBag, ids: str, mask: str) -> str:
+    ids = g.Cast(ids, to=INT64)
+    hashed = g.Add(g.Mul(g.along_length(ids, 0, -1), HASH_FACTOR), g.along_length(ids, 1, 0))
+    pairs = g.Add(g.Mod(hashed, layer.buckets), layer.vocabulary_size)
+    real = g.Cast(g.Concat(mask, g.along_length(mask, 1, 0), axis=1), to=FLOAT)
+    vectors = g.Gather(g.weight(layer.embeddings), g.Concat(ids, pairs, axis=1))
+    return _weighted_sum(g, g.Div(real, g.Sqrt(g.ReduceSum(real, [1]))), vectors)
+
+
+def _bidirectional(g: LayerGraph, layer: keras.layers.Bidirectional, x: str, mask: str) -> str:
+    rnn, cells = layer.forward_layer, (layer.forward_layer.cell, layer.backward_layer.cell)
+    if type(rnn) not in (keras.layers.GRU, keras.layers.LSTM) or not rnn.return_sequences or not rnn.use_bias:
+        raise NotConvertible(f"this use of {type(rnn).__name__}")
+    is_gru, units = type(rnn) is keras.layers.GRU, rnn.units
+    # ONNX puts an LSTM's output gate second, and Keras last.
+    columns = (np.array([0, 1, 2] if is_gru else [0, 3, 1, 2])[:, None] * units + np.arange(units)).ravel()
+
+    def both(name: str) -> str:
+        ordered = (g.Gather(g.weight(getattr(cell, name)), columns, axis=-1) for cell in cells)
+        return g.Concat(*(g.Unsqueeze(weight, [0]) for weight in ordered), axis=0)
+
+    kernels = [g.Transpose(both(name), perm=[0, 2, 1]) for name in ("kernel", "recurrent_kernel")]
+    bias = g.Reshape(both("bias"), [2, -1]) if is_gru else g.Pad(both("bias"), [0, 4 * units], "", [1])
+    lengths = g.ReduceSum(g.Cast(mask, to=INT32), [1], keepdims=0)
+    run, options = (g.GRU, {"linear_before_reset": 1}) if is_gru else (g.LSTM, {})
+    states = run(
+        g.Transpose(x, perm=[1, 0, 2]), *kernels, bias, lengths, hidden_size=units, direction="bidirectional", **options
+    )
+    return g.Reshape(g.Transpose(states, perm=[2, 0, 1, 3]), [0, 0, 2 * units])
+
+
+def _encoder(
+    g: LayerGraph, layer: layers.TransformerEncoder, ids: str, mask: str, segment_ids: str | None = None
+) -> str:
+    positions = g.Range(layer.position_offset, g.Add(g.Gather(g.Shape(ids), 1), layer.position_offset), 1)
+    x = g.Add(g.Gather(g.weight(layer.tokens), ids), g.Gather(g.weight(layer.positions), positions))
+    if layer.segments is not None:
+        segments = 0 if segment_ids is None else g.Min(segment_ids, np.int32(layer.segment_count - 1))
+        x = g.Add(x, g.Gather(g.weight(layer.segments), segments))
+    if layer.tasks is not None:
+        x = g.Add(x, g.Gather(g.weight(layer.tasks), 0))
+    x, penalty = _norm(g, layer.norm, x), g.penalty(mask, [1, 2])
+    for block in layer.blocks:
+        x = _block(g, block, x, penalty, layer.hidden_dim)
+    return g.Mul(x, g.column(mask))
+
+
+def _block(g: LayerGraph, block: EncoderBlock, x: str, penalty: str, width: int) -> str:
+    size = width // block.heads
+    heads = g.Transpose(g.Reshape(_dense(g, block.query_key_value, x), [0, 0, -1, size]), perm=[0, 2, 1, 3])
+    query, key, value = g.Split(heads, axis=1, num_outputs=3, outputs=3)
+    scores = g.Mul(g.MatMul(query, g.Transpose(key, perm=[0, 1, 3, 2])), 1 / math.sqrt(size))
+    attended = g.Transpose(g.MatMul(g.Softmax(g.Add(scores, penalty)), value), perm=[0, 2, 1, 3])
+    x = _norm(g, block.attention_norm, g.Add(x, _dense(g, block.attention_output, g.Reshape(attended, [0, 0, width]))))
+    wide = _dense(g, block.expansion, x)
+    if block.activation_name == "relu":
+        wide = g.Relu(wide)
+    else:
+        wide = g.Gelu(wide, approximate="none" if block.activation_name == "gelu" else "tanh")
+    return _norm(g, block.output_norm, g.Add(x, _dense(g, block.contraction, wide)))
+
+
+def first_position(g: LayerGraph, _: Any, x: str, key: Any) -> str:
+    if key != (slice(None), 0):
+        raise NotConvertible("slicing")
+    return g.Gather(x, 0, axis=1)
+
+
+INPUT_TYPES = {"token_ids": INT32, "padding_mask": BOOL, "segment_ids": INT32}
+# By exact type, since a subclass may compute something else. Options that these ignore are caught by the check
+# against the network.
+CONVERTERS: dict[type, Callable[..., Any]] = {
+    keras.layers.Bidirectional: _bidirectional,
+    keras.layers.Concatenate: lambda g, layer, parts: g.Concat(*parts, axis=layer.axis),
+    keras.layers.Dense: _dense,
+    keras.layers.Dropout: lambda g, layer, x: x,
+    keras.layers.Embedding: lambda g, layer, ids: g.Gather(g.weight(layer.embeddings), ids),
+    keras.layers.ReLU: lambda g, layer, x: g.Relu(x),
+    layers.AttentionPooling: _attention_pooling,
+    layers.BranchAverage: lambda g, layer, parts: g.Mul(g.Add(*parts), 0.5),
+    layers.MaskedMaxPooling: lambda g, layer, x, mask: g.ReduceMax(g.Add(x, g.penalty(mask, [2])), [1], keepdims=0),
+    layers.MaskedMeanPooling: _mean_pooling,
+    layers.NgramBag: _ngram_bag,
+    layers.SafeBatchNorm: _batch_norm,
+    layers.TextConvolution: _convolution,
+    layers.TokenEmbedding: _token_embedding,
+    layers.TransformerEncoder: _encoder,
+}

@@ -1,0 +1,80 @@
+"""Converts a Keras network to the graph that `Predictor` runs, and checks the two against each other."""
+
+import inspect
+import logging
+from dataclasses import replace
+from typing import Any
+
+import keras
+import numpy as np
+
+from textclf.errors import ModelFolderError
+from textclf.export.onnx_layers import CONVERTERS, INPUT_TYPES, LayerGraph, NotConvertible, first_position
+from textclf.runtime.onnx_engine import OnnxEngine
+from textclf.runtime.stored_model import Member
+
+_TOLERANCE = 1e-4
+
+
+def with_graph(member: Member, engine: Any) -> Member:
+    """The member with its graph; or without one, and a note of why, if its network does not convert."""
+    try:
+        graph = convert(engine.network, member.weights)
+        store: Any = member.tokenizer.encode(member.tokenizer.probe_texts())
+        rows = np.arange(len(store))
+        wanted, found = engine.logits(store, rows), OnnxEngine(graph, member.weights).logits(store, rows)
+        if not np.abs(wanted - found).max() <= _TOLERANCE * max(1.0, np.abs(wanted).max()):
+            raise NotConvertible("an option of one of its layers")
+    except (NotConvertible, ModelFolderError) as error:
+        logging.getLogger("textclf").info(
+            "The network has no ONNX form, because of %s. Predicting will need TensorFlow, and your builder.",
+            error if isinstance(error, NotConvertible) else "how its layers are joined",
+        )
+        return member
+    return replace(member, graph=graph)
+
+
+def convert(network: keras.Model, weights: dict[str, np.ndarray]) -> bytes:
+    """The graph names each weight by its key in `weights`, and holds none of them."""
+    if not hasattr(network, "_nodes_by_depth"):
+        raise NotConvertible("its being no functional model")
+    by_path = {key.partition(":")[2]: key for key in weights}
+    in_order = [by_path.get(weight.path) for weight in network.weights]
+    keys = in_order if set(in_order) == weights.keys() else sorted(weights)
+    graph = LayerGraph({id(weight): str(key) for weight, key in zip(network.weights, keys, strict=True)})
+    names = [tensor.name for tensor in network.inputs] if len(network.inputs) > 1 else ["token_ids"]
+    if not set(names) <= INPUT_TYPES.keys():
+        raise NotConvertible("the names of its inputs")
+    values: dict[int, Any] = {id(tensor): name for tensor, name in zip(network.inputs, names, strict=True)}
+    for depth in sorted(network._nodes_by_depth, reverse=True):
+        for node in network._nodes_by_depth[depth]:
+            if not node.is_input:
+                outputs = _converted(graph, node, values)
+                values |= zip(map(id, node.outputs), outputs if len(node.outputs) > 1 else [outputs], strict=True)
+    graph.Identity(values[id(network.outputs[0])], name="logits")
+    inputs = {name: INPUT_TYPES[name] for name in names}
+    return graph.model(inputs, "logits", network.outputs[0].shape[-1]).SerializeToString()
+
+
+def _converted(graph: LayerGraph, node: Any, values: dict[int, Any]) -> Any:
+    def value(item: Any) -> Any:
+        if isinstance(item, list):
+            return [value(part) for part in item]
+        return values[id(item)] if isinstance(item, keras.KerasTensor) else item
+
+    kind = type(node.operation)
+    converter = first_position if kind.__name__ == "GetItem" else CONVERTERS.get(kind)
+    if converter is None:
+        raise NotConvertible(kind.__name__)
+    given = {name: item for name, item in node.arguments.kwargs.items() if item is not None}
+    if given.pop("training", False):
+        raise NotConvertible(f"{kind.__name__} in training mode")
+    if isinstance(given.get("mask"), list) and not any(item is not None for item in given["mask"]):
+        del given["mask"]
+    try:
+        arguments = inspect.signature(converter).bind(
+            graph, node.operation, *map(value, node.arguments.args), **{key: value(item) for key, item in given.items()}
+        )
+    except (TypeError, KeyError):
+        raise NotConvertible(f"this use of {kind.__name__}") from None
+    return converter(*arguments.args, **arguments.kwargs)

@@ -1,0 +1,143 @@
+"""The exports that take token ids: ONNX and .keras. Each comes with its tokenizer and labels."""
+
+import json
+import warnings
+import zipfile
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import onnx
+import tokenizers
+from onnx import numpy_helper
+
+from textclf.errors import InputError
+from textclf.export.onnx_graph import BOOL, INT32, INT64, Graph
+from textclf.readers import Text
+from textclf.runtime.onnx_engine import new_session
+from textclf.runtime.predictor import Predictor
+from textclf.runtime.stored_model import Member, StoredModel
+from textclf.text.tokenizer import Tokenizer
+
+_TEXTS_PER_BATCH = 16
+_ONNX_INPUTS = {"token_ids": "input_ids", "padding_mask": "attention_mask", "segment_ids": "token_type_ids"}
+
+
+def write_onnx(predictor: Predictor, path: Path) -> None:
+    stored = predictor._stored
+    member, tokenizer = _only_network(stored, "ONNX")
+    if member.graph is None:
+        raise InputError(
+            "This model's network has no ONNX form: textclf cannot convert one of its layers. Use savedmodel."
+        )
+    inner, graph = onnx.load_from_string(member.graph), Graph("e")
+    names = [item.name for item in inner.graph.input]
+    # A text without tokens becomes one unknown token, as in textclf, even if the whole batch is such texts.
+    ids, mask, *segments = (
+        graph.Pad(_ONNX_INPUTS[name], [0, 1], "", [1]) for name in list(_ONNX_INPUTS)[: 2 + ("segment_ids" in names)]
+    )
+    length = graph.Max(graph.Slice(graph.Shape("input_ids"), [1], [2]), [1])
+    ids, mask, *segments = (graph.Slice(tensor, [0], length, [1]) for tensor in (ids, mask, *segments))
+    is_first = graph.Equal(graph.Range(0, graph.Squeeze(length), 1), 0)
+    filled = graph.And(is_first, graph.Equal(graph.ReduceMax(mask, [1]), 0))
+    graph.Cast(graph.Where(filled, tokenizer.unknown_id, ids), to=INT32, name="token_ids")
+    graph.Or(graph.Cast(mask, to=BOOL), filled, name="padding_mask")
+    for tensor in segments:
+        graph.Cast(tensor, to=INT32, name="segment_ids")
+    graph.nodes += inner.graph.node
+    for tensor in inner.graph.initializer:
+        stored_apart = tensor.name in member.weights
+        graph.initializers[tensor.name] = (
+            numpy_helper.from_array(member.weights[tensor.name], tensor.name) if stored_apart else tensor
+        )
+    logits = graph.Add(graph.Mul("logits", float(member.share)), np.array(stored.bias or 0, np.float32))
+    (graph.Sigmoid if stored.task.labels_are_independent else graph.Softmax)(logits, name="probabilities")
+    inputs = dict.fromkeys(list(_ONNX_INPUTS.values())[: 2 + len(segments)], INT64)
+    path.mkdir()
+    onnx.save_model(graph.model(inputs, "probabilities", len(stored.task.classes)), path / "model.onnx")
+    for name, content in _companions(stored, tokenizer).items():
+        (path / name).write_text(content, encoding="utf-8")
+
+
+def run_onnx(path: Path, texts: Sequence[Text]) -> np.ndarray:
+    session = new_session((path / "model.onnx").read_bytes(), {}, None)
+    parts = []
+    for inputs in _batches((path / "tokenizer.json").read_text(encoding="utf-8"), texts):
+        given = {_ONNX_INPUTS[name]: array for name, array in inputs.items()}
+        parts.append(session.run(None, {item.name: given[item.name] for item in session.get_inputs()})[0])
+    return np.concatenate(parts)
+
+
+def write_keras(predictor: Predictor, path: Path) -> None:
+    import keras
+
+    stored = predictor._stored
+    member, tokenizer = _only_network(stored, "A .keras file")
+    network = predictor._networks()[0]
+    logits = keras.layers.Rescaling(member.share, stored.bias or 0.0, name="calibration")(network.output)
+    activation = "sigmoid" if stored.task.labels_are_independent else "softmax"
+    keras.Model(network.input, keras.layers.Activation(activation, name="probabilities")(logits)).save(path)
+    with zipfile.ZipFile(path, "a") as archive:
+        for name, content in _companions(stored, tokenizer).items():
+            archive.writestr(name, content)
+
+
+def run_keras(path: Path, texts: Sequence[Text]) -> np.ndarray:
+    import keras
+
+    model, parts = keras.models.load_model(path), []
+    with zipfile.ZipFile(path) as archive:
+        definition, unknown_id = (
+            archive.read("tokenizer.json").decode(),
+            json.loads(archive.read("labels.json"))["unknown_id"],
+        )
+    for inputs in _batches(definition, texts):
+        if not inputs["token_ids"].size:
+            inputs = {name: np.pad(array, ((0, 0), (0, 1))) for name, array in inputs.items()}
+        empty = ~inputs["padding_mask"].any(axis=1)
+        inputs["token_ids"][empty, 0], inputs["padding_mask"][empty, 0] = unknown_id, 1
+        # Keras warns, wrongly, that its own RNNs ignore a mask.
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            parts.append(np.asarray(model({name: inputs[name] for name in model.input})))
+    return np.concatenate(parts)
+
+
+def _only_network(stored: StoredModel, form: str) -> tuple[Member, Tokenizer]:
+    member, remedy = stored.members[0], "Export it --to savedmodel or int8, or use textclf.Predictor."
+    if len(stored.members) > 1 or not isinstance(member.tokenizer, Tokenizer):
+        what = "is a blend" if len(stored.members) > 1 else "hashes n-grams, which no tokenizer file can describe"
+        raise InputError(f"{form} holds one network with one tokenizer, and this model {what}. {remedy}")
+    if member.settings.long_text != "head":
+        raise InputError(
+            f"A tokenizer file keeps a long text's start, and this model has long_text={member.settings.long_text}. "
+            "Train with long_text=head, or use textclf.Predictor."
+        )
+    return member, member.tokenizer
+
+
+def _companions(stored: StoredModel, tokenizer: Tokenizer) -> dict[str, str]:
+    """The tokenizer, set to cut and pad by itself, and what its user needs to read the scores."""
+    definition: dict[str, Any] = json.loads(tokenizer.definition)
+    length = tokenizer.cutting.max_length
+    definition["truncation"] = {"direction": "Right", "max_length": length, "strategy": "LongestFirst", "stride": 0}
+    definition["padding"] = {
+        **{"strategy": "BatchLongest", "direction": "Right", "pad_to_multiple_of": None, "pad_type_id": 0},
+        **{"pad_id": tokenizer.pad_id, "pad_token": tokenizer.token(tokenizer.pad_id)},
+    }
+    task = stored.task
+    thresholds = (task.thresholds or [0.5] * len(task.classes)) if task.labels_are_independent else None
+    labels = {"labels": task.classes, "thresholds": thresholds, "unknown_id": tokenizer.unknown_id}
+    return {"tokenizer.json": json.dumps(definition, ensure_ascii=False), "labels.json": json.dumps(labels, indent=1)}
+
+
+def _batches(definition: str, texts: Sequence[Text]) -> list[dict[str, np.ndarray]]:
+    """The inputs as a user of the export would make them, with `tokenizers` alone."""
+    tokenizer, batches = tokenizers.Tokenizer.from_str(definition).compile(), []
+    fields = {"token_ids": "ids", "padding_mask": "attention_mask", "segment_ids": "type_ids"}
+    for start in range(0, len(texts), _TEXTS_PER_BATCH):
+        encodings = tokenizer.encode_batch(list(texts[start : start + _TEXTS_PER_BATCH]))
+        batches.append(
+            {name: np.array([getattr(e, field) for e in encodings], np.int64) for name, field in fields.items()}
+        )
+    return batches

@@ -1,0 +1,140 @@
+"""Answers HTTP requests with a `Predictor`. Texts are never logged, nor repeated in an error."""
+
+import asyncio
+import json
+import logging
+import secrets
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from importlib import resources
+from typing import Annotated, Any
+
+from fastapi import FastAPI, HTTPException, Request
+from fastapi.responses import HTMLResponse, Response
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from starlette.requests import ClientDisconnect
+
+from textclf.errors import InputError
+from textclf.runtime.predictor import Predictor
+from textclf.version import __version__
+
+# One request is tokenized while another runs in ONNX Runtime, which has threads of its own.
+_WORKERS = 2
+_SECONDS_FOR_A_BODY = 30
+_PAGE_POLICY = (
+    "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; connect-src 'self'; img-src data:"
+)
+_ERRORS: dict[int | str, dict[str, Any]] = {
+    401: {"description": "The token is missing or wrong"},
+    413: {"description": "The body is too large"},
+    422: {"description": "The body is malformed, or has too many texts"},
+    503: {"description": "Too many requests are waiting"},
+}
+
+
+@dataclass(frozen=True)
+class Limits:
+    body_bytes: int
+    texts: int
+    queue: int
+
+
+class PredictRequest(BaseModel):
+    model_config = ConfigDict(extra="forbid", strict=True)
+
+    texts: list[str] | list[Annotated[list[str], Field(min_length=2, max_length=2)]] = Field(
+        description="Texts; or, for a model of pairs, [text, pair] lists"
+    )
+    top_k: int = Field(1, ge=1, description="Above 1, each prediction also lists its likeliest labels under `top`")
+
+
+def create_app(
+    predictor: Predictor, limits: Limits, min_precision: float | None = None, token: str | None = None
+) -> FastAPI:
+    # FastAPI's own documentation pages load their scripts from the internet.
+    app = FastAPI(title="textclf", version=__version__, docs_url=None, redoc_url=None)
+    page = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
+    stored, workers, waiting = predictor._stored, ThreadPoolExecutor(_WORKERS), 0
+    health = {
+        "status": "ok",
+        "checksum": stored.checksum,
+        "labels": len(stored.task.classes),
+        "pairs": stored.members[0].tokenizer.paired,
+        "limits": vars(limits),
+        "abstention": None if min_precision is None else predictor.abstention(min_precision).to_dict(),
+    }
+
+    def answer(body: bytes) -> bytes:
+        asked = _parsed(body, limits)
+        try:
+            texts = [text if isinstance(text, str) else tuple(text) for text in asked.texts]
+            return json.dumps({"predictions": predictor.classify(texts, asked.top_k, min_precision)}).encode()
+        except InputError as error:
+            raise HTTPException(422, str(error)) from None
+        except Exception as error:
+            # The message, or a traceback, might quote a text.
+            logging.getLogger("textclf").warning("A prediction failed with %s.", type(error).__name__)
+            raise HTTPException(500, f"The prediction failed with {type(error).__name__}.") from None
+
+    schema = {"required": True, "content": {"application/json": {"schema": PredictRequest.model_json_schema()}}}
+
+    @app.post("/predict", responses=_ERRORS, openapi_extra={"requestBody": schema})
+    async def predict(request: Request) -> Response:
+        """Gives `{"predictions": [...]}`: for each text, in order, the object that `textclf predict` prints."""
+        nonlocal waiting
+        offered = request.headers.get("authorization", "").encode("latin-1")
+        if token and not secrets.compare_digest(offered, f"Bearer {token}".encode()):
+            raise HTTPException(401, "Send the header Authorization: Bearer TOKEN.", {"WWW-Authenticate": "Bearer"})
+        if waiting >= limits.queue:
+            raise HTTPException(503, f"{limits.queue} requests are waiting already. Try again.", {"Retry-After": "1"})
+        waiting += 1
+        try:
+            body = await _body(request, limits.body_bytes)
+            content = await asyncio.get_running_loop().run_in_executor(workers, answer, body)
+        finally:
+            waiting -= 1
+        return Response(content, media_type="application/json")
+
+    @app.get("/health")
+    async def show_health() -> dict[str, Any]:
+        """The model's checksum, and the server's limits."""
+        return health
+
+    @app.get("/", include_in_schema=False)
+    async def show_page() -> HTMLResponse:
+        return HTMLResponse(page, headers={"Content-Security-Policy": _PAGE_POLICY})
+
+    return app
+
+
+async def _body(request: Request, limit: int) -> bytes:
+    body = bytearray()
+    try:
+        async with asyncio.timeout(_SECONDS_FOR_A_BODY):
+            async for part in request.stream():
+                body += part
+                if len(body) > limit:
+                    raise HTTPException(
+                        413, f"The body is over the limit of {limit:,} bytes. Send fewer texts at once."
+                    )
+    except (TimeoutError, ClientDisconnect):
+        raise HTTPException(408, f"The body did not arrive within {_SECONDS_FOR_A_BODY} s.") from None
+    return bytes(body)
+
+
+def _parsed(body: bytes, limits: Limits) -> PredictRequest:
+    example = 'Send {"texts": ["a text", "another"]}.'
+    try:
+        # Python's parser, unlike pydantic's, takes half of a surrogate pair, as in a text cut within an emoji.
+        asked = PredictRequest.model_validate(json.loads(body))
+    except ValidationError as error:
+        problem = error.errors()[0]
+        place = str(problem["loc"][0])[:40].encode("ascii", "replace").decode() if problem["loc"] else "The body"
+        raise HTTPException(422, f"{place}: {problem['msg']}. {example}") from None
+    except (ValueError, RecursionError):
+        raise HTTPException(422, f"The body is not JSON in UTF-8. {example}") from None
+    if len(asked.texts) > limits.texts:
+        raise HTTPException(
+            422, f"There are {len(asked.texts):,} texts, and the limit is {limits.texts:,} in a request."
+        )
+    return asked
