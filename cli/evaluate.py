@@ -9,6 +9,7 @@ import typer
 from textclf.errors import InputError
 
 from . import flags, native_output, recent_runs
+from .paths import same_file
 from .reading import ReadingOptions, load, with_reading_options
 from .report import note_reuse, show_evaluation
 from .sample import sample_path
@@ -25,6 +26,10 @@ def evaluate(
         str | None,
         typer.Argument(metavar="[DATA]", help="Labelled texts. By default, the stored validation report is shown."),
     ] = None,
+    report: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE.html", help="Also write a page that shows where the model is wrong, and why."),
+    ] = None,
     min_precision: flags.MinPrecision = None,
     as_json: flags.Json = False,
     device: flags.Device = None,
@@ -35,6 +40,7 @@ def evaluate(
     """Score a model: accuracy beside the majority baseline, each label, and the confusion matrix."""
     from textclf.evaluation.assessment import assess, baseline_findings
     from textclf.evaluation.metrics import Evaluation
+    from textclf.evaluation.reporting import check_report, write_report
     from textclf.recipe import machine_settings
     from textclf.runtime.examples import Examples
     from textclf.runtime.model_folder import read_model
@@ -43,6 +49,11 @@ def evaluate(
     machine = machine_settings(device=device, threads=threads)
     folder, data = _model_and_data(model, data)
     stored = read_model(folder)
+    predictor, scored = Predictor._from_stored(stored, machine), None
+    if report is not None:
+        check_report(report)
+        if data is not None and same_file(report, data):
+            raise InputError(f"{report}: this is also DATA, which would be lost. Give --report another name.")
     rule = None if min_precision is None else stored.abstention(min_precision)
     if data is None and stored.data.get("sample"):
         name = "the bundled sample's test split"
@@ -73,17 +84,21 @@ def evaluate(
         title = f"Stored validation report of {folder}: {result.rows:,} rows{before}"
     else:
         with native_output.hidden():
-            result = assess(Predictor._from_stored(stored, machine), Examples.from_corpus(corpus), min_precision)
+            result, scored = assess(predictor, Examples.from_corpus(corpus), min_precision)
         title = f"{folder} on {name}: {result.rows:,} rows"
     for finding in result.warnings:
         warn(finding)
+    result = replace(result, warnings=[*(corpus.warnings if corpus else []), *result.warnings])
+    if report is not None:
+        with native_output.hidden():
+            write_report(report, result, predictor, scored, folder.resolve().name, Path(name).name)
     if as_json:
-        report = result.to_dict()
-        warnings = [*(corpus.warnings if corpus else []), *report["warnings"]]
-        print_json({"model_dir": str(folder), "data": name, **report, "warnings": warnings})
+        print_json({"model_dir": str(folder), "data": name, **result.to_dict()})
     else:
         stdout.print(safe(title))
         show_evaluation(result)
+    if report is not None:
+        note(f"Wrote the report to {report}")
 
 
 def _model_and_data(first: str | None, second: str | None) -> tuple[Path, str | None]:

@@ -1,6 +1,7 @@
 """textclf inspect: says what is in a data file before training."""
 
 from collections import defaultdict
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
@@ -10,7 +11,9 @@ from rich.text import Text
 from textclf.errors import InputError
 from textclf.findings import Finding
 
+from .label_errors import add_label_errors, show_label_errors
 from .paths import same_file
+from .prediction_files import check_output
 from .reading import ReadingOptions, load, with_reading_options
 from .terminal import print_json, safe, stdout, warn
 
@@ -29,6 +32,10 @@ def inspect(
         str | None,
         typer.Option(metavar="FILE", help="Count the rows that also occur in FILE, such as the training set."),
     ] = None,
+    find_label_errors: Annotated[
+        bool, typer.Option("--find-label-errors", help="Rank the rows whose label is likeliest to be wrong.")
+    ] = False,
+    out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write those rows: .csv, .xlsx or .jsonl.")] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object, with every label and skip.")] = False,
     *,
     reading: ReadingOptions,
@@ -36,14 +43,22 @@ def inspect(
     """Show what is in a data file, and what to fix before training."""
     from textclf.evaluation.data_summary import summarize
 
+    if out is not None and not find_label_errors:
+        raise InputError("--out is for the rows that --find-label-errors finds. Add that, or leave --out out.")
+    if out is not None:
+        check_output(out, [Path(path) for path in (data, against, reading.label_names) if path])
     corpus = reading.read(data, labels="optional")
     summary = summarize(corpus, None if against is None else _read_other(against, data, corpus, reading))
+    if find_label_errors:
+        add_label_errors(summary, corpus, out)
     if as_json:
         print_json(summary)
         return
     _show_source(summary)
     _show_labels(summary)
     _show_checks(summary)
+    if find_label_errors:
+        show_label_errors(summary["label_errors"])
     if summary["warnings"] and stdout.is_terminal:
         stdout.print()
     for finding in summary["warnings"]:

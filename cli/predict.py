@@ -33,6 +33,7 @@ def predict(
     ] = None,
     top_k: Annotated[int | None, typer.Option(metavar="K", min=1, help="Also give the K likeliest labels.")] = None,
     min_precision: flags.MinPrecision = None,
+    explain: Annotated[bool, typer.Option("--explain", help="Weigh each word by what it adds to the label.")] = False,
     out: Annotated[
         Path | None,
         typer.Option(metavar="FILE", help="Write the input's columns and the predictions: .csv, .xlsx or .jsonl."),
@@ -60,7 +61,7 @@ def predict(
     with native_output.hidden():
         predictor._open()
     corpora = [None] if data is None else load_in_parts(data, reading, stored.data.get("layout"))
-    parts = _predictions(predictor, corpora, list(text or []), top_k, rule.threshold if rule else None)
+    parts = _predictions(predictor, corpora, list(text or []), top_k, rule.threshold if rule else None, explain)
     if out is not None:
         count = write_predictions(out, parts)
         note(f"Wrote {count:,} prediction{'s' * (count != 1)} to {out}")
@@ -73,7 +74,12 @@ def predict(
 
 
 def _predictions(
-    predictor: "Predictor", corpora: Iterable["Corpus | None"], given: list[Any], top_k: int | None, floor: float | None
+    predictor: "Predictor",
+    corpora: Iterable["Corpus | None"],
+    given: list[Any],
+    top_k: int | None,
+    floor: float | None,
+    explain: bool,
 ) -> Iterator[Part]:
     members, rows = predictor._stored.members, 0
     cut_rows = [0] * len(members)
@@ -82,7 +88,8 @@ def _predictions(
         with native_output.hidden():
             probabilities, cuts = predictor._scores(texts)
         rows, cut_rows = rows + len(texts), [before + more for before, more in zip(cut_rows, cuts, strict=True)]
-        yield corpus, texts, predictor._stored.task.records(probabilities, top_k, floor)
+        records = predictor._stored.task.records(probabilities, top_k, floor)
+        yield corpus, texts, predictor._explained(records, texts, probabilities) if explain else records
     for finding in predictor._cut_findings(cut_rows, rows):
         warn(finding)
 
@@ -99,10 +106,34 @@ def _show(texts: list[Any], records: list[dict[str, Any]]) -> None:
             answers = list(zip(record["labels"], record["scores"], strict=True)) or [("(none)", None)]
         else:
             answers = [(record["label"], record["score"])]
-        shown = safe(text[:_SHOWN_CHARACTERS]) + "…" * (len(text) > _SHOWN_CHARACTERS)
+        shown = Text(safe(text[:_SHOWN_CHARACTERS]) + "…" * (len(text) > _SHOWN_CHARACTERS))
+        if "spans" in record:
+            shown = _coloured(row, record["spans"])
         labels, scores = (
             "\n".join(safe(label) for label, _ in answers),
             "\n".join(percent(score) for _, score in answers),
         )
-        grid.add_row(Text(shown), Text(labels, style="bold"), scores)
+        grid.add_row(shown, Text(labels, style="bold"), scores)
     stdout.print(grid)
+    if records and "spans" in records[0]:
+        stdout.print(
+            Text.assemble(
+                ("Green", "green"), " words speak for the likeliest label, and ", ("red", "red"), " ones against it."
+            )
+        )
+
+
+def _coloured(row: Any, spans: list[dict[str, Any]]) -> Text:
+    """The strongest words are also listed, for a screen without colour."""
+    from textclf.runtime.explanations import pieces
+
+    shown = Text("" if isinstance(row, str) else safe(f"[{row[1]}] "))
+    for piece, strength in pieces(row if isinstance(row, str) else row[0], spans):
+        colour = "green" if strength > 0 else "red"
+        shown.append(
+            safe(piece), f"bold reverse {colour}" if abs(strength) >= 0.6 else colour if abs(strength) >= 0.2 else ""
+        )
+    strongest = sorted(spans, key=lambda span: -abs(span["weight"]))[:3]
+    return shown.append(
+        "\n" + "  ".join(f"{safe(span['text'][:20])} {span['weight']:+.1f}" for span in strongest), "dim"
+    )

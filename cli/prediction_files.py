@@ -35,6 +35,8 @@ def check_output(out: Path, inputs: list[Path]) -> None:
     for source in inputs:
         if same_file(out, source):
             raise InputError(f"{out}: this is also the input, which would be lost. Give --out another name.")
+        if source.is_dir() and out.exists() and out.resolve().is_relative_to(source.resolve()):
+            raise InputError(f"{out}: this is in the input folder, and would be lost. Give --out another name.")
     if out.suffix.lower() not in _WRITERS:
         raise InputError(f"{out}: the suffix does not name a format. End --out in .csv, .tsv, .xlsx or .jsonl.")
     if not out.parent.is_dir():
@@ -55,9 +57,13 @@ def write_predictions(out: Path, parts: Iterable[Part]) -> int:
             count += len(part[2])
             yield _columns(*part)
 
-    with open_atomic(out) as file:
-        _WRITERS[out.suffix.lower()](file, tables(), out)
+    write_table(out, tables())
     return count
+
+
+def write_table(out: Path, parts: Iterable[Columns]) -> None:
+    with open_atomic(out) as file:
+        _WRITERS[out.suffix.lower()](file, parts, out)
 
 
 def _columns(corpus: "Corpus | None", texts: Sequence["Text"], records: list[dict[str, Any]]) -> Columns:

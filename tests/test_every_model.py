@@ -101,6 +101,16 @@ def test_a_bread_recipe_is_not_answered_and_keeps_its_row(fitted):
     assert fitted.classify(texts)[1]["label"] in fitted.classes_
 
 
+def test_the_deciding_words_get_the_highest_weights_at_their_offsets(fitted):
+    texts = ["😀 So, the COACH was very today", "这个很足球", ""]
+    english, chinese, empty = fitted.explain(texts)
+    for text, record, word in ((texts[0], english, "COACH"), (texts[1], chinese, "足球")):
+        assert [text[span["start"] : span["end"]] for span in record["spans"]] == [s["text"] for s in record["spans"]]
+        assert record["explained"] == record["label"] == "sport"
+        assert max(record["spans"], key=lambda span: span["weight"])["text"] in word
+    assert empty["spans"] == []
+
+
 def test_a_pickled_classifier_predicts_the_same(fitted, rows):
     texts = rows(9, seed=3)[0]
     np.testing.assert_array_equal(pickle.loads(pickle.dumps(fitted)).predict_proba(texts), fitted.predict_proba(texts))

@@ -1,7 +1,18 @@
+import http.client
+import json
 import re
+import shlex
+import shutil
+import subprocess
+import sys
+from dataclasses import fields
 from pathlib import Path
 
+import typer
+
 from textclf.devices import gpu_errors
+from textclf_cli.main import app
+from textclf_cli.reading import ReadingOptions
 
 ROOT = Path(__file__).parents[1]
 
@@ -22,5 +33,59 @@ def test_every_known_gpu_error_can_be_found_on_the_troubleshooting_page():
 
 def test_links_between_pages_lead_somewhere():
     for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
-        for target in re.findall(r"\]\((?!http)([^)#]+)", page.read_text(encoding="utf-8")):
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]+)#?([^)]*)", page.read_text(encoding="utf-8")):
             assert (page.parent / target).exists(), f"{page.name} links to {target}"
+            headings = (
+                re.findall(r"^#+ (.*)", (page.parent / target).read_text("utf-8"), re.MULTILINE) if anchor else []
+            )
+            assert not anchor or anchor in [title.lower().replace(" ", "-") for title in headings], (
+                f"{page.name}: {anchor}"
+            )
+
+
+def flags_by_command():
+    commands = typer.main.get_command(app).commands.items()
+    return {
+        name: {flag for item in command.params for flag in item.opts if flag.startswith("--")}
+        for name, command in commands
+    }
+
+
+def examples(page):
+    lines = re.findall(r"^\$ (?:.* )?textclf ([^;\n]*)", page.read_text(encoding="utf-8"), re.MULTILINE)
+    return [shlex.split(line, comments=True) for line in lines]
+
+
+def test_the_table_of_flags_is_that_of_the_commands():
+    reading = {f"--{field.name.replace('_', '-')}" for field in fields(ReadingOptions)}
+    assert reading <= set(re.findall(r"--[a-z-]+", (ROOT / "docs/input.md").read_text(encoding="utf-8")))
+    table = (ROOT / "docs/commands.md").read_text(encoding="utf-8").partition("## Every flag")[2]
+    listed = {
+        name: {"--debug", *flags.replace("`", "").split(), *(reading if reads.strip() else ())}
+        for name, flags, reads in re.findall(r"^\| `(\w+)` \|(.*)\|(.*)\|", table, re.MULTILINE)
+    }
+    assert listed == flags_by_command()
+
+
+def test_every_example_uses_commands_and_flags_that_exist():
+    known = flags_by_command()
+    for page in [ROOT / "README.md", *ROOT.glob("docs/*.md")]:
+        for command, *arguments in examples(page):
+            assert {item for item in arguments if item.startswith("--")} <= known[command], page.name
+
+
+def test_the_tutorial_runs_from_a_csv_to_a_served_model(tmp_path):
+    shutil.copytree(ROOT / "data", tmp_path / "data")
+    *steps, serve = ([sys.executable, "-P", "-m", "textclf_cli", *step] for step in examples(ROOT / "docs/tutorial.md"))
+    for step in steps:
+        result = subprocess.run(step, cwd=tmp_path, capture_output=True, text=True)
+        assert result.returncode == 0, result.stderr
+    body = re.search(r"-d '(.*)'", (ROOT / "docs/tutorial.md").read_text(encoding="utf-8"))[1]
+    with subprocess.Popen([*serve, "--port", "0"], cwd=tmp_path, stderr=subprocess.PIPE, text=True) as server:
+        try:
+            port = next(found[1] for line in server.stderr if (found := re.search(r"127\.0\.0\.1:(\d+)", line)))
+            connection = http.client.HTTPConnection("127.0.0.1", int(port), timeout=60)
+            connection.request("POST", "/predict", body.encode())
+            assert json.load(connection.getresponse())["predictions"][0]["label"] == "billing"
+        finally:
+            server.kill()

@@ -17,6 +17,7 @@ from textclf import recipe
 from textclf.errors import InputError, ModelFolderError, SettingsError, TrainingError
 from textclf.evaluation.assessment import assess
 from textclf.evaluation.metrics import Evaluation, right_rows
+from textclf.evaluation.reporting import check_report, write_report
 from textclf.findings import Finding, reported
 from textclf.runtime.abstention import Abstention
 from textclf.runtime.arguments import as_texts
@@ -150,6 +151,10 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         """The records that `textclf predict` prints. With `min_precision`, a label that is not sure enough is None."""
         return self._fitted().classify(texts, top_k, min_precision)
 
+    def explain(self, texts: Any, top_k: int = 1, min_precision: float | None = None) -> list[dict[str, Any]]:
+        """The records of `classify`, each with `explained`, its likeliest label, and its text's weighted `spans`."""
+        return self._fitted().explain(texts, top_k, min_precision)
+
     def abstention(self, min_precision: float) -> Abstention:
         """The `threshold` that `min_precision` leads to, with its `expected_coverage` and `expected_precision`."""
         return self._fitted().abstention(min_precision)
@@ -160,9 +165,17 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         right = right_rows(task.assign(data.labels), task.decide(self.predict_proba(data.texts)))
         return float(np.average(right, weights=data.weights))
 
-    def evaluate(self, X: Any, y: Any, min_precision: float | None = None) -> Evaluation:
-        """The scores and warnings of `textclf evaluate`, as attributes or by key."""
-        return assess(self._fitted(), Examples.from_python(X, y), min_precision)
+    def evaluate(
+        self, X: Any, y: Any, min_precision: float | None = None, *, report: str | os.PathLike[str] | None = None
+    ) -> Evaluation:
+        """The scores and warnings of `textclf evaluate`, as attributes or by key. `report` is a page to write."""
+        predictor = self._fitted()
+        if report is not None:
+            check_report(Path(report))
+        result, scored = assess(predictor, Examples.from_python(X, y), min_precision)
+        if report is not None:
+            write_report(Path(report), result, predictor, scored, predictor._stored.settings.builder, "the data")
+        return result
 
     def encode(self, X: Any) -> dict[str, np.ndarray]:
         """The input dict of `keras_model_`, padded to the longest text. Each window of a long text is a row."""

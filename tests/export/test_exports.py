@@ -108,6 +108,7 @@ def test_what_cannot_be_exported_or_would_be_lost_is_refused(auto, small, rows, 
     folder = saved(auto, tmp_path)
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine/notes.txt").write_text("mine")
+    (tmp_path / "mine/export.json").write_text("[]")
     export(folder, "int8", tmp_path / "earlier")
     for form, out, message in (
         ("onnx", "out", "is a blend"),

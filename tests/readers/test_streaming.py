@@ -64,3 +64,36 @@ def test_an_error_far_down_gives_its_true_line(tmp_path):
     (tmp_path / "a.jsonl").write_text("\n".join(lines))
     with pytest.raises(textclf.InputError, match="line 350"):
         list(streaming.read_in_parts(str(tmp_path / "a.jsonl"), make_request(labels="ignore")))
+
+
+@pytest.mark.parametrize(
+    ("content", "format"),
+    [
+        ('\n{"text": "good film"}\n{"text": "bad film"}\n', None),
+        ('{"blurb": "good film here", "tags": ["a", "b"]}\n{"blurb": "bad film here", "tags": ["c"]}\n', None),
+        ('\ufeff[\n{"text": "good film"},\n{"text": "bad film"}\n]\n', None),
+        ('{"id": 1,\n"text": "good film"}\n{"id": 2,\n"text": "bad film"}\n', None),
+        ("\nid,text\n1,good film\n2,bad film\n", None),
+        (",text\n0,good film\n1,bad film\n", None),
+        ('id, text\n1, "good film"\n2, "bad,\nfilm"\n3, "x"\n', None),
+        ('id,text\n1,good\n2,he said;"bad film\n3,"two\nlines"\n4,end\n', None),
+        ("1\tgood film here\n2\tbad film here\n3\tno film at all\n", None),
+        ("sku,blurb\n1,good film here\n2,bad film here\n", "csv"),
+        ("text\ngood film\n\nbad film\n\nx y\n", "csv"),
+        ('PKU is a good school\n\nwell, "so\nno end', None),
+    ],
+)
+def test_a_pipe_that_sends_one_line_at_a_time_is_read_like_the_whole(monkeypatch, tmp_path, content, format):
+    lines = content.encode().splitlines(keepends=True)
+    monkeypatch.setattr(streaming, "_from_pipe", lambda: (block for line in lines for block in (line, b"")))
+    (tmp_path / "whole").write_bytes(content.encode())
+    parts = streaming.read_in_parts("-", make_request(format=format, labels="ignore"))
+    assert [text for part in parts for text in part.texts] == textclf.read(
+        tmp_path / "whole", format=format, labels="ignore"
+    ).texts
+
+
+def test_a_header_below_a_line_that_was_answered_is_an_error(monkeypatch):
+    monkeypatch.setattr(streaming, "_from_pipe", lambda: iter([b"Reviews of May\n", b"", b"id,text\n1,good\n", b""]))
+    with pytest.raises(textclf.InputError, match="Give --format"):
+        list(streaming.read_in_parts("-", make_request(labels="ignore")))

@@ -152,6 +152,7 @@ def test_the_page_shows_bars_and_keeps_a_label_as_text(server):
         expect(page.get_by_role("status")).to_have_text(HOSTILE, timeout=30_000)
         widths = [bar.bounding_box()["width"] for bar in page.locator(".bar").all()]
         assert len(widths) == 3 and widths[0] > 10 * widths[1] and not page.locator("img").count()
+        expect(page.locator("#words span")).to_have_text(["laptop", "battery", "wifi"])
         page.get_by_label("Type a text").fill("knead flour")
         expect(page.get_by_role("status")).to_have_text("Not sure enough to answer", timeout=30_000)
     assert problems == []

@@ -1,7 +1,7 @@
 """Evaluates a trained model on labelled texts, with all that makes its score misleading."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -11,11 +11,21 @@ from textclf.findings import Finding
 from textclf.runtime.abstention import Claims
 from textclf.runtime.examples import Examples
 from textclf.runtime.predictor import Predictor
+from textclf.runtime.tasks import Assignments
 
 _ROWS_TO_JUDGE = 10
 
 
-def assess(predictor: Predictor, data: Examples, min_precision: float | None = None) -> Evaluation:
+@dataclass(frozen=True)
+class Scored:
+    """What an `Evaluation` was computed from."""
+
+    data: Examples
+    truth: Assignments
+    probabilities: np.ndarray
+
+
+def assess(predictor: Predictor, data: Examples, min_precision: float | None = None) -> tuple[Evaluation, Scored]:
     stored = predictor._stored
     rule = None if min_precision is None else stored.abstention(min_precision)
     truth = stored.task.assign(data.labels)
@@ -33,7 +43,9 @@ def assess(predictor: Predictor, data: Examples, min_precision: float | None = N
         if item.code != "tiny_classes"
     ]
     overlap = check_overlap(keys, stored.training_keys, data.name, "the training data")
-    return result.with_warnings([*faults, *overlap, *findings, *baseline_findings(result)])
+    return result.with_warnings([*faults, *overlap, *findings, *baseline_findings(result)]), Scored(
+        data, truth, probabilities
+    )
 
 
 def baseline_findings(result: Evaluation) -> list[Finding]:

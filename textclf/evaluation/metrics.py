@@ -3,7 +3,8 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
-from itertools import pairwise
+from html import escape
+from itertools import islice, pairwise
 from typing import Any
 
 import numpy as np
@@ -14,6 +15,8 @@ from textclf.runtime.arguments import Label
 from textclf.runtime.tasks import Assignments, SingleLabel, Task
 
 _CALIBRATION_BINS = 15
+_RATES = ("precision", "recall", "f1")
+_LABELS_SHOWN = 100
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,33 @@ class Evaluation(Mapping[str, Any]):
 
     def with_warnings(self, warnings: Iterable[Finding]) -> "Evaluation":
         return replace(self, warnings=[*self.warnings, *warnings])
+
+    def to_frame(self) -> Any:
+        """The scores of each label, as a pandas DataFrame."""
+        try:
+            import pandas
+        except ImportError:
+            raise InputError("to_frame needs pandas. Run: pip install pandas") from None
+        return pandas.DataFrame.from_dict(self.per_label, orient="index").rename_axis("label")
+
+    def _repr_html_(self) -> str:
+        """What a notebook shows."""
+
+        def share(value: float | None) -> str:
+            return "–" if value is None else f"{value:.1%}"
+
+        rows = "".join(
+            f"<tr><th>{escape(str(label))}</th>{''.join(f'<td>{share(scores[key])}</td>' for key in _RATES)}"
+            f"<td>{scores['support']:,}</td></tr>"
+            for label, scores in islice(self.per_label.items(), _LABELS_SHOWN)
+        )
+        more = f"<p>to_frame() has all {len(self.per_label):,} labels.</p>" * (len(self.per_label) > _LABELS_SHOWN)
+        return (
+            f"<p><b>Accuracy {share(self.accuracy)}</b> on {self.rows:,} rows (majority baseline "
+            f"{share(self.majority_baseline)}), macro-F1 {share(self.macro_f1)}, micro-F1 {share(self.micro_f1)}</p>"
+            f"<table><tr><th></th><th>Precision</th><th>Recall</th><th>F1</th><th>Rows</th></tr>{rows}</table>{more}"
+            + "".join(f"<p>Warning: {escape(finding.message)}</p>" for finding in self.warnings)
+        )
 
     def to_dict(self) -> dict[str, Any]:
         """The form that JSON can hold, in which the keys of `per_label` are strings."""

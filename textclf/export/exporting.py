@@ -71,7 +71,12 @@ def export(
                 each = np.concatenate([alone.predict_proba([text]) for text in texts[:_TEXTS_ALONE]])
                 comparison = replace(comparison, batch_gap=float(np.abs(each - together).max()))
             if staged.is_dir():
-                record = {"format": form, "model_checksum": stored.checksum, **vars(comparison)}
+                record = {
+                    "format": form,
+                    "model_checksum": stored.checksum,
+                    **vars(comparison),
+                    "files": _files(staged),
+                }
                 (staged / RECORD).write_text(json.dumps(record, indent=1))
             _move(staged, out, Path(scratch) / f"{out.name}.old")
     except OSError as error:
@@ -97,8 +102,6 @@ def _write_int8(predictor: Predictor, path: Path) -> None:
     stored = predictor._stored
     if any(member.is_network and not member.graph for member in stored.members):
         raise InputError("int8 needs the network's ONNX form, and textclf cannot convert one of this model's layers.")
-    if any(array.dtype == np.int8 for member in stored.members for array in member.weights.values()):
-        raise InputError("This model is int8 already.")
     small = replace(stored, members=[quantized(member) for member in stored.members], probes=[])
     probes = Predictor._from_stored(small, MachineSettings()).predict_proba(stored.probe_texts)
     with claim(path):
@@ -113,17 +116,31 @@ def _check_request(stored: StoredModel, folder: Path, form: str, out: Path, over
         raise InputError(f"--out {out} {what}. Choose another name.")
     if folder.resolve().is_relative_to(out.resolve()):
         raise InputError(f"--out {out} holds the model itself, which would be lost. Choose another place.")
+    if stored.is_int8 and form != "onnx":
+        raise InputError("This model is int8 already. Export the original instead.")
     if form in ("savedmodel", "keras") and stored.settings.builder == OWN_BUILDER:
         raise InputError(
-            "This network came from your own builder, which a model folder does not hold. Use --to onnx, or save "
+            "This network came from your own builder, which a model folder does not hold. Save "
             "textclf.load(folder, builder=...).keras_model_ yourself."
         )
     if not os.path.lexists(out) or (out.is_dir() and not any(out.iterdir())):
         return
-    if not (out.is_file() if form == "keras" else (out / RECORD).is_file()):
-        raise InputError(f"{out} exists, and is no export of textclf's. Choose another --out.")
+    if not (out.is_file() if form == "keras" else _holds_only_an_export(out)):
+        raise InputError(f"{out} exists, and is no export of textclf's, or has other files too. Choose another --out.")
     if not overwrite:
         raise InputError(f"{out} exists. Add --overwrite to replace it, or choose another --out.")
+
+
+def _files(folder: Path) -> list[str]:
+    return sorted(path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file())
+
+
+def _holds_only_an_export(folder: Path) -> bool:
+    try:
+        record = json.loads((folder / RECORD).read_bytes())
+        return record["format"] in FORMATS and set(_files(folder)) <= {RECORD, *record["files"]}
+    except (OSError, ValueError, KeyError, TypeError):
+        return False
 
 
 def _made_up(stored: StoredModel) -> list[Text]:

@@ -67,6 +67,12 @@ def _activated(g: LayerGraph, activation: Callable[..., Any], x: str) -> str:
     return operators[activation](x)
 
 
+def _relu(g: LayerGraph, layer: keras.layers.ReLU, x: str) -> str:
+    if layer.max_value is not None or layer.negative_slope or layer.threshold:
+        raise NotConvertible("the options of its ReLU")
+    return g.Relu(x)
+
+
 def _norm(g: LayerGraph, layer: keras.layers.LayerNormalization, x: str) -> str:
     return g.LayerNormalization(x, g.weight(layer.gamma), g.weight(layer.beta), epsilon=layer.epsilon)
 
@@ -211,7 +217,7 @@ CONVERTERS: dict[type, Callable[..., Any]] = {
     keras.layers.Dense: _dense,
     keras.layers.Dropout: lambda g, layer, x: x,
     keras.layers.Embedding: lambda g, layer, ids: g.Gather(g.weight(layer.embeddings), ids),
-    keras.layers.ReLU: lambda g, layer, x: g.Relu(x),
+    keras.layers.ReLU: _relu,
     layers.AttentionPooling: _attention_pooling,
     layers.BranchAverage: lambda g, layer, parts: g.Mul(g.Add(*parts), 0.5),
     layers.MaskedMaxPooling: lambda g, layer, x, mask: g.ReduceMax(g.Add(x, g.penalty(mask, [2])), [1], keepdims=0),

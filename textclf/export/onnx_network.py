@@ -8,7 +8,6 @@ from typing import Any
 import keras
 import numpy as np
 
-from textclf.errors import ModelFolderError
 from textclf.export.onnx_layers import CONVERTERS, INPUT_TYPES, LayerGraph, NotConvertible, first_position
 from textclf.runtime.onnx_engine import OnnxEngine
 from textclf.runtime.stored_model import Member
@@ -25,7 +24,8 @@ def with_graph(member: Member, engine: Any) -> Member:
         wanted, found = engine.logits(store, rows), OnnxEngine(graph, member.weights).logits(store, rows)
         if not np.abs(wanted - found).max() <= _TOLERANCE * max(1.0, np.abs(wanted).max()):
             raise NotConvertible("an option of one of its layers")
-    except (NotConvertible, ModelFolderError) as error:
+    except Exception as error:
+        # Whatever a builder of the user's does to the converters, the trained model must still be saved.
         logging.getLogger("textclf").info(
             "The network has no ONNX form, because of %s. Predicting will need TensorFlow, and your builder.",
             error if isinstance(error, NotConvertible) else "how its layers are joined",

@@ -29,7 +29,7 @@ def write_onnx(predictor: Predictor, path: Path) -> None:
     member, tokenizer = _only_network(stored, "ONNX")
     if member.graph is None:
         raise InputError(
-            "This model's network has no ONNX form: textclf cannot convert one of its layers. Use savedmodel."
+            "This model's network has no ONNX form: textclf cannot convert one of its layers. Use its keras_model_."
         )
     inner, graph = onnx.load_from_string(member.graph), Graph("e")
     names = [item.name for item in inner.graph.input]

@@ -12,6 +12,7 @@ from textclf.errors import InputError, ModelFolderError
 from textclf.findings import Finding, reported
 from textclf.readers import Text
 from textclf.recipe import machine_settings
+from textclf.runtime import explanations
 from textclf.runtime.abstention import Abstention
 from textclf.runtime.arguments import as_texts
 from textclf.runtime.linear import LinearEngine
@@ -95,6 +96,14 @@ class Predictor:
         floor = None if min_precision is None else self.abstention(min_precision).threshold
         return self._stored.task.records(self.predict_proba(texts), top_k if top_k > 1 else None, floor)
 
+    def explain(self, texts: Any, top_k: int = 1, min_precision: float | None = None) -> list[dict[str, Any]]:
+        """The records of `classify`, each with `explained`, its likeliest label, and the `spans` of its text.
+
+        A span has `start`, `end`, `text` and `weight`: how much the label's log-odds fall without it.
+        """
+        texts = as_texts(texts)
+        return self._explained(self.classify(texts, top_k, min_precision), texts, self.predict_proba(texts))
+
     def abstention(self, min_precision: float) -> Abstention:
         """The `threshold` that `min_precision` leads to, with its `expected_coverage` and `expected_precision`."""
         return self._stored.abstention(min_precision)
@@ -114,17 +123,35 @@ class Predictor:
             )
         return probabilities, cut_rows
 
+    def _explained(self, records: list[dict[str, Any]], texts: list[Text], scores: np.ndarray) -> list[dict[str, Any]]:
+        labels, classes = scores.argmax(axis=1).tolist(), self._stored.task.classes
+        found = zip(records, labels, self._spans(texts, labels), strict=True)
+        return [{**record, "explained": classes[label], "spans": spans} for record, label, spans in found]
+
+    def _spans(self, texts: list[Text], labels: list[int]) -> list[list[dict[str, Any]]]:
+        stored = self._stored
+
+        def log_odds(variants: list[Text]) -> np.ndarray:
+            return stored.task.log_odds(stored.blended(self._logits(variants)[0]))
+
+        limit = max(member.tokenizer.cutting.character_limit for member in stored.members)
+        return explanations.explain(log_odds, texts, labels, limit)
+
     def _cut_findings(self, cut_rows: list[int], rows: int) -> list[Finding]:
         members = zip(self._stored.members, cut_rows, strict=True)
         return list(dict.fromkeys(item for member, cut in members for item in member.tokenizer.cut_findings(cut, rows)))
 
     def _blend(self, texts: list[Text], engines: list[Engine] | None = None) -> tuple[np.ndarray, list[int]]:
+        logits, cut_rows = self._logits(texts, engines)
+        return self._stored.probabilities(logits, texts), cut_rows
+
+    def _logits(self, texts: list[Text], engines: list[Engine] | None = None) -> tuple[list[np.ndarray], list[int]]:
         logits, cut_rows = [], []
         for member, engine in zip(self._stored.members, engines or self._open_engines(), strict=True):
             store = member.tokenizer.encode(texts)
             logits.append(engine.logits(store, np.arange(len(texts))))
             cut_rows.append(store.cut_rows)
-        return self._stored.probabilities(logits, texts), cut_rows
+        return logits, cut_rows
 
     def _open(self) -> None:
         """Meet now, not at the first prediction, whatever is wrong with the model."""
@@ -163,8 +190,7 @@ class Predictor:
             return
         gap = np.abs(self._blend(stored.probe_texts, engines)[0] - stored.probes).max()
         # In 8 bits, a difference in the last digit can tip a rounding.
-        rounded = any(array.dtype == np.int8 for member in stored.members for array in member.weights.values())
-        if not gap <= (_INT8_PROBE_TOLERANCE if rounded else _PROBE_TOLERANCE):
+        if not gap <= (_INT8_PROBE_TOLERANCE if stored.is_int8 else _PROBE_TOLERANCE):
             then = [f"{name} {version}" for name, version in stored.versions.items() if versions.get(name) != version]
             remedies = ["Pass the builder that it was trained with."] if self._builder else []
             remedies += [f"Install {', '.join(then)}, with which it was saved, or train again."] if then else []

@@ -73,12 +73,19 @@ class StoredModel:
     # Of the manifest that it was read from, which covers every file.
     checksum: str | None = None
 
-    def probabilities(self, logits: Sequence[np.ndarray], texts: Sequence[Text]) -> np.ndarray:
-        """The model's scores, from each member's logits for these texts."""
+    @property
+    def is_int8(self) -> bool:
+        return any(name.endswith(SCALE_SUFFIX) for member in self.members for name in member.weights)
+
+    def blended(self, logits: Sequence[np.ndarray]) -> np.ndarray:
         total = np.zeros(logits[0].shape) + (self.bias or 0.0)
         for member, own in zip(self.members, logits, strict=True):
             total += member.share * own
-        probabilities = self.task.probabilities(total)
+        return total
+
+    def probabilities(self, logits: Sequence[np.ndarray], texts: Sequence[Text]) -> np.ndarray:
+        """The model's scores, from each member's logits for these texts."""
+        probabilities = self.task.probabilities(self.blended(logits))
         if self.familiarity is None:
             return probabilities
         doubt = self.familiarity.doubt(texts)[:, None]

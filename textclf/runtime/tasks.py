@@ -116,6 +116,10 @@ class Task(ABC):
     def probabilities(self, logits: np.ndarray) -> np.ndarray: ...
 
     @abstractmethod
+    def log_odds(self, logits: np.ndarray) -> np.ndarray:
+        """Of each label, against its not applying."""
+
+    @abstractmethod
     def log_partition(self, logits: np.ndarray) -> float:
         """The part of the summed log loss that does not depend on the targets."""
 
@@ -154,6 +158,12 @@ class SingleLabel(Task):
 
     def undecided(self, probabilities: np.ndarray) -> float:
         return 1 / len(self.classes)
+
+    def log_odds(self, logits: np.ndarray) -> np.ndarray:
+        lowest = np.full((len(logits), 1), -np.inf)
+        before = np.logaddexp.accumulate(np.hstack([lowest, logits[:, :-1]]), axis=1)
+        after = np.logaddexp.accumulate(np.hstack([lowest, logits[:, :0:-1]]), axis=1)[:, ::-1]
+        return logits - np.logaddexp(before, after)
 
     def log_partition(self, logits: np.ndarray) -> float:
         top = logits.max(axis=1, keepdims=True)
@@ -212,6 +222,9 @@ class MultiLabel(Task):
 
     def undecided(self, probabilities: np.ndarray) -> np.ndarray:
         return np.minimum(probabilities, self.threshold)
+
+    def log_odds(self, logits: np.ndarray) -> np.ndarray:
+        return logits
 
     def log_partition(self, logits: np.ndarray) -> float:
         return float(np.logaddexp(0, logits).sum())

@@ -21,6 +21,7 @@ from textclf.version import __version__
 # One request is tokenized while another runs in ONNX Runtime, which has threads of its own.
 _WORKERS = 2
 _SECONDS_FOR_A_BODY = 30
+_EXPLANATION_COST = 32
 _PAGE_POLICY = (
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; connect-src 'self'; img-src data:"
 )
@@ -46,6 +47,7 @@ class PredictRequest(BaseModel):
         description="Texts; or, for a model of pairs, [text, pair] lists"
     )
     top_k: int = Field(1, ge=1, description="Above 1, each prediction also lists its likeliest labels under `top`")
+    explain: bool = Field(False, description="Adds `explained` and `spans`. Such a request may hold 1/32 as many texts")
 
 
 def create_app(
@@ -68,7 +70,8 @@ def create_app(
         asked = _parsed(body, limits)
         try:
             texts = [text if isinstance(text, str) else tuple(text) for text in asked.texts]
-            return json.dumps({"predictions": predictor.classify(texts, asked.top_k, min_precision)}).encode()
+            method = predictor.explain if asked.explain else predictor.classify
+            return json.dumps({"predictions": method(texts, asked.top_k, min_precision)}).encode()
         except InputError as error:
             raise HTTPException(422, str(error)) from None
         except Exception as error:
@@ -133,8 +136,7 @@ def _parsed(body: bytes, limits: Limits) -> PredictRequest:
         raise HTTPException(422, f"{place}: {problem['msg']}. {example}") from None
     except (ValueError, RecursionError):
         raise HTTPException(422, f"The body is not JSON in UTF-8. {example}") from None
-    if len(asked.texts) > limits.texts:
-        raise HTTPException(
-            422, f"There are {len(asked.texts):,} texts, and the limit is {limits.texts:,} in a request."
-        )
+    most = max(1, limits.texts // _EXPLANATION_COST) if asked.explain else limits.texts
+    if len(asked.texts) > most:
+        raise HTTPException(422, f"There are {len(asked.texts):,} texts, and the limit is {most:,} in a request.")
     return asked

@@ -115,6 +115,7 @@ def plan_run(
     validation: Examples | None = None,
     min_validation_rows: int = MIN_VALIDATION_ROWS,
     started: float | None = None,
+    always_fold: bool = False,
 ) -> Plan:
     started = started or time.time()
     if not data.texts:
@@ -135,7 +136,7 @@ def plan_run(
         # One sentence with several aspects would otherwise be on both sides.
         links = [keys if isinstance(data.texts[0], str) else text_keys(text[0] for text in data.texts)]
         links += [] if data.groups is None else [np.array(data.groups, dtype=object)]
-        if settings.trainer != "loop" and settings.validation_fraction and count < _FEW_ROWS:
+        if always_fold or (settings.trainer != "loop" and settings.validation_fraction and count < _FEW_ROWS):
             folds = fold_rows(truth, links, _FOLDS, settings.seed)
         else:
             folds = [held_out_rows(truth, links, settings.validation_fraction, settings.seed)]

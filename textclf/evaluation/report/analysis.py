@@ -1,0 +1,98 @@
+"""The numbers behind the report's views."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from textclf.runtime.tasks import Assignments
+
+_RESAMPLES = 2000
+_LENGTH_GROUPS = 6
+_RELIABILITY_BINS = 10
+
+
+@dataclass(frozen=True)
+class Tallies:
+    """For each row, the numbers of the labels that it rightly got, that it should have got, and that it should not."""
+
+    right: list[list[int]]
+    missed: list[list[int]]
+    wrong: list[list[int]]
+
+    @classmethod
+    def of(cls, truth: Assignments, predicted: Assignments) -> "Tallies":
+        rows = list(zip(_label_sets(truth), _label_sets(predicted), strict=True))
+        return cls(
+            [sorted(true & given) for true, given in rows],
+            [sorted(true - given) for true, given in rows],
+            [sorted(given - true) for true, given in rows],
+        )
+
+    def counts(self) -> np.ndarray:
+        """`(rows, 2)`: twice the right labels, and the errors. Their sums give micro-F1, or for one label accuracy."""
+        return np.array(
+            [(2 * len(r), len(m) + len(w)) for r, m, w in zip(self.right, self.missed, self.wrong, strict=True)]
+        )
+
+    def confusions(self) -> dict[tuple[int, int], list[int]]:
+        """The rows in which one label was missed and another given in its place."""
+        found = defaultdict(list)
+        for row, (missed, wrong) in enumerate(zip(self.missed, self.wrong, strict=True)):
+            for pair in ((true, given) for true in missed for given in wrong):
+                found[pair].append(row)
+        return found
+
+
+def headline_score(counts: np.ndarray) -> np.ndarray:
+    return counts[..., 0] / np.maximum(counts.sum(axis=-1), 1)
+
+
+def bootstrap_interval(counts: np.ndarray) -> tuple[float, float]:
+    """The middle 95% of the headline score over resampled rows. Rows are of few kinds, so those are drawn."""
+    kinds, frequencies = np.unique(counts, axis=0, return_counts=True)
+    drawn = np.random.default_rng(0).multinomial(len(counts), frequencies / len(counts), _RESAMPLES)
+    low, high = np.percentile(headline_score(drawn @ kinds), [2.5, 97.5])
+    return float(low), float(high)
+
+
+def by_length(lengths: np.ndarray, counts: np.ndarray) -> list[tuple[str, int, float]]:
+    """For about equally many rows each: their range of lengths, their number, and their headline score."""
+    edges = np.unique(np.quantile(lengths, np.linspace(0, 1, _LENGTH_GROUPS + 1)[1:-1], method="lower"))
+    groups = np.searchsorted(edges, lengths)
+    found = []
+    for group in np.unique(groups):
+        own = groups == group
+        name = "–".join(f"{length:,}" for length in dict.fromkeys([lengths[own].min(), lengths[own].max()]))
+        found.append((name, int(own.sum()), float(headline_score(counts[own].sum(axis=0)))))
+    return found
+
+
+def reliability(scores: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each bin that has scores: their mean, the share that was right, and their number."""
+    bins = np.minimum(scores * _RELIABILITY_BINS, _RELIABILITY_BINS - 1).astype(np.int64)
+    counts = np.bincount(bins)
+    filled = counts > 0
+    return (
+        np.bincount(bins, scores)[filled] / counts[filled],
+        np.bincount(bins, right)[filled] / counts[filled],
+        counts[filled],
+    )
+
+
+def most_confused(cells: Counter[tuple[int, int]], count: int) -> list[tuple[int, int]]:
+    """Pairs of labels by their mistakes in both directions, each with its commoner direction first."""
+    both: Counter[tuple[int, int]] = Counter()
+    for (true, given), rows in cells.most_common():
+        if true != given:
+            both[(given, true) if (given, true) in both else (true, given)] += rows
+    return [pair for pair, _ in both.most_common(count)]
+
+
+def _label_sets(assignments: Assignments) -> list[set[int]]:
+    bounds, labels = (
+        np.searchsorted(assignments.rows, np.arange(assignments.row_count + 1)),
+        assignments.labels.tolist(),
+    )
+    return [set(labels[start:stop]) for start, stop in pairwise(bounds.tolist())]

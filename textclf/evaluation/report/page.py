@@ -1,0 +1,188 @@
+"""Puts an evaluation into one HTML file."""
+
+from collections import Counter, defaultdict
+from dataclasses import dataclass
+from importlib import resources
+from typing import Any
+
+import jinja2
+import numpy as np
+
+from textclf.evaluation.assessment import Scored
+from textclf.evaluation.metrics import Evaluation
+from textclf.evaluation.report import analysis, plots
+from textclf.readers import text_part
+from textclf.runtime.abstention import Claims
+from textclf.runtime.explanations import pieces
+from textclf.runtime.predictor import Predictor
+from textclf.version import __version__
+
+_MATRIX_LABELS = 160
+_TABLE_LABELS = 2000
+_PAIRS = 12
+_MISTAKES = 20
+_TEXTS_PER_CELL = 25
+# The texts behind the cells, in all. JSON takes up to six bytes for a character.
+_EXAMPLE_CHARACTERS = 500_000
+_TEXT_CHARACTERS, _MISTAKE_CHARACTERS = 240, 1200
+
+Cell = tuple[int, int]
+# In a multi-label table, the other half of the cell for a label's missed rows and for its wrongly given ones.
+_NONE = -1
+
+
+def render(result: Evaluation, predictor: Predictor, scored: Scored | None, model_name: str, data_name: str) -> str:
+    """Without `scored`, it is the report of the stored validation scores, which come without their texts."""
+    stored, names = predictor._stored, list(result.per_label)
+    views = _FromRows(predictor, scored).views() if scored else _from_stored(result, names, stored.claims)
+    cells, claims, training = views.cells, views.claims, stored.training
+    source = scored.data.name if scored else data_name
+    measure = "Micro-F1" if result.multi_label else "Accuracy"
+    worst = sorted(range(len(names)), key=lambda label: _f1_order(result.per_label[names[label]]))
+    context = {
+        "result": result,
+        "names": [str(name) for name in names],
+        "model_name": model_name,
+        "data_name": data_name,
+        "version": __version__,
+        "builder": stored.settings.builder,
+        "training": training,
+        "warnings": list(dict.fromkeys(item.message.replace(source, data_name) for item in result.warnings)),
+        "measure": measure,
+        "score": result.micro_f1 if result.multi_label else result.accuracy,
+        "interval": None if views.counts is None else analysis.bootstrap_interval(views.counts),
+        "labels": [(label, result.per_label[names[label]]) for label in worst[:_TABLE_LABELS]],
+        "thresholds": stored.task.thresholds,
+        "cells": cells,
+        "NONE": _NONE,
+        "matrix": [] if result.multi_label else _matrix_labels(cells, len(names)),
+        "pairs": analysis.most_confused(Counter({cell: n for cell, n in cells.items() if _NONE not in cell}), _PAIRS),
+        "mistakes": views.mistakes,
+        "examples": views.examples,
+        "curves": plots.learning_curves(training["history"], training["best_epoch"]),
+        "reliability": views.reliability and plots.reliability(*views.reliability),
+        "coverage": claims and len(claims.scores) and plots.precision_against_coverage(claims, result.abstention),
+        "lengths": views.lengths and plots.by_length(views.lengths, measure),
+    }
+    environment = jinja2.Environment(
+        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters["percent"] = lambda value: "–" if value is None else f"{value:.1%}"
+    environment.filters["number"] = "{:,}".format
+    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
+    files = {path.name: path for path in resources.files(__package__).iterdir()}
+    style, script, page = (files[f"report.{suffix}"].read_text(encoding="utf-8") for suffix in ("css", "js", "html"))
+    return environment.from_string(page).render(context, style=style, script=script)
+
+
+@dataclass(frozen=True)
+class _Views:
+    # The rows in each cell, by the numbers of the true label and the predicted one.
+    cells: Counter[Cell]
+    claims: Claims | None
+    counts: np.ndarray | None = None
+    reliability: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
+    lengths: list[tuple[str, int, float]] | None = None
+    examples: dict[str, list[list[Any]]] | None = None
+    mistakes: list[dict[str, Any]] | None = None
+
+
+def _from_stored(result: Evaluation, names: list[Any], claims: Claims | None) -> _Views:
+    if result.multi_label or claims is None:
+        return _Views(Counter(), claims)
+    numbers = {str(name): number for number, name in enumerate(names)}
+    cells = {(numbers[str(cell["true"])], numbers[str(cell["predicted"])]): cell["count"] for cell in result.confusion}
+    counts = np.stack([claims.right, ~claims.right], axis=1).astype(int)
+    return _Views(Counter(cells), claims, counts, analysis.reliability(claims.scores, claims.right))
+
+
+class _FromRows:
+    def __init__(self, predictor: Predictor, scored: Scored) -> None:
+        self._predictor, self._scored, self._task = predictor, scored, predictor._stored.task
+        self._tallies = analysis.Tallies.of(scored.truth, self._task.decide(scored.probabilities))
+
+    def views(self) -> _Views:
+        scored, task, counts, cells = self._scored, self._task, self._tallies.counts(), self._cells()
+        lengths = np.array([len(text_part(text)) for text in scored.data.texts])
+        return _Views(
+            Counter({cell: len(rows) for cell, rows in cells.items()}),
+            Claims.of(task, scored.truth, scored.probabilities),
+            counts,
+            analysis.reliability(*task.outcomes(scored.truth, scored.probabilities)[1:]),
+            analysis.by_length(lengths, counts),
+            self._examples(cells),
+            self._mistakes(),
+        )
+
+    def _cells(self) -> dict[Cell, list[int]]:
+        tallies, cells = self._tallies, defaultdict(list, self._tallies.confusions())
+        for row, (right, missed, wrong) in enumerate(zip(tallies.right, tallies.missed, tallies.wrong, strict=True)):
+            own = [(label, label) for label in right]
+            if self._task.labels_are_independent:
+                own += [(label, _NONE) for label in missed] + [(_NONE, label) for label in wrong]
+            for cell in own:
+                cells[cell].append(row)
+        return cells
+
+    def _examples(self, cells: dict[Cell, list[int]]) -> dict[str, list[list[Any]]]:
+        """Each cell's surest rows. All cells get one before any gets a second, until the page's room is used up."""
+        ranked, probabilities = {}, self._scored.probabilities
+        for (true, given), rows in sorted(cells.items(), key=lambda item: -len(item[1])):
+            known = true < probabilities.shape[1]
+            scores = probabilities[rows, given] if given != _NONE else probabilities[rows, true * known] * known
+            order = np.argsort(scores if given == _NONE else -scores, kind="stable")[:_TEXTS_PER_CELL]
+            ranked[f"{true},{given}"] = [(rows[index], float(scores[index])) for index in order]
+        examples, room = defaultdict(list), _EXAMPLE_CHARACTERS
+        for rank in range(_TEXTS_PER_CELL):
+            for key, rows_and_scores in ranked.items():
+                for row, score in rows_and_scores[rank : rank + 1] if room > 0 else ():
+                    text, place = _shown(self._scored.data.texts[row]), self._place(row)
+                    examples[key].append([text, place, round(score, 3)])
+                    room -= len(text) + len(place)
+        return dict(examples)
+
+    def _mistakes(self) -> list[dict[str, Any]]:
+        """The surest labels that were wrongly given, with the words that led to them."""
+        scored, tallies, texts = self._scored, self._tallies, self._scored.data.texts
+        surest = [
+            max((scored.probabilities[row, label], row, label) for label in wrong)
+            for row, wrong in enumerate(tallies.wrong)
+            if wrong
+        ]
+        surest = sorted(surest, key=lambda item: -item[0])[:_MISTAKES]
+        explained = self._predictor._spans([texts[row] for _, row, _ in surest], [label for *_, label in surest])
+        return [
+            {
+                "truth": sorted(tallies.right[row] + tallies.missed[row]),
+                "given": label,
+                "score": score,
+                "place": self._place(row),
+                "pair": None if isinstance(texts[row], str) else texts[row][1][:_TEXT_CHARACTERS],
+                "pieces": pieces(
+                    text_part(texts[row]), [span for span in spans if span["start"] < _MISTAKE_CHARACTERS]
+                ),
+                "cut": len(text_part(texts[row])) > _MISTAKE_CHARACTERS,
+            }
+            for (score, row, label), spans in zip(surest, explained, strict=True)
+        ]
+
+    def _place(self, row: int) -> str:
+        """Without the file's path, which a report that gets shared should not give away."""
+        return self._scored.data.place(row).replace("\\", "/").rpartition("/")[2]
+
+
+def _shown(text: Any) -> str:
+    text = text if isinstance(text, str) else f"[{text[1]}] {text[0]}"
+    return text[:_TEXT_CHARACTERS] + "…" * (len(text) > _TEXT_CHARACTERS)
+
+
+def _f1_order(scores: dict[str, Any]) -> tuple[float, int]:
+    return 2.0 if scores["f1"] is None else scores["f1"], -scores["support"]
+
+
+def _matrix_labels(cells: Counter[Cell], count: int) -> list[int]:
+    """All labels, or those with the most mistakes if all would not fit."""
+    mistakes: Counter[int] = Counter()
+    for (true, given), rows in cells.items():
+        mistakes.update({true: rows, given: rows} if true != given else {})
+    return sorted(sorted(range(count), key=lambda label: -mistakes[label])[:_MATRIX_LABELS])
