@@ -1,10 +1,10 @@
 """What `textclf train` was asked to do, and how its result is shown."""
 
+import time
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-import psutil
 from rich.text import Text
 
 from textclf import recipe
@@ -32,6 +32,7 @@ class TrainingRequest(Request):
     work = staticmethod(job.train)
 
     def plan(self) -> tuple[Plan, dict[str, Any]]:
+        started = time.time()
         settings = self.checked(recipe.resolve(self.options.get("model", "cnn"), self.overrides))
         reading, group_column = ReadingOptions(**self.reading), self.options.get("group_column")
         if self.data:
@@ -50,7 +51,7 @@ class TrainingRequest(Request):
                 )
             held_out = load(path, reading, like=corpus.layout)
             validation, shown = Examples.from_corpus(held_out), shown + held_out.warnings
-        plan = plan_run(settings, Examples.from_corpus(corpus), validation, started=psutil.Process().create_time())
+        plan = plan_run(settings, Examples.from_corpus(corpus), validation, started=started)
         for finding in plan.findings:
             warn(finding)
         # Only file names are kept: a model folder gets shared, and paths say where its author's files are.

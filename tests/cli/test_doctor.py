@@ -29,8 +29,9 @@ def test_a_healthy_installation_passes_a_real_probe_of_each_kernel(textclf_comma
     ],
 )
 def test_it_works_when_tensorflow_cannot_be_imported(source, detail, textclf_command):
+    timeout = 3 if "sleep" in source else 60
     report = textclf_command.json(
-        "doctor", "--timeout", 3, status=1, env=with_module(textclf_command, "tensorflow", source)
+        "doctor", "--timeout", timeout, status=1, env=with_module(textclf_command, "tensorflow", source)
     )
     assert detail in by_name(report)["TensorFlow"]["detail"]
     assert "pip install" in by_name(report)["TensorFlow"]["remedy"]

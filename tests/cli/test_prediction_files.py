@@ -18,7 +18,7 @@ def records(count):
 
 
 def test_csv_keeps_formulas_as_text_and_opens_as_utf8_in_excel(tmp_path):
-    write_predictions(tmp_path / "out.csv", None, RISKY, records(6))
+    write_predictions(tmp_path / "out.csv", [(None, RISKY, records(6))])
     content = (tmp_path / "out.csv").read_bytes().decode()
     assert content.startswith("\ufefftext,predicted_label,predicted_score")
     expected = [[f"'{text}", "-1", "0.75"] for text in RISKY[:5]] + [[RISKY[5], "-1", "0.75"]]
@@ -26,21 +26,21 @@ def test_csv_keeps_formulas_as_text_and_opens_as_utf8_in_excel(tmp_path):
 
 
 def test_excel_cells_are_text_never_formulas(tmp_path):
-    write_predictions(tmp_path / "out.xlsx", None, RISKY, records(6))
+    write_predictions(tmp_path / "out.xlsx", [(None, RISKY, records(6))])
     sheet = openpyxl.load_workbook(tmp_path / "out.xlsx").active
     assert [(cell.value, cell.data_type) for cell in sheet["A"][1:]] == [(text, "s") for text in RISKY]
     assert sheet["C2"].value == 0.75
 
 
 def test_a_text_too_long_for_excel_is_cut_with_a_warning(tmp_path, capsys):
-    write_predictions(tmp_path / "out.xlsx", None, ["\x1b" + "a" * 40_000], records(1))
+    write_predictions(tmp_path / "out.xlsx", [(None, ["\x1b" + "a" * 40_000], records(1))])
     assert "cut to Excel's limit" in capsys.readouterr().err
 
 
 def test_no_column_of_the_input_is_replaced(tmp_path):
     (tmp_path / "in.csv").write_text("id,text,predicted_label,id\n007,hello,old,x\n")
     corpus = read(tmp_path / "in.csv", labels="ignore")
-    write_predictions(tmp_path / "out.jsonl", corpus, corpus.texts, [{"label": None, "score": 0.5}])
+    write_predictions(tmp_path / "out.jsonl", [(corpus, corpus.texts, [{"label": None, "score": 0.5}])])
     assert json.loads((tmp_path / "out.jsonl").read_text()) == {
         "id": "007",
         "text": "hello",
@@ -52,7 +52,7 @@ def test_no_column_of_the_input_is_replaced(tmp_path):
 
 
 def test_several_labels_share_a_cell(tmp_path):
-    write_predictions(tmp_path / "out.csv", None, ["a"], [{"labels": ["x", "y"], "scores": [0.9, 0.6]}])
+    write_predictions(tmp_path / "out.csv", [(None, ["a"], [{"labels": ["x", "y"], "scores": [0.9, 0.6]}])])
     assert (tmp_path / "out.csv").read_text(encoding="utf-8-sig").splitlines()[1] == 'a,"x, y","0.9, 0.6"'
 
 
@@ -70,11 +70,11 @@ def test_a_bad_output_is_refused_before_any_work(tmp_path, name, message):
 def test_a_failed_write_leaves_the_earlier_file(tmp_path):
     (tmp_path / "out.csv").write_text("earlier")
     with pytest.raises(ValueError, match="zip"):
-        write_predictions(tmp_path / "out.csv", None, ["a", "b"], records(1))
+        write_predictions(tmp_path / "out.csv", [(None, ["a", "b"], records(1))])
     assert [path.read_text() for path in tmp_path.iterdir()] == ["earlier"]
 
 
 def test_pairs_without_a_corpus_get_a_column_each(tmp_path):
-    write_predictions(tmp_path / "out.jsonl", None, [("good soup", "soup")], records(1))
+    write_predictions(tmp_path / "out.jsonl", [(None, [("good soup", "soup")], records(1))])
     expected = {"text": "good soup", "pair": "soup", "predicted_label": "-1", "predicted_score": 0.75}
     assert json.loads((tmp_path / "out.jsonl").read_text()) == expected

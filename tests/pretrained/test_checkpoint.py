@@ -1,6 +1,6 @@
-import itertools
 import shutil
 
+import keras
 import numpy as np
 import pytest
 
@@ -122,7 +122,9 @@ def test_frozen_layers_stay_and_lower_layers_move_less(checkpoint, rows):
         ]
 
     # Adam's first step is as large as its rate.
-    np.testing.assert_allclose(largest_changes(layer_decay=0.5), [0, 0.0025, 0.005, 0.01, 0.01], atol=1e-5)
+    np.testing.assert_allclose(
+        largest_changes(layer_decay=0.5, freeze_layers=0), [0, 0.0025, 0.005, 0.01, 0.01], atol=1e-5
+    )
     np.testing.assert_allclose(largest_changes(freeze_layers=1), [0, 0, 0, 0.01, 0.01], atol=1e-5)
 
 
@@ -135,8 +137,10 @@ def test_an_interruption_while_the_head_is_fitted_keeps_no_model(checkpoint, row
 def test_a_resumed_fine_tuning_ends_with_the_weights_of_an_unbroken_one(checkpoint, rows, tmp_path):
     texts, labels = rows(120)
     settings = recipe.resolve("ernie", {"pretrained": checkpoint, "epochs": 2, "learning_rate": 0.01})
-    plan, calls = plan_run(settings, Examples.from_python(texts, [[label] for label in labels])), itertools.count()
-    first = train(plan, Extras(interrupted=lambda: next(calls) > 2), Checkpoints(tmp_path, "run", {}, 999, False))
+    plan, steps = plan_run(settings, Examples.from_python(texts, [[label] for label in labels])), []
+    counter = keras.callbacks.LambdaCallback(on_train_batch_end=lambda batch, logs: steps.append(batch))
+    extras = Extras(callbacks=[counter], interrupted=lambda: len(steps) > 2)
+    first = train(plan, extras, Checkpoints(tmp_path, "run", {}, 999, False))
     resumed = train(plan, Extras(), Checkpoints(tmp_path, "run", {}, 999, True))
     unbroken = train(plan, Extras())
     assert first.stop.message == "Interrupted after step 3."

@@ -33,7 +33,7 @@ def fit_blend(task: Task, truth: Assignments, logits: Sequence[np.ndarray]) -> B
     rows, targets = task.soft_targets(truth)
     stride = -(-targets.size // _MAX_CELLS)
     members, targets = np.array([member[rows[::stride]] for member in logits], np.float64), targets[::stride]
-    count, width = len(members), targets.shape[1]
+    count, biases = len(members), targets.shape[1] if task.labels_are_independent else 1
 
     def loss(values: np.ndarray) -> tuple[float, np.ndarray]:
         shares, bias = values[:count], values[count:]
@@ -42,13 +42,15 @@ def fit_blend(task: Task, truth: Assignments, logits: Sequence[np.ndarray]) -> B
         # A label with few rows keeps near the bias of the others.
         spread = bias - bias.mean()
         value = task.log_partition(blended) - (targets * blended).sum() + spread @ spread / 2
-        gradient = np.append(np.tensordot(members, errors, 2), errors.sum(axis=0) + spread)
+        gradient = np.append(
+            np.tensordot(members, errors, 2), errors.sum(axis=0) + spread if task.labels_are_independent else 0
+        )
         return value / len(targets), gradient / len(targets)
 
-    bounds = [_SHARE_BOUNDS] * count + [(None, None) if task.labels_are_independent else (0.0, 0.0)] * width
-    start = np.append(np.full(count, 1 / count), np.zeros(width))
+    bounds = [_SHARE_BOUNDS] * count + [(None, None) if task.labels_are_independent else (0.0, 0.0)] * biases
+    start = np.append(np.full(count, 1 / count), np.zeros(biases))
     best = minimize(loss, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 100})
-    return Blend(best.x[:count].tolist(), best.x[count:])
+    return Blend(best.x[:count].tolist(), np.resize(best.x[count:], targets.shape[1]))
 
 
 def with_thresholds(task: Task, truth: Assignments, probabilities: np.ndarray) -> Task:
