@@ -91,10 +91,7 @@ class Predictor:
 
         With `min_precision`, the label is None where the validation rows do not support that precision.
         """
-        if not isinstance(top_k, int | np.integer) or top_k < 1:
-            raise InputError(f"top_k must be a whole number, at least 1 (got {top_k!r}).")
-        floor = None if min_precision is None else self.abstention(min_precision).threshold
-        return self._stored.task.records(self.predict_proba(texts), top_k if top_k > 1 else None, floor)
+        return self._records(as_texts(texts), top_k, min_precision)[0]
 
     def explain(self, texts: Any, top_k: int = 1, min_precision: float | None = None) -> list[dict[str, Any]]:
         """The records of `classify`, each with `explained`, its likeliest label, and the `spans` of its text.
@@ -102,7 +99,8 @@ class Predictor:
         A span has `start`, `end`, `text` and `weight`: how much the label's log-odds fall without it.
         """
         texts = as_texts(texts)
-        return self._explained(self.classify(texts, top_k, min_precision), texts, self.predict_proba(texts))
+        records, scores = self._records(texts, top_k, min_precision)
+        return self._explained(records, texts, scores)
 
     def abstention(self, min_precision: float) -> Abstention:
         """The `threshold` that `min_precision` leads to, with its `expected_coverage` and `expected_precision`."""
@@ -122,6 +120,15 @@ class Predictor:
                 "Train again with a lower learning_rate."
             )
         return probabilities, cut_rows
+
+    def _records(
+        self, texts: list[Text], top_k: int, min_precision: float | None
+    ) -> tuple[list[dict[str, Any]], np.ndarray]:
+        if not isinstance(top_k, int | np.integer) or top_k < 1:
+            raise InputError(f"top_k must be a whole number, at least 1 (got {top_k!r}).")
+        floor = None if min_precision is None else self.abstention(min_precision).threshold
+        scores = self._scores(texts)[0]
+        return self._stored.task.records(scores, top_k if top_k > 1 else None, floor), scores
 
     def _explained(self, records: list[dict[str, Any]], texts: list[Text], scores: np.ndarray) -> list[dict[str, Any]]:
         labels, classes = scores.argmax(axis=1).tolist(), self._stored.task.classes

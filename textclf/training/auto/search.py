@@ -1,6 +1,7 @@
 """Goes through the candidates, cheapest first, giving each the time that it may have."""
 
 import logging
+import math
 import time
 from contextlib import suppress
 from dataclasses import replace
@@ -135,8 +136,12 @@ class _Search:
         return candidate_settings(run, candidate, run.pretrained if name == "auto" else name)
 
     def _least_seconds(self, settings: Settings) -> float:
-        if (least := self._costs.least_seconds(settings, None, False)) > self._left() or not settings.takes_encoder:
+        least = self._costs.least_seconds(settings, None, False)
+        if not settings.takes_encoder:
             return least
+        if least > self._left():
+            # Not even a small network would fit, so the hub need not be asked how large this one is.
+            return math.inf
         has_features = any(trial.trained.members[0].settings.takes_encoder for trial in self._trials)
         return self._costs.least_seconds(settings, self._downloads.encoder_weights(settings.pretrained), has_features)
 
@@ -144,7 +149,8 @@ class _Search:
         """Its share of the time that is left; or all of it, if no later candidate could use the rest."""
         least, left = self._least_seconds(settings), max(self._left(), 0.1)
         if least > left and self._trials:
-            raise Unavailable(f"it needs at least {least:,.0f} s, and {left:,.0f} s were left")
+            needed = f"it needs at least {least:,.0f} s, and " if math.isfinite(least) else ""
+            raise Unavailable(f"{needed}only {left:,.0f} s were left")
         share = max(least, candidate.get("time_share", 1.0) * left)
         for other in later:
             with suppress(Unavailable):
