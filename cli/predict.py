@@ -1,6 +1,6 @@
 """textclf predict: labels texts."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -94,7 +94,7 @@ def _predictions(
         warn(finding)
 
 
-def _show(texts: list[Any], records: list[dict[str, Any]]) -> None:
+def _show(texts: Sequence[Any], records: list[dict[str, Any]]) -> None:
     grid = table("Text", "Label", "Score", numeric_from=2)
     grid.columns[0].max_width = None
     for row, record in zip(texts, records, strict=True):

@@ -36,7 +36,7 @@ def _rewritten(model: onnx.ModelProto, weights: dict[str, np.ndarray]) -> bytes:
     for node in model.graph.node:
         packed = [name + SCALE_SUFFIX in weights for name in node.input]
         if node.op_type == "MatMul" and packed == [False, True]:
-            _integer_product(graph, *node.input, node.output[0])
+            _integer_product(graph, node.input[0], node.input[1], node.output[0])
         elif node.op_type == "Gather" and packed[0] and not node.attribute:
             rows, scales = (graph.Gather(node.input[0] + suffix, node.input[1]) for suffix in ("", SCALE_SUFFIX))
             graph.Mul(graph.Cast(rows, to=FLOAT), scales, name=node.output[0])

@@ -1,7 +1,7 @@
 """A small notation for building an ONNX graph."""
 
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -42,7 +42,7 @@ class Graph:
         self.initializers[name] = tensor
         return name
 
-    def model(self, inputs: dict[str, int], output: str, width: int) -> onnx.ModelProto:
+    def model(self, inputs: Mapping[str, int], output: str, width: int) -> onnx.ModelProto:
         """Each input is `(batch, length)`, of the type given."""
         used = {name for node in self.nodes for name in node.input}
         graph = helper.make_graph(

@@ -59,6 +59,9 @@ def train(job: Job, extras: Extras) -> dict[str, Any]:
     from textclf.training import trainers
     from textclf.training.saving import with_graphs
 
-    extras = replace(extras, keep=lambda best: best.model and job.keep(with_graphs(best.model, best.engines)))
-    outcome = trainers.train(job.plan, extras, job.checkpoints())
+    def keep(best: Any) -> None:
+        if best.model:
+            job.keep(with_graphs(best.model, best.engines))
+
+    outcome = trainers.train(job.plan, replace(extras, keep=keep), job.checkpoints())
     return ending(outcome.stop, outcome.model is not None and job.save(with_graphs(outcome.model, outcome.engines)))
