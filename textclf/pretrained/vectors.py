@@ -15,7 +15,6 @@ from textclf.errors import SettingsError
 from textclf.findings import Finding
 from textclf.text import rules
 
-_UNIT = re.compile(rules.UNIT_PATTERNS["auto"])
 _HEADER = re.compile(rb"\s*(\d+) (\d+)\s*")
 _LOW_COVERAGE = 0.5
 _ROWS_FOR_COMPONENTS = 30_000
@@ -33,12 +32,12 @@ class WordVectors:
 
     @classmethod
     def read(cls, path: Path, texts: Iterable[str], most_others: int) -> "WordVectors":
-        counts = Counter(word for text in texts for word in _UNIT.findall(rules.normalize(text)))
+        counts = Counter(word for text in texts for word in rules.UNIT.findall(rules.normalize(text)))
         needed: dict[str, np.ndarray] = {}
         others: dict[str, np.ndarray] = {}
         for line, word, numbers in _entries(path):
             kept = needed if word in counts else others
-            if word not in kept and (kept is needed or (len(others) < most_others and _UNIT.fullmatch(word))):
+            if word not in kept and (kept is needed or (len(others) < most_others and rules.UNIT.fullmatch(word))):
                 kept[word] = _vector(path, line, numbers)
         if not needed:
             raise SettingsError(f"{path} has a vector for no word of the texts. Choose vectors for their language.")

@@ -1,7 +1,6 @@
 """Pre-training as the work of a supervised child process."""
 
 import json
-import math
 from typing import Any
 
 import numpy as np
@@ -12,10 +11,10 @@ from textclf.pretraining.mining import Table
 from textclf.pretraining.plan import PretrainingPlan
 from textclf.runtime.folder_claim import PRETRAINING_RECORD
 from textclf.spreadsheets import inert
-from textclf.stop import Stop
 from textclf.training.checkpoint import remove_checkpoint
 from textclf.training.extras import Extras
 from textclf.training.job import Job, ending
+from textclf.training.result import OVERFLOW
 from textclf.version import library_versions
 
 # Files that an earlier run in the same folder may have written, and this one may not.
@@ -31,7 +30,7 @@ def pretrain(job: Job, extras: Extras) -> dict[str, Any]:
     trainer = Pretrainer(plan, extras, job.checkpoints())
     stop, weights = trainer.run(), trainer.weights()
     if stop.ended_well and not all(np.isfinite(array).all() for array in weights.values()):
-        stop = Stop("non_finite", "The weights overflowed in the last step. Lower learning_rate.", failed=True)
+        stop = OVERFLOW
     if not stop.ended_well:
         return ending(stop, saved=False)
     checkpoint, position = plan.start.checkpoint, trainer.loop.position
@@ -44,7 +43,7 @@ def pretrain(job: Job, extras: Extras) -> dict[str, Any]:
             "epochs_run": position.epoch,
             "best_epoch": trainer.loop.best_epoch,
             "device": device.description,
-            "history": {k: [v if math.isfinite(v) else None for v in values] for k, values in position.history.items()},
+            "history": position.stored_history(),
             "run_id": job.run_id,
             "identity": job.identity,
         },

@@ -12,7 +12,6 @@ from textclf.text import rules
 # Each span costs one prediction, so a longer text has several words in a span.
 MAX_SPANS = 64
 _TEXTS_PER_CALL = 32
-_UNIT = re.compile(rules.UNIT_PATTERNS["auto"])
 _LETTER = re.compile(rules.SPACED_LETTER)
 
 
@@ -51,7 +50,7 @@ def pieces(text: str, spans: Sequence[dict[str, Any]]) -> list[tuple[str, float]
 
 
 def _spans(text: str) -> list[tuple[int, int]]:
-    units = [match.span() for match in _UNIT.finditer(text)]
+    units = [match.span() for match in rules.UNIT.finditer(text)]
     size = max(1, -(-len(units) // MAX_SPANS))
     return [(units[first][0], units[min(first + size, len(units)) - 1][1]) for first in range(0, len(units), size)]
 

@@ -22,8 +22,7 @@ MIXER = 0xBF58476D1CE4E5B9
 _CONTEXT_WORDS = 4
 _CHARACTERS_PER_CHUNK = 100_000
 _SPACE = ord(" ")
-_UNIT = re.compile(rules.UNIT_PATTERNS["auto"])
-_UNIT_WITH_SPACE = re.compile(f" ?(?:{_UNIT.pattern})")
+_UNIT_WITH_SPACE = re.compile(f" ?(?:{rules.UNIT.pattern})")
 
 
 @dataclass(frozen=True)
@@ -97,12 +96,12 @@ class NgramHasher:
         """The part of the text that is used, its words, and whether anything was left out."""
         text, shortened = self.cutting.characters(text)
         text = " ".join(rules.normalize(text).split())
-        words = _UNIT.findall(text)
+        words = rules.UNIT.findall(text)
         if len(words) <= self.cutting.max_length:
             return text, words, shortened
         windows, cut = self.cutting.tokens(_UNIT_WITH_SPACE.findall(text), self.cutting.max_length)
         text = " ".join("".join(window).strip() for window in windows)
-        return text, _UNIT.findall(text), shortened or cut
+        return text, rules.UNIT.findall(text), shortened or cut
 
     def _word_cells(self, texts: Sequence[list[str]], kind: int) -> np.ndarray:
         spans = _Spans([" ".join(words) for words in texts])

@@ -37,6 +37,7 @@ LONGEST_WORD = 32
 _OTHER = f"[^{_SPACES}][{_MARKS}]{{0,4}}"
 # A unit is a word of a spaced script, or else one character: Chinese, Japanese, Thai, emoji, punctuation.
 UNIT_PATTERNS = {"auto": f"[{_SPACED}]{{1,{LONGEST_WORD}}}|{_OTHER}", "characters": _OTHER}
+UNIT = re.compile(UNIT_PATTERNS["auto"])
 
 _INVISIBLE = re.compile(INVISIBLE)
 

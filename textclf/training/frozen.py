@@ -65,5 +65,4 @@ class FrozenFeatures:
         shuffled = np.random.default_rng(plan.settings.seed).permutation(rows)
         within_budget = np.searchsorted(np.cumsum(self._store.lengths(shuffled)), HEAD_TOKENS)
         chosen = shuffled[: max(within_budget, HEAD_ROWS_PER_LABEL * len(plan.task.classes))][: plan.settings.max_rows]
-        truth = plan.truth.subset(rows)
-        return np.union1d(chosen, rows[truth.rows[np.unique(truth.labels, return_index=True)[1]]])
+        return np.union1d(chosen, plan.one_of_each_label(rows))

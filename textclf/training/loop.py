@@ -1,5 +1,6 @@
 """The training loop. It drives standard Keras callbacks, and can stop and resume at any step."""
 
+import math
 import time
 from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
@@ -34,6 +35,12 @@ class Position:
     learning: bool = False
     learned_epochs: int = 0
     history: dict[str, list[float]] = field(default_factory=dict)
+
+    def stored_history(self) -> dict[str, list[float | None]]:
+        """With None for what JSON cannot hold."""
+        return {
+            name: [value if math.isfinite(value) else None for value in values] for name, values in self.history.items()
+        }
 
 
 @dataclass

@@ -86,6 +86,11 @@ class Plan:
     def with_settings(self, **changes: Any) -> "Plan":
         return replace(self, start=replace(self.start, settings=self.settings.model_copy(update=changes)))
 
+    def one_of_each_label(self, rows: np.ndarray) -> np.ndarray:
+        """The first of `rows` for each label that is among them."""
+        truth = self.truth.subset(rows)
+        return rows[truth.rows[np.unique(truth.labels, return_index=True)[1]]]
+
     def in_row_order(self, by_fold: list[np.ndarray]) -> np.ndarray:
         return np.concatenate(by_fold)[np.argsort(np.concatenate(self.folds))]
 

@@ -1,7 +1,6 @@
 """Trains a network in the loop: with validation, and then, if the settings ask for it, again on all rows."""
 
 import logging
-import math
 import time
 from dataclasses import asdict, replace
 
@@ -96,10 +95,7 @@ class _Run:
             "best_epoch": trainer.loop.best_epoch,
             "device": f"{device}, then CPU" if "cpu" in trainer.fallback.moves else device,
             "fallbacks": trainer.fallback.moves,
-            "history": {
-                name: [value if math.isfinite(value) else None for value in values]
-                for name, values in position.history.items()
-            },
+            "history": position.stored_history(),
         }
         return Trained(
             stop,

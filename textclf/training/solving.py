@@ -91,8 +91,7 @@ def usable_rows(plan: Plan, limit: int | None) -> np.ndarray:
     rows = plan.final_rows[plan.weights[plan.final_rows] > 0]
     if limit is None or limit >= len(rows):
         return rows
-    truth = plan.truth.subset(training := np.intersect1d(rows, plan.training_rows))
-    one_of_each = training[truth.rows[np.unique(truth.labels, return_index=True)[1]]]
+    one_of_each = plan.one_of_each_label(np.intersect1d(rows, plan.training_rows))
     return np.union1d(np.random.default_rng(plan.settings.seed).permutation(rows)[:limit], one_of_each)
 
 

@@ -1,6 +1,5 @@
 """Estimates, before anything is loaded or downloaded, the least time in which a candidate can be of use."""
 
-import re
 import sys
 import time
 from collections.abc import Callable
@@ -25,14 +24,15 @@ _LEAST_STEPS = 150
 _LEAST_HEAD_ROWS, _LEAST_HEAD_ROWS_PER_LABEL = 1500, 20
 _PIECES_PER_WORD = 1.15
 _TEXTS_TO_MEASURE = 500
-_UNIT = re.compile(rules.UNIT_PATTERNS["auto"])
 
 
 class Costs:
     def __init__(self, plan: Plan) -> None:
         self._plan = plan
         sample = plan.texts[:: -(-len(plan.texts) // _TEXTS_TO_MEASURE)]
-        self._lengths = np.array([len(_UNIT.findall(text_part(text)[:100_000])) for text in sample]) * _PIECES_PER_WORD
+        self._lengths = (
+            np.array([len(rules.UNIT.findall(text_part(text)[:100_000])) for text in sample]) * _PIECES_PER_WORD
+        )
         self._speeds: dict[bool, float] = {}
 
     def least_head_rows(self) -> int:
