@@ -10,7 +10,7 @@ from textclf.errors import InputError
 
 from . import flags, native_output, recent_runs
 from .paths import same_file
-from .reading import ReadingOptions, load, with_reading_options
+from .reading import ReadingOptions, about, load, with_reading_options
 from .report import note_reuse, show_evaluation
 from .sample import sample_path
 from .terminal import note, print_json, safe, stdout, warn
@@ -41,10 +41,13 @@ def evaluate(
     from textclf.evaluation.assessment import assess, baseline_findings
     from textclf.evaluation.metrics import Evaluation
     from textclf.evaluation.reporting import check_report, write_report
+    from textclf.readers import Corpus
     from textclf.recipe import machine_settings
     from textclf.runtime.examples import Examples
     from textclf.runtime.model_folder import read_model
     from textclf.runtime.predictor import Predictor
+    from textclf.streaming.assessment import assess_cached, report_findings
+    from textclf.streaming.corpus import CachedCorpus
 
     machine = machine_settings(device=device, threads=threads)
     folder, data = _model_and_data(model, data)
@@ -55,13 +58,14 @@ def evaluate(
         if data is not None and same_file(report, data):
             raise InputError(f"{report}: this is also DATA, which would be lost. Give --report another name.")
     rule = None if min_precision is None else stored.abstention(min_precision)
+    corpus: Corpus | CachedCorpus | None
     if data is None and stored.data.get("sample"):
         name = "the bundled sample's test split"
         corpus = ReadingOptions().read(sample_path("test.csv"))
         corpus.source = name
     elif data is not None:
         corpus = load(data, reading, like=stored.data.get("layout"))
-        name = corpus.source
+        name = about(corpus).source
     elif stored.validation is None:
         raise InputError(
             f"{folder} was trained without validation rows, so it has no stored report. "
@@ -84,11 +88,15 @@ def evaluate(
         title = f"Stored validation report of {folder}: {result.rows:,} rows{before}"
     else:
         with native_output.hidden():
-            result, scored = assess(predictor, Examples.from_corpus(corpus), min_precision)
+            if isinstance(corpus, Corpus):
+                result, scored = assess(predictor, Examples.from_corpus(corpus), min_precision)
+            else:
+                result, scored = assess_cached(predictor, corpus, min_precision)
+                result = result.with_warnings(report_findings(result, scored) if report else [])
         title = f"{folder} on {name}: {result.rows:,} rows"
     for finding in result.warnings:
         warn(finding)
-    result = replace(result, warnings=[*(corpus.warnings if corpus else []), *result.warnings])
+    result = replace(result, warnings=[*(about(corpus).warnings if corpus else []), *result.warnings])
     if report is not None:
         with native_output.hidden():
             write_report(report, result, predictor, scored, folder.resolve().name, Path(name).name)

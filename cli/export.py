@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from . import flags, native_output
-from .reading import ReadingOptions, load, with_reading_options
+from .reading import ReadingOptions, in_memory, load, with_reading_options
 from .terminal import note, print_json, safe, stdout, warn
 
 _MOST_TEXTS = 5000
@@ -34,7 +34,9 @@ def export(
     for finding in stored.findings():
         warn(finding)
     if check is not None:
-        texts = load(check, reading, labels="ignore", like=stored.data.get("layout")).texts[:_MOST_TEXTS]
+        texts = in_memory(load(check, reading, labels="ignore", like=stored.data.get("layout")), "The check").texts[
+            :_MOST_TEXTS
+        ]
     with native_output.hidden():
         result = exporting.export(model, to, out, texts, overwrite)
     if to in ("onnx", "keras") and stored.familiarity:

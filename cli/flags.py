@@ -17,6 +17,12 @@ Threads = Annotated[
     int | None,
     typer.Option(metavar="N", help="CPU threads. By default, all that are allowed.", rich_help_panel="The machine"),
 ]
+Workers = Annotated[
+    int | None,
+    typer.Option(
+        metavar="N", min=1, max=64, help="Share each batch among N processes here.", rich_help_panel="The machine"
+    ),
+]
 
 
 def setting(metavar: str | None, help: str, *names: str) -> Any:

@@ -14,11 +14,13 @@ from textclf.findings import Finding
 from .label_errors import add_label_errors, show_label_errors
 from .paths import same_file
 from .prediction_files import check_output
-from .reading import ReadingOptions, load, with_reading_options
+from .reading import ReadingOptions, about, in_memory, load, with_reading_options
 from .terminal import print_json, safe, stdout, warn
 
 if TYPE_CHECKING:
+    from textclf.evaluation.data_summary import Inspected
     from textclf.readers import Corpus
+    from textclf.streaming.corpus import CachedCorpus
 
 _COMMONEST, _RAREST = 20, 5
 _NAME_WIDTH = 14
@@ -47,10 +49,11 @@ def inspect(
         raise InputError("--out is for the rows that --find-label-errors finds. Add that, or leave --out out.")
     if out is not None:
         check_output(out, [Path(path) for path in (data, against, reading.label_names) if path])
-    corpus = reading.read(data, labels="optional")
-    summary = summarize(corpus, None if against is None else _read_other(against, data, corpus, reading))
+    corpus = reading.read_any_size(data, labels="optional")
+    other = None if against is None else _inspected(_read_other(against, data, about(corpus), reading))
+    summary = summarize(_inspected(corpus), other)
     if find_label_errors:
-        add_label_errors(summary, corpus, out)
+        add_label_errors(summary, in_memory(corpus, "--find-label-errors"), out)
     if as_json:
         print_json(summary)
         return
@@ -65,7 +68,16 @@ def inspect(
         warn(Finding(**finding))
 
 
-def _read_other(path: str, data: str, corpus: "Corpus", reading: ReadingOptions) -> "Corpus":
+def _inspected(corpus: "Corpus | CachedCorpus") -> "Inspected":
+    from textclf.evaluation.data_summary import Inspected
+    from textclf.readers import Corpus
+
+    if isinstance(corpus, Corpus):
+        return Inspected.of(corpus)
+    return Inspected(corpus.about, corpus.facts(), corpus.place, corpus.entry.facts["skip_count"])
+
+
+def _read_other(path: str, data: str, corpus: "Corpus", reading: ReadingOptions) -> "Corpus | CachedCorpus":
     if path == data or same_file(path, data):
         raise InputError(f"{path}: --against names DATA itself. Give the other split; duplicates are counted anyway.")
     try:
@@ -82,7 +94,9 @@ def _show_source(summary: dict[str, Any]) -> None:
     _fact("Format", ", ".join(filter(None, (summary["format"], summary["encoding"]))))
     _fact("Read as", summary["read_as"])
     skipped = summary["skipped"]
-    _fact("Rows", f"{summary['rows']:,}" + (f" read, {len(skipped):,} skipped" if skipped else ""))
+    _fact("Rows", f"{summary['rows']:,}" + (f" read, {summary['skipped_rows']:,} skipped" if skipped else ""))
+    if len(skipped) < summary["skipped_rows"]:
+        _fact("", f"Among the first {len(skipped):,}:")
     places = defaultdict(list)
     for skip in skipped:
         places[skip["reason"]].append(skip["place"].removeprefix(summary["data"]).lstrip(",/\\ "))

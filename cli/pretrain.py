@@ -48,6 +48,7 @@ def pretrain(
     as_json: flags.Json = False,
     device: flags.Device = None,
     threads: flags.Threads = None,
+    workers: flags.Workers = None,
     *,
     reading: ReadingOptions,
 ) -> None:
@@ -67,6 +68,6 @@ def pretrain(
         device=device,
         threads=threads,
     )
-    options = flags.given(objective=objective, phrases=phrases, seed_words=seed_words)
+    options = flags.given(objective=objective, phrases=phrases, seed_words=seed_words, workers=workers)
     request = PretrainingRequest(corpus or [], options, overrides, reading.given())
     run_training(request, out, overwrite=overwrite, resume=resume, as_json=as_json)

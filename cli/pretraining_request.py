@@ -7,12 +7,19 @@ from typing import Any
 from textclf.errors import InputError
 from textclf.pretraining import job
 from textclf.pretraining.mining import Objective
-from textclf.pretraining.plan import PretrainingPlan, check_objective, plan_pretraining, pretraining_settings
+from textclf.pretraining.plan import (
+    PretrainingPlan,
+    check_objective,
+    plan_large_pretraining,
+    plan_pretraining,
+    pretraining_settings,
+)
 from textclf.pretraining.word_lists import read_phrases, read_seed_words
-from textclf.readers import text_part
+from textclf.readers import Corpus, text_part
+from textclf.settings import Settings
 from textclf.training.run_folder import read_result
 
-from .reading import ReadingOptions, load
+from .reading import ReadingOptions, about, load
 from .request import Request, command_line
 from .terminal import note, safe, stdout, warn
 
@@ -22,23 +29,29 @@ class PretrainingRequest(Request):
     product = "encoder"
     work = staticmethod(job.pretrain)
 
-    def plan(self) -> tuple[PretrainingPlan, dict[str, Any]]:
+    def _settings(self) -> Settings:
+        return pretraining_settings(self.overrides)
+
+    def plan(self, settings: Settings) -> tuple[PretrainingPlan, dict[str, Any]]:
         if not self.data:
             raise InputError("CORPUS is missing. Name a file of texts: textclf pretrain texts.txt --out my-encoder")
-        settings, options = self.checked(pretraining_settings(self.overrides)), self.options
+        options = self.options
         objective = Objective(
             options.get("objective", "knowledge"),
             read_phrases(Path(options["phrases"])) if "phrases" in options else (),
             read_seed_words(Path(options["seed_words"])) if "seed_words" in options else None,
         )
         check_objective(objective)
-        corpus = load(self.source, ReadingOptions(**self.reading), labels="ignore")
-        corpus.columns = None
-        texts = [text_part(text) for text in corpus.texts]
-        plan = plan_pretraining(settings, objective, texts, corpus.source, corpus.place)
+        corpus = load(self.source, ReadingOptions(**self.reading), settings.stream_megabytes, labels="ignore")
+        if isinstance(corpus, Corpus):
+            corpus.columns = None
+            texts = [text_part(text) for text in corpus.texts]
+            plan = plan_pretraining(settings, objective, texts, corpus.source, corpus.place)
+        else:
+            plan = plan_large_pretraining(settings, objective, corpus)
         for finding in plan.findings:
             warn(finding)
-        return replace(plan, findings=[*corpus.warnings, *plan.findings]), {}
+        return replace(plan, findings=[*about(corpus).warnings, *plan.findings]), {}
 
     def result(self, folder: Path) -> dict[str, Any]:
         return read_result(folder)

@@ -5,14 +5,18 @@ import inspect
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal, get_type_hints
+from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
 
 import typer
+
+from textclf.findings import Finding
 
 from .terminal import note, warn
 
 if TYPE_CHECKING:
     from textclf.readers import Corpus
+    from textclf.readers.request import Request
+    from textclf.streaming.corpus import CachedCorpus
 
 
 def _flag(name: str, metavar: str | None, help: str) -> Any:
@@ -68,6 +72,22 @@ class ReadingOptions:
 
         return read(source, **asdict(self), **options)
 
+    def request(self, **options: Any) -> "Request":
+        from textclf.readers.sources import make_request
+
+        own = {key: value for key, value in asdict(self).items() if key not in ("label_names", "merge_label_case")}
+        return make_request(**own, **options)
+
+    def read_any_size(self, source: Any, megabytes: float | None = None, **options: Any) -> "Corpus | CachedCorpus":
+        """Files larger than `megabytes` go to the cache."""
+        from textclf.settings import STREAM_MEGABYTES
+        from textclf.streaming.reading import read_if_large
+
+        request, limit = self.request(**options), megabytes or STREAM_MEGABYTES
+        return read_if_large(source, request, limit, self.label_names, self.merge_label_case) or self.read(
+            source, **options
+        )
+
 
 def with_reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
     """Give a Typer command the reading flags, and pass them to it as its parameter `reading`."""
@@ -92,12 +112,10 @@ def with_reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
 
 def load_in_parts(source: str, reading: ReadingOptions, like: dict[str, Any] | None) -> Iterator["Corpus"]:
     """The texts to predict, a part at a time. Each kind of warning is shown once."""
-    from textclf.readers.sources import make_request
     from textclf.readers.streaming import read_in_parts
 
-    options = {key: value for key, value in asdict(reading).items() if key not in ("label_names", "merge_label_case")}
     shown, rows, last = set(), 0, None
-    for last in read_in_parts(source, make_request(**options, labels="ignore", like=like)):
+    for last in read_in_parts(source, reading.request(labels="ignore", like=like)):
         for finding in last.warnings:
             if finding.code not in shown:
                 warn(finding)
@@ -109,16 +127,33 @@ def load_in_parts(source: str, reading: ReadingOptions, like: dict[str, Any] | N
 
 
 def load(
-    source: Any,
-    reading: ReadingOptions,
-    *,
-    labels: Literal["required", "optional", "ignore"] = "required",
-    like: dict[str, Any] | None = None,
-    group_column: str | None = None,
-) -> "Corpus":
+    source: Any, reading: ReadingOptions, megabytes: float | None = None, **options: Any
+) -> "Corpus | CachedCorpus":
     """Read `source`, and say on stderr how it was read and what to look out for."""
-    corpus = reading.read(source, labels=labels, like=like, group_column=group_column)
+    corpus = reading.read_any_size(source, megabytes, **options)
     note(f"Read {corpus.describe()}")
-    for finding in corpus.warnings:
+    for finding in about(corpus).warnings:
         warn(finding)
     return corpus
+
+
+def about(corpus: "Corpus | CachedCorpus") -> "Corpus":
+    """Its source, layout and warnings."""
+    from textclf.readers import Corpus
+
+    return corpus if isinstance(corpus, Corpus) else corpus.about
+
+
+def in_memory(corpus: "Corpus | CachedCorpus", purpose: str, megabytes: float | None = None) -> "Corpus":
+    """The corpus, or of a large one a sample, with a warning that says so."""
+    from textclf.readers import Corpus
+    from textclf.settings import STREAM_MEGABYTES
+
+    if isinstance(corpus, Corpus):
+        return corpus
+    sample = corpus.take(corpus.sample(megabytes or STREAM_MEGABYTES, None, 0))
+    if len(sample) < len(corpus):
+        message = f"{purpose} uses a random {len(sample):,} of the {len(corpus):,} rows of {sample.source}."
+        sample.warnings = [*sample.warnings, Finding("rows_sampled", message)]
+        warn(sample.warnings[-1])
+    return sample

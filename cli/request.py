@@ -41,8 +41,8 @@ class Request(ABC):
         merged = {name: earlier[name] | getattr(self, name) for name in ("options", "overrides", "reading")}
         return replace(self, data=earlier["data"], **merged)
 
-    @staticmethod
-    def checked(settings: Settings) -> Settings:
+    def settings(self) -> Settings:
+        settings = self._settings()
         if settings.tensorboard and find_spec("tensorboard") is None:
             raise SettingsError(
                 'TensorBoard is not installed. In textclf\'s source folder, run: pip install ".[tensorboard]"'
@@ -50,7 +50,10 @@ class Request(ABC):
         return settings
 
     @abstractmethod
-    def plan(self) -> tuple[Any, dict[str, Any]]:
+    def _settings(self) -> Settings: ...
+
+    @abstractmethod
+    def plan(self, settings: Settings) -> tuple[Any, dict[str, Any]]:
         """The plan, and what the result should remember about its data."""
 
     @abstractmethod

@@ -57,6 +57,7 @@ def train(
     as_json: flags.Json = False,
     device: flags.Device = None,
     threads: flags.Threads = None,
+    workers: flags.Workers = None,
     *,
     reading: ReadingOptions,
 ) -> None:
@@ -78,6 +79,6 @@ def train(
         device=device,
         threads=threads,
     )
-    options = flags.given(model=model, validation=validation, group_column=group_column)
+    options = flags.given(model=model, validation=validation, group_column=group_column, workers=workers)
     request = TrainingRequest(data or [], options, overrides, reading.given())
     run_training(request, out, overwrite=overwrite, resume=resume, as_json=as_json)

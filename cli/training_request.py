@@ -11,15 +11,18 @@ from textclf import recipe
 from textclf.errors import InputError
 from textclf.evaluation.metrics import Evaluation
 from textclf.findings import Finding
+from textclf.readers import Corpus
 from textclf.runtime.examples import Examples
 from textclf.runtime.model_folder import RECIPE, read_manifest
 from textclf.runtime.tasks import MultiLabel
+from textclf.settings import Settings
 from textclf.training import job
+from textclf.training.large_plan import plan_large_run
 from textclf.training.plan import Plan, plan_run
 
 from .leaderboard import show_leaderboard
 from .paths import same_file
-from .reading import ReadingOptions, load
+from .reading import ReadingOptions, about, in_memory, load
 from .report import headline, note_reuse
 from .request import Request, command_line
 from .sample import sample_path
@@ -31,17 +34,19 @@ class TrainingRequest(Request):
     product = "model"
     work = staticmethod(job.train)
 
-    def plan(self) -> tuple[Plan, dict[str, Any]]:
+    def _settings(self) -> Settings:
+        return recipe.resolve(self.options.get("model", "cnn"), self.overrides)
+
+    def plan(self, settings: Settings) -> tuple[Plan, dict[str, Any]]:
         started = time.time()
-        settings = self.checked(recipe.resolve(self.options.get("model", "cnn"), self.overrides))
         reading, group_column = ReadingOptions(**self.reading), self.options.get("group_column")
         if self.data:
-            corpus = load(self.source, reading, group_column=group_column)
+            corpus = load(self.source, reading, settings.stream_megabytes, group_column=group_column)
         else:
             corpus = reading.read(sample_path("train.csv"), group_column=group_column)
             corpus.source = "the bundled sample"
             note(f"No DATA was given, so this uses the bundled sample: {len(corpus)} model-labelled support messages.")
-        shown: list[Finding] = list(corpus.warnings)
+        shown: list[Finding] = list(about(corpus).warnings)
         validation = None
         if (path := self.options.get("validation")) is not None:
             if any(path == source or same_file(path, source) for source in self.data):
@@ -49,13 +54,18 @@ class TrainingRequest(Request):
                     f"{path}: the validation file is DATA itself, so its score would mean nothing. "
                     "Give other rows in a file of their own, or leave --validation out."
                 )
-            held_out = load(path, reading, like=corpus.layout)
+            held_out = load(path, reading, settings.stream_megabytes, like=about(corpus).layout)
+            held_out = in_memory(held_out, "Validation", settings.stream_megabytes)
             validation, shown = Examples.from_corpus(held_out), shown + held_out.warnings
-        plan = plan_run(settings, Examples.from_corpus(corpus), validation, started=started)
+        if isinstance(corpus, Corpus):
+            plan = plan_run(settings, Examples.from_corpus(corpus), validation, started=started)
+        else:
+            plan = plan_large_run(settings, corpus, validation, started)
         for finding in plan.findings:
             warn(finding)
         # Only file names are kept: a model folder gets shared, and paths say where its author's files are.
-        data = {"sample": not self.data, "files": [Path(source).name for source in self.data], "layout": corpus.layout}
+        files = [Path(source).name for source in self.data]
+        data = {"sample": not self.data, "files": files, "layout": about(corpus).layout}
         return replace(plan, findings=shown + plan.findings), data
 
     def result(self, folder: Path) -> dict[str, Any]:

@@ -6,6 +6,7 @@ from typing import Any
 import typer
 
 from textclf.training.checkpoint import checkpoint_path
+from textclf.workers.cluster import find_cluster
 
 from .request import Request, command_line
 from .terminal import fail, note, print_json
@@ -35,6 +36,16 @@ def conclude(folder: Path, ending: dict[str, Any], request: Request, as_json: bo
     raise typer.Exit(1)
 
 
+def conclude_worker(ending: dict[str, Any], request: Request) -> None:
+    """A worker other than the chief ends with the chief's status."""
+    if ending["complete"]:
+        note(f"{ending['message']} The chief has saved the {request.product}.")
+        return
+    interrupted = ending["stop_reason"] == "interrupted"
+    (note if interrupted else fail)(ending["message"])
+    raise typer.Exit(130 if interrupted else 1)
+
+
 def print_result(folder: Path, ending: dict[str, Any], request: Request) -> None:
     if ending["saved"]:
         result = request.result(folder)
@@ -44,7 +55,7 @@ def print_result(folder: Path, ending: dict[str, Any], request: Request) -> None
 
 
 def resume_advice(folder: Path, request: Request) -> str:
-    if "-" in request.data:
+    if "-" in request.data or find_cluster():
         return f"To go on, repeat the command with --resume --out {folder}"
     start = "go on from the last checkpoint" if checkpoint_path(folder).exists() else "start again"
     return f"To {start}: {command_line(request.command, '--resume', '--out', str(folder))}"

@@ -24,6 +24,7 @@ OFF_DEFAULT = {
     "auto": {"search": False, "candidates": [{"model": "ngram", "word_ngrams": 1}, {"name": "b", "model": "ngram"}]},
 }
 COMMON_OFF_DEFAULT = {
+    "stream_megabytes": 7.0,
     **{"min_epochs": 2, "min_steps": 7, "length_pool": 2, "accumulation_steps": 2},
     **{"max_steps": 999, "max_rows": 70, "inverse_penalty": 2.0, "calibrate": False, "doubt_new_words": False},
     **{"schedule": "cosine", "warmup_fraction": 0.2, "layer_decay": 0.5, "epsilon": 1e-6, "weight_decay": 0.002},

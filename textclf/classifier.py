@@ -29,9 +29,9 @@ from textclf.runtime.stored_model import StoredModel
 from textclf.settings import OWN_BUILDER, MachineSettings, Settings
 from textclf.text.tokenizer import Tokenizer
 from textclf.training.extras import Extras
+from textclf.training.in_process import train_here
 from textclf.training.plan import MIN_VALIDATION_ROWS, plan_run
 from textclf.training.saving import with_graphs
-from textclf.training.trainers import train
 
 _NAMED_SETTINGS = ("pretrained", "epochs", "batch_size", "learning_rate", "max_length", "class_weight")
 _OPTION = "options__"
@@ -127,7 +127,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         builder = self.model if callable(self.model) else None
         optimizer = None if isinstance(self.optimizer, str) else self.optimizer
         try:
-            outcome = train(plan, Extras(builder, self.loss, optimizer, callbacks, self._shows_progress()))
+            outcome = train_here(plan, Extras(builder, self.loss, optimizer, callbacks, self._shows_progress()))
         finally:
             for callback in callbacks:
                 if hasattr(callback, "set_model"):

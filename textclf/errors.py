@@ -21,6 +21,10 @@ class TrainingError(TextclfError, RuntimeError):
     """A run started and could not finish. The command line exits with status 1."""
 
 
+class WorkerError(TrainingError):
+    """Another worker of the run failed, or is missing."""
+
+
 class DeviceError(TextclfError, RuntimeError):
     """A device cannot do the work, and no fallback is left."""
 

@@ -7,6 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 # The builder name of a network that comes from the user's own function.
 OWN_BUILDER = "custom"
 FROM_SCRATCH = "scratch"
+# Files larger than this are streamed.
+STREAM_MEGABYTES = 32.0
 
 Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
 Positive = Annotated[float, Field(gt=0)]
@@ -23,9 +25,11 @@ class MachineSettings(_Strict):
     device: Literal["auto", "cpu", "gpu"] = "auto"
     threads: Annotated[int, Field(ge=1, le=1024)] | None = None
     gpu_memory_limit: Count | None = None
+    mixed_precision: bool | Literal["float16", "bfloat16"] = False
     tensorboard: bool = False
     checkpoint_seconds: Positive = 60.0
     stall_seconds: Positive = 300.0
+    worker_seconds: Annotated[float, Field(ge=1)] = 45.0
 
 
 class Settings(MachineSettings):
@@ -62,6 +66,7 @@ class Settings(MachineSettings):
     refit: bool = False
     time_budget: Positive | None = None
     max_rows: Count | None = None
+    stream_megabytes: Positive = STREAM_MEGABYTES
     inverse_penalty: Positive = 10.0
     calibrate: bool = True
     doubt_new_words: bool = True

@@ -23,7 +23,7 @@ TINY = {"pretrained": "scratch", "hidden_dim": 16, "layers": 1, "heads": 2, "bat
 
 def job_for(plan, folder, resumed=False):
     folder.mkdir(exist_ok=True)
-    return Job(pretrain, plan, folder, folder / "log", "run", resumed, plan.identity(), {})
+    return Job(pretrain, plan, plan.identity(), {}, folder, folder / "log", "run", resumed)
 
 
 @pytest.fixture(scope="module")

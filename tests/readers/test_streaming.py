@@ -4,6 +4,7 @@ import json
 import pytest
 
 import textclf
+from textclf.readers import parts as cutting
 from textclf.readers import streaming
 from textclf.readers.sources import make_request
 
@@ -14,8 +15,9 @@ TEXTS = [
 
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
-    monkeypatch.setattr(streaming, "PART_BYTES", 700)
-    monkeypatch.setattr(streaming, "_HEAD_BYTES", 500)
+    for module in (streaming, cutting):
+        monkeypatch.setattr(module, "PART_BYTES", 700)
+        monkeypatch.setattr(module, "HEAD_BYTES", 500)
 
 
 def write(path, encoding="utf-8"):

@@ -5,9 +5,10 @@ import pytest
 from textclf import recipe
 from textclf.callbacks import ConvAlgorithmFallback
 from textclf.text.token_store import TokenStore
+from textclf.training.batches import TrainingData
 from textclf.training.optimizers import make_optimizer
 from textclf.training.recovery import Recovery
-from textclf.training.step import TrainingData, TrainStep
+from textclf.training.step import TrainStep
 
 # Row 2 repeats sixteen times, row 5 comes late, and row 6 never.
 IDS = np.array([[2] * 16, [2, 3] * 8, [3, 4, 4, 4] * 4, [1] * 15 + [5]], np.int32)

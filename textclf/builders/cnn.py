@@ -55,4 +55,5 @@ def build_cnn(
         features = keras.layers.Dense(hidden_dim, activation="relu", name="hidden")(features)
     mean = MaskedMeanPooling(name="mean_pooling")(vectors, mask=padding_mask)
     logits = head([features, mean], label_count, dropout)
-    return keras.Model(inputs, with_ngram_branch(logits, inputs, vocabulary_size, ngram_buckets), name="cnn")
+    logits = with_ngram_branch(logits, inputs, vocabulary_size, ngram_buckets, dropout > 0)
+    return keras.Model(inputs, logits, name="cnn")

@@ -29,20 +29,22 @@ def head(features: list[Tensor], label_count: int, dropout: float) -> Tensor:
     return keras.layers.Dense(label_count, dtype="float32", name="logits")(joined)
 
 
-def with_ngram_branch(logits: Tensor, inputs: dict[str, Tensor], vocabulary_size: int, buckets: int) -> Tensor:
+def with_ngram_branch(
+    logits: Tensor, inputs: dict[str, Tensor], vocabulary_size: int, buckets: int, dropout: bool
+) -> Tensor:
     """Average `logits` with those of a linear model over tokens and token pairs. No buckets, no branch."""
     if not buckets:
         return logits
     # A small vocabulary means little data, which has few pairs and deserves a small model.
     buckets = min(buckets, _MAX_BUCKETS_PER_TOKEN << (vocabulary_size.bit_length() - 1))
-    bag = NgramBag(vocabulary_size, _NGRAM_DIM, buckets, _NGRAM_DROPOUT, name="ngrams")
+    bag = NgramBag(vocabulary_size, _NGRAM_DIM, buckets, _NGRAM_DROPOUT * dropout, name="ngrams")
     linear = keras.layers.Dense(
         logits.shape[-1],
         kernel_initializer=keras.initializers.RandomNormal(stddev=_NGRAM_HEAD_SCALE),
         dtype="float32",
         name="ngram_logits",
     )(bag(inputs["token_ids"], mask=inputs["padding_mask"]))
-    return BranchAverage(_BRANCH_DROPOUT, dtype="float32", name="average")([logits, linear])
+    return BranchAverage(_BRANCH_DROPOUT * dropout, dtype="float32", name="average")([logits, linear])
 
 
 def require_choice(name: str, value: str, choices: tuple[str, ...]) -> None:

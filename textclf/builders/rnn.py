@@ -50,4 +50,5 @@ def build_rnn(
     features = POOLINGS[pooling](name="pooling")(states, mask=padding_mask)
     mean = MaskedMeanPooling(name="mean_pooling")(vectors, mask=padding_mask)
     logits = head([features, mean], label_count, dropout)
-    return keras.Model(inputs, with_ngram_branch(logits, inputs, vocabulary_size, ngram_buckets), name="rnn")
+    logits = with_ngram_branch(logits, inputs, vocabulary_size, ngram_buckets, dropout > 0)
+    return keras.Model(inputs, logits, name="rnn")

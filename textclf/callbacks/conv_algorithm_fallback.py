@@ -11,6 +11,7 @@ import tensorflow as tf
 from textclf.callbacks.base import Logs, RunCallback
 from textclf.devices.gpu_errors import BACKEND_REMEDY, backend_failure
 from textclf.errors import DeviceError
+from textclf.findings import Finding
 from textclf.layers import TextConvolution
 
 _PROBE_SIZE = 8
@@ -75,6 +76,15 @@ class ConvAlgorithmFallback(RunCallback):
             f'The network still fails with "{symptom}"{tried}, and no fallback is left. Use --device cpu, or '
             f"CUDA_VISIBLE_DEVICES=-1 in your own program. {BACKEND_REMEDY}"
         ) from error
+
+    def follow(self, moves: list[str], findings: list[Finding]) -> None:
+        """Make the moves that another worker has made, and repeat what it said about them."""
+        if new := [name for name in moves if name not in self.moves]:
+            for name in new:
+                self._moves()[name]()
+            self.moves += new
+            for finding in findings[-len(new) :]:
+                self._warn(finding.code, f"On another worker: {finding.message}")
 
     def device_scope(self) -> AbstractContextManager[Any]:
         return tf.device("/CPU:0") if "cpu" in self.moves else nullcontext()

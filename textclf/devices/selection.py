@@ -54,9 +54,19 @@ def prepare_device(settings: MachineSettings) -> Device:
     return Device(cpu, findings)
 
 
-def announce_device(settings: MachineSettings) -> Device:
-    """`prepare_device`, with the choice and its findings logged."""
-    device = prepare_device(settings)
+def share_of_gpus(index: int, workers: int) -> None:
+    """Leave this process only its share of the machine's GPUs, if there are any."""
+    gpus = tf.config.list_physical_devices("GPU")
+    if 0 < len(gpus) < workers:
+        raise SettingsError(
+            f"{workers} workers need a GPU each, and this machine has {len(gpus)}. Use fewer, or --device cpu."
+        )
+    each = len(gpus) // workers
+    tf.config.set_visible_devices(gpus[index * each : (index + 1) * each], "GPU")
+
+
+def announce(device: Device) -> Device:
+    """Log the choice and its findings."""
     logging.getLogger("textclf").info("Device: %s.", device.description)
     for finding in device.findings:
         reported(finding.code, finding.message)

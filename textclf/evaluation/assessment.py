@@ -1,14 +1,15 @@
 """Evaluates a trained model on labelled texts, with all that makes its score misleading."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from textclf.evaluation.data_checks import check_data, check_overlap, text_keys
-from textclf.evaluation.metrics import Evaluation, score
+from textclf.evaluation.data_checks import RowFacts, check_overlap, describe_faults, find_faults, row_facts
+from textclf.evaluation.metrics import Evaluation, Tally
 from textclf.findings import Finding
-from textclf.runtime.abstention import Claims
+from textclf.runtime.abstention import Abstention
 from textclf.runtime.examples import Examples
 from textclf.runtime.predictor import Predictor
 from textclf.runtime.tasks import Assignments
@@ -30,22 +31,30 @@ def assess(predictor: Predictor, data: Examples, min_precision: float | None = N
     rule = None if min_precision is None else stored.abstention(min_precision)
     truth = stored.task.assign(data.labels)
     probabilities, cut_rows = predictor._scores(data.texts)
-    findings = [*stored.findings(), *predictor._cut_findings(cut_rows, len(data.texts))]
-    result = score(stored.task, truth, probabilities)
-    if rule:
-        measured = Claims.of(stored.task, truth, probabilities).at(rule.threshold)
-        result = replace(result, abstention=rule.to_dict() | measured)
-    keys = text_keys(data.texts)
-    # A test set with few rows of a class is no fault of the data.
-    faults = [
-        item
-        for item in check_data(data.texts, data.labels.values, place=data.place, keys=keys)
-        if item.code != "tiny_classes"
-    ]
-    overlap = check_overlap(keys, stored.training_keys, data.name, "the training data")
-    return result.with_warnings([*faults, *overlap, *findings, *baseline_findings(result)]), Scored(
+    tally = Tally(stored.task, truth.names, rule.threshold if rule else None).add(truth, probabilities)
+    facts = row_facts(data.texts, data.labels.values)
+    return evaluation_of(predictor, tally, rule, cut_rows, facts, data.name, data.place), Scored(
         data, truth, probabilities
     )
+
+
+def evaluation_of(
+    predictor: Predictor,
+    tally: Tally,
+    rule: Abstention | None,
+    cut_rows: list[int],
+    facts: RowFacts,
+    name: str,
+    place: Callable[[int], str],
+) -> Evaluation:
+    stored, result = predictor._stored, tally.evaluation()
+    if rule:
+        result = replace(result, abstention=rule.to_dict() | tally.above_threshold())
+    # A test set with few rows of a class is no fault of the data.
+    findings = [item for item in describe_faults(find_faults(facts), place) if item.code != "tiny_classes"]
+    findings += check_overlap(facts.keys, stored.training_keys, name, "the training data")
+    findings += [*stored.findings(), *predictor._cut_findings(cut_rows, tally.rows), *baseline_findings(result)]
+    return result.with_warnings(findings)
 
 
 def baseline_findings(result: Evaluation) -> list[Finding]:

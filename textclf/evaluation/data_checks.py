@@ -1,7 +1,7 @@
 """Finds what in a data set would spoil training or flatter a score."""
 
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
 from typing import Any
@@ -16,18 +16,44 @@ from textclf.readers.label_keys import visible
 #: A class with fewer rows than this cannot be both learned and validated.
 TINY_CLASS = 5
 _NAMED = 5
+FAULT_CODES = ("empty_texts", "duplicates", "conflicting_labels", "tiny_classes")
+# About this many rows' keys are in memory at once.
+_ROWS_AT_ONCE = 2**18
+
+
+@dataclass(frozen=True)
+class RowFacts:
+    """All that the checks need to know of each row. The arrays may be mapped from files."""
+
+    keys: NDArray[np.uint64]
+    empty: np.ndarray
+    characters: np.ndarray
+    # For some rows, numbers that are equal where their labels are.
+    answers: Callable[[np.ndarray], np.ndarray] | None
+    label_counts: Counter[Hashable]
+
+
+@dataclass
+class Fault:
+    count: int = 0
+    # The rows of the first case: a row, or an earlier row and the one that repeats it.
+    first: tuple[int, ...] = ()
+
+    def add(self, *rows: np.ndarray) -> None:
+        self.count += len(rows[-1])
+        if len(rows[-1]) and not (self.first and self.first[-1] < rows[-1].min()):
+            self.first = tuple(int(some[rows[-1].argmin()]) for some in rows)
 
 
 @dataclass(frozen=True)
 class DataFaults:
-    """The rows and labels behind the findings of `check_data`."""
+    """The counts and labels behind the findings of `check_data`."""
 
     rows: int
-    empty: list[int]
-    #: Each repeat of an earlier text, as (the earlier row, the repeat).
-    repeats: list[tuple[int, int]]
-    #: For each text that has several labels, two rows that disagree.
-    conflicts: list[tuple[int, int]]
+    empty: Fault
+    repeats: Fault
+    # Counts the texts that have several labels.
+    conflicts: Fault
     label_counts: Counter[Hashable]
 
     @property
@@ -50,30 +76,52 @@ def text_keys(texts: Iterable[Text]) -> NDArray[np.uint64]:
     return np.fromiter(map(text_key, texts), dtype=np.uint64)
 
 
-def find_faults(
-    texts: Sequence[Text], labels: Sequence[Any] | None, keys: NDArray[np.uint64] | None = None
-) -> DataFaults:
-    """Locate empty texts, repeats and conflicts. Give `keys` if `text_keys(texts)` is at hand."""
+def chunks(count: int) -> Iterator[np.ndarray]:
+    """The numbers up to `count`, a bounded run at a time."""
+    return (np.arange(start, min(count, start + _ROWS_AT_ONCE)) for start in range(0, count, _ROWS_AT_ONCE))
+
+
+def row_facts(texts: Sequence[Text], labels: Sequence[Any] | None, keys: NDArray[np.uint64] | None = None) -> RowFacts:
+    """Give `keys` if `text_keys(texts)` is at hand."""
     keys = text_keys(texts) if keys is None else keys
-    empty = [row for row, text in enumerate(map(text_part, texts)) if not text[:1].isalnum() and not visible(text)]
-    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
-    earliest = first[inverse]
-    repeated = earliest != np.arange(len(keys))
-    repeated[empty] = False
-    repeats = list(zip(earliest[repeated].tolist(), np.flatnonzero(repeated).tolist(), strict=True))
+    empty = np.fromiter((not text[:1].isalnum() and not visible(text) for text in map(text_part, texts)), bool)
+    characters = np.fromiter(map(len, map(text_part, texts)), np.int64)
     if labels is None:
-        return DataFaults(len(texts), empty, repeats, [], Counter())
+        return RowFacts(keys, empty, characters, None, Counter())
     values = [frozenset(label) if isinstance(label, list | tuple | set | np.ndarray) else label for label in labels]
-    conflicts: dict[int, int] = {}
-    for earlier, row in repeats:
-        if values[earlier] != values[row]:
-            conflicts.setdefault(earlier, row)
     counts: Counter[Hashable] = Counter()
+    numbers: dict[Hashable, int] = {}
     for value, count in Counter(values).items():
+        numbers[value] = len(numbers)
         # Sorted, because a set's order differs between processes and would reorder the messages.
         for label in sorted(value, key=str) if isinstance(value, frozenset) else (value,):
             counts[label] += count
-    return DataFaults(len(texts), empty, repeats, list(conflicts.items()), counts)
+    return RowFacts(keys, empty, characters, np.fromiter(map(numbers.__getitem__, values), np.int64).take, counts)
+
+
+def find_faults(facts: RowFacts) -> DataFaults:
+    """Count empty texts, repeats and conflicts."""
+    faults = DataFaults(len(facts.keys), Fault(), Fault(), Fault(), facts.label_counts)
+    for rows in _by_key(facts.keys, len(facts.keys)):
+        faults.empty.add(rows[facts.empty[rows]])
+        rows = rows[~facts.empty[rows]]
+        _, first, inverse = np.unique(facts.keys[rows], return_index=True, return_inverse=True)
+        repeated = rows[first[inverse]] != rows
+        earlier, later = rows[first[inverse]][repeated], rows[repeated]
+        faults.repeats.add(earlier, later)
+        if facts.answers is not None:
+            differ = facts.answers(earlier) != facts.answers(later)
+            texts, once = np.unique(earlier[differ], return_index=True)
+            faults.conflicts.add(texts, later[differ][once])
+    return faults
+
+
+def _by_key(keys: np.ndarray, total: int) -> Iterator[np.ndarray]:
+    """Every row once, in sets that keep equal keys together. The same `total` divides other keys in the same way."""
+    sets = max(1, -(-total // _ROWS_AT_ONCE))
+    for number in range(sets):
+        found = (rows[keys[rows[0] : rows[-1] + 1] % np.uint64(sets) == number] for rows in chunks(len(keys)))
+        yield np.concatenate([np.arange(0), *found])
 
 
 def check_data(
@@ -84,23 +132,24 @@ def check_data(
     keys: NDArray[np.uint64] | None = None,
 ) -> list[Finding]:
     """Warn of empty texts, duplicates, conflicting labels and tiny classes. `place` names a row, as `Corpus.place`."""
-    return describe_faults(find_faults(texts, labels, keys), place)
+    return describe_faults(find_faults(row_facts(texts, labels, keys)), place)
 
 
 def describe_faults(faults: DataFaults, place: Callable[[int], str] | None = None) -> list[Finding]:
     place = place or "index {}".format
     findings = []
-    if faults.empty:
-        message = f"{_count(len(faults.empty), 'text is', 'texts are')} empty (first: {place(faults.empty[0])})."
+    if faults.empty.count:
+        message = f"{_count(faults.empty.count, 'text is', 'texts are')} empty (first: {place(faults.empty.first[0])})."
         findings.append(Finding("empty_texts", f"{message} Fill in or remove those rows."))
-    if faults.repeats:
-        count = len(faults.repeats)
+    if count := faults.repeats.count:
         message = f"{_count(count, 'row repeats', 'rows repeat')} an earlier text ({_share(count, faults.rows)}; "
-        message += f"first: {_two_places(faults.repeats[0], place)}). Remove repeats that are not meant to count twice."
+        message += (
+            f"first: {_two_places(faults.repeats.first, place)}). Remove repeats that are not meant to count twice."
+        )
         findings.append(Finding("duplicates", message))
-    if faults.conflicts:
-        message = f"{_count(len(faults.conflicts), 'text appears', 'texts appear')} under different labels "
-        message += f"(first: {_two_places(faults.conflicts[0], place)}). Give each text one answer."
+    if faults.conflicts.count:
+        message = f"{_count(faults.conflicts.count, 'text appears', 'texts appear')} under different labels "
+        message += f"(first: {_two_places(faults.conflicts.first, place)}). Give each text one answer."
         findings.append(Finding("conflicting_labels", message))
     if tiny := faults.tiny_classes:
         named = ", ".join(f"{str(label)[:40]!r} ({faults.label_counts[label]})" for label in tiny[:_NAMED])
@@ -112,9 +161,11 @@ def describe_faults(faults: DataFaults, place: Callable[[int], str] | None = Non
 
 def count_overlap(keys: ArrayLike, other_keys: ArrayLike) -> int:
     """How many rows of `keys` have a text that is also in `other_keys`. Empty texts do not count."""
-    mine = np.asarray(keys, dtype=np.uint64)
-    filled = mine[~np.isin(mine, text_keys(["", ("", "")]))]
-    return int(np.isin(filled, np.asarray(other_keys, dtype=np.uint64)).sum())
+    mine, others = np.asarray(keys, dtype=np.uint64), np.asarray(other_keys, dtype=np.uint64)
+    total, count, blank = max(len(mine), len(others)), 0, text_keys(["", ("", "")])
+    for rows, other_rows in zip(_by_key(mine, total), _by_key(others, total), strict=True):
+        count += int((np.isin(mine[rows], others[other_rows]) & ~np.isin(mine[rows], blank)).sum())
+    return count
 
 
 def check_overlap(keys: ArrayLike, other_keys: ArrayLike, name: str, other_name: str) -> list[Finding]:
@@ -137,7 +188,7 @@ def _share(count: int, total: int) -> str:
     return f"{count / total:.1%}" if count * 1000 >= total else "under 0.1%"
 
 
-def _two_places(rows: tuple[int, int], place: Callable[[int], str]) -> str:
+def _two_places(rows: tuple[int, ...], place: Callable[[int], str]) -> str:
     first, second = place(rows[0]), place(rows[1])
     source, comma, _ = first.rpartition(", ")
     return f"{first} and {second.removeprefix(source + comma)}"

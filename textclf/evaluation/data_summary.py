@@ -1,43 +1,59 @@
 """Summarises a corpus for `textclf inspect`."""
 
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from textclf.evaluation.data_checks import (
+    RowFacts,
     check_overlap,
+    chunks,
     count_overlap,
     describe_faults,
     find_faults,
-    text_keys,
+    row_facts,
 )
 from textclf.findings import Finding
-from textclf.readers import Corpus, text_part
+from textclf.readers import Corpus
 
 _PERCENTILES = {"min": 0, "p50": 50, "p90": 90, "p95": 95, "p99": 99, "max": 100}
 
 
-def summarize(corpus: Corpus, against: Corpus | None = None) -> dict[str, Any]:
+@dataclass(frozen=True)
+class Inspected:
+    """What a summary is made of. `corpus` need not hold its rows."""
+
+    corpus: Corpus
+    facts: RowFacts
+    place: Callable[[int], str]
+    skip_count: int
+
+    @classmethod
+    def of(cls, corpus: Corpus) -> "Inspected":
+        return cls(corpus, row_facts(corpus.texts, corpus.labels), corpus.place, len(corpus.skipped))
+
+
+def summarize(data: Inspected, against: Inspected | None = None) -> dict[str, Any]:
     """What was detected, what the data holds and what to fix, as plain data."""
-    keys = text_keys(corpus.texts)
-    faults = find_faults(corpus.texts, corpus.labels, keys)
-    lengths = np.fromiter(map(len, map(text_part, corpus.texts)), dtype=np.int64)
-    percentiles = np.percentile(lengths, list(_PERCENTILES.values()), method="inverted_cdf")
-    findings = [*corpus.warnings, *_label_findings(corpus, len(faults.label_counts))]
-    findings += describe_faults(faults, corpus.place)
+    corpus, keys, faults = data.corpus, data.facts.keys, find_faults(data.facts)
+    findings = [*corpus.warnings, *_label_findings(corpus, len(keys), len(faults.label_counts))]
+    findings += describe_faults(faults, data.place)
     overlap = None
     if against is not None:
-        other_keys = text_keys(against.texts)
+        other_keys = against.facts.keys
         overlap = {
-            "against": against.source,
+            "against": against.corpus.source,
             "rows": count_overlap(keys, other_keys),
             "against_rows": count_overlap(other_keys, keys),
-            "against_total": len(against),
+            "against_total": len(other_keys),
         }
-        findings += check_overlap(keys, other_keys, corpus.source, against.source)
+        findings += check_overlap(keys, other_keys, corpus.source, against.corpus.source)
     return {
         "data": corpus.source,
-        "rows": len(corpus),
+        "rows": len(keys),
         "format": corpus.format,
         "encoding": corpus.encoding,
         "read_as": corpus.choice,
@@ -46,24 +62,34 @@ def summarize(corpus: Corpus, against: Corpus | None = None) -> dict[str, Any]:
         "label_columns": corpus.layout.get("label_columns", []),
         "multi_label": corpus.multi_label,
         "labels": {str(label): count for label, count in faults.label_counts.most_common()},
-        "length": dict(zip(_PERCENTILES, map(int, percentiles), strict=True)),
-        "empty_texts": len(faults.empty),
-        "duplicates": len(faults.repeats),
-        "conflicting_labels": len(faults.conflicts),
+        "length": _percentiles(data.facts.characters),
+        "empty_texts": faults.empty.count,
+        "duplicates": faults.repeats.count,
+        "conflicting_labels": faults.conflicts.count,
         "tiny_classes": [str(label) for label in faults.tiny_classes],
         "overlap": overlap,
+        "skipped_rows": data.skip_count,
         "skipped": [skip.to_dict() for skip in corpus.skipped],
         "warnings": [finding.to_dict() for finding in findings],
     }
 
 
-def _label_findings(corpus: Corpus, distinct: int) -> list[Finding]:
+def _percentiles(lengths: np.ndarray) -> dict[str, int]:
+    counts: Counter[int] = Counter()
+    for rows in chunks(len(lengths)):
+        counts.update(dict(zip(*np.unique(lengths[rows], return_counts=True), strict=True)))
+    values, weights = np.array(sorted(counts.items())).T
+    found = np.percentile(values, list(_PERCENTILES.values()), method="inverted_cdf", weights=weights)
+    return dict(zip(_PERCENTILES, map(int, found), strict=True))
+
+
+def _label_findings(corpus: Corpus, rows: int, distinct: int) -> list[Finding]:
     """What `train` would refuse."""
     remedy = "If the labels are in another column, name it with --label-column."
     if corpus.labels is None:
         return [Finding("unlabelled", f"No labels were found, so the data suits `predict` but not `train`. {remedy}")]
     if distinct == 1 and not corpus.multi_label:
         return [Finding("one_class", f"Every row has the same label, and training needs two or more. {remedy}")]
-    if len(corpus) >= 20 and distinct > 0.9 * len(corpus) and not corpus.multi_label:
+    if rows >= 20 and distinct > 0.9 * rows and not corpus.multi_label:
         return [Finding("unique_labels", f"Nearly every row has a label of its own, as ids do. {remedy}")]
     return []

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from html import escape
 from itertools import islice, pairwise
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -95,36 +95,82 @@ class Evaluation(Mapping[str, Any]):
 
 
 def score(task: Task, truth: Assignments, probabilities: np.ndarray) -> Evaluation:
-    """A label that the model does not know counts as a miss. Macro-F1 spans labels that are true or predicted."""
-    predicted, width = task.decide(probabilities), len(truth.names)
-    accuracy = float(right_rows(truth, predicted).mean())
-    hits = np.bincount(np.intersect1d(_cells(truth, width), _cells(predicted, width)) % width, minlength=width)
-    support, claimed = truth.counts(), np.bincount(predicted.labels, minlength=width)
-    per_label = {
-        name: {
-            "precision": _ratio(hit, claims),
-            "recall": _ratio(hit, count),
-            "f1": _ratio(2 * hit, claims + count),
-            "support": count,
+    return Tally(task, truth.names).add(truth, probabilities).evaluation()
+
+
+class Tally:
+    """The sums behind an `Evaluation`, to which rows can be added a part at a time.
+
+    A label that the model does not know counts as a miss. Macro-F1 spans labels that are true or predicted.
+    """
+
+    def __init__(self, task: Task, names: list[Label], threshold: float | None = None) -> None:
+        self._task, self._names, self._threshold = task, names, threshold
+        self.rows = 0
+        self._hits, self._claimed, self._support = np.zeros((3, len(names)), np.int64)
+        # In each bin of equal width, confidence less accuracy.
+        self._gaps = np.zeros(_CALIBRATION_BINS)
+        self._sums: Counter[str] = Counter()
+        self._answers: Counter[tuple[int, ...]] = Counter()
+        self._confusion: Counter[tuple[int, int]] = Counter()
+
+    def add(self, truth: Assignments, probabilities: np.ndarray) -> Self:
+        task, width, predicted = self._task, len(self._names), self._task.decide(probabilities)
+        right = right_rows(truth, predicted)
+        self.rows += truth.row_count
+        hits = np.intersect1d(_cells(truth, width), _cells(predicted, width)) % width
+        self._hits += np.bincount(hits, minlength=width)
+        self._claimed += np.bincount(predicted.labels, minlength=width)
+        self._support += truth.counts()
+        likelihoods, confidences, correct = task.outcomes(truth, probabilities)
+        bins = np.minimum(np.nan_to_num(confidences) * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(np.int64)
+        self._gaps += np.bincount(bins, confidences - correct, _CALIBRATION_BINS)
+        loss = -np.log(np.maximum(likelihoods, np.finfo(float).eps)).sum()
+        self._sums.update(right=int(right.sum()), loss=loss, losses=len(likelihoods), confidences=len(confidences))
+        self._sums.update(unknown=_rows_with_unknown_labels(task, truth))
+        bounds, labels = np.searchsorted(truth.rows, np.arange(truth.row_count + 1)).tolist(), truth.labels.tolist()
+        self._answers.update(tuple(labels[start:stop]) for start, stop in pairwise(bounds))
+        if isinstance(task, SingleLabel):
+            self._confusion.update(zip(labels, predicted.labels.tolist(), strict=True))
+        if self._threshold is not None:
+            sure = probabilities[predicted.rows, predicted.labels] >= self._threshold
+            true = np.isin(_cells(predicted, width)[sure], _cells(truth, width))
+            self._sums.update(answered=len(np.unique(predicted.rows[sure])), sure=len(true), true=int(true.sum()))
+        return self
+
+    def above_threshold(self) -> dict[str, float | None]:
+        sums = self._sums
+        return {"coverage": sums["answered"] / self.rows, "precision": _ratio(sums["true"], sums["sure"])}
+
+    def evaluation(self) -> Evaluation:
+        names, sums = self._names, self._sums
+        counts = zip(names, self._hits.tolist(), self._claimed.tolist(), self._support.tolist(), strict=True)
+        per_label = {
+            name: {
+                "precision": _ratio(hit, claims),
+                "recall": _ratio(hit, count),
+                "f1": _ratio(2 * hit, claims + count),
+                "support": count,
+            }
+            for name, hit, claims, count in counts
         }
-        for name, hit, claims, count in zip(truth.names, hits.tolist(), claimed.tolist(), support.tolist(), strict=True)
-    }
-    f1_scores = [scores["f1"] for scores in per_label.values() if scores["f1"] is not None]
-    likelihoods, confidences, right = task.outcomes(truth, probabilities)
-    single_label = isinstance(task, SingleLabel)
-    return Evaluation(
-        rows=truth.row_count,
-        accuracy=accuracy,
-        macro_f1=_ratio(sum(f1_scores), len(f1_scores)),
-        micro_f1=_ratio(2 * hits.sum(), claimed.sum() + support.sum()),
-        log_loss=_ratio(-np.log(np.maximum(likelihoods, np.finfo(float).eps)).sum(), len(likelihoods)),
-        calibration_error=_calibration_error(confidences, right),
-        majority_baseline=_majority_share(truth),
-        multi_label=not single_label,
-        per_label=per_label,
-        confusion=_confusion(truth, predicted) if single_label else [],
-        warnings=unknown_label_findings(task, truth),
-    )
+        f1_scores = [scores["f1"] for scores in per_label.values() if scores["f1"] is not None]
+        return Evaluation(
+            rows=self.rows,
+            accuracy=sums["right"] / self.rows,
+            macro_f1=_ratio(sum(f1_scores), len(f1_scores)),
+            micro_f1=_ratio(2 * self._hits.sum(), self._claimed.sum() + self._support.sum()),
+            log_loss=_ratio(sums["loss"], sums["losses"]),
+            calibration_error=_ratio(np.abs(self._gaps).sum(), sums["confidences"]),
+            majority_baseline=max(self._answers.values()) / self.rows,
+            multi_label=not isinstance(self._task, SingleLabel),
+            per_label=per_label,
+            confusion=[
+                {"true": names[true], "predicted": names[guess], "count": count}
+                for (true, guess), count in sorted(self._confusion.items())
+            ],
+            warnings=_unknown_labels(names[len(self._task.classes) :], sums["unknown"], self.rows),
+        )
 
 
 def right_rows(truth: Assignments, predicted: Assignments) -> np.ndarray:
@@ -137,14 +183,20 @@ def right_rows(truth: Assignments, predicted: Assignments) -> np.ndarray:
 
 
 def unknown_label_findings(task: Task, truth: Assignments) -> list[Finding]:
-    unknown = truth.names[len(task.classes) :]
+    return _unknown_labels(truth.names[len(task.classes) :], _rows_with_unknown_labels(task, truth), truth.row_count)
+
+
+def _rows_with_unknown_labels(task: Task, truth: Assignments) -> int:
+    return len(np.unique(truth.rows[truth.labels >= len(task.classes)]))
+
+
+def _unknown_labels(unknown: list[Label], rows: int, total: int) -> list[Finding]:
     if not unknown:
         return []
-    rows = len(np.unique(truth.rows[truth.labels >= len(task.classes)]))
     named = ", ".join(repr(name)[:60] for name in unknown[:10])
     more = f" and {len(unknown) - 10:,} more" if len(unknown) > 10 else ""
     message = (
-        f"{rows:,} of {truth.row_count:,} rows have a label that training never saw: {named}{more}. They count as "
+        f"{rows:,} of {total:,} rows have a label that training never saw: {named}{more}. They count as "
         "wrong, and log loss leaves those labels out. Check the spelling, or add training rows for them."
     )
     return [Finding("unknown_labels", message)]
@@ -156,22 +208,3 @@ def _cells(assignments: Assignments, width: int) -> np.ndarray:
 
 def _ratio(part: float, whole: float) -> float | None:
     return float(part / whole) if whole and np.isfinite(part) else None
-
-
-def _calibration_error(confidences: np.ndarray, right: np.ndarray) -> float | None:
-    """The mean gap between confidence and accuracy, over bins of equal width."""
-    bins = np.minimum(np.nan_to_num(confidences) * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(np.int64)
-    return _ratio(np.abs(np.bincount(bins, weights=confidences - right)).sum(), len(confidences))
-
-
-def _majority_share(truth: Assignments) -> float:
-    bounds, labels = np.searchsorted(truth.rows, np.arange(truth.row_count + 1)).tolist(), truth.labels.tolist()
-    return max(Counter(tuple(labels[start:stop]) for start, stop in pairwise(bounds)).values()) / truth.row_count
-
-
-def _confusion(truth: Assignments, predicted: Assignments) -> list[dict[str, Any]]:
-    cells = Counter(zip(truth.labels.tolist(), predicted.labels.tolist(), strict=True))
-    return [
-        {"true": truth.names[true], "predicted": truth.names[guess], "count": count}
-        for (true, guess), count in sorted(cells.items())
-    ]

@@ -22,16 +22,16 @@ _OPTIONAL_FILES = ("phrases.tsv", "lexicon.tsv", "pairs.tsv", "1_Pooling/config.
 
 
 def pretrain(job: Job, extras: Extras) -> dict[str, Any]:
-    from textclf.devices.selection import announce_device
     from textclf.pretraining.trainer import Pretrainer
+    from textclf.training.replicas import start_replicas
 
     plan: PretrainingPlan = job.plan
-    device = announce_device(plan.settings)
-    trainer = Pretrainer(plan, extras, job.checkpoints())
+    device, replicas = start_replicas(plan.settings, extras)
+    trainer = Pretrainer(plan, extras, job.checkpoints(extras.team), replicas)
     stop, weights = trainer.run(), trainer.weights()
     if stop.ended_well and not all(np.isfinite(array).all() for array in weights.values()):
         stop = OVERFLOW
-    if not stop.ended_well:
+    if not (stop.ended_well and extras.team.is_chief):
         return ending(stop, saved=False)
     checkpoint, position = plan.start.checkpoint, trainer.loop.position
     record = {

@@ -34,6 +34,8 @@ class Masker:
     special_ids: Sequence[int]
     mask_id: int
     seed: int
+    # `vocabulary` and `pair_vocabulary`, where the store is only a part of the corpus.
+    vocabularies: tuple[np.ndarray, np.ndarray | None] | None = None
 
     @cached_property
     def maskable(self) -> np.ndarray:
@@ -42,11 +44,13 @@ class Masker:
     @cached_property
     def vocabulary(self) -> np.ndarray:
         """The ids that can be asked for, which are those in the corpus. A token's target is its place here."""
-        return np.unique(self.store.ids[self.maskable])
+        return self.vocabularies[0] if self.vocabularies else np.unique(self.store.ids[self.maskable])
 
     @cached_property
     def pair_vocabulary(self) -> np.ndarray:
         """The ids that occur in an aspect-sentiment pair."""
+        if self.vocabularies and self.vocabularies[1] is not None:
+            return self.vocabularies[1]
         words = self.levels[-1]
         if self.lexicon is None or words is None:
             return np.zeros(0, np.int32)
@@ -54,13 +58,16 @@ class Masker:
         in_pair[self.lexicon.aspects[in_pair]] = True
         return np.unique(self.store.ids[np.repeat(in_pair, np.diff(words.bounds))])
 
-    def inputs(self, rows: np.ndarray, step: int) -> dict[str, np.ndarray]:
-        """The network's inputs, with a target for each position of `token_targets`, `polarities` and `pair_targets`."""
+    def inputs(self, rows: np.ndarray, step: int, numbers: np.ndarray | None = None) -> dict[str, np.ndarray]:
+        """The network's inputs, with a target for each position of `token_targets`, `polarities` and `pair_targets`.
+
+        `numbers` are those that the rows have in the corpus, if the store is only a part of it.
+        """
         inputs = self.store.padded(rows)
         names = ("token_targets", "polarities", "pair_targets")
         targets = {name: np.full_like(inputs["token_ids"], NO_TARGET) for name in names}
         for index, row in enumerate(rows.tolist()):
-            random = np.random.default_rng([self.seed, step, row])
+            random = np.random.default_rng([self.seed, step, row if numbers is None else int(numbers[index])])
             self._mask(row, random, inputs["token_ids"][index], *(targets[name][index] for name in names))
         return inputs | targets
 
@@ -96,7 +103,8 @@ class Masker:
                 pair_count += 1
                 left -= span[1] - span[0]
                 for at in (ask(*span, polarity), hide(*aspect)):
-                    pairs[at] = np.searchsorted(self.pair_vocabulary, original[at])
+                    known = np.isin(original[at], self.pair_vocabulary)
+                    pairs[at] = np.where(known, np.searchsorted(self.pair_vocabulary, original[at]), NO_TARGET)
         others = ((span, 0) for span in self._units(first, end, random))
         for (start, stop), polarity in (*((span, polarity) for span, polarity, _ in sentiment), *others):
             if left <= 0:

@@ -52,6 +52,8 @@ class PretrainingNetwork(keras.Model):
 
     def call(self, inputs: dict[str, Tensor], training: bool | None = False) -> Tensor:
         states = self.encoder(inputs["token_ids"], mask=inputs["padding_mask"], training=training)
+        # Under mixed precision the heads stay in float32.
+        states = ops.cast(states, "float32")
         token_vectors = take(self.encoder.tokens.value, self._vocabulary)
         losses = [self._loss(states, inputs["token_targets"], self.language_head, token_vectors)]
         if self.polarity_head is not None:

@@ -37,13 +37,16 @@ def find_entities(texts: Iterable[str]) -> list[str]:
     return sorted(found)
 
 
-def join_phrases(words: Words, minable: np.ndarray, *listed: Collection[tuple[str, ...]]) -> Words:
+def join_phrases(words: Words, minable: np.ndarray | None, *listed: Collection[tuple[str, ...]]) -> Words:
     """The corpus with each phrase as one word. Where two overlap, an earlier list wins, and mined ones come last.
 
-    `minable` says for each spelling whether it may be part of a mined phrase.
+    `minable` says for each spelling whether it may be part of a mined phrase. Without it, nothing is mined.
     """
     taken, starts = bytearray(len(words.numbers)), np.ones(len(words.numbers), dtype=bool)
-    for spans in (*(_occurrences(words, phrases) for phrases in listed), _mined(words, minable)):
+    for spans in (
+        *(_occurrences(words, phrases) for phrases in listed),
+        () if minable is None else _mined(words, minable),
+    ):
         for start, end in spans:
             if not any(taken[start:end]):
                 taken[start:end] = b"\1" * (end - start)

@@ -1,5 +1,6 @@
 """Checks, tokenizes and mines a corpus, before TensorFlow is imported or anything is written."""
 
+import logging
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -12,11 +13,18 @@ from textclf.evaluation.data_checks import text_keys
 from textclf.findings import Finding
 from textclf.pretraining.masking import Masker
 from textclf.pretraining.mining import Objective, Table, mine
+from textclf.readers import text_part
 from textclf.settings import FROM_SCRATCH, Settings
+from textclf.streaming.corpus import CachedCorpus
+from textclf.streaming.split import Split
+from textclf.streaming.stream import Stream
 from textclf.text.tokenizer import Tokenizer
 from textclf.text.vocabulary import MASK
 from textclf.training.identity import digest, run_identity
+from textclf.training.large_plan import cached_tokens
 from textclf.training.start import Start, find_start
+
+logger = logging.getLogger("textclf")
 
 OBJECTIVES = ("knowledge", "sentiment", "tokens")
 
@@ -38,6 +46,8 @@ _FOR_CLASSIFIERS = (
 _MASK_TOKENS = (MASK, "<mask>")
 _MIN_VALIDATION_SEQUENCES = 10
 _MAX_VALIDATION_TEXTS = 1000
+# Mining takes some 30 times the memory of its text.
+_MINED_SHARE, _MINED_ROWS = 0.25, 100_000
 
 
 @dataclass(frozen=True)
@@ -55,23 +65,31 @@ class PretrainingPlan:
     # Each row's text, and where a text is in the user's file.
     owners: np.ndarray
     text_place: Callable[[int], str]
+    # For a corpus too large for memory: all of it, of which the rows above are a sample.
+    stream: Stream | None = None
 
     @property
     def settings(self) -> Settings:
         return self.start.settings
 
     def place(self, row: int) -> str:
+        """Where a row of the training loop is."""
+        if self.stream:
+            starts = self.stream.tokens.store().row_starts
+            return self.stream.corpus.place(row if starts is None else int(np.searchsorted(starts, row, "right")) - 1)
         return self.text_place(int(self.owners[row]))
 
     def describe(self) -> str:
         tokens = self.masker.store.lengths(self.training_rows).sum()
         held_out = f"{len(self.validation_rows):,} more validate" if len(self.validation_rows) else "none validate"
+        if self.stream:
+            return f"{len(self.stream.split):,} streamed sequences; {held_out}"
         return f"{len(self.training_rows):,} sequences of {tokens:,} tokens in all; {held_out}"
 
     def identity(self) -> dict[str, Any]:
         store, objective = self.masker.store, self.objective
         data = {
-            "texts": digest(store.ids, store.offsets),
+            "texts": self.stream.corpus.entry.facts["content"] if self.stream else digest(store.ids, store.offsets),
             "word lists": digest(objective.phrases, objective.seed_words),
         }
         return run_identity(self.start, data, objective=objective.name)
@@ -100,10 +118,46 @@ def check_objective(objective: Objective) -> None:
 def plan_pretraining(
     settings: Settings, objective: Objective, texts: Sequence[str], name: str, place: Callable[[int], str]
 ) -> PretrainingPlan:
+    start = _start(settings, texts, name)
+    return _plan(start, objective, start.tokenizer(texts, reserved=[MASK]), texts, name, place)
+
+
+def plan_large_pretraining(settings: Settings, objective: Objective, corpus: CachedCorpus) -> PretrainingPlan:
+    """Phrases and sentiment words are mined from a sample, which also gives the validation rows."""
+    rows = corpus.sample(settings.stream_megabytes * _MINED_SHARE, _MINED_ROWS, settings.seed)
+    sample = corpus.take(rows)
+    texts = [text_part(text) for text in sample.texts]
+    start = _start(settings, texts, sample.source)
+    tokens = cached_tokens(start, corpus, (MASK,))
+    plan, store = _plan(start, objective, tokens.tokenizer, texts, sample.source, sample.place), tokens.store()
+    split = Split.of(
+        corpus, rows[np.unique(plan.owners[plan.validation_rows])], (tokens.entry.folder.name, store.sequences)
+    )
+    findings = tokens.tokenizer.cut_findings(store.cut_rows, len(store))
+    findings += [item for item in plan.findings if item.code not in {other.code for other in findings}]
+    if objective.name != "tokens" and len(rows) < len(corpus):
+        logger.info(
+            "That is from a random %s of the %s texts. All are trained on.", f"{len(rows):,}", f"{len(corpus):,}"
+        )
+    masker = replace(plan.masker, vocabularies=(np.setdiff1d(tokens.entry["present"], plan.masker.special_ids), None))
+    return replace(plan, masker=masker, findings=findings, stream=Stream(corpus, tokens, split))
+
+
+def _start(settings: Settings, texts: Sequence[str], name: str) -> Start:
     if not any(text.strip() for text in texts):
         raise InputError(f"{name}: there is no text to pre-train on. Check the text column.")
-    start = find_start(settings, texts)
-    tokenizer = start.tokenizer(texts, reserved=[MASK])
+    return find_start(settings, texts)
+
+
+def _plan(
+    start: Start,
+    objective: Objective,
+    tokenizer: Tokenizer,
+    texts: Sequence[str],
+    name: str,
+    place: Callable[[int], str],
+) -> PretrainingPlan:
+    settings = start.settings
     mask_id = next((index for token in _MASK_TOKENS if (index := tokenizer.token_id(token)) is not None), None)
     if mask_id is None:
         raise SettingsError(

@@ -59,7 +59,7 @@ def mine_lexicon(words: Words, seed_words: Mapping[str, int], corpus_name: str) 
     return Lexicon(polarities, scores, seeds != 0, _aspects(words, polarities != 0, content))
 
 
-def _aspects(words: Words, sentiment: np.ndarray, content: np.ndarray) -> np.ndarray:
+def nearest_content(words: Words, sentiment: np.ndarray, content: np.ndarray) -> np.ndarray:
     """SKEP takes the nearest noun. With no tagger for every language, this takes the nearest content word."""
     numbers = words.numbers
     # Punctuation ends a clause, and an aspect is looked for in its sentiment word's own.
@@ -70,6 +70,11 @@ def _aspects(words: Words, sentiment: np.ndarray, content: np.ndarray) -> np.nda
         others = np.clip(positions + offset, 0, len(numbers) - 1)
         near = candidates[others] & (clauses[others] == clauses[positions])
         aspects[positions[near]] = others[near]
+    return aspects
+
+
+def _aspects(words: Words, sentiment: np.ndarray, content: np.ndarray) -> np.ndarray:
+    numbers, aspects = words.numbers, nearest_content(words, sentiment, content)
     paired = np.flatnonzero(aspects >= 0)
     keys = numbers[paired] * len(words.spellings) + numbers[aspects[paired]]
     _, pair, counts = np.unique(keys, return_inverse=True, return_counts=True)

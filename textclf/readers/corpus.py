@@ -82,12 +82,12 @@ class Corpus:
         origin, line = self._locate(index)
         return origin.at(line)
 
-    def describe(self, count: int | None = None) -> str:
-        """One line with the rows, the format, the encoding and the columns chosen. `count` replaces the rows' own."""
+    def describe(self, count: int | None = None, skipped: int | None = None) -> str:
+        """One line with the rows, the format, the encoding and the columns chosen. Counts given replace its own."""
         count = len(self) if count is None else count
         rows = f"{count:,} row{'' if count == 1 else 's'}"
         if self.skipped:
-            rows += f", {len(self.skipped):,} skipped"
+            rows += f", {skipped or len(self.skipped):,} skipped"
         kind = f"{self.format}, {self.encoding}" if self.encoding else self.format
         return f"{self.source}: {rows} ({kind})" + (f"; {self.choice}" if self.choice else "")
 

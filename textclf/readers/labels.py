@@ -24,11 +24,32 @@ def settle_labels(corpus: Corpus, request: Request, label_names: LabelNames | No
     """Rewrite `corpus.labels`, note in its layout what was done, and return the distinct labels."""
     labels: list[Any] = corpus.labels or []
     counts = Counter(chain.from_iterable(labels) if corpus.multi_label else labels)
-    if len(counts) > limits.LABELS:
+    renamed = settle_names(corpus, counts, request, label_names, merge_case)
+    if corpus.multi_label:
+        labels = [list(dict.fromkeys(map(renamed.__getitem__, row))) for row in labels]
+        if all(len(row) == 1 for row in labels):
+            labels, corpus.multi_label = [row[0] for row in labels], False
+        elif [] in labels:
+            corpus.warnings.append(no_labels_finding(labels.count([]), corpus.place(labels.index([]))))
+    elif any(old is not new and old != new for old, new in renamed.items()):
+        labels = list(map(renamed.__getitem__, labels))
+    corpus.labels = labels
+    return list(dict.fromkeys(renamed.values()))
+
+
+def require_few_labels(source: str, count: int) -> None:
+    if count > limits.LABELS:
         raise InputError(
-            f"{corpus.source}: it has {len(counts):,} different labels; the limit is {limits.LABELS:,}. "
+            f"{source}: it has {count:,} different labels; the limit is {limits.LABELS:,}. "
             "They look like ids or texts: choose another column with --label-column."
         )
+
+
+def settle_names(
+    corpus: Corpus, counts: Counter[Any], request: Request, label_names: LabelNames | None, merge_case: bool
+) -> dict[Any, Any]:
+    """What each label of `counts` becomes, in their order. The corpus's layout and warnings are added to."""
+    require_few_labels(corpus.source, len(counts))
     renamed = {label: label for label in counts}
     if corpus.format != DATAFRAME:
         # The shortest of the spellings that look alike.
@@ -46,28 +67,18 @@ def settle_labels(corpus: Corpus, request: Request, label_names: LabelNames | No
         spellings = {label.casefold(): label for label in reversed(preferred) if isinstance(label, str)}
         renamed = {old: spellings[new.casefold()] if isinstance(new, str) else new for old, new in renamed.items()}
         corpus.layout.update(merge_label_case=True, label_spellings=sorted(spellings.values()))
-
-    if corpus.multi_label:
-        labels = [list(dict.fromkeys(map(renamed.__getitem__, row))) for row in labels]
-        if all(len(row) == 1 for row in labels):
-            labels, corpus.multi_label = [row[0] for row in labels], False
-        elif [] in labels:
-            corpus.warnings.append(_rows_without_labels(corpus, labels))
-    elif any(old is not new and old != new for old, new in renamed.items()):
-        labels = list(map(renamed.__getitem__, labels))
-    corpus.labels = labels
     distinct = list(dict.fromkeys(renamed.values()))
     corpus.warnings += _look_alikes(distinct) + _missing_words(distinct)
     if separator := request.label_separator or request.like.get("label_separator"):
         corpus.layout["label_separator"] = separator
     else:
         corpus.warnings += _joined_labels(distinct)
-    return distinct
+    return renamed
 
 
-def _rows_without_labels(corpus: Corpus, labels: list[list[Any]]) -> Finding:
-    message = f"The list of labels is empty in {counted(labels.count([]), 'row')} "
-    message += f"(first: {corpus.place(labels.index([]))}), which is read as multi-label data where no label applies."
+def no_labels_finding(count: int, first: str) -> Finding:
+    message = f"The list of labels is empty in {counted(count, 'row')} "
+    message += f"(first: {first}), which is read as multi-label data where no label applies."
     return Finding("no_labels", f"{message} If those rows are not labelled yet, remove them.")
 
 

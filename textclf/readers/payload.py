@@ -8,18 +8,18 @@ import lzma
 import re
 import sys
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from textclf.errors import InputError
 from textclf.readers import limits
 
 STANDARD_INPUT = "standard input"
 
-_PACKERS: list[tuple[re.Pattern[bytes], Callable[[io.BytesIO], Any]]] = [
+_PACKERS: list[tuple[re.Pattern[bytes], Callable[[BinaryIO], Any]]] = [
     (re.compile(rb"\x1f\x8b"), gzip.open),
     (re.compile(rb"BZh[1-9]1AY&SY"), bz2.open),
     (re.compile(rb"\xfd7zXZ\x00"), lzma.open),
@@ -51,9 +51,25 @@ def open_payload(path: Path | None) -> Payload:
     """Read a file, or standard input for None."""
     if path is None:
         return Payload(STANDARD_INPUT, "", unpacked(_standard_input(), STANDARD_INPUT))
-    packed = path.suffix.lower() in _PACKED_SUFFIXES
-    suffix = Path(path.stem).suffix if packed else path.suffix
-    return Payload(str(path), suffix.lower(), unpacked(read_bytes(path), str(path)))
+    return Payload(str(path), plain_suffix(path), unpacked(read_bytes(path), str(path)))
+
+
+def is_packed(path: Path) -> bool:
+    return path.suffix.lower() in _PACKED_SUFFIXES
+
+
+def plain_suffix(path: Path) -> str:
+    return (Path(path.stem) if is_packed(path) else path).suffix.lower()
+
+
+def blocks_of(path: Path, size: int) -> Iterator[bytes]:
+    """A file's bytes, unpacked, `size` at a time."""
+    with path.open("rb") as file:
+        opener, most = (
+            _opener(file.peek(16)),
+            max(limits.PACKING_GRACE_BYTES, limits.PACKING_RATIO * path.stat().st_size),
+        )
+        yield from _unpacking(opener, file, str(path), size, most) if opener else iter(lambda: file.read(size), b"")
 
 
 def read_bytes(path: Path) -> bytes:
@@ -98,20 +114,27 @@ def _standard_input() -> bytes:
 
 
 def unpacked(data: bytes, name: str) -> bytes:
-    opener = next((opener for signature, opener in _PACKERS if signature.match(data)), None)
-    if opener is None:
+    if (opener := _opener(data)) is None:
         return data
     most = min(limits.UNPACKED_BYTES, max(limits.PACKING_GRACE_BYTES, limits.PACKING_RATIO * len(data)))
     plain = io.BytesIO()
+    plain.writelines(_unpacking(opener, io.BytesIO(data), name, 2**22, most))
+    return plain.getvalue()
+
+
+def _opener(start: bytes) -> Callable[[BinaryIO], Any] | None:
+    return next((opener for signature, opener in _PACKERS if signature.match(start)), None)
+
+
+def _unpacking(opener: Callable[[BinaryIO], Any], file: BinaryIO, name: str, size: int, most: int) -> Iterator[bytes]:
     try:
-        with opener(io.BytesIO(data)) as stream:
-            while block := stream.read(2**22):
-                plain.write(block)
-                if plain.tell() > most:
+        with opener(file) as stream:
+            while block := stream.read(size):
+                if stream.tell() > most:
                     raise InputError(
                         f"{name}: it unpacks to more than {most // 2**20:,} MiB, the limit for a packed file of this "
                         "size. If that is expected, unpack it first."
                     )
+                yield block
     except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
         raise InputError(f"{name}: the packed file is damaged or cut short ({error}). Fetch it again.") from error
-    return plain.getvalue()

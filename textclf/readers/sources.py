@@ -1,5 +1,6 @@
 """The one way in: turns files, folders, standard input or a DataFrame into a Corpus."""
 
+import glob
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -9,7 +10,7 @@ from typing import Any
 
 from textclf.errors import InputError
 from textclf.findings import Finding
-from textclf.readers.corpus import Corpus, Skipped
+from textclf.readers.corpus import Corpus
 from textclf.readers.delimited import RULE_ROW, SEPARATOR_ROW
 from textclf.readers.folders import label_by_file, read_folder
 from textclf.readers.formats import empty_error, read_payload
@@ -45,7 +46,7 @@ def read(
     """Read texts and labels. Whatever is not given is detected; `describe()` and `warnings` say how.
 
     Args:
-        source: A file, a folder, "-" for standard input, a pandas DataFrame, or a list of paths to read in a row.
+        source: A file, a folder, a pattern, "-" for standard input, a pandas DataFrame, or a list of paths.
         text_column: A name or a position from 1, or a list of them to join with spaces.
         pair_column: A name or a position. Each of `texts` is then a tuple: the text, and this column's cell.
         label_column: A name or a position. Several, joined by commas, are 0/1 columns named after their labels.
@@ -91,7 +92,7 @@ def make_request(
 def read_request(
     source: Any, request: Request, label_names: LabelNames | None = None, merge_label_case: bool = False
 ) -> Corpus:
-    paths = [] if is_dataframe(source) else _paths(source)
+    paths = [] if is_dataframe(source) else paths_of(source)
     tables = _read_paths(paths, request) if paths else [read_dataframe(source)]
     name = ", ".join(str(path or STANDARD_INPUT) for path in paths) if len(tables) > 1 else tables[0].name
     corpus = to_corpus(tables, name, request)
@@ -102,12 +103,21 @@ def read_request(
     return corpus
 
 
-def _paths(source: Any) -> list[Path | None]:
+def paths_of(source: Any) -> list[Path | None]:
     """None stands for standard input."""
     items = list(source) if isinstance(source, list | tuple) else [source]
     if not items or not all(isinstance(item, str | os.PathLike) and str(item) for item in items):
         raise InputError(f"Cannot read {repr(source)[:60]}. Give a path, a list of paths, '-' or a pandas DataFrame.")
-    return [None if str(item) == "-" else Path(os.path.expanduser(item)) for item in items]  # noqa: PTH111
+    return [path for item in items for path in ([None] if str(item) == "-" else _matches(os.path.expanduser(item)))]  # noqa: PTH111
+
+
+def _matches(name: str) -> list[Path]:
+    """A name that exists is never a pattern."""
+    if os.path.lexists(name) or "://" in name or not set(name) & set("*?["):
+        return [Path(name)]
+    if not (found := sorted(glob.glob(name, recursive=True))) and "*" in name:  # noqa: PTH207
+        raise InputError(f"{name}: no file matches this pattern. Check the path.")
+    return [Path(item) for item in found or [name]]
 
 
 def _read_paths(paths: list[Path | None], request: Request) -> list[Table]:
@@ -166,7 +176,8 @@ def to_corpus(tables: list[Table], name: str, request: Request) -> Corpus:
     for table in tables:
         corpus.skipped += sorted(table.skipped, key=lambda skip: skip.line)
         corpus.warnings += table.warnings
-    corpus.warnings += _skip_warnings(corpus.skipped)
+    first_places = {skip.reason: skip.place for skip in reversed(corpus.skipped)}
+    corpus.warnings += skip_warnings(Counter(skip.reason for skip in corpus.skipped), first_places)
     return corpus
 
 
@@ -183,9 +194,8 @@ def _no_rows(table: Table) -> InputError:
     return empty_error(table.name)
 
 
-def _skip_warnings(skipped: list[Skipped]) -> list[Finding]:
-    counts = Counter(skip.reason for skip in skipped if skip.reason not in _UNREMARKABLE)
-    first = {skip.reason: skip.place for skip in reversed(skipped)}
+def skip_warnings(reasons: Counter[str], first: Mapping[str, str]) -> list[Finding]:
+    counts = Counter({reason: count for reason, count in reasons.items() if reason not in _UNREMARKABLE})
     return [
         Finding("skipped_rows", f"Skipped {counted(count, 'row')}: {reason} (first: {first[reason]}).")
         for reason, count in counts.most_common(10)

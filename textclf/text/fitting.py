@@ -12,6 +12,9 @@ from textclf.text import rules
 from textclf.text.cutting import Cutting
 from textclf.text.vocabulary import CONTINUATION, UNKNOWN, choose_tokens
 
+# Beyond this many different words, the rarer half so far is forgotten.
+_WORDS_COUNTED = 500_000
+
 
 def fit_definition(
     texts: Iterable[Text],
@@ -30,11 +33,14 @@ def fit_definition(
     pattern = rules.UNIT_PATTERNS[kind]
     find_units = re.compile(pattern).findall
     counts: Counter[str] = Counter()
+    most_words = max(_WORDS_COUNTED, 4 * vocabulary_size)
     for text in texts:
         for part in (text,) if isinstance(text, str) else text:
             units = find_units(rules.normalize(cutting.characters(part)[0]))
             for window in cutting.tokens(units, cutting.max_length)[0]:
                 counts.update(window)
+        if len(counts) > most_words:
+            counts = Counter(dict(counts.most_common(most_words // 2)))
     size = vocabulary_size - len(reserved)
     tokens = [*list(dict.fromkeys([*choose_tokens(counts, size, min_count), *more_words]))[:size], *reserved]
     tokenizer = tokenizers.Tokenizer(

@@ -38,6 +38,12 @@ class TokenStore:
         owners = self.owners(rows)
         return self.row_starts[rows][owners] + np.arange(len(owners)) - np.searchsorted(owners, owners)
 
+    def subset(self, sequences: np.ndarray) -> "TokenStore":
+        """These sequences of a store without windows or pairs, in memory."""
+        inputs = self.padded(sequences)
+        offsets = np.append(0, np.cumsum(inputs["padding_mask"].sum(axis=1)))
+        return TokenStore(inputs["token_ids"][inputs["padding_mask"]], offsets, self.pad_id)
+
     def padded(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         """The network's inputs for these rows' sequences, padded on the right to the longest of them."""
         sequences = self.sequences(rows)

@@ -6,7 +6,7 @@ import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import safetensors.numpy
@@ -15,6 +15,7 @@ from safetensors import SafetensorError, safe_open
 from textclf.atomic import PARTIAL_SUFFIX, write_atomic, write_error
 from textclf.errors import ModelFolderError
 from textclf.runtime.model_folder import FORMAT_VERSION, require_known_version
+from textclf.workers.team import Team
 
 State = tuple[dict[str, Any], dict[str, np.ndarray]]
 
@@ -44,10 +45,21 @@ def remove_checkpoint(folder: Path) -> None:
 
 
 class Checkpoints:
-    """Replaces a run's checkpoint after an epoch, when `seconds` have passed, and when the run is interrupted."""
+    """Replaces a run's checkpoint after an epoch, when `seconds` have passed, and when the run is interrupted.
 
-    def __init__(self, folder: Path, run_id: str, identity: dict[str, Any], seconds: float, resumed: bool) -> None:
-        self._folder = folder
+    Only the chief touches the folder. It hands what it reads to the other workers.
+    """
+
+    def __init__(
+        self,
+        folder: Path,
+        run_id: str,
+        identity: dict[str, Any],
+        seconds: float,
+        resumed: bool,
+        team: Team | None = None,
+    ) -> None:
+        self._folder, self._team = folder, team or Team()
         # Until its first step shows that a new run can work, the checkpoint of the run that it replaces stays.
         self._holds_another_run = not resumed
         self._header = {"format_version": FORMAT_VERSION, "run_id": run_id, "identity": identity}
@@ -56,6 +68,9 @@ class Checkpoints:
         self._last_cost: float | None = None
 
     def load(self) -> State | None:
+        return self._team.from_chief(self._load)
+
+    def _load(self) -> State | None:
         path = checkpoint_path(self._folder)
         if self._holds_another_run or not path.exists():
             return None
@@ -64,10 +79,11 @@ class Checkpoints:
 
     def keep_before_refit(self, state: State) -> None:
         """Keep the model that a refit is to replace, in case the refit does not get to its end."""
-        self._write(checkpoint_path(self._folder).with_name(_BEFORE_REFIT), *state)
+        if self._team.is_chief:
+            self._write(checkpoint_path(self._folder).with_name(_BEFORE_REFIT), *state)
 
     def before_refit(self) -> State:
-        return _read(checkpoint_path(self._folder).with_name(_BEFORE_REFIT))
+        return cast(State, self._team.from_chief(lambda: _read(checkpoint_path(self._folder).with_name(_BEFORE_REFIT))))
 
     def _write(self, path: Path, state: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         self._clear_other_run()
@@ -85,6 +101,8 @@ class Checkpoints:
 
     def offer(self, moment: str, get_state: Callable[[], State], weight_count: int) -> None:
         """`moment` is "step", "epoch" or "end"."""
+        if not self._team.is_chief:
+            return
         self._clear_other_run()
         start = time.monotonic()
         elapsed = start - self._last_end

@@ -6,7 +6,6 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from textclf.callbacks import ConvAlgorithmFallback
 from textclf.devices.selection import prepare_device
 from textclf.findings import reported
 from textclf.runtime.stored_model import Member
@@ -16,7 +15,7 @@ from textclf.text.token_store import TokenStore
 from textclf.training.inputs import any_size, feed, pool_windows
 from textclf.training.network import restored_network
 from textclf.training.own_network import Builder
-from textclf.training.recovery import Recovery
+from textclf.training.recovery import Recovery, default_fallback
 
 
 class KerasEngine:
@@ -32,7 +31,7 @@ class KerasEngine:
         for finding in prepare_device(machine).findings:
             reported(finding.code, finding.message)
         network = restored_network(member, label_count, builder)
-        fallback = ConvAlgorithmFallback(allow_cpu=machine.device != "gpu")
+        fallback = default_fallback(machine)
         fallback.set_model(network)
         return cls(network, Recovery(fallback))
 

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from textclf.workers.team import Team
+
 
 @dataclass(frozen=True)
 class Extras:
@@ -23,5 +25,8 @@ class Extras:
     # For a candidate of a search: by when it must be done, on `time.monotonic`, and the frozen features so far.
     deadline: float | None = None
     features: dict[Any, dict[int, Any]] | None = None
+    # The other workers, and the `MirroredStrategy` in whose scope the user called `fit`.
+    team: Team = field(default_factory=Team)
+    strategy: Any = None
     # Called for each batch, in validation too.
     heartbeat: Callable[[], None] = field(default=lambda: None)

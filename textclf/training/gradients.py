@@ -33,3 +33,19 @@ def scaled(gradient: Gradient, factor: tf.Tensor) -> Gradient:
     if isinstance(gradient, tf.IndexedSlices):
         return tf.IndexedSlices(scaled(gradient.values, factor), gradient.indices, gradient.dense_shape)
     return gradient * tf.cast(factor, gradient.dtype)
+
+
+def pack(values: Sequence[Gradient]) -> tuple[tf.Tensor, list[tf.IndexedSlices]]:
+    """For an exchange: all dense values in one vector, and each embedding's rows once."""
+    dense = [tf.reshape(value, [-1]) for value in values if not isinstance(value, tf.IndexedSlices)]
+    return tf.concat(dense, axis=0), [sum_duplicates(item) for item in values if isinstance(item, tf.IndexedSlices)]
+
+
+def unpack(vector: tf.Tensor, sparse: Sequence[tf.IndexedSlices], like: Sequence[Gradient]) -> list[Gradient]:
+    """The reverse of `pack(like)`."""
+    sizes = [tf.size(value) for value in like if not isinstance(value, tf.IndexedSlices)]
+    pieces, rows = iter(tf.split(vector, tf.stack(sizes), num=len(sizes))), iter(sparse)
+    return [
+        next(rows) if isinstance(value, tf.IndexedSlices) else tf.reshape(next(pieces), tf.shape(value))
+        for value in like
+    ]

@@ -4,8 +4,7 @@ import time
 
 import numpy as np
 
-from textclf.callbacks import ConvAlgorithmFallback
-from textclf.devices.selection import announce_device
+from textclf.devices.selection import announce, prepare_device
 from textclf.findings import reported
 from textclf.runtime.stored_model import Member
 from textclf.stop import Stop
@@ -17,7 +16,7 @@ from textclf.training.fine_tuning import load_start
 from textclf.training.frozen import FrozenFeatures
 from textclf.training.network import new_network, weight_arrays
 from textclf.training.plan import Plan
-from textclf.training.recovery import Recovery
+from textclf.training.recovery import Recovery, default_fallback
 from textclf.training.result import Trained
 from textclf.training.solving import Interrupted, cross_fit, sample_findings, usable_rows
 
@@ -28,13 +27,13 @@ _FEATURE_SHARE = 0.85
 
 def train_head(plan: Plan, extras: Extras, _: Checkpoints | None) -> Trained:
     started, settings, count = time.monotonic(), plan.settings, len(plan.task.classes)
-    device = announce_device(settings)
+    device = announce(prepare_device(settings))
     tokenizer = plan.start.tokenizer(plan.texts)
     store = tokenizer.encode(plan.texts)
     findings = [reported(item.code, item.message) for item in tokenizer.cut_findings(store.cut_rows, len(store))]
     network = new_network(settings, plan.start.architecture, tokenizer, count, None)
     load_start(network, plan.start, tokenizer)
-    fallback = ConvAlgorithmFallback(allow_cpu=settings.device != "gpu")
+    fallback = default_fallback(settings)
     fallback.set_model(network)
     recovery = Recovery(fallback, extras.heartbeat)
     features = FrozenFeatures(network, plan, store, recovery, extras)

@@ -13,6 +13,8 @@ from textclf.stop import Stop
 from textclf.training.checkpoint import Checkpoints, remove_checkpoint
 from textclf.training.extras import Extras
 from textclf.training.run_folder import finished_model_of_another_run
+from textclf.workers.cluster import Cluster
+from textclf.workers.team import Team
 
 
 @dataclass(frozen=True)
@@ -20,16 +22,19 @@ class Job:
     # Carries the plan out, and returns an `ending`.
     work: Callable[["Job", Extras], dict[str, Any]]
     plan: Any
-    folder: Path
-    log_path: Path
-    run_id: str
-    resumed: bool
     identity: dict[str, Any]
     # Stored with the model: where the data came from, and how it was read.
     data: dict[str, Any]
+    # The run, of which only the chief knows.
+    folder: Path = Path()
+    log_path: Path = Path()
+    run_id: str = ""
+    resumed: bool = False
+    cluster: Cluster | None = None
 
-    def checkpoints(self) -> Checkpoints:
-        return Checkpoints(self.folder, self.run_id, self.identity, self.plan.settings.checkpoint_seconds, self.resumed)
+    def checkpoints(self, team: Team) -> Checkpoints:
+        seconds = self.plan.settings.checkpoint_seconds
+        return Checkpoints(self.folder, self.run_id, self.identity, seconds, self.resumed, team)
 
     def save(self, model: StoredModel) -> bool:
         """Write the model, unless it is unfinished and would replace a finished one."""
@@ -63,5 +68,7 @@ def train(job: Job, extras: Extras) -> dict[str, Any]:
         if best.model:
             job.keep(with_graphs(best.model, best.engines))
 
-    outcome = trainers.train(job.plan, replace(extras, keep=keep), job.checkpoints())
-    return ending(outcome.stop, outcome.model is not None and job.save(with_graphs(outcome.model, outcome.engines)))
+    outcome = trainers.train(job.plan, replace(extras, keep=keep), job.checkpoints(extras.team))
+    if outcome.model is None or not extras.team.is_chief:
+        return ending(outcome.stop, saved=False)
+    return ending(outcome.stop, job.save(with_graphs(outcome.model, outcome.engines)))

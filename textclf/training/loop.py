@@ -2,8 +2,9 @@
 
 import math
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field
+from itertools import islice
 from typing import Any
 
 import keras
@@ -14,12 +15,13 @@ from textclf.callbacks.base import LOG_NAMES, RunCallback, StepReport
 from textclf.findings import Finding
 from textclf.settings import Settings
 from textclf.stop import Stop
-from textclf.text.batching import batch_count, training_batches
+from textclf.text.batching import batch_count, epoch_batches
 from textclf.training.step import TrainStep
 
 VALIDATION_LOGS = ("val_loss", "val_accuracy", "val_macro_f1")
 EARLY_STOPPING = (EarlyStopping, keras.callbacks.EarlyStopping)
 Arrays = dict[str, np.ndarray]
+_ROWS_TO_REHEARSE_FROM = 2**18
 
 
 @dataclass
@@ -49,7 +51,6 @@ class Loop:
     step: TrainStep
     settings: Settings
     rows: np.ndarray
-    lengths: np.ndarray
     total_steps: int
     callbacks: list[keras.callbacks.Callback]
     validate: Callable[[], dict[str, float]] | None
@@ -64,6 +65,7 @@ class Loop:
     def __post_init__(self) -> None:
         self.steps_per_epoch = batch_count(len(self.rows), self.settings.batch_size)
         self.epochs = -(-self.total_steps // self.steps_per_epoch)
+        self._team, self._asked_to_end = self.step.replicas.team, False
         self._ours = [callback for callback in self.callbacks if isinstance(callback, RunCallback)]
         names = ("loss", "learning_rate", *(self.validation_names if self.validate else ()))
         self._hooks = keras.callbacks.CallbackList(
@@ -83,13 +85,17 @@ class Loop:
         self._hooks.on_train_begin()
         if resume_from:
             self._set_state(*resume_from)
+        if self._team.size > 1:
+            self._line_up()
         self._started = time.monotonic() - self.position.seconds
         stop, logs = None, {}
         while stop is None and self.position.epoch < self.epochs:
             self._hooks.on_epoch_begin(self.position.epoch)
             stop = self._train_epoch()
             logs = self._end_epoch(whole=self.position.batch == self.steps_per_epoch)
+            self.step.agree()
             if stop is None and self.position.epoch < self.epochs:
+                self._take_stock()
                 stop = self._reason_to_stop()
                 if stop is None or stop.code == "interrupted":
                     self.at_rest("end" if stop else "epoch")
@@ -109,14 +115,14 @@ class Loop:
                 return int(callback.best_epoch or 0) + isinstance(callback, keras.callbacks.EarlyStopping)
         return self.position.epoch
 
+    def batches(self, epoch: int, start: int = 0) -> Iterator[np.ndarray]:
+        settings, lengths = self.settings, self.step.data.store.lengths
+        return epoch_batches(self.rows, lengths, settings.batch_size, settings.length_pool, settings.seed, epoch, start)
+
     def _train_epoch(self) -> Stop | None:
-        position, settings = self.position, self.settings
-        batches = training_batches(
-            self.lengths, settings.batch_size, settings.length_pool, settings.seed, position.epoch
-        )
-        batches = batches[: self.total_steps - position.epoch * self.steps_per_epoch]
-        while position.batch < len(batches):
-            rows = self.rows[batches[position.batch]]
+        position = self.position
+        count = min(self.steps_per_epoch, self.total_steps - position.epoch * self.steps_per_epoch)
+        for rows in islice(self.batches(position.epoch, position.batch), max(0, count - position.batch)):
             number = position.epoch * self.steps_per_epoch + position.batch + 1
             self._hooks.on_train_batch_begin(position.batch)
             result = self.step(rows, number)
@@ -129,7 +135,8 @@ class Loop:
                 position.learning = position.learning or bool(result.gradient_norms.max() > 0)
             self._hooks.on_train_batch_end(position.batch, {"loss": self._mean_loss()})
             position.batch += 1
-            if position.batch == len(batches) and not self.network.stop_training:
+            self._take_stock()
+            if position.batch == count and not self.network.stop_training:
                 break
             stop = self._reason_to_stop()
             if stop is None or stop.code == "interrupted":
@@ -158,10 +165,26 @@ class Loop:
     def _mean_loss(self) -> float:
         return self.position.loss_sum / self.position.loss_rows if self.position.loss_rows else float("nan")
 
+    def _line_up(self) -> None:
+        """Start every worker from the chief's weights, and with the same fallbacks."""
+        weights = {str(index): weight for index, weight in enumerate(self.network.weights)}
+        if chiefs := self._team.from_chief(lambda: (None, {name: item.numpy() for name, item in weights.items()})):
+            for name, weight in weights.items():
+                weight.assign(chiefs[1][name])
+        some = self.rows[:: -(-len(self.rows) // _ROWS_TO_REHEARSE_FROM)]
+        self.step.rehearse(some[np.argsort(-self.step.data.store.lengths(some))[: self.settings.batch_size]])
+
+    def _take_stock(self) -> None:
+        """Read whatever can stop the run. What holds for one worker then holds for all."""
+        own = bool(self.network.stop_training), self.interrupted(), time.monotonic() - self._started
+        stops, interruptions, seconds = zip(*self._team.gather(own, self.settings.stall_seconds), strict=True)
+        self._asked_to_end, self.position.seconds = any(interruptions), max(seconds)
+        if any(stops):
+            self.network.stop_training = True
+
     def _reason_to_stop(self) -> Stop | None:
         position = self.position
-        position.seconds = time.monotonic() - self._started
-        if not (self.network.stop_training or self.interrupted() or self.settings.time_budget):
+        if not (self.network.stop_training or self._asked_to_end or self.settings.time_budget):
             return None
         where = f"step {position.epoch * self.steps_per_epoch + position.batch:,}"
         if self.network.stop_training:
@@ -170,7 +193,7 @@ class Loop:
             stoppers = [type(item).__name__ for item in self.callbacks if getattr(item, "stopped_epoch", 0)]
             code = "early_stopping" if stoppers else "callback"
             return Stop(code, f"Stopped by {stoppers[0] if stoppers else 'a callback'} after {where}.")
-        if self.interrupted():
+        if self._asked_to_end:
             return Stop("interrupted", f"Interrupted after {where}.")
         if self.settings.time_budget and position.seconds >= self.settings.time_budget:
             return Stop("time_budget", f"Stopped after {where}: the {self.settings.time_budget:g} s budget is used up.")
@@ -192,10 +215,11 @@ class Loop:
             name, (state, own) = type(callback).__name__, callback.get_state()
             states[name] = {"state": state, "arrays": len(own)}
             arrays |= {f"{name}.{number}": np.asarray(array) for number, array in enumerate(own)}
-        return {"position": asdict(self.position), "callbacks": states}, arrays
+        return {"position": asdict(self.position), "callbacks": states, **self.step.get_state()}, arrays
 
     def _set_state(self, state: dict[str, Any], arrays: Arrays) -> None:
         self.position = Position(**state["position"])
+        self.step.set_state(state)
         for name, variable in self.variables().items():
             variable.assign(arrays[name])
         for callback in self._ours:

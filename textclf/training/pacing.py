@@ -2,9 +2,6 @@
 
 import time
 
-import numpy as np
-
-from textclf.text.batching import training_batches
 from textclf.training.loop import Loop
 
 _MIN_STEPS, _MAX_STEPS, _SECONDS = 3, 60, 1.5
@@ -15,20 +12,20 @@ _MARGIN = 0.92
 
 def affordable_steps(loop: Loop, validation_tokens: int, deadline: float) -> tuple[int, float]:
     """The steps that fit before the deadline, and the seconds of one validation. A few are timed, then undone."""
-    settings, saved = loop.settings, [(item, item.numpy()) for item in loop.variables().values()]
-    batches = training_batches(loop.lengths, settings.batch_size, settings.length_pool, settings.seed, 0)
+    saved = [(item, item.numpy()) for item in loop.variables().values()]
+    batches, lengths = list(loop.batches(0)), loop.step.data.store.lengths
     # The first step traces the graph.
-    loop.step(loop.rows[batches[0]], 1)
+    loop.step(batches[0], 1)
     started, tokens = time.monotonic(), 0
     for number in range(1, _MAX_STEPS + 1):
         batch = batches[number % len(batches)]
-        loop.step(loop.rows[batch], number + 1)
-        tokens += int(loop.lengths[batch].sum())
+        loop.step(batch, number + 1)
+        tokens += int(lengths(batch).sum())
         if number >= _MIN_STEPS and time.monotonic() - started > _SECONDS:
             break
     per_token = (time.monotonic() - started) / tokens
     for variable, value in saved:
         variable.assign(value)
     validation = _VALIDATION_COST * per_token * validation_tokens
-    per_step = (per_token * float(np.sum(loop.lengths)) + validation) / len(batches)
+    per_step = (per_token * float(lengths(loop.rows).sum()) + validation) / len(batches)
     return max(1, int(_MARGIN * (deadline - time.monotonic() - validation) / per_step)), validation

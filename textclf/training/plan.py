@@ -17,6 +17,8 @@ from textclf.runtime.arguments import Labels
 from textclf.runtime.examples import Examples
 from textclf.runtime.tasks import Assignments, Task
 from textclf.settings import OWN_BUILDER, Settings
+from textclf.streaming.stream import Stream
+from textclf.text.tokenizer import Tokenizer
 from textclf.training.identity import digest, run_identity
 from textclf.training.split import fold_rows, held_out_rows
 from textclf.training.start import Start, find_start
@@ -51,6 +53,8 @@ class Plan:
     findings: list[Finding] = field(default_factory=list)
     # By the clock that processes share. A search's budget runs from here.
     started: float = field(default_factory=time.time)
+    # For data too large for memory: all of it, of which the rows above are a sample.
+    stream: Stream | None = None
 
     @property
     def settings(self) -> Settings:
@@ -102,7 +106,8 @@ class Plan:
         held_out = f"{len(self.validation_rows):,} more validate" if len(self.validation_rows) else "none validate"
         if self.cross_validates:
             held_out = f"they validate in {len(self.folds)} folds"
-        return f"{len(self.training_rows):,} rows with {len(self.task.classes):,} labels; {held_out}"
+        rows = f"{len(self.stream.split):,} streamed" if self.stream else f"{len(self.training_rows):,}"
+        return f"{rows} rows with {len(self.task.classes):,} labels; {held_out}"
 
     def identity(self) -> dict[str, Any]:
         data = {
@@ -111,7 +116,13 @@ class Plan:
             "weights": digest(self.weights),
             "validation rows": digest(self.validation_rows),
         }
+        if self.stream:
+            data["texts"] = digest(data["texts"], self.stream.corpus.entry.facts["content"])
         return run_identity(self.start, data)
+
+    def tokenizer(self, rows: np.ndarray) -> Tokenizer:
+        """That of a network which trains on these rows."""
+        return self.stream.tokens.tokenizer if self.stream else self.start.tokenizer([self.texts[row] for row in rows])
 
 
 def plan_run(
@@ -209,26 +220,32 @@ def _check_classes(data: Examples, task: Task) -> None:
 
 def _weights(settings: Settings, data: Examples, task: Task, truth: Assignments) -> np.ndarray:
     """Each row's weight: its own, times the mean weight of its labels. The mean over rows is 1."""
-    weights = np.ones(truth.row_count) if data.weights is None else data.weights.copy()
-    if settings.class_weight != "none":
-        by_class = np.ones(len(truth.names))
-        if settings.class_weight == "balanced":
-            counts = truth.counts()
-            by_class = counts.sum() / (np.count_nonzero(counts) * np.maximum(counts, 1))
-        else:
-            named = task.assign(Labels(list(settings.class_weight), multi_label=False))
-            if unknown := named.names[len(task.classes) :]:
-                raise SettingsError(
-                    f"class_weight names {unknown[0]!r}, which is not a label in {data.name}. Remove it."
-                )
-            by_class[named.labels] = list(settings.class_weight.values())
-        label_counts = np.bincount(truth.rows, minlength=truth.row_count)
-        sums = np.bincount(truth.rows, weights=by_class[truth.labels], minlength=truth.row_count)
-        weights *= np.where(label_counts > 0, sums / np.maximum(label_counts, 1), 1)
+    weights = row_weights(class_weights(settings, data.name, task, truth.counts()), truth)
+    weights *= 1 if data.weights is None else data.weights
     if not weights.any():
         raise InputError(f"{data.name}: every row has weight 0, so nothing would be learned. Check the weights.")
     weights /= weights.max()
     return (weights / weights.mean()).astype(np.float32)
+
+
+def class_weights(settings: Settings, data_name: str, task: Task, counts: np.ndarray) -> np.ndarray | None:
+    if settings.class_weight == "none":
+        return None
+    if settings.class_weight == "balanced":
+        return counts.sum() / (np.count_nonzero(counts) * np.maximum(counts, 1))
+    by_class, named = np.ones(len(counts)), task.assign(Labels(list(settings.class_weight), multi_label=False))
+    if unknown := named.names[len(task.classes) :]:
+        raise SettingsError(f"class_weight names {unknown[0]!r}, which is not a label in {data_name}. Remove it.")
+    by_class[named.labels] = list(settings.class_weight.values())
+    return by_class
+
+
+def row_weights(by_class: np.ndarray | None, truth: Assignments) -> np.ndarray:
+    if by_class is None:
+        return np.ones(truth.row_count)
+    label_counts = np.bincount(truth.rows, minlength=truth.row_count)
+    sums = np.bincount(truth.rows, weights=by_class[truth.labels], minlength=truth.row_count)
+    return np.where(label_counts > 0, sums / np.maximum(label_counts, 1), 1)
 
 
 def _unused_settings(settings: Settings) -> list[Finding]:

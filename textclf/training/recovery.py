@@ -1,5 +1,6 @@
 """Runs a graph on a batch, and gets round a GPU library that fails or runs out of memory."""
 
+import math
 from collections.abc import Callable
 from typing import Any, TypeVar
 
@@ -10,11 +11,18 @@ from textclf.callbacks import ConvAlgorithmFallback
 from textclf.devices.gpu_errors import is_out_of_memory
 from textclf.errors import DeviceError
 from textclf.findings import Finding, reported
+from textclf.settings import MachineSettings
+from textclf.workers.team import Team
 
 Result = TypeVar("Result")
 
 # The name of the part of a graph that changes weights. An error names the node in which it arose.
 COMMIT_SCOPE = "commit_weights"
+
+
+def default_fallback(settings: MachineSettings, team: Team | None = None) -> ConvAlgorithmFallback:
+    """A worker cannot leave its GPU, since the others expect its share from there."""
+    return ConvAlgorithmFallback(allow_cpu=settings.device != "gpu" and (team is None or team.size == 1))
 
 
 class Recovery:
@@ -27,13 +35,19 @@ class Recovery:
         # The most padded tokens that one call may hold, once memory has run out.
         self.token_limit: int | None = None
 
-    def run(self, lengths: np.ndarray, attempt: Callable[[list[np.ndarray]], Result], min_parts: int = 1) -> Result:
-        """Call `attempt` with the batch's positions, in as few parts as fit. A failed call must change nothing."""
+    def run(
+        self, lengths: np.ndarray, attempt: Callable[[list[np.ndarray]], Result], min_parts: int = 1, devices: int = 1
+    ) -> Result:
+        """Call `attempt` with the batch's positions, in as few parts as fit. A failed call must change nothing.
+
+        Each part is shared by `devices`, so it has at least that many rows.
+        """
         self._heartbeat()
         longest = int(lengths.max())
         while True:
-            size = len(lengths) if self.token_limit is None else max(1, self.token_limit // longest)
-            parts = np.array_split(np.arange(len(lengths)), min(len(lengths), max(min_parts, -(-len(lengths) // size))))
+            size = len(lengths) if self.token_limit is None else max(1, self.token_limit // longest) * devices
+            count = min(len(lengths) // devices, max(min_parts, -(-len(lengths) // size)))
+            parts = np.array_split(np.arange(len(lengths)), count)
             try:
                 with self.fallback.device_scope():
                     return attempt(parts)
@@ -44,9 +58,18 @@ class Recovery:
                         "If memory ran out, lower the network's size or close other programs."
                     ) from error
                 if is_out_of_memory(error.message):
-                    self._halve(len(parts[0]), longest, error)
+                    self._halve(len(parts[0]) // devices, longest, error)
                 else:
                     self.fallback.recover(error)
+
+    def agree(self, team: Team) -> None:
+        """Take over every way round a failure that any worker has needed, so that all run the same graphs."""
+        for state, moves in team.gather([self.get_state(), self.fallback.get_state()[0]]):
+            if state["token_limit"] and state["token_limit"] < (self.token_limit or math.inf):
+                for finding in [] if self.findings else state["findings"]:
+                    reported(finding["code"], finding["message"])
+                self.set_state(state)
+            self.fallback.follow(moves["moves"], [Finding(**item) for item in moves["findings"]])
 
     def get_state(self) -> dict[str, Any]:
         return {"token_limit": self.token_limit, "findings": [finding.to_dict() for finding in self.findings]}

@@ -62,11 +62,13 @@ def finish(plan: Plan, trained: Trained, extras: Extras) -> Outcome:
     if not trained.members:
         return Outcome(trained.stop)
     settings, texts = plan.settings, [plan.texts[row] for row in trained.rows]
+    refitted = trained.details.get("refitted", False)
+    row_count = len(plan.stream.rows(refitted) if plan.stream else texts)
     model = StoredModel(
         settings,
         plan.task,
         [replace(member, share=1 / len(trained.members)) for member in trained.members],
-        np.unique(plan.keys[trained.rows]),
+        plan.stream.training_keys(refitted) if plan.stream else np.unique(plan.keys[trained.rows]),
         trained.members[0].tokenizer.probe_texts(),
         library_versions(),
         familiarity=Familiarity.fit(texts) if settings.doubt_new_words else None,
@@ -85,7 +87,7 @@ def finish(plan: Plan, trained: Trained, extras: Extras) -> Outcome:
             stride = -(-len(texts) // _ROWS_TO_CHECK_LEARNING)
             result = score(model.task, plan.truth.subset(trained.rows[::stride]), predictor._blend(texts[::stride])[0])
         findings += [reported(item.code, item.message) for item in baseline_findings(result)]
-    training = {**trained.stop.record(trained.seconds, findings), **_DETAILS, "rows": len(texts), **trained.details}
+    training = {**trained.stop.record(trained.seconds, findings), **_DETAILS, "rows": row_count, **trained.details}
     return Outcome(trained.stop, replace(model, training=training, probes=probes.tolist()), predictor._engines)
 
 

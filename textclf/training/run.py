@@ -6,7 +6,6 @@ from dataclasses import asdict, replace
 
 import numpy as np
 
-from textclf.devices.selection import announce_device
 from textclf.findings import Finding, reported
 from textclf.runtime.stored_model import Member
 from textclf.stop import Stop
@@ -14,6 +13,7 @@ from textclf.training.checkpoint import Checkpoints, State
 from textclf.training.extras import Extras
 from textclf.training.network import weight_arrays
 from textclf.training.plan import Plan
+from textclf.training.replicas import start_replicas
 from textclf.training.result import OVERFLOW, Trained
 from textclf.training.trainer import Trainer
 
@@ -30,7 +30,7 @@ class _Run:
     def __init__(self, plan: Plan, extras: Extras, checkpoints: Checkpoints | None) -> None:
         self._plan, self._extras, self._checkpoints = plan, extras, checkpoints
         self._started = time.monotonic()
-        self._device = announce_device(plan.settings)
+        self._device, self._replicas = start_replicas(plan.settings, extras)
 
     def train(self) -> Trained:
         plan, extras, checkpoints = self._plan, self._extras, self._checkpoints
@@ -42,7 +42,7 @@ class _Run:
         refitting = plan.settings.refit and len(plan.validation_rows) > 0
         if refitting and extras.deadline:
             extras = replace(extras, deadline=time.monotonic() + 0.45 * (extras.deadline - time.monotonic()))
-        trainer = Trainer(plan, extras, plan.training_rows, plan.validation_rows, self._at_rest)
+        trainer = Trainer(plan, extras, plan.training_rows, plan.validation_rows, self._at_rest, None, self._replicas)
         trained = self._trained(trainer, trainer.run(saved))
         if not (refitting and trained.members and trained.stop.ended_well):
             return trained
@@ -57,7 +57,7 @@ class _Run:
         if self._extras.deadline:
             plan = plan.with_settings(max_steps=first.members[0].settings.max_steps)
         rows, extras = plan.labelled_rows, replace(self._extras, deadline=None)
-        trainer = Trainer(plan, extras, rows, rows[:0], self._at_rest, epoch_limit=best_epoch)
+        trainer = Trainer(plan, extras, rows, rows[:0], self._at_rest, best_epoch, self._replicas)
         trainer.loop.position.seconds = seconds_used
         second = self._trained(trainer, trainer.run(saved))
         if second.members and second.stop.ended_well and second.stop.code != "time_budget":
@@ -76,7 +76,7 @@ class _Run:
 
     def _at_rest(self, trainer: Trainer, moment: str) -> None:
         def get_state() -> State:
-            state, arrays = trainer.get_state()
+            state, arrays = trainer.loop.get_state()
             return {**state, "refit": trainer.loop.refit, "seconds": time.monotonic() - self._started}, arrays
 
         if self._checkpoints:
@@ -86,6 +86,8 @@ class _Run:
         position, weights = trainer.loop.position, weight_arrays(trainer.network)
         if not position.epoch or (stop.failed and not position.learned_epochs):
             return Trained(stop)
+        member = Member(trainer.settings, trainer.tokenizer, weights, self._plan.start.architecture)
+        trainer.leave_mixed_precision(member)
         logits = [trainer.validation_logits()] if len(trainer.validation_rows) else []
         if not all(np.isfinite(array).all() for array in [*logits, *weights.values()]):
             return Trained(stop if stop.failed else OVERFLOW)
@@ -99,7 +101,7 @@ class _Run:
         }
         return Trained(
             stop,
-            [Member(trainer.settings, trainer.tokenizer, weights, self._plan.start.architecture)],
+            [member],
             [trainer.engine],
             logits,
             trainer.rows,
@@ -111,7 +113,7 @@ class _Run:
 
     def _restored(self, state: dict, arrays: dict[str, np.ndarray]) -> Trained:
         plan, logits = self._plan, arrays.pop(_LOGITS)
-        tokenizer = plan.start.tokenizer([plan.texts[row] for row in plan.training_rows])
+        tokenizer = plan.tokenizer(plan.training_rows)
         return Trained(
             Stop(**state["stop"]),
             [Member(plan.settings, tokenizer, arrays, plan.start.architecture)],

@@ -13,7 +13,6 @@ from textclf.atomic import write_atomic, write_error
 from textclf.version import library_versions
 
 _RUN, _EVENTS, _HISTORY, _LOG = "run.json", "events.jsonl", "history.csv", "run.log"
-_TAIL_BYTES = 64 * 1024
 
 
 def read_run(folder: Path) -> dict[str, Any] | None:
@@ -43,7 +42,6 @@ class RunRecord:
             self.log_path.touch()
         except OSError as error:
             raise write_error(self.folder, error) from error
-        self._log_start = self.log_path.stat().st_size
         self._epochs = {(event["refit"], event["epoch"]): event["logs"] for event in self._events("epoch")}
         self._write_status("running")
         self.event({"event": "resumed" if resumed else "started"})
@@ -70,14 +68,6 @@ class RunRecord:
             shutil.rmtree(self.folder, ignore_errors=True)
             with suppress(OSError):
                 self._replaced.rename(self.folder)
-
-    def native_output(self) -> list[str]:
-        """The last lines that the training process itself wrote to its error output."""
-        with suppress(OSError), self.log_path.open("rb") as file:
-            file.seek(max(self._log_start, file.seek(0, io.SEEK_END) - _TAIL_BYTES))
-            lines = file.read().decode("utf-8", "replace").splitlines()
-            return [line for line in lines if line.strip() and "+00:00 textclf " not in line[:40]]
-        return []
 
     def _write_status(self, status: str) -> None:
         write_atomic(self.folder / _RUN, json.dumps({"status": status, **self._run}, indent=1).encode())

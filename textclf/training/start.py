@@ -54,19 +54,23 @@ class Start:
         return self.settings.pretrained, Cutting.of(self.settings)
 
     def tokenizer(self, training_texts: Sequence[Text], reserved: Sequence[str] = ()) -> Tokenizer:
-        settings, cutting = self.settings, Cutting.of(self.settings)
         if self.checkpoint:
-            return Tokenizer(self.checkpoint.tokenizer_definition, cutting, self.paired, self.checkpoint.pad_id)
-        definition = fit_definition(
-            training_texts,
-            cutting,
-            kind=settings.tokenizer,
-            vocabulary_size=settings.vocabulary_size,
-            min_count=settings.min_count,
-            reserved=reserved,
-            more_words=self.vectors.words if self.vectors else (),
-        )
-        return Tokenizer(definition, cutting, self.paired)
+            return self.tokenizer_of(self.checkpoint.tokenizer_definition, self.checkpoint.pad_id)
+        return self.tokenizer_of(fit_definition(training_texts, **self.fitting_options(reserved)))
+
+    def tokenizer_of(self, definition: str, pad_id: int = 0) -> Tokenizer:
+        return Tokenizer(definition, Cutting.of(self.settings), self.paired, pad_id)
+
+    def fitting_options(self, reserved: Sequence[str]) -> dict[str, Any]:
+        """The keywords of `fit_definition`."""
+        return {
+            "cutting": Cutting.of(self.settings),
+            "kind": self.settings.tokenizer,
+            "vocabulary_size": self.settings.vocabulary_size,
+            "min_count": self.settings.min_count,
+            "reserved": list(reserved),
+            "more_words": list(self.vectors.words) if self.vectors else [],
+        }
 
 
 def find_start(settings: Settings, texts: Sequence[Text]) -> Start:

@@ -1,46 +1,23 @@
-"""One training step: compute, sum duplicate rows, check, clip, and only then commit."""
+"""One training step: compute, sum over replicas and duplicate rows, check, clip, and only then commit."""
 
-from dataclasses import dataclass
-from typing import Any, NamedTuple, Protocol
+from dataclasses import asdict
+from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 import tensorflow as tf
 
-from textclf.text.token_store import TokenStore
 from textclf.training import gradients
+from textclf.training.batches import BatchSource
 from textclf.training.inputs import any_size, feed, pool_windows
 from textclf.training.network import random_states
 from textclf.training.objective import RowLoss
+from textclf.training.precision import LossScale
 from textclf.training.recovery import COMMIT_SCOPE, Recovery
+from textclf.training.replicas import Replicas
 
 # A layer's random state rises by one with each draw, so layers start this far apart.
 _DRAWS_PER_LAYER = 1 << 16
-
-
-class Batch(NamedTuple):
-    inputs: dict[str, np.ndarray]
-    # For each sequence, the position of its row.
-    owners: np.ndarray
-    targets: np.ndarray
-    weights: np.ndarray
-
-
-class BatchSource(Protocol):
-    @property
-    def store(self) -> TokenStore: ...
-
-    def batch(self, rows: np.ndarray, step: int) -> Batch: ...
-
-
-@dataclass(frozen=True)
-class TrainingData:
-    store: TokenStore
-    targets: np.ndarray
-    weights: np.ndarray
-
-    def batch(self, rows: np.ndarray, step: int) -> Batch:
-        return Batch(self.store.padded(rows), self.store.owners(rows), self.targets[rows], self.weights[rows])
 
 
 class StepResult(NamedTuple):
@@ -51,7 +28,10 @@ class StepResult(NamedTuple):
 
 
 class _Computed(NamedTuple):
+    """What some rows add to their batch. Summed over parts and replicas, it is the batch's own."""
+
     loss: tf.Tensor
+    # For every row of the batch, with 0 for those that were computed elsewhere.
     row_losses: tf.Tensor
     # By the weight's position; a weight that the loss does not depend on has no entry.
     gradients: dict[int, gradients.Gradient]
@@ -71,15 +51,19 @@ class TrainStep:
         clip_norm: float,
         seed: int,
         accumulation_steps: int = 1,
+        replicas: Replicas | None = None,
+        loss_scale: LossScale | None = None,
     ) -> None:
         self._network = network
         self._optimizer = optimizer
         self._row_loss = row_loss
-        self._data = data
+        self.data = data
         self._recovery = recovery
         self._clip_norm = clip_norm
         self._seed = seed
         self._accumulation_steps = accumulation_steps
+        self.replicas = replicas or Replicas()
+        self._loss_scale = loss_scale
         self._trainable = list(network.trainable_weights)
         self._random_states = random_states(network)
         self._frozen = list(network.non_trainable_weights)
@@ -90,53 +74,92 @@ class TrainStep:
             optimizer.build(self._trainable)
 
     def __call__(self, rows: np.ndarray, step: int) -> StepResult:
-        def attempt(parts: list[np.ndarray]) -> np.ndarray:
-            if len(parts) == 1:
-                return self._graph("whole")(*self._arguments(rows, len(rows), step, 0)).numpy()
-            return self._in_parts([rows[part] for part in parts], len(rows), step)
+        if self._loss_scale is None:
+            return self._run(rows, step, 1.0)
+        return self._loss_scale.run(lambda scale: self._run(rows, step, scale))
 
+    def rehearse(self, rows: np.ndarray) -> None:
+        """Compute a worker's share of these rows alone, and agree on how to get round whatever failed.
+
+        Once a step is shared it cannot be tried again, so workers meet their hardest batch before the first one.
+        """
+        share = rows[: -(-len(rows) // self.replicas.count)]
+
+        def attempt(parts: list[np.ndarray]) -> None:
+            arguments = self._arguments(share, parts[0], 0, 0, Replicas())
+            self._graph("alone", Replicas())(arguments, tf.constant(1.0)).loss.numpy()
+
+        self._recovery.run(self.data.store.lengths(share), attempt, self._min_parts(share))
+        self.agree()
+
+    def agree(self) -> None:
+        self._recovery.agree(self.replicas.team)
+
+    def get_state(self) -> dict[str, Any]:
+        return {"recovery": self._recovery.get_state(), "loss_scale": self._loss_scale and asdict(self._loss_scale)}
+
+    def set_state(self, state: dict[str, Any]) -> None:
+        self._recovery.set_state(state["recovery"])
+        if self._loss_scale and state.get("loss_scale"):
+            self._loss_scale = LossScale(**state["loss_scale"])
+
+    def _min_parts(self, rows: np.ndarray) -> int:
         # Windows multiply a batch's sequences, and main memory that runs out cannot be recovered from.
-        min_parts = max(self._accumulation_steps, len(self._data.store.owners(rows)) // len(rows))
-        summary = self._recovery.run(self._data.store.lengths(rows), attempt, min_parts)
+        return max(self._accumulation_steps, len(self.data.store.owners(rows)) // len(rows))
+
+    def _run(self, rows: np.ndarray, step: int, loss_scale: float) -> StepResult:
+        scale = tf.constant(loss_scale)
+
+        def attempt(parts: list[np.ndarray]) -> np.ndarray:
+            replicas = Replicas() if "cpu" in self._recovery.fallback.moves else self.replicas
+            each = (self._arguments(rows, part, step, number, replicas) for number, part in enumerate(parts))
+            with replicas.exchanging(step):
+                if len(parts) == 1:
+                    return self._graph("whole", replicas)(next(each), scale).numpy()
+                total = self._graph("part", replicas)(next(each), scale)
+                for arguments in each:
+                    part = self._graph("part", replicas)(arguments, scale)
+                    total = tf.nest.map_structure(lambda *values: gradients.add(values), total, part)
+                return self._graph("commit", replicas)(total, scale).numpy()
+
+        lengths = self.data.store.lengths(rows)
+        summary = self._recovery.run(lengths, attempt, self._min_parts(rows), self.replicas.count)
         return StepResult(float(summary[0]), bool(summary[1]), summary[2 : -len(rows)], summary[-len(rows) :])
 
-    def _in_parts(self, parts: list[np.ndarray], batch_rows: int, step: int) -> np.ndarray:
-        total = None
-        for index, rows in enumerate(parts):
-            part = self._graph("part")(*self._arguments(rows, batch_rows, step, index))
-            part = part._replace(statistics=[value * (len(rows) / batch_rows) for value in part.statistics])
-            if total is not None:
-                part = _Computed(
-                    total.loss + part.loss,
-                    tf.concat([total.row_losses, part.row_losses], axis=0),
-                    {key: gradients.add([value, part.gradients[key]]) for key, value in total.gradients.items()},
-                    [earlier + value for earlier, value in zip(total.statistics, part.statistics, strict=True)],
-                )
-            total = part
-        return self._graph("commit")(total).numpy()
+    def _arguments(
+        self, rows: np.ndarray, part: np.ndarray, step: int, number: int, replicas: Replicas
+    ) -> list[tuple[Any, ...]]:
+        """Those of `_compute`, for each replica here. A batch is sorted by length, so they take its rows in turn."""
+        shares = []
+        for replica in replicas.own:
+            positions = part[replica :: replicas.count]
+            # Dropout is a pure function of the seed and the step, so a retried or resumed step repeats exactly.
+            seed = np.random.SeedSequence([self._seed, step, number, replica]).generate_state(1)[0] >> 1
+            counts = np.array([len(rows), seed], np.int32)
+            shares.append((*self.data.batch(rows[positions], step), positions.astype(np.int32), counts))
+        return tf.nest.map_structure(tf.constant, shares)
 
-    def _arguments(self, rows: np.ndarray, batch_rows: int, step: int, part: int) -> tuple[Any, ...]:
-        # Dropout is a pure function of the seed and the step, so a retried or resumed step repeats exactly.
-        seed = np.random.SeedSequence([self._seed, step, part]).generate_state(1)[0] >> 1
-        arrays = self._data.batch(rows, step)
-        return tf.nest.map_structure(tf.constant, (*arrays, np.float32(batch_rows), np.int32(seed)))
+    def _graph(self, name: str, replicas: Replicas) -> Any:
+        def summed(shares: list[tuple[Any, ...]], scale: tf.Tensor) -> _Computed:
+            return replicas.sum(self._compute, [(*share, scale) for share in shares])
 
-    def _graph(self, name: str) -> Any:
         key = name, self._recovery.generation
         if key not in self._graphs:
             if name == "commit":
                 self._graphs[key] = tf.function(self._commit, reduce_retracing=True, autograph=False)
                 return self._graphs[key]
-            function = self._compute if name == "part" else lambda *batch: self._commit(self._compute(*batch))
-            inputs, _, targets, _ = self._data.batch(np.arange(1), 0)
-            self._graphs[key] = tf.function(function).get_concrete_function(
+            function = (lambda shares, scale: self._commit(summed(shares, scale), scale)) if name == "whole" else summed
+            inputs, _, targets, _ = self.data.batch(np.arange(1), 0)
+            share = (
                 any_size(inputs),
                 tf.TensorSpec((None,), tf.int32),
                 tf.TensorSpec((None, *targets.shape[1:]), targets.dtype),
                 tf.TensorSpec((None,), tf.float32),
-                tf.TensorSpec((), tf.float32),
-                tf.TensorSpec((), tf.int32),
+                tf.TensorSpec((None,), tf.int32),
+                tf.TensorSpec((2,), tf.int32),
             )
+            signature = [share] * len(replicas.own), tf.TensorSpec((), tf.float32)
+            self._graphs[key] = tf.function(function).get_concrete_function(*signature)
         return self._graphs[key]
 
     def _compute(
@@ -145,9 +168,13 @@ class TrainStep:
         owners: tf.Tensor,
         targets: tf.Tensor,
         weights: tf.Tensor,
-        batch_rows: tf.Tensor,
-        seed: tf.Tensor,
+        positions: tf.Tensor,
+        counts: tf.Tensor,
+        scale: tf.Tensor,
     ) -> _Computed:
+        """`positions` are those of these rows in their batch, and `counts` is the batch's size and the seed."""
+        batch_rows, seed = tf.cast(counts[0], tf.float32), counts[1]
+        share = tf.cast(tf.size(positions), tf.float32) / batch_rows
         network = self._network
         states = [
             (state, tf.cast(tf.stack([seed, index * _DRAWS_PER_LAYER]), state.dtype))
@@ -156,26 +183,27 @@ class TrainStep:
         # Inside the scope, a layer's assignment is only recorded.
         with keras.StatelessScope(states, collect_losses=True) as scope, tf.GradientTape() as tape:
             logits = tf.cast(network(feed(network, inputs), training=True), tf.float32)
-            if self._data.store.row_starts is not None:
+            if self.data.store.row_starts is not None:
                 logits = pool_windows(logits, owners, tf.shape(weights)[0])
             row_losses = self._row_loss(targets, logits)
             loss = tf.reduce_sum(row_losses * weights) / batch_rows
             # `network.losses` fails in a stateless scope for a weight that the scope does not hold.
             if penalties := [*scope.losses, *(item.regularizer(item) for item in self._trainable if item.regularizer)]:
-                share = tf.cast(tf.shape(logits)[0], tf.float32) / batch_rows
                 loss += share * tf.add_n([tf.reduce_sum(tf.cast(penalty, tf.float32)) for penalty in penalties])
-        found = tape.gradient(loss, [weight.value for weight in self._trainable])
+        found = tape.gradient(loss, [weight.value for weight in self._trainable], output_gradients=scale)
         self._statistics = [weight for weight in self._frozen if scope.get_current_value(weight) is not None]
         return _Computed(
             loss,
-            row_losses,
+            tf.math.unsorted_segment_sum(row_losses, positions, counts[0]),
             {index: gradient for index, gradient in enumerate(found) if gradient is not None},
-            [tf.cast(scope.get_current_value(weight), tf.float32) for weight in self._statistics],
+            [share * tf.cast(scope.get_current_value(weight), tf.float32) for weight in self._statistics],
         )
 
-    def _commit(self, computed: _Computed) -> tf.Tensor:
+    def _commit(self, computed: _Computed, scale: tf.Tensor) -> tf.Tensor:
         """Returns loss, whether it was applied, norms and row losses in one tensor, to be fetched at one go."""
         summed = {index: gradients.sum_duplicates(gradient) for index, gradient in computed.gradients.items()}
+        if self._loss_scale:
+            summed = {index: gradients.scaled(gradient, 1 / scale) for index, gradient in summed.items()}
         norms = tf.stack([gradients.norm(summed[i]) if i in summed else -1.0 for i in range(len(self._trainable))])
         total_norm = tf.norm(tf.maximum(norms, 0.0))
         checked = [computed.loss, total_norm, tf.reduce_sum(norms), *map(tf.reduce_sum, computed.statistics)]

@@ -14,24 +14,28 @@ from textclf.callbacks.early_stopping import require_logged
 from textclf.errors import SettingsError
 from textclf.evaluation.metrics import score
 from textclf.findings import Finding, reported
+from textclf.runtime.stored_model import Member
 from textclf.settings import Settings
 from textclf.stop import Stop
 from textclf.text.batching import batch_count
+from textclf.training.batches import StreamedData, TrainingData
 from textclf.training.engine import KerasEngine
 from textclf.training.extras import Extras
 from textclf.training.fine_tuning import load_start, rate_factors
 from textclf.training.frozen import FrozenFeatures
 from textclf.training.loop import EARLY_STOPPING, VALIDATION_LOGS, Arrays, Loop
-from textclf.training.network import new_network, set_initial_logits
+from textclf.training.network import new_network, restored_network, set_initial_logits
 from textclf.training.objective import make_row_loss
 from textclf.training.observers import TimeEstimate, observers_for
 from textclf.training.optimizers import make_optimizer
 from textclf.training.pacing import affordable_steps
 from textclf.training.plan import Plan
-from textclf.training.recovery import Recovery
+from textclf.training.precision import LossScale, compute_type, computing_in
+from textclf.training.recovery import Recovery, default_fallback
+from textclf.training.replicas import Replicas
 from textclf.training.schedule import Schedule, planned_steps, warmup_steps
 from textclf.training.solving import Interrupted
-from textclf.training.step import TrainingData, TrainStep
+from textclf.training.step import TrainStep
 
 logger = logging.getLogger("textclf")
 
@@ -50,35 +54,42 @@ class Trainer:
         validation_rows: np.ndarray,
         at_rest: Callable[["Trainer", str], None],
         epoch_limit: int | None = None,
+        replicas: Replicas | None = None,
     ) -> None:
         settings, task = plan.settings, plan.task
         self._plan, self._extras, self.rows, self.validation_rows = plan, extras, rows, validation_rows
         self.settings, self._at_rest, self._epoch_limit = settings, at_rest, epoch_limit
-        self.tokenizer = plan.start.tokenizer([plan.texts[row] for row in rows])
+        self.tokenizer = plan.tokenizer(rows)
         self._store = self.tokenizer.encode(plan.texts)
+        data = StreamedData(plan.stream, task) if plan.stream else TrainingData(self._store, plan.targets, plan.weights)
+        self._loop_rows = plan.stream.rows(refit=epoch_limit is not None) if plan.stream else rows
         self._own_findings = [
             reported(item.code, item.message)
-            for item in self.tokenizer.cut_findings(self._store.cut_rows, len(self._store))
+            for item in self.tokenizer.cut_findings(data.store.cut_rows, len(data.store))
         ]
-        self.network = new_network(settings, plan.start.architecture, self.tokenizer, len(task.classes), extras.builder)
+        self._compute_type, label_count = compute_type(settings), len(task.classes)
+        with computing_in(self._compute_type):
+            self.network = new_network(settings, plan.start.architecture, self.tokenizer, label_count, extras.builder)
         self.network.optimizer = _optimizer(plan, extras, self.network)
         self.weight_count = self.network.count_params()
         if extras.builder is None:
             set_initial_logits(self.network, task.initial_logits(plan.targets[rows]))
 
         fallbacks = (item for item in extras.callbacks if isinstance(item, ConvAlgorithmFallback))
-        self.fallback = next(fallbacks, None) or ConvAlgorithmFallback(allow_cpu=settings.device != "gpu")
+        self.fallback = next(fallbacks, None) or default_fallback(settings, extras.team)
         self._recovery = Recovery(self.fallback, extras.heartbeat)
         self.engine = KerasEngine(self.network, self._recovery)
         self._step = TrainStep(
             self.network,
             self.network.optimizer,
             make_row_loss(task, settings.label_smoothing, extras.loss, weighted=bool(np.ptp(plan.weights[rows]))),
-            TrainingData(self._store, plan.targets, plan.weights),
+            data,
             self._recovery,
             settings.clip_norm,
             settings.seed,
             settings.accumulation_steps,
+            (replicas or Replicas()).for_batches(len(self._loop_rows), settings.batch_size),
+            LossScale() if self._compute_type == "float16" else None,
         )
         self._logits_by_epoch: dict[int, np.ndarray] = {}
         self.loop = self._new_loop(settings)
@@ -92,12 +103,12 @@ class Trainer:
         )
 
     def run(self, resume_from: tuple[dict[str, Any], Arrays] | None) -> Stop:
-        if resume_from:
-            self._recovery.set_state(resume_from[0]["recovery"])
-        else:
+        if not resume_from:
             started = time.monotonic()
             load_start(self.network, self._plan.start, self.tokenizer)
-            if self._plan.start.encoder and not self._fit_head():
+            # The loop hands the chief's head to the other workers.
+            team = self._extras.team
+            if self._plan.start.encoder and not all(team.gather(not team.is_chief or self._fit_head())):
                 return Stop("interrupted", "Interrupted before the first step.")
             if self._extras.deadline:
                 self._keep_to(self._extras.deadline)
@@ -111,9 +122,13 @@ class Trainer:
             # The fallback may be the user's own object, which a later fit will point at another network.
             self._recovery.fallback = copy.copy(self.fallback)
 
-    def get_state(self) -> tuple[dict[str, Any], Arrays]:
-        state, arrays = self.loop.get_state()
-        return {**state, "recovery": self._recovery.get_state()}, arrays
+    def leave_mixed_precision(self, member: Member) -> None:
+        """From here on `engine` computes in float32, as the saved model will."""
+        if self._compute_type != "float32":
+            network = restored_network(member, len(self._plan.task.classes), self._extras.builder)
+            fallback = default_fallback(self.settings, self._extras.team)
+            fallback.set_model(network)
+            self.engine, self._logits_by_epoch = KerasEngine(network, Recovery(fallback, self._extras.heartbeat)), {}
 
     @property
     def findings(self) -> list[Finding]:
@@ -123,21 +138,27 @@ class Trainer:
         """Those of the weights that the run ended on. A user's callback may have changed these since any epoch."""
         if self.loop.best_epoch in self._logits_by_epoch and not self._extras.callbacks:
             return self._logits_by_epoch[self.loop.best_epoch]
-        return self.engine.logits(self._store, self.validation_rows)
+        return self._score_validation_rows()
+
+    def _score_validation_rows(self) -> np.ndarray:
+        """Each worker scores a share, and all get the same numbers to stop by."""
+        team = self._extras.team
+        rows = np.array_split(self.validation_rows, team.size)[team.index]
+        nothing = np.zeros((0, len(self._plan.task.classes)), np.float32)
+        return np.concatenate(team.gather_arrays(self.engine.logits(self._store, rows) if len(rows) else nothing))
 
     def _new_loop(self, settings: Settings) -> Loop:
-        steps_per_epoch = batch_count(len(self.rows), settings.batch_size)
+        steps_per_epoch = batch_count(len(self._loop_rows), settings.batch_size)
         steps = planned_steps(settings, steps_per_epoch)
         return Loop(
             self.network,
             self._step,
             settings,
-            self.rows,
-            self._store.lengths(self.rows),
+            self._loop_rows,
             min(steps, self._epoch_limit * steps_per_epoch) if self._epoch_limit else steps,
             self._callbacks(self._extras, steps),
             self._validation_logs if len(self.validation_rows) else None,
-            self._plan.place,
+            self._plan.stream.corpus.place if self._plan.stream else self._plan.place,
             lambda moment: self._at_rest(self, moment),
             self._extras.interrupted,
             refit=self._epoch_limit is not None,
@@ -162,7 +183,7 @@ class Trainer:
         self.loop = self._new_loop(self.settings.model_copy(update={"time_budget": seconds}))
 
     def _validation_logs(self) -> dict[str, float]:
-        task, logits = self._plan.task, self.engine.logits(self._store, self.validation_rows)
+        task, logits = self._plan.task, self._score_validation_rows()
         best = {epoch: kept for epoch, kept in self._logits_by_epoch.items() if epoch == self.loop.best_epoch}
         self._logits_by_epoch = best | {self.loop.position.epoch + 1: logits}
         result = score(task, self._plan.truth.subset(self.validation_rows), task.probabilities(logits))
@@ -209,7 +230,10 @@ class Trainer:
         inputs = self._store.padded(self.rows[:1])
         padded = {name: np.pad(array, ((0, 0), (0, 32))) for name, array in inputs.items()}
         alone, beside = (self._recovery.run(np.ones(1), lambda _, x=x: self.engine.call(x)) for x in (inputs, padded))  # type: ignore[misc]
-        if np.abs(alone - beside).max() > 1e-3 * np.abs(alone).max() + 1e-7:
+        if (
+            np.abs(alone - beside).max()
+            > (1e-3 if self._compute_type == "float32" else 0.05) * np.abs(alone).max() + 1e-7
+        ):
             message = (
                 "The builder's model gives another result when a text is padded, so a prediction will depend on the "
                 "other texts in its batch. Pass padding_mask to every convolution, RNN and pooling layer."

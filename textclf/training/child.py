@@ -15,6 +15,7 @@ from typing import Any, BinaryIO
 
 from textclf.errors import TextclfError
 from textclf.training.extras import Extras
+from textclf.workers.team import Team
 
 _PR_SET_PDEATHSIG = 1
 
@@ -29,10 +30,12 @@ class _Channel(logging.Handler):
         os.dup2(2, 1)
         self.stall_seconds: float | None = None
         self._armed = 0.0
+        self._sending = threading.RLock()
 
     def send(self, event: str, **details: Any) -> None:
-        self._pipe.write(json.dumps({"event": event, **details}) + "\n")
-        self._pipe.flush()
+        with self._sending:
+            self._pipe.write(json.dumps({"event": event, **details}) + "\n")
+            self._pipe.flush()
         if self.stall_seconds and event != "step":
             self._armed = time.monotonic()
             faulthandler.dump_traceback_later(min(self.stall_seconds, threading.TIMEOUT_MAX / 2))
@@ -71,17 +74,28 @@ def main() -> None:
     logger.propagate = False
     channel.stall_seconds = job.plan.settings.stall_seconds
     channel.send("ready")
+    team = Team(job.cluster, channel.heartbeat)
+    extras = Extras(
+        send=channel.send,
+        log_folder=job.log_path.parent if team.is_chief else None,
+        interrupted=stop.is_set,
+        heartbeat=channel.heartbeat,
+        team=team,
+    )
+    # The main thread may be deep in native code, and the parent ends a process once it has reported an error.
+    team.on_failure(lambda: channel.send("error", kind="WorkerError", ours=True, message=team.failure, trace=""))
     try:
-        extras = Extras(
-            send=channel.send, log_folder=job.log_path.parent, interrupted=stop.is_set, heartbeat=channel.heartbeat
-        )
-        channel.send("done", **job.work(job, extras))
+        with team.telling_errors():
+            team.meet(job.plan.settings.worker_seconds)
+            # Every worker ends as the chief does, and none before the model is saved.
+            channel.send("done", **team.gather(job.work(job, extras))[0])
     except Exception as error:
         traceback.print_exc()
         kind = type(error).__name__
         channel.send(
             "error", kind=kind, ours=isinstance(error, TextclfError), message=str(error), trace=traceback.format_exc()
         )
+    team.close()
     sys.stderr.flush()
     # Everything is on disk, and shutting TensorFlow down takes a second and can crash.
     os._exit(0)

@@ -1,0 +1,160 @@
+"""The devices that share each batch, on this machine and on others, through a `tf.distribute` strategy.
+
+A process holds the weights once, on its first device. Replicas only compute; what they give is summed, and every
+process then commits the same sum with the code that one device uses.
+"""
+
+import logging
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cache
+from typing import Any, TypeVar
+
+import joblib
+import tensorflow as tf
+from tensorflow.python.distribute.collective_all_reduce_strategy import CollectiveAllReduceExtended
+from tensorflow.python.eager import context
+
+from textclf.devices.selection import Device, announce, prepare_device, share_of_gpus
+from textclf.errors import SettingsError, TrainingError
+from textclf.settings import Settings
+from textclf.text.batching import batch_count
+from textclf.training import gradients
+from textclf.training.extras import Extras
+from textclf.workers.cluster import Cluster
+from textclf.workers.loopback import confine_to_loopback
+from textclf.workers.team import Team
+
+Summed = TypeVar("Summed")
+
+# How long the cause of a failed exchange is given to arrive from the worker that has it.
+_CAUSE_SECONDS = 3.0
+
+
+@dataclass(frozen=True)
+class Replicas:
+    team: Team = field(default_factory=Team)
+    # None for one device.
+    strategy: tf.distribute.Strategy | None = None
+
+    @property
+    def count(self) -> int:
+        return self.strategy.num_replicas_in_sync if self.strategy else 1
+
+    @property
+    def own(self) -> range:
+        """The numbers of the replicas in this process."""
+        each = self.count // self.team.size
+        return range(self.team.index * each, (self.team.index + 1) * each)
+
+    def for_batches(self, row_count: int, batch_size: int) -> "Replicas":
+        """Every replica needs a row of each batch."""
+        rows = row_count // batch_count(row_count, batch_size)
+        if rows >= self.count:
+            return self
+        if self.team.size > 1:
+            raise SettingsError(
+                f"The smallest batch has {rows} row{'s' * (rows != 1)}, too few to share among {self.count} devices. "
+                "batch_size is the batch of all workers together: raise it, or use fewer workers."
+            )
+        logging.getLogger("textclf").info("A batch has fewer rows than there are devices, so only one is used.")
+        return Replicas()
+
+    def sum(self, compute: Callable[..., Summed], shares: Sequence[tuple[Any, ...]]) -> Summed:
+        """Inside a graph: call `compute` with each of this process's shares, and add up what all replicas give."""
+        if (strategy := self.strategy) is None:
+            return compute(*shares[0])
+        arguments = strategy.experimental_distribute_values_from_function(
+            lambda place: shares[place.replica_id_in_sync_group - self.own.start]
+        )
+        layouts = []
+
+        def packed(*share: Any) -> tuple[tf.Tensor, list[tf.IndexedSlices]]:
+            layouts.append(compute(*share))
+            return gradients.pack(tf.nest.flatten(layouts[-1]))
+
+        dense, sparse = strategy.run(packed, args=arguments)
+        with tf.device(strategy.extended.worker_devices[0]):
+            dense, *sparse = (strategy.reduce("SUM", value, axis=None) for value in (dense, *sparse))
+            return tf.nest.pack_sequence_as(layouts[0], gradients.unpack(dense, sparse, tf.nest.flatten(layouts[0])))
+
+    @contextmanager
+    def exchanging(self, step: int) -> Iterator[None]:
+        """Between workers, a failed step cannot be tried again. Its error gives way to that of the worker at fault."""
+        try:
+            yield
+        except tf.errors.OpError as error:
+            if self.team.size == 1:
+                raise
+            self.team.check(_CAUSE_SECONDS)
+            if isinstance(error, tf.errors.DeadlineExceededError):
+                # Whoever does not answer this is named.
+                self.team.gather(None, _CAUSE_SECONDS)
+            cause = " ".join(line.strip()[:300] for line in error.message.strip().splitlines()[-4:])
+            raise TrainingError(
+                f"Step {step:,} failed while the workers shared it, with {type(error).__name__}: {cause}\n"
+                "If memory ran out, raise accumulation_steps. If the exchange timed out, check the network between "
+                "the workers, or raise stall_seconds."
+            ) from error
+
+
+def start_replicas(settings: Settings, extras: Extras) -> tuple[Device, Replicas]:
+    """Set TensorFlow up, and say what the run is on: the team's workers, and every GPU that this one can see."""
+    team = extras.team
+    if team.cluster and team.cluster.local:
+        settings = settings.model_copy(update={"threads": settings.threads or max(1, joblib.cpu_count() // team.size)})
+        if settings.device != "cpu":
+            share_of_gpus(team.index, team.size)
+    device = prepare_device(settings)
+    if team.cluster:
+        replicas = Replicas(team, _across_workers(team, team.cluster, settings.stall_seconds))
+        device = replace(device, description=f"{team.size} workers, each on {device.description}")
+    else:
+        devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
+        # A search times its candidates, and they are small.
+        mirrored = len(devices) > 1 and extras.deadline is None
+        replicas = Replicas(team, extras.strategy or (_mirrored(*devices) if mirrored else None))
+    if len(replicas.own) > 1:
+        device = replace(device, description=f"{device.description}, {len(replicas.own)} devices")
+    return announce(device), replicas
+
+
+@cache
+def _mirrored(*devices: tf.config.LogicalDevice) -> tf.distribute.Strategy:
+    return tf.distribute.MirroredStrategy([item.name for item in devices], tf.distribute.ReductionToOneDevice())
+
+
+_strategies: dict[Cluster, tf.distribute.Strategy] = {}
+
+
+def _across_workers(team: Team, cluster: Cluster, seconds: float) -> tf.distribute.Strategy:
+    """TensorFlow can join a cluster only once in a process."""
+    team.require_same({"machines": {"the number of GPUs": len(tf.config.get_visible_devices("GPU"))}})
+    if cluster not in _strategies:
+        # The team watches the workers. TensorFlow's two watchers would wait an hour for one, and name none.
+        context.context().configure_coordination_service("")
+        CollectiveAllReduceExtended._enable_check_health = False
+        resolver = tf.distribute.cluster_resolver.SimpleClusterResolver(
+            tf.train.ClusterSpec({"worker": list(cluster.addresses)}),
+            task_type="worker",
+            task_id=cluster.index,
+            num_accelerators={"GPU": len(tf.config.get_visible_devices("GPU"))},
+        )
+        options = tf.distribute.experimental.CommunicationOptions(timeout_seconds=seconds)
+        try:
+            _strategies[cluster] = tf.distribute.MultiWorkerMirroredStrategy(resolver, options)
+        except RuntimeError:
+            raise SettingsError(
+                "TensorFlow has already started in this process, and can no longer join other workers. Call fit "
+                "before anything else uses TensorFlow. To train alone, set TF_CONFIG={}."
+            ) from None
+        except tf.errors.OpError as error:
+            raise TrainingError(
+                f"TensorFlow cannot listen on {cluster.addresses[cluster.index]} ({error.message}). Use another port."
+            ) from None
+        if cluster.on_loopback:
+            confine_to_loopback(cluster.endpoint(cluster.index)[1])
+        team.on_failure(lambda: context.context().abort_collective_ops(tf.errors.UNAVAILABLE, "A worker failed."))
+    team.gather(None)
+    return _strategies[cluster]

@@ -1,0 +1,1 @@
+"""Finds the processes that train one model together, and lets them talk. Nothing here imports TensorFlow."""

@@ -1,0 +1,111 @@
+"""A connection between two workers, which notices when the other end dies or goes silent."""
+
+import json
+import queue
+import selectors
+import socket
+import struct
+import threading
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+_SIZES = struct.Struct("!IQ")
+_TICK = 0.5
+_MAX_GREETING = 1 << 20
+
+# JSON, and bytes that go with it. Nothing that arrives is ever run or unpickled.
+Message = tuple[Any, bytes]
+
+
+def send_frame(connection: socket.socket, header: dict[str, Any], body: bytes = b"") -> None:
+    text = json.dumps(header).encode()
+    connection.sendall(_SIZES.pack(len(text), len(body)) + text)
+    if body:
+        connection.sendall(body)
+
+
+def read_greeting(connection: socket.socket) -> Any:
+    """The first frame of a new connection, which may come from any program. None if it is not a frame."""
+    with suppress(OSError, ValueError, struct.error), connection.makefile("rb", buffering=0) as raw:
+        size, _ = _SIZES.unpack(raw.read(_SIZES.size))
+        text = b""
+        while len(text) < size <= _MAX_GREETING and (more := raw.read(size - len(text))):
+            text += more
+        return json.loads(text)
+    return None
+
+
+class Link:
+    """Both ends say twice a second that they are alive. `failed` is called from another thread."""
+
+    def __init__(self, connection: socket.socket, peer: str, seconds: float, failed: Callable[[str], None]) -> None:
+        connection.settimeout(None)
+        connection.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        self.peer = peer
+        # None follows the last message.
+        self.inbox: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
+        self._connection, self._seconds, self._failed = connection, seconds, failed
+        self._sending, self._ended = threading.Lock(), threading.Event()
+        self._threads = [threading.Thread(target=target, daemon=True) for target in (self._read, self._beat)]
+        for thread in self._threads:
+            thread.start()
+
+    def send(self, kind: str, value: Any = None, body: bytes = b"") -> None:
+        # A connection that is lost is noticed by the reader.
+        with self._sending, suppress(OSError):
+            send_frame(self._connection, {"kind": kind, "value": value}, body)
+
+    def close(self) -> None:
+        """Waits a moment for the other end, since closing with unread data would destroy what was last sent."""
+        self.send("bye")
+        self._ended.wait(2 * _TICK)
+
+    def _beat(self) -> None:
+        while not self._ended.wait(_TICK):
+            self.send("alive")
+
+    def _read(self) -> None:
+        try:
+            with selectors.DefaultSelector() as selector:
+                selector.register(self._connection, selectors.EVENT_READ)
+                while True:
+                    sizes = _SIZES.unpack(self._receive(_SIZES.size, selector))
+                    header, body = json.loads(self._receive(sizes[0], selector)), self._receive(sizes[1], selector)
+                    if header["kind"] == "bye":
+                        break
+                    if header["kind"] == "failed":
+                        self._failed(header["value"])
+                    elif header["kind"] == "value":
+                        self.inbox.put((header["value"], body))
+        except TimeoutError:
+            self._failed(
+                f"Nothing has come from {self.peer} for {self._seconds:g} s. Its machine or the network may be down, "
+                "or it is suspended. worker_seconds sets the time."
+            )
+        except (OSError, EOFError, ValueError, KeyError, TypeError):
+            self._failed(
+                f"The connection to {self.peer} was lost: it was killed, ran out of memory or crashed. "
+                "Its own output says more."
+            )
+        self.inbox.put(None)
+        with suppress(OSError):
+            self._connection.shutdown(socket.SHUT_RDWR)
+        self._ended.set()
+        with self._sending:
+            self._connection.close()
+
+    def _receive(self, size: int, selector: selectors.BaseSelector) -> bytes:
+        # Silence is counted in ticks, not by the clock, so that a machine that was suspended blames nobody.
+        parts, silence = [], 0.0
+        while size:
+            if not selector.select(_TICK):
+                silence += _TICK
+                if silence >= self._seconds:
+                    raise TimeoutError
+                continue
+            if not (part := self._connection.recv(min(size, 1 << 22))):
+                raise EOFError
+            parts.append(part)
+            size, silence = size - len(part), 0.0
+        return b"".join(parts)
