@@ -9,6 +9,7 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import psutil
@@ -29,16 +30,18 @@ MIN_PRECISION = 0.95
 QUICK_SECONDS = 60
 
 
-def run(command: list[object], folder: Path) -> tuple[dict, float]:
-    """The command's JSON output, and the peak memory of it and its children together, in GB."""
+def run(command: list[object], folder: Path, private: bool = False) -> tuple[Any, float]:
+    """The command's JSON output, and the peak memory of it and its children together, in GB.
+
+    `private` leaves out the pages of mapped files, which Linux can take back at any time.
+    """
     with tempfile.TemporaryFile() as output, tempfile.TemporaryFile() as errors:
         process = psutil.Popen(list(map(str, command)), cwd=folder, stdout=output, stderr=errors)
         peak = 0
         while process.poll() is None:
             with suppress(psutil.Error):
-                peak = max(
-                    peak, sum(member.memory_info().rss for member in [process, *process.children(recursive=True)])
-                )
+                sizes = [member.memory_info() for member in [process, *process.children(recursive=True)]]
+                peak = max(peak, sum(size.rss - (size.shared if private else 0) for size in sizes))
             time.sleep(0.1)
         output.seek(0)
         errors.seek(0)

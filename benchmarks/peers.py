@@ -12,8 +12,6 @@ from typing import Any
 
 import numpy as np
 
-from suite import read_split
-
 Split = tuple[list[str], list[str]]
 Predict = Callable[[list[str]], list[str]]
 
@@ -120,6 +118,9 @@ def padded_encoder(training_texts: list[str], length: int) -> tuple[Callable[[li
 PEERS = {"stock-keras": stock_keras, "fasttext": fasttext_best_of_four, "svm": svm}
 
 if __name__ == "__main__":
+    # Imported here so that the PyTorch peer, in its own environment, can use this module.
+    from suite import read_split
+
     peer, folder = PEERS[sys.argv[1]], Path(sys.argv[2])
     predict = peer(read_split(folder, "train"), read_split(folder, "dev"), int(sys.argv[3]))
     trained_at = time.time()

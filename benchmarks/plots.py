@@ -29,3 +29,21 @@ def accuracy_against_time(points: dict[str, dict[str, tuple[float, float]]], our
     figure.supxlabel("Seconds to train")
     figure.supylabel("Test accuracy, %")
     figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
+
+
+def speed_ratios(ratios: dict[str, float], path: Path) -> None:
+    """One bar for each comparison: how many times as fast as the peer textclf is."""
+    import matplotlib.pyplot as plt
+    from matplotlib.ticker import NullFormatter
+
+    plt.rcParams["svg.fonttype"] = "none"
+    figure, panel = plt.subplots(figsize=(9, 0.8 + 0.3 * len(ratios)), layout="constrained")
+    colours = ["tab:blue" if ratio >= 1 else "tab:orange" for ratio in ratios.values()]
+    bars = panel.barh(list(ratios), [ratio - 1 for ratio in ratios.values()], left=1, color=colours)
+    panel.bar_label(bars, [f"{ratio:.{2 if ratio < 10 else 3}g}" for ratio in ratios.values()], padding=3)
+    panel.set(xscale="log", xlabel="textclf's speed, as a multiple of the peer's")
+    panel.set_xlim(min(1, *ratios.values()) / 2, max(ratios.values()) * 2)
+    panel.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
+    panel.axvline(1, color="black", linewidth=0.8)
+    panel.invert_yaxis()
+    figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)

@@ -3,7 +3,6 @@
 The CNN is the reference network of `training_speed.py`. The encoder is all-MiniLM-L6-v2 with a head.
 """
 
-import argparse
 import itertools
 import json
 import logging
@@ -21,7 +20,7 @@ from textclf.export.exporting import export
 
 from accuracy import TEXTCLF
 from peers import fasttext_best_of_four, padded_encoder
-from suite import RESULTS, print_table, read_split, record
+from suite import print_table, read_split, record
 from training_speed import OPTIONS, stock_network
 
 CHECKPOINT = "sentence-transformers/all-MiniLM-L6-v2"
@@ -75,6 +74,16 @@ def cnn_sides(data: Path, folder: Path) -> dict[str, Sides]:
     }
 
 
+def share_of_peak(classifier: textclf.TextClassifier, predictor: textclf.Predictor, texts: list[str]) -> str:
+    """Counts only the products with the blocks' kernels, for real tokens. The peak is NumPy's on a large matrix."""
+    blocks = classifier.keras_model_.get_layer("encoder").blocks
+    weights = sum(np.prod(item.shape) for block in blocks for item in block.weights if len(item.shape) == 2)
+    operations, square = 2 * weights * classifier.encode(texts)["padding_mask"].sum(), np.ones((2048, 2048), np.float32)
+    peak = max(2 * 2048**3 / timed(lambda: square @ square)() for _ in range(3))
+    reached = max(operations / timed(lambda: predictor.predict(texts))() for _ in range(2))
+    return f"{reached / 1e9:.0f} of the machine's {peak / 1e9:.0f} GFLOP/s ({reached / peak:.0%})"
+
+
 def encoder_sides(data: Path, folder: Path, peer_python: str) -> dict[str, Sides]:
     (texts, labels), options = read_split(data, "test"), {"trainer": "head", "max_rows": 500}
     classifier = textclf.TextClassifier("ernie", pretrained=CHECKPOINT, options=options, verbose=False)
@@ -86,6 +95,7 @@ def encoder_sides(data: Path, folder: Path, peer_python: str) -> dict[str, Sides
         "Accuracy in float32 and int8:", *(f"{np.mean(model.predict(texts) == labels):.4f}" for model in (whole, small))
     )
     texts = texts[:ENCODER_TEXTS]
+    print(f"The encoder in float32 reaches {share_of_peak(classifier, whole, texts)}.")
 
     def peer() -> float:
         job = json.dumps({"checkpoint": CHECKPOINT, "texts": texts})
@@ -101,26 +111,20 @@ def encoder_sides(data: Path, folder: Path, peer_python: str) -> dict[str, Sides
     }
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="the folder of one set")
-    parser.add_argument("--peer-python", help="the Python of an environment with transformers; adds the encoder")
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--out", type=Path, default=RESULTS / "prediction_speed.jsonl")
-    arguments = parser.parse_args()
+def compare(data: Path, peer_python: str | None, rounds: int, out: Path) -> dict[str, float]:
+    """Prints the table for sst2, and returns textclf's speed as a multiple of each peer's."""
     logging.getLogger("textclf").setLevel(logging.ERROR)
-    table = [["Work", "Side", "Milliseconds a text", "Times textclf's"]]
+    table, ratios = [["Work", "Side", "Milliseconds a text", "Times textclf's"]], {}
     with tempfile.TemporaryDirectory() as name:
-        works = cnn_sides(arguments.data, Path(name) / "cnn")
-        works |= encoder_sides(arguments.data, Path(name), arguments.peer_python) if arguments.peer_python else {}
+        works = cnn_sides(data / "sst2", Path(name) / "cnn")
+        works |= encoder_sides(data / "sst2", Path(name), peer_python) if peer_python else {}
         for work, sides in works.items():
-            rounds = 1000 * np.array([[measure() for measure in sides.values()] for _ in range(arguments.rounds)])
-            for side, times in zip(sides, rounds.T, strict=True):
-                record(arguments.out, {"work": work, "side": side, "milliseconds": times.tolist()})
+            results = 1000 * np.array([[measure() for measure in sides.values()] for _ in range(rounds)])
+            for side, times in zip(sides, results.T, strict=True):
+                record(out, {"work": work, "side": side, "milliseconds": times.tolist()})
+                ratio = np.median(times) / np.median(results[:, 0])
+                ratios |= {} if side.startswith("textclf") else {f"{work}: {side}": ratio}
                 spread = f"{np.median(times):.3g} ({times.min():.3g} to {times.max():.3g})"
-                table.append([work, side, spread, f"{np.median(times) / np.median(rounds[:, 0]):.3g}"])
+                table.append([work, side, spread, f"{ratio:.3g}"])
     print_table(table)
-
-
-if __name__ == "__main__":
-    main()
+    return ratios

@@ -1,21 +1,21 @@
-"""Steady training speed of the reference networks: textclf and stock Keras take turns in one process.
+"""Training speed of the reference networks. Each side runs in a process of its own, for the same number of steps.
 
 The reference CNN has 128 dimensions and widths 3, 4 and 5 with 128 filters each. The reference RNN is a bidirectional
 GRU of 128 units. Batches have 64 texts. Stock Keras pads them to the length at which both sides cut.
 """
 
-import argparse
+import json
 import logging
+import sys
 import time
 from pathlib import Path
 
 import keras
 import numpy as np
 
-import textclf
-
+from accuracy import run
 from peers import padded_encoder
-from suite import RESULTS, print_table, read_split, record
+from suite import print_table, read_split, record
 
 LENGTHS = {"sst2": 64, "chnsenticorp": 400}
 OPTIONS = {
@@ -23,7 +23,7 @@ OPTIONS = {
     "rnn": {"embedding_dim": 128, "cell": "gru", "hidden_dim": 128, "layers": 1},
 }
 BATCH = 64
-WARM_STEPS = 3
+STEPS, WARM_STEPS = 80, 3
 
 
 class Stopwatch(keras.callbacks.Callback):
@@ -41,8 +41,12 @@ class Stopwatch(keras.callbacks.Callback):
             self.model.stop_training = True
 
     def texts_per_second(self) -> float:
-        timed = self.times[WARM_STEPS:]
-        return self.batch_size * (len(timed) - 1) / (timed[-1] - timed[0])
+        return steady_speed(self.times, self.batch_size)
+
+
+def steady_speed(times: list[float], batch_size: int = BATCH) -> float:
+    timed = times[WARM_STEPS:]
+    return batch_size * (len(timed) - 1) / (timed[-1] - timed[0])
 
 
 def stock_network(model: str, vocabulary_size: int, length: int, label_count: int) -> keras.Model:
@@ -56,53 +60,56 @@ def stock_network(model: str, vocabulary_size: int, length: int, label_count: in
     return keras.Model(inputs, keras.layers.Dense(label_count)(keras.layers.Dropout(0.5)(features)))
 
 
-def stock(model: str, texts: list[str], labels: list[str], length: int, seconds: float) -> float:
+def stock(model: str, texts: list[str], labels: list[str], length: int, stopwatch: Stopwatch) -> None:
     encode, vocabulary_size = padded_encoder(texts, length)
     classes, targets = np.unique(labels, return_inverse=True)
     network = stock_network(model, vocabulary_size, length, len(classes))
     network.compile("adam", keras.losses.SparseCategoricalCrossentropy(from_logits=True))
-    stopwatch = Stopwatch(seconds)
-    network.fit(encode(texts), targets, batch_size=BATCH, epochs=1000, callbacks=[stopwatch], verbose=0)
-    return stopwatch.texts_per_second()
+    network.fit(encode(texts), targets, batch_size=BATCH, steps_per_epoch=STEPS, callbacks=[stopwatch], verbose=0)
 
 
-def ours(model: str, texts: list[str], labels: list[str], length: int, seconds: float) -> float:
-    stopwatch = Stopwatch(seconds)
-    options = {**OPTIONS[model], "validation_fraction": 0.0}
-    textclf.TextClassifier(
-        model, epochs=1000, batch_size=BATCH, max_length=length, options=options, callbacks=[stopwatch], verbose=False
-    ).fit(texts, labels)
-    return stopwatch.texts_per_second()
+def ours(model: str, texts: list[str], labels: list[str], length: int, stopwatch: Stopwatch) -> None:
+    import textclf
 
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path, help="a folder with one folder for each set")
-    parser.add_argument("--models", nargs="+", default=list(OPTIONS), choices=OPTIONS)
-    parser.add_argument("--rounds", type=int, default=3)
-    parser.add_argument("--seconds", type=float, default=5, help="timed in each round, for each side")
-    parser.add_argument("--out", type=Path, default=RESULTS / "training_speed.jsonl")
-    arguments = parser.parse_args()
     logging.getLogger("textclf").setLevel(logging.ERROR)
-    table = [["Work", "Stock Keras", "textclf", "Ratio"]]
-    for model in arguments.models:
+    options = {**OPTIONS[model], "validation_fraction": 0.0, "max_steps": STEPS}
+    # Whole batches only, so that each step is 64 texts on both sides.
+    rows = len(texts) // BATCH * BATCH
+    textclf.TextClassifier(
+        model, batch_size=BATCH, max_length=length, options=options, callbacks=[stopwatch], verbose=False
+    ).fit(texts[:rows], labels[:rows])
+
+
+SIDES = {"textclf": ours, "stock Keras": stock}
+
+
+def compare(data: Path, peer_python: str | None, rounds: int, out: Path) -> dict[str, float]:
+    """Prints the table, and returns textclf's steady speed as a multiple of each peer's."""
+    table, ratios = [["Work", "Side", "Texts a second", "textclf's ratio", "Whole process, s", "Peak GB"]], {}
+    here = Path(__file__).resolve()
+    for model in OPTIONS:
         for name, length in LENGTHS.items():
-            texts, labels = read_split(arguments.data / name, "train")
-            # Whole batches only, so that each step is 64 texts on both sides.
-            rows = len(texts) // BATCH * BATCH
-            speeds: dict[str, list[float]] = {"stock": [], "ours": []}
-            for _ in range(arguments.rounds):
-                for side in (stock, ours):
-                    speed = side(model, texts[:rows], labels[:rows], length, arguments.seconds)
-                    speeds[side.__name__].append(speed)
-                    record(
-                        arguments.out,
-                        {"set": name, "model": model, "side": side.__name__, "texts_per_second": round(speed)},
-                    )
-            cells = [f"{np.median(runs):,.0f} ({min(runs):,.0f} to {max(runs):,.0f})" for runs in speeds.values()]
-            table.append([f"{model}, {name}", *cells, f"{np.median(speeds['ours']) / np.median(speeds['stock']):.1f}"])
+            work = f"{model.upper()}, {name}"
+            commands = {side: [sys.executable, here, side, model, data / name] for side in SIDES}
+            if peer_python and model == "cnn":
+                commands["PyTorch"] = [peer_python, here.with_name("torch_peer.py"), data / name, length, BATCH, STEPS]
+            results: dict[str, list[tuple[float, float, float]]] = {side: [] for side in commands}
+            for _ in range(rounds):
+                for side, command in commands.items():
+                    started, (times, memory) = time.perf_counter(), run(command, data)
+                    results[side].append((steady_speed(times), time.perf_counter() - started, memory))
+                    record(out, {"work": work, "side": side, "speed, seconds, gb": results[side][-1]})
+            for side, runs in results.items():
+                (speed, seconds, memory), speeds = np.median(runs, axis=0), [each[0] for each in runs]
+                ratio = np.median(results["textclf"], axis=0)[0] / speed
+                ratios |= {} if side == "textclf" else {f"Training {work}: {side}": ratio}
+                spread = f"{speed:,.0f} ({min(speeds):,.0f} to {max(speeds):,.0f})"
+                table.append([work, side, spread, f"{ratio:.1f}", f"{seconds:.0f}", f"{memory:.2f}"])
     print_table(table)
+    return ratios
 
 
 if __name__ == "__main__":
-    main()
+    folder, watch = Path(sys.argv[3]), Stopwatch(float("inf"))
+    SIDES[sys.argv[1]](sys.argv[2], *read_split(folder, "train"), LENGTHS[folder.name], watch)
+    print(json.dumps(watch.times))

@@ -3,6 +3,7 @@
 import _thread
 import os
 import shutil
+import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
@@ -134,6 +135,9 @@ def _workers(count: int, cluster: Cluster | None, settings: Settings) -> list[Cl
 def _together(team: Team, seconds: float) -> Iterator[None]:
     """The commands of a cluster meet before they read their data, so that a slow reader is not taken for missing."""
     team.on_failure(_thread.interrupt_main)
+    if team.cluster:
+        # A shell starts a background command with this signal ignored.
+        signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with team.telling_errors():
             if team.cluster:

@@ -18,5 +18,6 @@ def small_parts(monkeypatch):
         monkeypatch.setattr(module, "PART_BYTES", 4000)
         monkeypatch.setattr(module, "HEAD_BYTES", 1500)
     monkeypatch.setattr(large, "_SMALL_BYTES", 8000)
+    monkeypatch.setattr(large, "_SURVEY_BYTES", 6000)
     monkeypatch.setattr(data_checks, "_ROWS_AT_ONCE", 300)
     monkeypatch.setattr(corpus, "_PART_ROWS", 250)

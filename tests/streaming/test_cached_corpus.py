@@ -41,6 +41,7 @@ def by_label(texts, labels):
     return sorted(zip(labels, texts, strict=True))
 
 
+INCHES = ' 15" wide'
 FILES = {
     "messy.csv": messy,
     "packed.csv.gz": lambda *rows: gzip.compress(messy(*rows)),
@@ -57,6 +58,20 @@ FILES = {
         ]
     ).encode(),
     "fast.txt": lambda *rows: "".join(f"__label__{label} {text}\n" for label, text in by_label(*rows)).encode(),
+    "mixed.csv": lambda texts, labels: (
+        table([("text", "label"), *zip(texts, labels, strict=True)])
+        .encode()
+        .replace(b"soup", "café très".encode("cp1252"), 1)
+    ),
+    "inches.tsv": lambda *rows: "".join(
+        f"{text}{INCHES * (n == 400)}\t{label}\n" for n, (label, text) in enumerate(by_label(*rows))
+    ).encode(),
+    "aspects.csv": lambda *rows: table(
+        [("text", "aspect", "label"), *((text, text.split()[0], label) for label, text in by_label(*rows))]
+    ).encode(),
+    "marks.jsonl": lambda texts, labels: "".join(
+        json.dumps({"text": text, "labels": [0, 1] if n < 300 else [n % 5]}) + "\n" for n, text in enumerate(texts)
+    ).encode(),
     "array.json": lambda *rows: json.dumps(
         [{"text": text, "label": label} for label, text in by_label(*rows)]
     ).encode(),
@@ -81,14 +96,14 @@ def test_rows_places_and_summary_are_those_of_the_whole(name, rows, tmp_path):
     theirs = summarize(Inspected.of(whole))
     for summary in (ours, theirs):
         summary["warnings"] = {item["code"]: item["message"] for item in summary["warnings"]}
-    assert bool(ours["warnings"].pop("read_whole", None)) == (name == "array.json")
+    assert bool(ours["warnings"].pop("read_whole", None)) == (name in ("array.json", "marks.jsonl"))
     assert ours == theirs
 
 
 def test_a_pattern_reads_its_files_in_order_with_pairs_and_groups(rows, tmp_path):
     for number in range(3):
         records = [
-            (text, f"aspect {n % 5}", label, n // 9)
+            (text, f"aspect {n % 5}", label, n // 9 if n < 50 else "")
             for n, (text, label) in enumerate(zip(*rows(200, number), strict=True))
         ]
         (tmp_path / f"part{number}.csv").write_text(table([("text", "aspect", "label", "user"), *records]))
@@ -97,6 +112,7 @@ def test_a_pattern_reads_its_files_in_order_with_pairs_and_groups(rows, tmp_path
     assert taken.texts == [whole.texts[row] for row in (3, 4, 250, 599)]
     assert taken.place(3) == whole.place(599) == f"{tmp_path / 'part2.csv'}, line 201"
     assert taken.groups[0] == taken.groups[1] != taken.groups[2]
+    assert len(set(cached(pattern, **options).take(np.arange(600)).groups)) == len(set(whole.groups))
     with pytest.raises(InputError, match="no file matches"):
         textclf.read(tmp_path / "other*.csv")
 

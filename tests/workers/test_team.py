@@ -78,14 +78,30 @@ def test_a_worker_that_is_alive_but_stuck_is_named():
     assert all("for worker 1, which is alive" in str(error) for error in together(work, local_clusters(3)))
 
 
+def test_leaving_one_after_another_is_no_failure():
+    def work(team):
+        time.sleep(0.1 * team.index)
+        team.close()
+        return team.failure
+
+    assert together(work, local_clusters(3)) == [None] * 3
+
+
 def test_a_stray_caller_is_ignored_and_a_silent_worker_is_named():
+    def work(team):
+        team.from_chief(lambda: (0, {"weights": np.zeros(2**23)}))
+        team.gather(None)
+
     chief, _ = local_clusters(2)
     with ThreadPoolExecutor(1) as thread:
-        waiting = thread.submit(together, lambda team: None, [chief], 2)
+        waiting = thread.submit(together, work, [chief], 2)
         with connect(chief) as stray:
             stray.sendall(b"GET /health HTTP/1.1\r\n\r\n")
         with connect(chief) as silent:
             send_frame(silent, {"textclf": 1, "cluster": chief.addresses})
+            # The chief then sends more than the connection holds, and nobody reads it.
+            for _ in range(2):
+                send_frame(silent, {"kind": "value", "value": None})
             assert "Nothing has come from worker 1 for 2 s" in str(waiting.result()[0])
 
 

@@ -1,5 +1,6 @@
 """Finds what in a data set would spoil training or flatter a score."""
 
+import tempfile
 from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
@@ -119,9 +120,24 @@ def find_faults(facts: RowFacts) -> DataFaults:
 def _by_key(keys: np.ndarray, total: int) -> Iterator[np.ndarray]:
     """Every row once, in sets that keep equal keys together. The same `total` divides other keys in the same way."""
     sets = max(1, -(-total // _ROWS_AT_ONCE))
-    for number in range(sets):
-        found = (rows[keys[rows[0] : rows[-1] + 1] % np.uint64(sets) == number] for rows in chunks(len(keys)))
-        yield np.concatenate([np.arange(0), *found])
+    if sets == 1:
+        yield np.arange(len(keys))
+        return
+    sizes = sum(np.bincount((keys[rows] % sets).astype(np.int64), minlength=sets) for rows in chunks(len(keys)))
+    bounds = np.append(0, np.cumsum(np.broadcast_to(sizes, sets)))
+    # A counting sort of the row numbers, into a file.
+    with tempfile.TemporaryFile() as file:
+        ends = bounds[:-1].tolist()
+        for rows in chunks(len(keys)):
+            numbers = (keys[rows] % sets).astype(np.int64)
+            cuts = np.cumsum(np.bincount(numbers, minlength=sets))[:-1]
+            for number, some in enumerate(np.split(rows[np.argsort(numbers, kind="stable")].astype(np.int64), cuts)):
+                file.seek(8 * ends[number])
+                file.write(some.data)
+                ends[number] += len(some)
+        file.seek(0)
+        for size in np.diff(bounds).tolist():
+            yield np.frombuffer(file.read(8 * size), np.int64)
 
 
 def check_data(

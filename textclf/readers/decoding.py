@@ -195,7 +195,7 @@ def _transcode(data: bytes, codec: str) -> tuple[bytes, int]:
 
 def _loss(lost: int, places: list[str], encoding: str, results: list[bytes], *, forced: bool) -> Finding:
     characters = sum(len(result) - len(result.translate(None, bytes(range(0xC0, 0x100)))) for result in results)
-    if lost > 0.2 * characters and (forced or lost > 20):
+    if lost > 0.2 * characters and (lost > 20 or (forced and sum(map(len, results)) < 2**16)):
         remedy = "Leave --encoding out to have it detected" if forced else "Name the encoding with --encoding"
         raise InputError(f"{places[0]}: this is not {encoding} text. {remedy}, or save the file as UTF-8.")
     files = f" in {len(places):,} files" if len(places) > 1 else ""

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable
 from dataclasses import replace
+from pathlib import Path
 
 from textclf.errors import InputError
 from textclf.findings import Finding
@@ -30,6 +31,23 @@ _LINE_NUMBER = re.compile(r"(?<=, line )\d+")
 Parse = Callable[[bytes, Request], Corpus]
 
 
+class NotInParts(InputError):
+    """The parts of this file would not give what the whole gives."""
+
+    def __init__(self, message: str, path: Path | None = None) -> None:
+        super().__init__(message)
+        self.path = path
+
+
+def following(corpus: Corpus, request: Request) -> Request:
+    """The request that reads more rows as these were read."""
+    # After UTF-8, which includes plain ASCII, other encodings may still turn up.
+    mixed = any(item.code == "mixed_encodings" for item in corpus.warnings)
+    legacy = not (mixed or (corpus.encoding or "").startswith(("utf-8", "ascii")))
+    encoding = request.encoding or (corpus.encoding if legacy else None)
+    return replace(request, format=corpus.format, encoding=encoding, like={**request.like, **corpus.layout})
+
+
 def parser(name: str, suffix: str) -> Parse:
     return lambda data, request: to_corpus([read_payload(Payload(name, suffix, data), request)], name, request)
 
@@ -44,11 +62,7 @@ class Parts:
         self._lines_left_out = -head.count(b"\n", size)
         self.first = self._without_first(self._known, len(self._known) // 2) if size < len(head) else self._known
         self.quoted = self._known.format in _TABLES
-        # After a head in UTF-8, which includes plain ASCII, other encodings may still turn up.
-        legacy = not (self._known.encoding or "").startswith(("utf-8", "ascii"))
-        encoding = request.encoding or (self._known.encoding if legacy else None)
-        like = {**request.like, **self._known.layout}
-        self._request = replace(request, format=self._known.format, encoding=encoding, like=like)
+        self._request = following(self._known, request)
 
     @classmethod
     def begin(cls, data: bytes, parse: Parse, request: Request) -> "Parts | None":
@@ -79,7 +93,7 @@ class Parts:
             raise InputError(self._renumbered(str(error))) from None
         if both.texts[: len(self._known)] != self._known.texts or self._turns_into_a_table(data):
             line = self.head.count(b"\n") + self._lines_left_out
-            raise InputError(
+            raise NotInParts(
                 f"{both.source}: the rows after line {line:,} are not laid out like the first ones. "
                 "Give --format and --text-column, or repair the file."
             )
@@ -92,13 +106,19 @@ class Parts:
         """The rows after the head, with the line numbers that they have in the file."""
         shift, in_head = self._lines_left_out, self.head.count(b"\n", 0, self.size)
         [(_, origin)] = corpus.origins
+        lines = origin.lines[count:]
+        # A row without a group is given its place as one.
+        groups = corpus.groups and [
+            f"({origin.at(line + shift)})" if group == f"({origin.at(line)})" else group
+            for group, line in zip(corpus.groups[count:], lines, strict=True)
+        ]
         return replace(
             corpus,
             texts=corpus.texts[count:],
             labels=corpus.labels and corpus.labels[count:],
-            groups=corpus.groups and corpus.groups[count:],
+            groups=groups,
             columns=corpus.columns and {name: cells[count:] for name, cells in corpus.columns.items()},
-            origins=[(0, replace(origin, lines=[line + shift for line in origin.lines[count:]]))],
+            origins=[(0, replace(origin, lines=[line + shift for line in lines]))],
             skipped=[origin.skipped(skip.line + shift, skip.reason) for skip in corpus.skipped if skip.line > in_head],
         )
 
@@ -130,7 +150,7 @@ def _may_be_table(lines: list[bytes]) -> bool:
     return any(b"\t" in line or _has_header_cells(line) for line in lines)
 
 
-def end_of_records(data: bytes, quoted: bool) -> int:
+def end_of_records(data: bytes, quoted: bool, count_quotes: bool = True) -> int:
     """The position after the last line end; in a table, the last one at which no dialect has a cell open. Or 0."""
     end = data.rfind(b"\n")
     if not quoted:
@@ -142,10 +162,13 @@ def end_of_records(data: bytes, quoted: bool) -> int:
         for cells in readings:
             while cells and cells[-1][0] > end:
                 cells.pop()
-        is_open = quotes % 2 or escaped % 2 or any(cells and cells[-1][1] > end for cells in readings)
+        is_open = (count_quotes and (quotes % 2 or escaped % 2)) or any(
+            cells and cells[-1][1] > end for cells in readings
+        )
         # A table's last blank lines are no records, so they wait for what follows them.
         if not is_open and data[before + 1 : end].strip():
             break
         quotes, escaped = quotes - data.count(b'"', before + 1, end), escaped - data.count(b'\\"', before + 1, end)
         end = before
-    return end + 1
+    # After a lone quote, as in 15", the count stays odd for good.
+    return end_of_records(data, quoted, False) if end < 0 and count_quotes and len(data) >= PART_BYTES else end + 1

@@ -6,6 +6,7 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import asdict, replace
 from itertools import chain
 from pathlib import Path
@@ -19,8 +20,9 @@ from textclf.findings import Finding
 from textclf.readers import Corpus
 from textclf.readers.label_names import LabelNames
 from textclf.readers.labels import require_few_labels
-from textclf.readers.large import read_large
-from textclf.readers.payload import is_packed
+from textclf.readers.large import read_large, read_whole
+from textclf.readers.parts import PART_BYTES, NotInParts, parser
+from textclf.readers.payload import blocks_of, is_packed, plain_suffix
 from textclf.readers.request import Request
 from textclf.readers.sources import paths_of, skip_warnings
 from textclf.streaming.cache import Columns, cache_folder, cached
@@ -32,10 +34,6 @@ _USUAL_PACKING = 3
 _SKIPS_KEPT = 1000
 
 
-class _ReadTogether(Exception):
-    """The files make sense only side by side, as when each is named after its class."""
-
-
 def read_if_large(
     source: Any, request: Request, megabytes: float, label_names: LabelNames | None = None, merge_case: bool = False
 ) -> CachedCorpus | None:
@@ -44,20 +42,33 @@ def read_if_large(
     size = sum(path.stat().st_size * (_USUAL_PACKING if is_packed(path) else 1) for path in paths)
     if len(paths) < len(paths_of(source)) or size <= megabytes * 2**20:
         return None
-    stamps = _stamps(paths)
+    if len(paths) > 1 and request.labels == "required" and not request.format and _is_plain_text(paths[0]):
+        # Each is named after its class, which only the files together can show.
+        return None
+    stamps, whole = _stamps(paths), set[Path | None]()
     key = [[str(path), _content(path)] for path in paths], asdict(request)
 
     def make(columns: Columns) -> dict[str, Any]:
-        logger.info("The data is large, so it is read into the cache, %s. Later commands reuse it.", cache_folder())
-        facts = _Writer(columns).write(_parts(paths, request))
+        if not whole:
+            logger.info("The data is large, so it is read into the cache, %s. Later commands reuse it.", cache_folder())
+        facts = _Writer(columns).write(_parts(paths, request, whole))
         if stamps != _stamps(paths):
             raise InputError(f"{paths[0]}: the data changed while it was read. Wait until it is written, or copy it.")
         return facts
 
-    try:
-        return CachedCorpus.open(cached("rows", key, make), paths, request, label_names, merge_case)
-    except _ReadTogether:
-        return None
+    while True:
+        try:
+            return CachedCorpus.open(cached("rows", key, make), paths, request, label_names, merge_case)
+        except NotInParts as error:
+            whole.add(error.path)
+
+
+def _is_plain_text(path: Path) -> bool:
+    start = next(blocks_of(path, PART_BYTES), b"")
+    with suppress(InputError):
+        lines = start[: start.rfind(b"\n") + 1] or start
+        return parser(str(path), plain_suffix(path))(lines, Request(labels="optional")).format == "lines"
+    return False
 
 
 def _stamps(paths: list[Path]) -> list[tuple[int, int]]:
@@ -69,18 +80,14 @@ def _content(path: Path) -> str:
         return hashlib.file_digest(file, "sha1").hexdigest()
 
 
-def _parts(paths: list[Path], request: Request) -> Iterator[Corpus]:
+def _parts(paths: list[Path], request: Request, whole: set[Path | None]) -> Iterator[Corpus]:
     """Later files are read as the first one was."""
     first = None
     for path in paths:
-        try:
-            for part in read_large(path, replace(request, like={**request.like, **(first or {})})):
-                first = part.layout if first is None else first
-                yield part
-        except InputError:
-            if first is None and len(paths) > 1:
-                raise _ReadTogether from None
-            raise
+        asked = replace(request, like={**request.like, **(first or {})})
+        for part in [read_whole(path, asked)] if path in whole else read_large(path, asked):
+            first = part.layout if first is None else first
+            yield part
 
 
 class _Writer:

@@ -88,14 +88,16 @@ def main() -> None:
         with team.telling_errors():
             team.meet(job.plan.settings.worker_seconds)
             # Every worker ends as the chief does, and none before the model is saved.
-            channel.send("done", **team.gather(job.work(job, extras))[0])
+            ending = team.gather(job.work(job, extras))[0]
+        team.close()
+        channel.send("done", **ending)
     except Exception as error:
         traceback.print_exc()
+        team.close()
         kind = type(error).__name__
         channel.send(
             "error", kind=kind, ours=isinstance(error, TextclfError), message=str(error), trace=traceback.format_exc()
         )
-    team.close()
     sys.stderr.flush()
     # Everything is on disk, and shutting TensorFlow down takes a second and can crash.
     os._exit(0)

@@ -5,6 +5,8 @@ process then commits the same sum with the code that one device uses.
 """
 
 import logging
+import os
+import socket
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -22,6 +24,7 @@ from textclf.settings import Settings
 from textclf.text.batching import batch_count
 from textclf.training import gradients
 from textclf.training.extras import Extras
+from textclf.training.precision import compute_type
 from textclf.workers.cluster import Cluster
 from textclf.workers.loopback import confine_to_loopback
 from textclf.workers.team import Team
@@ -30,6 +33,7 @@ Summed = TypeVar("Summed")
 
 # How long the cause of a failed exchange is given to arrive from the worker that has it.
 _CAUSE_SECONDS = 3.0
+_strategies: dict[Cluster, tf.distribute.Strategy] = {}
 
 
 @dataclass(frozen=True)
@@ -102,13 +106,11 @@ class Replicas:
 def start_replicas(settings: Settings, extras: Extras) -> tuple[Device, Replicas]:
     """Set TensorFlow up, and say what the run is on: the team's workers, and every GPU that this one can see."""
     team = extras.team
-    if team.cluster and team.cluster.local:
-        settings = settings.model_copy(update={"threads": settings.threads or max(1, joblib.cpu_count() // team.size)})
-        if settings.device != "cpu":
-            share_of_gpus(team.index, team.size)
+    if team.cluster:
+        settings = _own_share(settings, team)
     device = prepare_device(settings)
     if team.cluster:
-        replicas = Replicas(team, _across_workers(team, team.cluster, settings.stall_seconds))
+        replicas = Replicas(team, _across_workers(team, team.cluster, settings))
         device = replace(device, description=f"{team.size} workers, each on {device.description}")
     else:
         devices = tf.config.list_logical_devices("GPU") or tf.config.list_logical_devices("CPU")
@@ -117,7 +119,26 @@ def start_replicas(settings: Settings, extras: Extras) -> tuple[Device, Replicas
         replicas = Replicas(team, extras.strategy or (_mirrored(*devices) if mirrored else None))
     if len(replicas.own) > 1:
         device = replace(device, description=f"{device.description}, {len(replicas.own)} devices")
-    return announce(device), replicas
+    announce(device)
+    if len(replicas.own) > 1 and extras.strategy is None:
+        logging.getLogger("textclf").info("They share each batch. CUDA_VISIBLE_DEVICES chooses which GPUs are used.")
+    return device, replicas
+
+
+def _own_share(settings: Settings, team: Team) -> Settings:
+    """Workers that see the same GPUs or cores of one machine divide them."""
+    cores = sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else []
+    own = socket.gethostname(), os.environ.get("CUDA_VISIBLE_DEVICES"), os.environ.get("SLURM_STEP_GPUS"), cores
+    seen = team.gather(own)
+    same_gpus = [index for index, other in enumerate(seen) if other[:3] == seen[team.index][:3]]
+    same_cores = sum(other[::3] == seen[team.index][::3] for other in seen)
+    if team.cluster in _strategies:
+        return settings
+    if len(same_gpus) > 1 and settings.device != "cpu" and tf.config.list_physical_devices("GPU"):
+        share_of_gpus(same_gpus.index(team.index), len(same_gpus))
+    if same_cores > 1 and not settings.threads:
+        return settings.model_copy(update={"threads": max(1, joblib.cpu_count() // same_cores)})
+    return settings
 
 
 @cache
@@ -125,13 +146,15 @@ def _mirrored(*devices: tf.config.LogicalDevice) -> tf.distribute.Strategy:
     return tf.distribute.MirroredStrategy([item.name for item in devices], tf.distribute.ReductionToOneDevice())
 
 
-_strategies: dict[Cluster, tf.distribute.Strategy] = {}
-
-
-def _across_workers(team: Team, cluster: Cluster, seconds: float) -> tf.distribute.Strategy:
+def _across_workers(team: Team, cluster: Cluster, settings: Settings) -> tf.distribute.Strategy:
     """TensorFlow can join a cluster only once in a process."""
-    team.require_same({"machines": {"the number of GPUs": len(tf.config.get_visible_devices("GPU"))}})
+    gpus = len(tf.config.get_visible_devices("GPU"))
+    team.require_same({"machines": {"the number of GPUs": gpus, "the precision": compute_type(settings)}})
     if cluster not in _strategies:
+        # gRPC would send the workers' traffic to the user's web proxy, even on loopback.
+        direct = [os.environ.get("no_grpc_proxy") or os.environ.get("no_proxy", "")]  # noqa: SIM112
+        direct += [cluster.endpoint(index)[0] for index in range(team.size)]
+        os.environ["no_grpc_proxy"] = ",".join(filter(None, direct))  # noqa: SIM112
         # The team watches the workers. TensorFlow's two watchers would wait an hour for one, and name none.
         context.context().configure_coordination_service("")
         CollectiveAllReduceExtended._enable_check_health = False
@@ -139,9 +162,9 @@ def _across_workers(team: Team, cluster: Cluster, seconds: float) -> tf.distribu
             tf.train.ClusterSpec({"worker": list(cluster.addresses)}),
             task_type="worker",
             task_id=cluster.index,
-            num_accelerators={"GPU": len(tf.config.get_visible_devices("GPU"))},
+            num_accelerators={"GPU": gpus},
         )
-        options = tf.distribute.experimental.CommunicationOptions(timeout_seconds=seconds)
+        options = tf.distribute.experimental.CommunicationOptions(timeout_seconds=settings.stall_seconds)
         try:
             _strategies[cluster] = tf.distribute.MultiWorkerMirroredStrategy(resolver, options)
         except RuntimeError:

@@ -1,8 +1,10 @@
 """Runs a job in child processes, so that a native crash or a hang can be explained."""
 
 import queue
+import time
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
+from dataclasses import dataclass
 
 from textclf import errors
 from textclf.errors import TrainingError
@@ -19,6 +21,13 @@ _IDLE_CPU_SHARE = 0.05
 # A child that is using the processor may only be slow, so it gets this many times as long.
 _BUSY_STALLS = 12
 _DOCTOR = "`textclf doctor` checks the installation."
+
+
+@dataclass
+class _Silence:
+    seconds: float = 0.0
+    stalls: int = 0
+    cpu_seconds: float = 0.0
 
 
 class Supervisor:
@@ -64,27 +73,34 @@ class Supervisor:
 
     def _follow(self) -> tuple[ChildProcess, Event | None]:
         # Silence is counted in ticks, not by the clock, so that a suspended laptop or a Ctrl-Z is not a stall.
-        first, silence, stalls, cpu_seconds = self._children[0], 0.0, 0, 0.0
-        limit = first.job.plan.settings.stall_seconds + _DUMP_SECONDS
+        first, ticked = self._children[0], time.monotonic()
+        silences = {child: _Silence() for child in self._children}
         while not self._killed:
+            if time.monotonic() - ticked >= _TICK:
+                ticked = time.monotonic()
+                for each, silence in silences.items():
+                    self._tick(each, silence)
             try:
-                child, event = self._events.get(timeout=_TICK)
+                child, event = self._events.get(timeout=max(0.0, ticked + _TICK - time.monotonic()))
             except queue.Empty:
-                silence += _TICK
-                if silence >= limit:
-                    earlier, cpu_seconds = cpu_seconds, first.cpu_seconds()
-                    silence, stalls = 0.0, stalls + 1
-                    self._stalled(stalls, idle=cpu_seconds - earlier < _IDLE_CPU_SHARE * limit)
                 continue
             if child is None:
                 first.ask_to_stop()
             if event is None or event["event"] in ("done", "error"):
                 return child or first, event
+            silences[child or first] = _Silence(cpu_seconds=silences[child or first].cpu_seconds)
             if child in (first, None):
-                silence, stalls = 0.0, 0
                 self._step = event.get("step", self._step)
                 self._show(event)
         return first, None
+
+    def _tick(self, child: ChildProcess, silence: _Silence) -> None:
+        limit = child.job.plan.settings.stall_seconds + _DUMP_SECONDS
+        silence.seconds += _TICK
+        if silence.seconds >= limit:
+            earlier, silence.cpu_seconds = silence.cpu_seconds, child.cpu_seconds()
+            silence.seconds, silence.stalls = 0.0, silence.stalls + 1
+            self._stalled(child, silence.stalls, idle=silence.cpu_seconds - earlier < _IDLE_CPU_SHARE * limit)
 
     def _first_cause(self, witness: ChildProcess, report: Event) -> tuple[ChildProcess, Event | None]:
         """The worker at fault and its last word, if it is one of ours."""
@@ -102,10 +118,10 @@ class Supervisor:
                 return child, event
         return witness, report
 
-    def _stalled(self, stalls: int, idle: bool) -> None:
-        seconds = stalls * self._jobs[0].plan.settings.stall_seconds
-        stack = crashes.main_stack(self._children[0].output())
-        what = f"Training has made no progress for {seconds:g} s, {self._where()}."
+    def _stalled(self, child: ChildProcess, stalls: int, idle: bool) -> None:
+        seconds = stalls * child.job.plan.settings.stall_seconds
+        stack = crashes.main_stack(child.output())
+        what = f"{(_name(child) or 'training').capitalize()} has made no progress for {seconds:g} s, {self._where()}."
         stack_text = (
             "\n".join(["Its stack, innermost first:", *stack]) if stack else "It gave no stack: it may be suspended."
         )

@@ -136,7 +136,7 @@ class Trainer:
 
     def validation_logits(self) -> np.ndarray:
         """Those of the weights that the run ended on. A user's callback may have changed these since any epoch."""
-        if self.loop.best_epoch in self._logits_by_epoch and not self._extras.callbacks:
+        if all(self._extras.team.gather(self.loop.best_epoch in self._logits_by_epoch and not self._extras.callbacks)):
             return self._logits_by_epoch[self.loop.best_epoch]
         return self._score_validation_rows()
 

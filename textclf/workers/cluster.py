@@ -24,7 +24,7 @@ class Cluster:
 
     addresses: tuple[str, ...]
     index: int
-    # Whether `--workers` started them, so that they share this machine's cores and GPUs.
+    # Whether `--workers` started them, so that their addresses mean nothing to the user.
     local: bool = False
 
     def name(self, index: int) -> str:

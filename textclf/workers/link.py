@@ -58,6 +58,8 @@ class Link:
 
     def close(self) -> None:
         """Waits a moment for the other end, since closing with unread data would destroy what was last sent."""
+        # The other end answers by hanging up.
+        self._failed = lambda _: None
         self.send("bye")
         self._ended.wait(2 * _TICK)
 
@@ -66,6 +68,7 @@ class Link:
             self.send("alive")
 
     def _read(self) -> None:
+        failure = None
         try:
             with selectors.DefaultSelector() as selector:
                 selector.register(self._connection, selectors.EVENT_READ)
@@ -79,18 +82,21 @@ class Link:
                     elif header["kind"] == "value":
                         self.inbox.put((header["value"], body))
         except TimeoutError:
-            self._failed(
+            failure = (
                 f"Nothing has come from {self.peer} for {self._seconds:g} s. Its machine or the network may be down, "
                 "or it is suspended. worker_seconds sets the time."
             )
         except (OSError, EOFError, ValueError, KeyError, TypeError):
-            self._failed(
+            failure = (
                 f"The connection to {self.peer} was lost: it was killed, ran out of memory or crashed. "
                 "Its own output says more."
             )
-        self.inbox.put(None)
+        # This comes first, since it frees a thread that is stuck sending to a dead machine.
         with suppress(OSError):
             self._connection.shutdown(socket.SHUT_RDWR)
+        if failure:
+            self._failed(failure)
+        self.inbox.put(None)
         self._ended.set()
         with self._sending:
             self._connection.close()
