@@ -10,6 +10,7 @@ demo: $(VENV)/.installed
 	$(BIN)/textclf predict runs/demo --text "I was charged twice this month" --text "我的快递怎么还没到？"
 
 test: $(VENV)/.installed
+	$(BIN)/python -m compileall -q textclf cli
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 lint: $(VENV)/.installed

@@ -23,7 +23,7 @@ OPTIONS = {
     "rnn": {"embedding_dim": 128, "cell": "gru", "hidden_dim": 128, "layers": 1},
 }
 BATCH = 64
-STEPS, WARM_STEPS = 80, 3
+STEPS, WARM_STEPS = 50, 3
 
 
 class Stopwatch(keras.callbacks.Callback):

@@ -1,4 +1,5 @@
 import csv
+import gc
 import random
 from pathlib import Path
 
@@ -7,6 +8,8 @@ from hypothesis import settings
 
 import textclf
 
+# As in the training process. Tracing is far quicker without constant sweeps.
+gc.set_threshold(100_000)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 

@@ -140,20 +140,24 @@ def test_no_setting_is_lost_on_reload(model, small, rows, tmp_path):
 # A blend reads long texts and pairs as its members do.
 @pytest.mark.parametrize("model", ["cnn", "rnn", "ernie", "ngram"])
 def test_the_end_of_a_long_document_decides_with_windows_and_is_reported_as_cut_without(model, small, cnn):
-    def document(word, position):
-        return " ".join(["the"] * position + [word] + ["the"] * (950 - position))
+    def document(word, position, length=120):
+        return " ".join(["the"] * position + [word] + ["the"] * (length - position))
 
     words = {"food": "soup", "sport": "goal"}
-    texts = [document(word, position) for position in range(130, 950, 35) for word in words.values()]
-    # An encoder with random weights does not learn from 48 texts to find one word in the mean of 128.
+    texts = [document(word, position) for position in range(20, 116, 4) for word in words.values()]
+    # An encoder with random weights does not learn from 48 texts to find one word in the mean of 32.
     options = {"long_text": "windows", **({"pooling": "max"} if model == "ernie" else {})}
-    classifier = small(model, options, max_length=128, batch_size=8, epochs=10, learning_rate=0.01).fit(
+    classifier = small(model, options, max_length=32, batch_size=8, epochs=10, learning_rate=0.01).fit(
         texts, [*words] * 24
     )
-    tests = [document(word, 900) for word in words.values()]
+    tests = [document(word, 112) for word in words.values()]
     assert classifier.predict(tests).tolist() == [*words]
     assert "texts_cut" not in [finding.code for finding in classifier.warnings_]
-    (cut,) = [finding for finding in cnn.evaluate(tests, [*words]).warnings if finding.code == "texts_cut"]
+    (cut,) = [
+        finding
+        for finding in cnn.evaluate([document("soup", 0, 900)] * 2, [*words]).warnings
+        if finding.code == "texts_cut"
+    ]
     assert "2 of 2 texts (100.0%)" in cut.message
 
 

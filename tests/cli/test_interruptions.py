@@ -2,21 +2,21 @@
 
 import json
 import os
-import random
 import signal
+import subprocess
 import sys
 import time
+from pathlib import Path
 
 import psutil
 import pytest
 
 from textclf.runtime.model_folder import read_manifest, read_model
+from textclf.training import crashes
 from textclf.training.checkpoint import read_header
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 
-# Batch norm, dropout, early stopping and a refit: every kind of state that a checkpoint must hold.
-LONG_RUN = ["--epochs", 30, "--refit", "--set", "batch_norm=tokens", "--set", "patience=99", "--set", "monitor=loss"]
 ENDLESS = ["--epochs", 100_000, "--set", "patience=100000", "--set", "warmup_fraction=0", "--out", "model"]
 
 
@@ -25,6 +25,11 @@ def checkpoint_stamp(folder):
         return (folder / "checkpoint/state.safetensors").stat().st_mtime_ns
     except FileNotFoundError:
         return None
+
+
+def events(folder):
+    path = folder / "logs/events.jsonl"
+    return path.read_text() if path.exists() else ""
 
 
 def is_gone(process):
@@ -45,38 +50,30 @@ def running(command, *arguments, **options):
     return process, command.wait_for(process, lambda: checkpoint_stamp(command.folder / "model"))
 
 
-def test_a_run_killed_ten_times_ends_with_the_weights_of_an_unbroken_one(textclf_command):
-    command, folder, moments = textclf_command, textclf_command.folder / "killed", random.Random(0)
-    command(*command.training(*LONG_RUN, "--out", "unbroken"))
-    arguments = command.training(*LONG_RUN, "--out", "killed", "--resume", "--set", "checkpoint_seconds=0.01")
-    kills_during_a_save, phases = 0, set()
-    for kill in range(10):
-        process = command.start(*arguments)
-        # The kills are spread over the run by its progress, since a slow machine would bunch those set by the clock.
-        target = 5 * kill + moments.randint(1, 4)
-
-        def reached(target=target):
-            state = (read_header(folder) or {}).get("state")
-            return state and state["position"]["epoch"] + (30 if state["refit"] else 0) >= target
-
-        child = command.wait_for(process, reached)
-        if kill % 2:
-            command.wait_for(process, lambda: any(folder.glob("checkpoint/.*partial")))
-        else:
-            time.sleep(moments.uniform(0, 0.05))
-        (child if kill % 3 else process).kill()
-        process.communicate()
-        assert is_gone(child)
-        kills_during_a_save += any(folder.glob("checkpoint/.*partial"))
-        phases.add(bool(read_header(folder)["state"]["refit"]))
-    command(*arguments)
-    unbroken, resumed = read_manifest(command.folder / "unbroken"), read_manifest(folder)
+def test_a_run_killed_ten_times_ends_with_the_weights_of_an_unbroken_one(tmp_path):
+    subprocess.run(
+        [sys.executable, Path(__file__).parents[1] / "killed_runs.py"], cwd=tmp_path, check=True, timeout=600
+    )
+    unbroken, resumed = (read_manifest(tmp_path / name) for name in ("unbroken", "killed"))
     assert resumed["files"] == unbroken["files"]
     assert resumed["training"]["history"] == unbroken["training"]["history"]
-    assert kills_during_a_save
-    assert phases == {False, True}
-    assert "nothing to do" in command(*arguments).stderr
-    assert read_manifest(folder) == resumed
+    kills = json.loads((tmp_path / "kills.json").read_text())
+    assert any(kill["saving"] for kill in kills)
+    assert {kill["refit"] for kill in kills} == {False, True}
+
+
+def test_a_killed_command_leaves_no_child_and_no_lock(textclf_command):
+    command = textclf_command
+    process = command.start(*command.training(*ENDLESS))
+    child = command.wait_for(process, lambda: psutil.Process(process.pid).children())
+    process.kill()
+    process.communicate()
+    assert is_gone(child)
+    arguments = "train", "data.csv", "--model", "ngram", "--out", "model"
+    command(*arguments, "--overwrite")
+    finished = read_manifest(command.folder / "model")
+    assert "nothing to do" in command(*arguments, "--resume").stderr
+    assert read_manifest(command.folder / "model") == finished
 
 
 def test_ctrl_c_leaves_the_best_model_and_a_run_that_resumes_with_nothing_else(textclf_command, rows, write_csv):
@@ -115,7 +112,8 @@ def test_an_interrupted_overwrite_leaves_the_finished_model(textclf_command, cnn
 
 
 def test_a_second_ctrl_c_ends_at_once(textclf_command):
-    process, child = running(textclf_command)
+    process = textclf_command.start(*textclf_command.training(*ENDLESS))
+    child = textclf_command.wait_for(process, lambda: "ready" in events(textclf_command.folder / "model"))
     child.suspend()
     process.send_signal(signal.SIGINT)
     while "Ctrl-C again" not in process.stderr.readline():
@@ -135,7 +133,14 @@ def test_a_second_ctrl_c_ends_at_once(textclf_command):
         ("SIGKILL", "memory"),
     ],
 )
-def test_a_native_crash_shows_the_childs_own_error_and_never_ends_without_a_word(name, cause, textclf_command):
+def test_each_signal_has_its_likely_cause(name, cause):
+    happened, likely = crashes.how_it_died(-getattr(signal, name))
+    assert name in happened
+    assert cause in likely
+
+
+def test_a_native_crash_shows_the_childs_own_error_and_never_ends_without_a_word(textclf_command):
+    name, cause = "SIGSEGV", "versions that do not fit"
     process, child = running(textclf_command, "--json")
     with (textclf_command.folder / "model/logs/run.log").open("a") as child_stderr:
         child_stderr.write("F0000 Check failed: the real reason\n")

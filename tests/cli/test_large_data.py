@@ -1,5 +1,7 @@
 """The commands on data that is streamed."""
 
+import json
+
 import pytest
 
 
@@ -9,16 +11,14 @@ def command(textclf_command, monkeypatch, tmp_path):
     return textclf_command
 
 
-def test_a_large_file_is_inspected_trained_on_and_evaluated(command, rows, write_csv, tmp_path):
-    texts, labels = rows(1200)
-    write_csv(tmp_path / "large.csv", [f"{text} {'.' * 28_000}" for text in texts], labels)
-    summary = command.json("inspect", "large.csv")
-    assert (summary["rows"], summary["length"]["min"] > 28_000) == (1200, True)
+def test_a_large_file_is_inspected_and_evaluated(command, ngram, rows, tmp_path):
+    records = ({"text": text, "label": label, "id": "0" * 28_000} for text, label in zip(*rows(1200), strict=True))
+    (tmp_path / "large.jsonl").write_text("".join(f"{json.dumps(record)}\n" for record in records))
+    assert command.json("inspect", "large.jsonl")["labels"] == {"food": 400, "sport": 400, "tech": 400}
     assert list((tmp_path / "cache").glob("rows-*"))
-    command("train", "data.csv", "--model", "ngram", "--out", "model")
-    result = command.json("evaluate", "model", "large.csv", "--report", "page.html")
-    assert result["rows"] == 1200
-    assert "from a random 1,000 of them" in (tmp_path / "page.html").read_text()
+    ngram.save(tmp_path / "model")
+    result = command.json("evaluate", "model", "large.jsonl", "--report", "page.html")
+    assert (result["rows"], result["accuracy"] > 0.95) == (1200, True)
 
 
 def test_two_workers_pretrain_on_a_streamed_corpus_in_mixed_precision(command, rows, tmp_path):

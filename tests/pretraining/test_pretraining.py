@@ -15,6 +15,8 @@ from textclf.pretraining.job import pretrain
 from textclf.pretraining.trainer import Pretrainer
 from textclf.training.extras import Extras
 from textclf.training.job import Job
+from textclf.training.replicas import Replicas
+from textclf.workers.team import Team
 
 from checkpoints import seeded_tensors, write_checkpoint
 
@@ -40,7 +42,9 @@ def encoder(plan, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def network(plan, tmp_path_factory):
-    return Pretrainer(plan, Extras(), job_for(plan, tmp_path_factory.mktemp("unused")).checkpoints()).network
+    return Pretrainer(
+        plan, Extras(), job_for(plan, tmp_path_factory.mktemp("unused")).checkpoints(Team()), Replicas()
+    ).network
 
 
 def test_all_three_objectives_are_learned_and_the_lexicon_is_written(encoder):
@@ -113,7 +117,7 @@ def test_a_checkpoint_without_a_language_head_gets_one_and_keeps_its_layout(plan
         np.testing.assert_allclose(written[f"ernie.{name}"], array, atol=1e-6)
     # A second round starts from the head of the first.
     again = planned(rows(40)[0], settings={"pretrained": tmp_path / "out"})
-    trainer = Pretrainer(again, Extras(), job_for(again, tmp_path / "again").checkpoints())
+    trainer = Pretrainer(again, Extras(), job_for(again, tmp_path / "again").checkpoints(Team()), Replicas())
     trainer._load_start()
     np.testing.assert_array_equal(trainer.network.language_head.bias, written["cls.predictions.bias"])
 

@@ -15,7 +15,7 @@ from textclf.evaluation.assessment import assess
 from textclf.evaluation.data_summary import Inspected, summarize
 from textclf.readers.sources import make_request
 from textclf.runtime.examples import Examples
-from textclf.streaming import reading
+from textclf.streaming import assessment, reading
 from textclf.streaming.assessment import assess_cached
 from textclf.streaming.reading import read_if_large
 
@@ -158,7 +158,8 @@ def test_small_files_and_files_named_after_their_class_are_not_cached(rows, writ
     assert cached(tmp_path / "*.txt") is None
 
 
-def test_a_streamed_evaluation_is_that_of_the_whole(ngram, rows, tmp_path):
+def test_a_streamed_evaluation_is_that_of_the_whole(ngram, rows, tmp_path, monkeypatch):
+    monkeypatch.setattr(assessment, "_REPORT_ROWS", 200)
     path, predictor = tmp_path / "messy.csv", ngram._fitted()
     path.write_bytes(messy(*rows(1000)))
     ours, scored = assess_cached(predictor, cached(path), 0.8)
@@ -166,4 +167,5 @@ def test_a_streamed_evaluation_is_that_of_the_whole(ngram, rows, tmp_path):
     close = {name: pytest.approx(theirs[name]) for name in ("log_loss", "calibration_error")}
     assert dict(ours) == {**theirs, **close}
     assert {item.code for item in ours.warnings} >= {"unknown_labels", "conflicting_labels", "overlap"}
-    assert len(scored.probabilities) == len(scored.data.texts)
+    np.testing.assert_allclose(scored.probabilities, ngram.predict_proba(scored.data.texts))
+    assert f"a random {len(scored.data.texts)} of" in assessment.report_findings(ours, scored)[0].message

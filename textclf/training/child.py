@@ -2,6 +2,7 @@
 
 import ctypes
 import faulthandler
+import gc
 import json
 import logging
 import os
@@ -52,6 +53,8 @@ class _Channel(logging.Handler):
 
 
 def main() -> None:
+    # Importing TensorFlow and tracing make millions of objects that stay, which Python would keep sweeping.
+    gc.set_threshold(100_000)
     stop = threading.Event()
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: stop.set())

@@ -1,0 +1,65 @@
+"""As a program: trains once unbroken, and once with ten kills, into two folders here.
+
+Each try is a fork of this process, which has imported TensorFlow but not started it. That saves most of the time.
+"""
+
+import json
+import multiprocessing
+import random
+import time
+from pathlib import Path
+
+import textclf.training.run  # noqa: F401
+from textclf import recipe
+from textclf.runtime.examples import Examples
+from textclf.training.checkpoint import read_header
+from textclf.training.extras import Extras
+from textclf.training.job import Job, train
+from textclf.training.plan import plan_run
+
+from conftest import SMALL, make_rows
+
+# Batch norm, dropout, early stopping and a refit: every kind of state that a checkpoint must hold.
+SETTINGS = {"epochs": 15, "refit": True, "batch_norm": "tokens", "patience": 99, "monitor": "loss", "batch_size": 16}
+
+
+def start(folder, seconds):
+    settings = recipe.resolve("cnn", {**SMALL["cnn"], **SETTINGS, "checkpoint_seconds": seconds})
+    plan = plan_run(settings, Examples.from_python(*make_rows(200)))
+    job = Job(train, plan, plan.identity(), {}, folder, folder / "log", "run", resumed=True)
+    folder.mkdir(exist_ok=True)
+    process = multiprocessing.get_context("fork").Process(target=train, args=(job, Extras()), daemon=True)
+    process.start()
+    return process
+
+
+def wait_for(process, condition):
+    while not condition():
+        assert process.is_alive()
+        time.sleep(0.0005)
+
+
+if __name__ == "__main__":
+    folder, moments, kills = Path("killed"), random.Random(0), []
+
+    def epochs_done():
+        state = (read_header(folder) or {}).get("state")
+        return state["position"]["epoch"] + 15 * state["refit"] if state else 0
+
+    def saving():
+        return any(folder.glob("checkpoint/.*partial"))
+
+    start(Path("unbroken"), 999.0).join()
+    for kill in range(10):
+        # The kills are spread over the run by its progress, since a slow machine would bunch those set by the clock.
+        process, target = start(folder, 0.01), 2 * kill + moments.randint(1, 2)
+        wait_for(process, lambda target=target: epochs_done() >= target)
+        if kill % 2:
+            wait_for(process, saving)
+        else:
+            time.sleep(moments.uniform(0, 0.05))
+        process.kill()
+        process.join()
+        kills.append({"saving": saving(), "refit": read_header(folder)["state"]["refit"]})
+    start(folder, 999.0).join()
+    Path("kills.json").write_text(json.dumps(kills))
