@@ -19,7 +19,7 @@ from textclf.workers.cluster import local_clusters
 from accuracy import TEXTCLF, run
 from suite import RESULTS, read_split, record
 
-STREAMED = ["--epochs", 1, "--set", "stream_megabytes=8"]
+STREAMED = ["--epochs", 1, "--batch-size", 256, "--set", "stream_megabytes=8"]
 
 
 def write_rows(path: Path, folder: Path, count: int, by_label: bool) -> None:

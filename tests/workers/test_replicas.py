@@ -28,6 +28,7 @@ def run_programs(folder, environments):
         for process in processes.values():
             process.kill()
     assert not any(statuses), "\n".join((folder / f"{role}.log").read_text()[-3000:] for role in processes)
+    assert not any("AutoGraph" in (folder / f"{role}.log").read_text() for role in processes)
     return [pickle.loads((folder / role).read_bytes()) for role in processes]
 
 

@@ -7,6 +7,8 @@ import tensorflow as tf
 
 Gradient: TypeAlias = tf.Tensor | tf.IndexedSlices
 
+_HALF_INDEX = 2**16
+
 
 def sum_duplicates(gradient: Gradient) -> Gradient:
     """One entry for each row. A norm or a squared gradient taken before this is wrong for repeated tokens."""
@@ -35,17 +37,27 @@ def scaled(gradient: Gradient, factor: tf.Tensor) -> Gradient:
     return gradient * tf.cast(factor, gradient.dtype)
 
 
-def pack(values: Sequence[Gradient]) -> tuple[tf.Tensor, list[tf.IndexedSlices]]:
-    """For an exchange: all dense values in one vector, and each embedding's rows once."""
-    dense = [tf.reshape(value, [-1]) for value in values if not isinstance(value, tf.IndexedSlices)]
-    return tf.concat(dense, axis=0), [sum_duplicates(item) for item in values if isinstance(item, tf.IndexedSlices)]
+@tf.autograph.experimental.do_not_convert
+def all_reduce(values: Sequence[Gradient], context: tf.distribute.ReplicaContext) -> list[Gradient]:
+    """Each value, summed over the replicas, in two exchanges. TensorFlow's own way takes five for each embedding."""
+    tables = [sum_duplicates(value) for value in values if isinstance(value, tf.IndexedSlices)]
+    replica, sizes = context.replica_id_in_sync_group, [tf.size(table.indices, tf.int32) for table in tables]
+    counts = tf.one_hot(replica, context.num_replicas_in_sync)[:, None] * tf.cast(sizes, tf.float32)
+    *dense, counts = _exchanged([*(item for item in values if not isinstance(item, tf.IndexedSlices)), counts], context)
+    counts, pieces = tf.cast(counts, tf.int32), []
+    for number, table in enumerate(tables):
+        # Each replica puts its rows where the others have zeros. Half an index is exact in float32.
+        around = [tf.reduce_sum(counts[:replica, number]), tf.reduce_sum(counts[replica + 1 :, number])]
+        for part in (table.values, table.indices // _HALF_INDEX, table.indices % _HALF_INDEX):
+            pieces.append(tf.pad(tf.cast(part, tf.float32), [around, *[[0, 0]] * (part.shape.rank - 1)]))
+    pieces, sparse = _exchanged(pieces, context) if tables else [], []
+    for table, rows, high, low in zip(tables, pieces[::3], pieces[1::3], pieces[2::3], strict=True):
+        indices = tf.cast(high, table.indices.dtype) * _HALF_INDEX + tf.cast(low, table.indices.dtype)
+        sparse.append(tf.IndexedSlices(rows, indices, table.dense_shape))
+    return [(sparse if isinstance(value, tf.IndexedSlices) else dense).pop(0) for value in values]
 
 
-def unpack(vector: tf.Tensor, sparse: Sequence[tf.IndexedSlices], like: Sequence[Gradient]) -> list[Gradient]:
-    """The reverse of `pack(like)`."""
-    sizes = [tf.size(value) for value in like if not isinstance(value, tf.IndexedSlices)]
-    pieces, rows = iter(tf.split(vector, tf.stack(sizes), num=len(sizes))), iter(sparse)
-    return [
-        next(rows) if isinstance(value, tf.IndexedSlices) else tf.reshape(next(pieces), tf.shape(value))
-        for value in like
-    ]
+def _exchanged(tensors: Sequence[tf.Tensor], context: tf.distribute.ReplicaContext) -> list[tf.Tensor]:
+    vector = context.all_reduce("SUM", tf.concat([tf.reshape(tensor, [-1]) for tensor in tensors], axis=0))
+    pieces = tf.split(vector, tf.stack([tf.size(tensor) for tensor in tensors]), num=len(tensors))
+    return [tf.reshape(piece, tf.shape(tensor)) for piece, tensor in zip(pieces, tensors, strict=True)]

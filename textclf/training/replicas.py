@@ -67,21 +67,18 @@ class Replicas:
 
     def sum(self, compute: Callable[..., Summed], shares: Sequence[tuple[Any, ...]]) -> Summed:
         """Inside a graph: call `compute` with each of this process's shares, and add up what all replicas give."""
-        if (strategy := self.strategy) is None:
+        if self.strategy is None:
             return compute(*shares[0])
-        arguments = strategy.experimental_distribute_values_from_function(
+        arguments = self.strategy.experimental_distribute_values_from_function(
             lambda place: shares[place.replica_id_in_sync_group - self.own.start]
         )
-        layouts = []
 
-        def packed(*share: Any) -> tuple[tf.Tensor, list[tf.IndexedSlices]]:
-            layouts.append(compute(*share))
-            return gradients.pack(tf.nest.flatten(layouts[-1]))
+        def summed(*share: Any) -> Summed:
+            own = compute(*share)
+            total = gradients.all_reduce(tf.nest.flatten(own), tf.distribute.get_replica_context())
+            return tf.nest.pack_sequence_as(own, total)
 
-        dense, sparse = strategy.run(packed, args=arguments)
-        with tf.device(strategy.extended.worker_devices[0]):
-            dense, *sparse = (strategy.reduce("SUM", value, axis=None) for value in (dense, *sparse))
-            return tf.nest.pack_sequence_as(layouts[0], gradients.unpack(dense, sparse, tf.nest.flatten(layouts[0])))
+        return self.strategy.experimental_local_results(self.strategy.run(summed, args=arguments))[0]
 
     @contextmanager
     def exchanging(self, step: int) -> Iterator[None]:
