@@ -6,13 +6,13 @@ import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, cast
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
-from textclf.atomic import PARTIAL_SUFFIX, write_atomic, write_error
+from textclf.atomic import PARTIAL_SUFFIX, open_atomic, write_error
 from textclf.errors import ModelFolderError
 from textclf.runtime.model_folder import FORMAT_VERSION, require_known_version
 from textclf.workers.team import Team
@@ -92,7 +92,8 @@ class Checkpoints:
         except OSError as error:
             raise write_error(path.parent, error) from error
         header = json.dumps({**self._header, "crc": _crc(arrays), "state": state})
-        write_atomic(path, safetensors.numpy.save(arrays, metadata={"textclf": header}))
+        with open_atomic(path) as file:
+            _write_safetensors(file, arrays, {"textclf": header})
 
     def _clear_other_run(self) -> None:
         if self._holds_another_run:
@@ -113,6 +114,20 @@ class Checkpoints:
         self._write(checkpoint_path(self._folder), *get_state())
         self._last_end = time.monotonic()
         self._last_cost = self._last_end - start
+
+
+def _write_safetensors(file: BinaryIO, arrays: dict[str, np.ndarray], metadata: dict[str, str]) -> None:
+    """The library would first copy every array twice, which made a checkpoint the peak of a run's memory."""
+    names, header, end = sorted(arrays, key=lambda name: -arrays[name].itemsize), {}, 0
+    for name in names:
+        array, start, end = arrays[name], end, end + arrays[name].nbytes
+        kind = "BOOL" if array.dtype == bool else f"{array.dtype.kind.upper()}{8 * array.itemsize}"
+        header[name] = {"dtype": kind, "shape": array.shape, "data_offsets": [start, end]}
+    text = json.dumps({"__metadata__": metadata, **header}).encode()
+    text += b" " * (-len(text) % 8)
+    file.write(len(text).to_bytes(8, "little") + text)
+    for name in names:
+        file.write(np.ascontiguousarray(arrays[name]).data)
 
 
 def _header(path: Path) -> dict[str, Any]:
