@@ -83,6 +83,8 @@ class Team:
                 if group != "data":
                     names = [f"{name} is {theirs.get(name)}, not {values.get(name)}" for name in names]
                 if names:
+                    # Every worker finds this for itself, so none needs to be told.
+                    self.close()
                     raise SettingsError(
                         f"The chief and {self.cluster.name(index)} differ in their {group}: {'; '.join(names)}. "
                         "Give every worker the same files, command and installed versions."
