@@ -34,9 +34,8 @@ def export(
     for finding in stored.findings():
         warn(finding)
     if check is not None:
-        texts = in_memory(load(check, reading, labels="ignore", like=stored.data.get("layout")), "The check").texts[
-            :_MOST_TEXTS
-        ]
+        corpus = load(check, reading, labels="ignore", like=stored.data.get("layout"))
+        texts = in_memory(corpus, "The check").texts[:_MOST_TEXTS]
     with native_output.hidden():
         result = exporting.export(model, to, out, texts, overwrite)
     if to in ("onnx", "keras") and stored.familiarity:

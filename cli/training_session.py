@@ -43,15 +43,13 @@ def run_training(request: Request, out: Path | None, *, overwrite: bool, resume:
     workers = _workers(request.options.get("workers", 1), team.cluster, settings)
     with _together(team, settings.worker_seconds):
         plan, data = request.plan(settings)
-        identity = plan.identity()
-        team.require_same(identity)
+        job = Job(type(request).work, plan, plan.identity(), data)
+        team.require_same(job.identity)
         if team.is_chief:
-            _lead(
-                request, Job(type(request).work, plan, identity, data), team, workers, out, overwrite, resume, as_json
-            )
+            _lead(request, job, team, workers, out, overwrite, resume, as_json)
         elif _hand_over(team, False):
             note(f"This is worker {team.index} of {team.size}. The chief, worker 0, writes the {request.product}.")
-            conclude_worker(supervise(Job(type(request).work, plan, identity, data), workers), request)
+            conclude_worker(supervise(job, workers), request)
         else:
             note("The chief's run is complete already, so there is nothing to do.")
 

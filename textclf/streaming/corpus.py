@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from textclf.evaluation.data_checks import RowFacts, chunks
+from textclf.evaluation.data_checks import Fault, RowFacts, chunks
 from textclf.findings import Finding
 from textclf.readers import Corpus, Text
 from textclf.readers.corpus import Origin, Skipped
@@ -52,10 +52,11 @@ class CachedCorpus:
         if "label_names" not in about.layout:
             about.warnings += suggest_label_names(paths[0], list(places))
         corpus = cls(entry, about, list(places), np.array([places[name] for name in renamed.values()], np.int64))
-        starts = entry["label_starts"]
-        bare = [(len(found), found[:1]) for rows in chunks(len(corpus)) if len(found := _without(starts, rows))]
-        if bare:
-            about.warnings.append(no_labels_finding(sum(count for count, _ in bare), corpus.place(bare[0][1][0])))
+        starts, bare = entry["label_starts"], Fault()
+        for rows in chunks(len(corpus)):
+            bare.add(rows[starts[rows] == starts[rows + 1]])
+        if bare.count:
+            about.warnings.append(no_labels_finding(bare.count, corpus.place(bare.first[0])))
         return corpus
 
     def __len__(self) -> int:
@@ -160,7 +161,3 @@ class CachedLabels:
             np.random.default_rng(0).integers(2**64, size=len(self.names), dtype=np.uint64)[truth.labels],
         )
         return sums
-
-
-def _without(starts: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    return rows[starts[rows] == starts[rows + 1]]

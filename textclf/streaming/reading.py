@@ -38,9 +38,10 @@ def read_if_large(
     source: Any, request: Request, megabytes: float, label_names: LabelNames | None = None, merge_case: bool = False
 ) -> CachedCorpus | None:
     """None unless `source` is files that together are larger than `megabytes`."""
-    paths = [path for path in paths_of(source) if path and os.access(path, os.R_OK) and path.is_file()]
+    named = paths_of(source)
+    paths = [path for path in named if path and os.access(path, os.R_OK) and path.is_file()]
     size = sum(path.stat().st_size * (_USUAL_PACKING if is_packed(path) else 1) for path in paths)
-    if len(paths) < len(paths_of(source)) or size <= megabytes * 2**20:
+    if len(paths) < len(named) or size <= megabytes * 2**20:
         return None
     if len(paths) > 1 and request.labels == "required" and not request.format and _is_plain_text(paths[0]):
         # Each is named after its class, which only the files together can show.

@@ -17,10 +17,10 @@ from textclf.settings import Settings
 from textclf.stop import Stop
 from textclf.text.batching import batch_count, epoch_batches
 from textclf.training.step import TrainStep
+from textclf.workers.team import Arrays
 
 VALIDATION_LOGS = ("val_loss", "val_accuracy", "val_macro_f1")
 EARLY_STOPPING = (EarlyStopping, keras.callbacks.EarlyStopping)
-Arrays = dict[str, np.ndarray]
 _ROWS_TO_REHEARSE_FROM = 2**18
 
 

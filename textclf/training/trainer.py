@@ -23,7 +23,7 @@ from textclf.training.engine import KerasEngine
 from textclf.training.extras import Extras
 from textclf.training.fine_tuning import load_start, rate_factors
 from textclf.training.frozen import FrozenFeatures
-from textclf.training.loop import EARLY_STOPPING, VALIDATION_LOGS, Arrays, Loop
+from textclf.training.loop import EARLY_STOPPING, VALIDATION_LOGS, Loop
 from textclf.training.network import new_network, restored_network, set_initial_logits
 from textclf.training.objective import make_row_loss
 from textclf.training.observers import TimeEstimate, observers_for
@@ -36,6 +36,7 @@ from textclf.training.replicas import Replicas
 from textclf.training.schedule import Schedule, planned_steps, warmup_steps
 from textclf.training.solving import Interrupted
 from textclf.training.step import TrainStep
+from textclf.workers.team import Arrays
 
 logger = logging.getLogger("textclf")
 

@@ -47,9 +47,8 @@ class Link:
         self.inbox: queue.SimpleQueue[Message | None] = queue.SimpleQueue()
         self._connection, self._seconds, self._failed = connection, seconds, failed
         self._sending, self._ended = threading.Lock(), threading.Event()
-        self._threads = [threading.Thread(target=target, daemon=True) for target in (self._read, self._beat)]
-        for thread in self._threads:
-            thread.start()
+        for target in (self._read, self._beat):
+            threading.Thread(target=target, daemon=True).start()
 
     def send(self, kind: str, value: Any = None, body: bytes = b"") -> None:
         # A connection that is lost is noticed by the reader.
