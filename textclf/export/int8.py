@@ -53,7 +53,10 @@ def _rewritten(model: onnx.ModelProto, weights: dict[str, np.ndarray]) -> bytes:
 
 def _integer_product(graph: Graph, left: str, matrix: str, output: str) -> None:
     """Each token gets a scale of its own. One for the whole batch would make a text's scores depend on the others."""
-    step = graph.Max(graph.Mul(graph.ReduceMax(graph.Abs(left), [-1]), 1 / _RANGE), 1e-20)
-    whole = graph.QuantizeLinear(graph.Div(left, step), 1.0, np.uint8(128))
-    product = graph.Cast(graph.MatMulInteger(whole, matrix, np.uint8(128)), to=FLOAT)
-    graph.Mul(graph.Mul(product, graph.Reshape(matrix + SCALE_SUFFIX, [-1])), step, name=output)
+    rows, zero = graph.Flatten(left, axis=-1), np.uint8(128)
+    high, low = (reduce(rows, [1], keepdims=0) for reduce in (graph.ReduceMax, graph.ReduceMin))
+    steps = graph.Max(graph.Mul(high, 1 / _RANGE), graph.Mul(low, -1 / _RANGE), 1e-20)
+    whole = graph.QuantizeLinear(rows, steps, graph.Expand(zero, graph.Shape(steps)), axis=0)
+    product = graph.DequantizeLinear(graph.MatMulInteger(whole, matrix, zero), steps, axis=0)
+    shape = graph.Concat(graph.Shape(left, end=-1), [-1], axis=0)
+    graph.Reshape(graph.Mul(product, graph.Reshape(matrix + SCALE_SUFFIX, [-1])), shape, name=output)

@@ -98,12 +98,14 @@ def _convolution(g: LayerGraph, layer: layers.TextConvolution, x: Any, mask: str
         sequence = g.Where(mask, g.Add(indices, np.int32(1)), np.int32(0))
     else:
         sequence = g.Mul(x.vectors if isinstance(x, _Rows) else x, g.column(mask))
-    parts = []
+    widest, parts = max(layer.kernel_sizes), []
+    most_before = (widest - 1) // 2
+    padded = g.Pad(sequence, [most_before, widest - 1 - most_before], "", [1])
+    shifts = [g.along_length(padded, start, start + 1 - widest) for start in range(widest)]
     for kernel, width in zip(layer.kernels, layer.kernel_sizes, strict=True):
         before, taps = (width - 1) // 2, []
-        padded = g.Pad(sequence, [before, width - 1 - before], "", [1])
         for tap in range(width):
-            shifted, matrix = g.along_length(padded, tap, tap + 1 - width), g.Gather(g.weight(kernel), tap)
+            shifted, matrix = shifts[most_before - before + tap], g.Gather(g.weight(kernel), tap)
             if table is None:
                 taps.append(g.MatMul(shifted, matrix))
                 continue

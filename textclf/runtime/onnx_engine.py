@@ -9,11 +9,12 @@ from typing import Any
 import numpy as np
 
 from textclf.errors import ModelFolderError
+from textclf.runtime.side_by_side import map_side_by_side
 from textclf.text.batching import prediction_batches
 from textclf.text.token_store import TokenStore
 
-# Small enough that a batch's activations stay in the processor's cache.
-_TOKENS_PER_BATCH = 2048
+# For each thread that works on a batch: few enough that its activations stay in the core's cache.
+_TOKENS, _ENCODER_TOKENS = 1024, 256
 _SESSIONS: "weakref.WeakSet[Any]" = weakref.WeakSet()
 
 
@@ -27,17 +28,22 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_never_free_sessions)
 
 
+def _usable_cpus() -> int:
+    """Unlike ONNX Runtime's own count, this one follows CPU affinity and container limits."""
+    from joblib.externals.loky import cpu_count
+
+    return int(cpu_count())
+
+
 def new_session(graph: bytes, weights: Mapping[str, np.ndarray], threads: int | None) -> Any:
     """A session for a graph whose weights, if it has none of its own, are the given arrays."""
     # The official builds report usage to Microsoft unless this is set before they load.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     import onnxruntime
-    from joblib.externals.loky import cpu_count
 
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
-    # Unlike ONNX Runtime's own count, this one follows CPU affinity and container limits.
-    options.intra_op_num_threads = threads or cpu_count()
+    options.intra_op_num_threads = threads or _usable_cpus()
     # Threads that spin while they wait would take the processor from tokenizing and from other requests.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     # A memory plan is kept for each input shape, and texts come in every length.
@@ -52,39 +58,54 @@ def new_session(graph: bytes, weights: Mapping[str, np.ndarray], threads: int | 
 
 
 class OnnxEngine:
-    """Threads may share it, and a forked child makes a session of its own."""
+    """Threads may share it, and a forked child makes sessions of its own.
 
-    def __init__(self, graph: bytes, weights: Mapping[str, np.ndarray], threads: int | None = None) -> None:
-        self._source = graph, weights, threads
-        self._open()
+    ONNX Runtime spreads an encoder's large matrix products over threads well, and little else. So other networks run
+    a batch on each thread. An int8 encoder does too when it has several, in a second session: its weights are small.
+    """
+
+    def __init__(
+        self, graph: bytes, weights: Mapping[str, np.ndarray], threads: int | None = None, encoder: bool = False
+    ) -> None:
+        self._graph, self._weights, self._threads = graph, weights, threads or _usable_cpus()
+        int8 = any(array.dtype == np.int8 for array in weights.values())
+        # The threads that work on one batch, when it is the only one and when there are several.
+        self._alone = self._threads if encoder else 1
+        self._in_bulk = 1 if int8 else self._alone
+        self._tokens = (_ENCODER_TOKENS if encoder else _TOKENS) * self._in_bulk
+        # By process and number of threads.
+        self._sessions: dict[tuple[int, int], Any] = {}
+        self._names = [item.name for item in self._session(self._alone).get_inputs()]
 
     def logits(self, store: TokenStore, rows: np.ndarray) -> np.ndarray:
         """The logits of the given rows, of which there is at least one, in their order."""
-        if self._process != os.getpid():
-            self._open()
-        if len(rows) == 1:
-            return self._batch_logits(store, rows)
-        batches = list(prediction_batches(store.lengths(rows), max_tokens=_TOKENS_PER_BATCH))
-        outputs = np.concatenate([self._batch_logits(store, rows[batch]) for batch in batches])
-        return outputs[np.argsort(np.concatenate(batches))]
+        batches = list(prediction_batches(store.lengths(rows), max_tokens=self._tokens)) if len(rows) > 1 else []
+        if len(batches) < 2:
+            return self._batch_logits(self._session(self._alone), store, rows)
+        session = self._session(self._in_bulk)
+        outputs = map_side_by_side(
+            lambda batch: self._batch_logits(session, store, rows[batch]), batches, self._threads // self._in_bulk
+        )
+        return np.concatenate(outputs)[np.argsort(np.concatenate(batches))]
 
-    def _open(self) -> None:
-        try:
-            session = new_session(*self._source)
-        except ImportError:
-            raise
-        except Exception as error:
-            # ONNX Runtime's errors have no base class of their own.
-            raise ModelFolderError(
-                f"ONNX Runtime cannot open the model's graph ({str(error)[:300]}). Restore the folder, or open it "
-                "with textclf.load and save it again."
-            ) from error
-        self._names = [item.name for item in session.get_inputs()]
-        self._session, self._process = session, os.getpid()
+    def _session(self, threads: int) -> Any:
+        key = os.getpid(), threads
+        if key not in self._sessions:
+            try:
+                self._sessions.setdefault(key, new_session(self._graph, self._weights, threads))
+            except ImportError:
+                raise
+            except Exception as error:
+                # ONNX Runtime's errors have no base class of their own.
+                raise ModelFolderError(
+                    f"ONNX Runtime cannot open the model's graph ({str(error)[:300]}). Restore the folder, or open it "
+                    "with textclf.load and save it again."
+                ) from error
+        return self._sessions[key]
 
-    def _batch_logits(self, store: TokenStore, rows: np.ndarray) -> np.ndarray:
+    def _batch_logits(self, session: Any, store: TokenStore, rows: np.ndarray) -> np.ndarray:
         inputs = store.padded(rows)
-        (logits,) = self._session.run(None, {name: inputs[name] for name in self._names})
+        (logits,) = session.run(None, {name: inputs[name] for name in self._names})
         if store.row_starts is None:
             return logits
         # As in training: the log of the mean of the windows' exponentials.

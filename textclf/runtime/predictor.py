@@ -80,7 +80,8 @@ class Predictor:
 
     def predict(self, texts: Any) -> Any:
         """The label of each text. Multi-label answers are lists of labels or a 0/1 array, as in training."""
-        return self._stored.task.predictions(self.predict_proba(texts))
+        # Doubt about new words changes no label, so it is not worked out.
+        return self._stored.task.predictions(self._scores(as_texts(texts), doubting=False)[0])
 
     def predict_proba(self, texts: Any) -> np.ndarray:
         """One row for each text, and one column for each entry of `classes_`."""
@@ -109,11 +110,11 @@ class Predictor:
     def __getstate__(self) -> dict[str, Any]:
         return {**self.__dict__, "_engines": None}
 
-    def _scores(self, texts: list[Text]) -> tuple[np.ndarray, list[int]]:
+    def _scores(self, texts: list[Text], doubting: bool = True) -> tuple[np.ndarray, list[int]]:
         """The probabilities, and how many of the texts each member had to cut."""
         if not texts:
             return np.zeros((0, len(self.classes_))), [0] * len(self._stored.members)
-        probabilities, cut_rows = self._blend(texts)
+        probabilities, cut_rows = self._blend(texts, doubting=doubting)
         if len(bad := np.flatnonzero(~np.isfinite(probabilities).all(axis=1))):
             raise ModelFolderError(
                 f"The model gives NaN for text {bad[0] + 1} of {len(texts)}, so its weights have overflowed. "
@@ -148,9 +149,11 @@ class Predictor:
         members = zip(self._stored.members, cut_rows, strict=True)
         return list(dict.fromkeys(item for member, cut in members for item in member.tokenizer.cut_findings(cut, rows)))
 
-    def _blend(self, texts: list[Text], engines: list[Engine] | None = None) -> tuple[np.ndarray, list[int]]:
+    def _blend(
+        self, texts: list[Text], engines: list[Engine] | None = None, doubting: bool = True
+    ) -> tuple[np.ndarray, list[int]]:
         logits, cut_rows = self._logits(texts, engines)
-        return self._stored.probabilities(logits, texts), cut_rows
+        return self._stored.probabilities(logits, texts if doubting else None), cut_rows
 
     def _logits(self, texts: list[Text], engines: list[Engine] | None = None) -> tuple[list[np.ndarray], list[int]]:
         logits, cut_rows = [], []
@@ -185,7 +188,7 @@ class Predictor:
         if not member.is_network:
             return LinearEngine(member.float_weights(), len(self.classes_))
         if member.graph and not self._in_keras:
-            return OnnxEngine(member.graph, member.weights, self._machine.threads)
+            return OnnxEngine(member.graph, member.weights, self._machine.threads, member.settings.builder == "ernie")
         # The one import that points up the layers. It is lazy so that TensorFlow loads only when needed.
         from textclf.training.engine import KerasEngine
 

@@ -83,10 +83,10 @@ class StoredModel:
             total += member.share * own
         return total
 
-    def probabilities(self, logits: Sequence[np.ndarray], texts: Sequence[Text]) -> np.ndarray:
-        """The model's scores, from each member's logits for these texts."""
+    def probabilities(self, logits: Sequence[np.ndarray], texts: Sequence[Text] | None) -> np.ndarray:
+        """The model's scores, from each member's logits. Without the texts, new words cause no doubt."""
         probabilities = self.task.probabilities(self.blended(logits))
-        if self.familiarity is None:
+        if self.familiarity is None or texts is None:
             return probabilities
         doubt = self.familiarity.doubt(texts)[:, None]
         return probabilities + doubt * (self.task.undecided(probabilities) - probabilities)

@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeVar
 
 from textclf.findings import Finding
@@ -24,7 +25,7 @@ class Cutting:
     def of(cls, settings: Settings) -> "Cutting":
         return cls(settings.max_length, settings.long_text, settings.max_windows)
 
-    @property
+    @cached_property
     def character_limit(self) -> int:
         return self.max_length * _CHARACTERS_PER_TOKEN * (self.max_windows if self.long_text == "windows" else 1)
 
