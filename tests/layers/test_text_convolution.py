@@ -50,3 +50,14 @@ def test_auto_picks_by_a_fixed_rule(from_rows, algorithm):
     layer = TextConvolution(3)
     run(layer, from_rows)
     assert layer.chosen_algorithm == algorithm
+
+
+def test_pooled_lookup_ignores_padding_on_the_left_and_passes_on_a_gradient_of_zero():
+    layer, rows = TextConvolution(3, WIDTHS, "native", max_pool=True), tf.constant(ROWS)
+    expected = layer(rows, mask=MASK[:, ::-1], indices=INDICES)
+    layer.algorithm = "lookup"
+    with tf.GradientTape() as tape:
+        tape.watch(rows)
+        output = layer(rows, mask=MASK[:, ::-1], indices=INDICES)
+    np.testing.assert_allclose(output, expected, atol=1e-5)
+    assert not tape.gradient(output, rows, output_gradients=tf.zeros_like(output)).numpy().any()

@@ -59,10 +59,13 @@ class TextConvolution(keras.layers.Layer):
         """The algorithm that runs, with `"auto"` resolved. The rule uses no timing, so a seed fixes the model."""
         if self.algorithm != "auto":
             return self.algorithm
-        return "lookup" if self._takes_rows and not keras.distribution.list_devices()[0].startswith("gpu") else "native"
+        return "lookup" if self._takes_rows and not _has_gpu() else "native"
 
     def build(self, inputs_shape: Shape) -> None:
         self._takes_rows = len(inputs_shape) == 2
+        # XLA cannot compile the sparse operators.
+        self._sparse = self._takes_rows and self.max_pool and keras.config.backend() == "tensorflow" and not _has_gpu()
+        self.supports_jit = not self._sparse
         self.kernels = [
             self.add_weight(name=f"kernel_{index}", shape=(width, inputs_shape[-1], self.filters))
             for index, width in enumerate(self.kernel_sizes)
@@ -92,6 +95,8 @@ class TextConvolution(keras.layers.Layer):
         # Row 0 is all zeros, and stands for every position outside the text.
         rows = ops.pad(inputs, ((1, 0), (0, 0)))
         indices = ops.where(mask, ops.cast(indices, "int32") + 1, 0)
+        if self._sparse:
+            return self._sparse_maxima(rows, indices, mask)
         parts = []
         for kernel in self.kernels:
             width = kernel.shape[0]
@@ -101,6 +106,20 @@ class TextConvolution(keras.layers.Layer):
             taps = [shifted * width + j for j, shifted in enumerate(_shifts(indices, width))]
             parts.append(_max_of_taps(projected, taps, mask) if self.max_pool else _sum_of_taps(projected, taps))
         return parts
+
+    def _sparse_maxima(self, rows: Tensor, indices: Tensor, mask: Tensor) -> list[Tensor]:
+        from textclf.layers.sparse_lookup import max_of_windows
+
+        widest = max(self.kernel_sizes)
+        windows = ops.stack(_shifts(indices, widest), axis=-1)
+        # Padding repeats the text's first window, so it cannot change a maximum.
+        first = ops.take_along_axis(windows, argmax(ops.cast(mask, "int32"), axis=1)[:, None, None], axis=1)
+        windows = ops.where(ops.expand_dims(mask, -1), windows, first)
+        starts = [(widest - 1) // 2 - (width - 1) // 2 for width in self.kernel_sizes]
+        return [
+            max_of_windows(rows, ops.convert_to_tensor(kernel), windows[:, :, start : start + kernel.shape[0]])
+            for kernel, start in zip(self.kernels, starts, strict=True)
+        ]
 
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor | None = None) -> Tensor | None:
         return None if self.max_pool else previous_mask
@@ -119,6 +138,10 @@ class TextConvolution(keras.layers.Layer):
             "use_bias": self.use_bias,
             "max_pool": self.max_pool,
         }
+
+
+def _has_gpu() -> bool:
+    return bool(keras.distribution.list_devices()[0].startswith("gpu"))
 
 
 def _native(vectors: Tensor, kernel: Tensor) -> Tensor:
