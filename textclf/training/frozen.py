@@ -48,7 +48,7 @@ class FrozenFeatures:
         scale = float(np.sqrt(np.square(features - centre).sum(axis=1).mean())) or 1.0
 
         def new_solver() -> LogisticRegression:
-            return LogisticRegression(C=self._plan.settings.inverse_penalty, max_iter=200)
+            return LogisticRegression(C=self._plan.start.inverse_penalty, max_iter=200)
 
         kernel, bias = solve(new_solver, (features - centre) / scale, self._plan, rows, self._extras)
         return kernel / scale, bias - centre @ kernel / scale

@@ -22,6 +22,11 @@ logger = logging.getLogger("textclf")
 _RATE_FROM_SCRATCH = 0.003
 # Wider encoders need smaller steps. This gives 1e-4 for MiniLM and 5e-5 for BERT-base.
 _RATE_TIMES_WIDTH = 0.0384
+# An encoder has yet to learn how the texts of a pair relate, so it must move further, and its frozen features make a
+# poor guide. Encoders of BERT-base's width and more keep their rate: they are known to diverge at higher ones.
+_PAIR_RATE_FACTOR = 3
+_PAIR_HEAD_FACTOR = 0.03
+_BASE_WIDTH = 768
 
 
 @dataclass(frozen=True)
@@ -45,8 +50,16 @@ class Start:
 
     @property
     def learning_rate(self) -> float:
-        default = _RATE_TIMES_WIDTH / self.architecture["hidden_dim"] if self.encoder else _RATE_FROM_SCRATCH
-        return self.settings.learning_rate or default
+        if self.settings.learning_rate or not self.encoder:
+            return self.settings.learning_rate or _RATE_FROM_SCRATCH
+        width: int = self.architecture["hidden_dim"]
+        return _RATE_TIMES_WIDTH / width * (_PAIR_RATE_FACTOR if self.paired and width < _BASE_WIDTH else 1)
+
+    @property
+    def inverse_penalty(self) -> float:
+        """That of the head on frozen features, be it the model's own or the start of fine-tuning."""
+        fine_tunes_pairs = self.paired and self.settings.trainer != "head"
+        return self.settings.inverse_penalty * (_PAIR_HEAD_FACTOR if fine_tunes_pairs else 1)
 
     @property
     def features_key(self) -> tuple[str, Cutting]:
