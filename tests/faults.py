@@ -47,6 +47,7 @@ def break_cudnn_rnn(monkeypatch, message):
         return loop(self, checked(sequences, check) if self.use_cudnn else sequences, *args, **kwargs)
 
     monkeypatch.setattr(keras.layers.GRU, "inner_loop", inner_loop)
+    monkeypatch.setattr("textclf.layers.masked_bidirectional.on_tensorflow_cpu", lambda: False)
 
 
 class WeightsAfterEachStep(keras.callbacks.Callback):

@@ -13,6 +13,8 @@ OVER_VECTORS = {
     "max": layers.MaskedMaxPooling,
     "mean": layers.MaskedMeanPooling,
     "attention": layers.AttentionPooling,
+    "gru": lambda: layers.MaskedBidirectional("gru", 3),
+    "lstm": lambda: layers.MaskedBidirectional("lstm", 3),
     "batch_norm": lambda: layers.SafeBatchNorm(momentum=0.5, epsilon=0.1),
     "native": lambda: layers.TextConvolution(3, (2, 3), "native", use_bias=False),
     "matmul": lambda: layers.TextConvolution(3, (2, 3), "matmul", max_pool=True),

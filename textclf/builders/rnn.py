@@ -4,9 +4,7 @@ import keras
 
 from textclf.builders.ends import POOLINGS, head, require_choice, text_inputs, with_ngram_branch
 from textclf.errors import SettingsError
-from textclf.layers import MaskedMeanPooling, TokenEmbedding
-
-_CELLS = {"gru": keras.layers.GRU, "lstm": keras.layers.LSTM}
+from textclf.layers import MaskedBidirectional, MaskedMeanPooling, TokenEmbedding
 
 
 def build_rnn(
@@ -24,13 +22,9 @@ def build_rnn(
     token_dropout: float = 0.05,
     ngram_buckets: int = 131_072,
 ) -> keras.Model:
-    """Stacked bidirectional GRUs or LSTMs, pooled, beside the mean embedding. The arguments are recipe settings.
-
-    The cells keep Keras's default activations and have no recurrent dropout, which leaves them eligible for cuDNN.
-    """
+    """Stacked bidirectional GRUs or LSTMs, pooled, beside the mean embedding. The arguments are recipe settings."""
     if hidden_dim < 1:
         raise SettingsError(f"hidden_dim must be at least 1 for an RNN (got {hidden_dim}). The default is 64.")
-    require_choice("cell", cell, tuple(_CELLS))
     require_choice("pooling", pooling, tuple(POOLINGS))
     inputs = text_inputs(paired)
     token_ids, padding_mask = inputs["token_ids"], inputs["padding_mask"]
@@ -41,12 +35,7 @@ def build_rnn(
     for depth in range(layers):
         if depth:
             states = keras.layers.Dropout(dropout, name=f"dropout_{depth}")(states)
-        forward = _CELLS[cell](hidden_dim, return_sequences=True, name=cell)
-        both = keras.layers.Bidirectional(forward, name=f"recurrent_{depth}")
-        for layer in (both, both.forward_layer, both.backward_layer):
-            # Keras's RNNs honour a mask, yet warn that they do not unless this is set.
-            layer.supports_masking = True
-        states = both(states, mask=padding_mask)
+        states = MaskedBidirectional(cell, hidden_dim, name=f"recurrent_{depth}")(states, mask=padding_mask)
     features = POOLINGS[pooling](name="pooling")(states, mask=padding_mask)
     mean = MaskedMeanPooling(name="mean_pooling")(vectors, mask=padding_mask)
     logits = head([features, mean], label_count, dropout)

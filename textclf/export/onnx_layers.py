@@ -222,6 +222,7 @@ CONVERTERS: dict[type, Callable[..., Any]] = {
     keras.layers.ReLU: _relu,
     layers.AttentionPooling: _attention_pooling,
     layers.BranchAverage: lambda g, layer, parts: g.Mul(g.Add(*parts), 0.5),
+    layers.MaskedBidirectional: _bidirectional,
     layers.MaskedMaxPooling: lambda g, layer, x, mask: g.ReduceMax(g.Add(x, g.penalty(mask, [2])), [1], keepdims=0),
     layers.MaskedMeanPooling: _mean_pooling,
     layers.NgramBag: _ngram_bag,

@@ -2,6 +2,7 @@
 
 from textclf.layers.attention_pooling import AttentionPooling
 from textclf.layers.branch_average import BranchAverage
+from textclf.layers.masked_bidirectional import MaskedBidirectional
 from textclf.layers.masked_max_pooling import MaskedMaxPooling
 from textclf.layers.masked_mean_pooling import MaskedMeanPooling
 from textclf.layers.ngram_bag import NgramBag
@@ -14,6 +15,7 @@ from textclf.layers.transformer_encoder import TransformerEncoder
 __all__ = [
     "AttentionPooling",
     "BranchAverage",
+    "MaskedBidirectional",
     "MaskedMaxPooling",
     "MaskedMeanPooling",
     "NgramBag",

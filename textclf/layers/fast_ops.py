@@ -1,9 +1,17 @@
-"""Two `keras.ops` functions whose TensorFlow versions add passes that these layers do not need."""
+"""Where the layers leave `keras.ops` for TensorFlow's own operators, which make fewer passes."""
 
 import keras
 from keras import ops
 
 from textclf.layers.masking import Tensor
+
+
+def has_gpu() -> bool:
+    return bool(keras.distribution.list_devices()[0].startswith("gpu"))
+
+
+def on_tensorflow_cpu() -> bool:
+    return keras.config.backend() == "tensorflow" and not has_gpu()
 
 
 def take(values: Tensor, indices: Tensor, axis: int = 0) -> Tensor:

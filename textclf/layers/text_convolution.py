@@ -7,7 +7,7 @@ import keras
 from keras import ops
 
 from textclf.errors import SettingsError
-from textclf.layers.fast_ops import argmax, take
+from textclf.layers.fast_ops import argmax, has_gpu, on_tensorflow_cpu, take
 from textclf.layers.masking import Shape, Tensor, lowest, masked_max, real_positions, serializable, zero_padding
 
 ALGORITHMS = ("auto", "native", "matmul", "lookup")
@@ -59,12 +59,12 @@ class TextConvolution(keras.layers.Layer):
         """The algorithm that runs, with `"auto"` resolved. The rule uses no timing, so a seed fixes the model."""
         if self.algorithm != "auto":
             return self.algorithm
-        return "lookup" if self._takes_rows and not _has_gpu() else "native"
+        return "lookup" if self._takes_rows and not has_gpu() else "native"
 
     def build(self, inputs_shape: Shape) -> None:
         self._takes_rows = len(inputs_shape) == 2
         # XLA cannot compile the sparse operators.
-        self._sparse = self._takes_rows and self.max_pool and keras.config.backend() == "tensorflow" and not _has_gpu()
+        self._sparse = self._takes_rows and self.max_pool and on_tensorflow_cpu()
         self.supports_jit = not self._sparse
         self.kernels = [
             self.add_weight(name=f"kernel_{index}", shape=(width, inputs_shape[-1], self.filters))
@@ -138,10 +138,6 @@ class TextConvolution(keras.layers.Layer):
             "use_bias": self.use_bias,
             "max_pool": self.max_pool,
         }
-
-
-def _has_gpu() -> bool:
-    return bool(keras.distribution.list_devices()[0].startswith("gpu"))
 
 
 def _native(vectors: Tensor, kernel: Tensor) -> Tensor:
