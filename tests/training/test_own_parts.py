@@ -63,16 +63,24 @@ def sparse_losses(y, logits):
     return keras.losses.sparse_categorical_crossentropy(y, logits, from_logits=True)
 
 
+def branching_on_a_tensor(y, logits):
+    losses = sparse_losses(y, logits)
+    if keras.ops.min(losses) < 0:
+        losses = -losses
+    return losses
+
+
 @pytest.mark.parametrize(
     "loss",
     [
         keras.losses.SparseCategoricalCrossentropy(from_logits=True),
         keras.losses.CategoricalCrossentropy(),
         "sparse_categorical_crossentropy",
+        branching_on_a_tensor,
         lambda y, logits: keras.ops.mean(sparse_losses(y, logits)),
         lambda y, logits: keras.ops.tile(sparse_losses(y, logits)[:, None], (1, 2)),
     ],
-    ids=["from logits", "from probabilities", "by name", "scalar", "non-scalar"],
+    ids=["from logits", "from probabilities", "by name", "branching", "scalar", "non-scalar"],
 )
 def test_a_loss_of_any_sound_shape_is_reduced_to_the_same_scalar(loss, cross_entropy_history, small, rows):
     history = small(builder, loss=loss, epochs=2).fit(*rows(30)).history_["loss"]

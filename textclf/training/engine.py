@@ -52,7 +52,8 @@ class KerasEngine:
         generation = self._recovery.generation
         if generation not in self._graphs:
             forward = tf.function(
-                lambda inputs: tf.cast(self.network(feed(self.network, inputs), training=False), tf.float32)
+                lambda inputs: tf.cast(self.network(feed(self.network, inputs), training=False), tf.float32),
+                autograph=False,
             )
             self._graphs = {generation: forward.get_concrete_function(any_size(inputs))}
         return self._graphs[generation]({name: tf.constant(array) for name, array in inputs.items()}).numpy()

@@ -37,7 +37,6 @@ def scaled(gradient: Gradient, factor: tf.Tensor) -> Gradient:
     return gradient * tf.cast(factor, gradient.dtype)
 
 
-@tf.autograph.experimental.do_not_convert
 def all_reduce(values: Sequence[Gradient], context: tf.distribute.ReplicaContext) -> list[Gradient]:
     """Each value, summed over the replicas, in two exchanges. TensorFlow's own way takes five for each embedding."""
     tables = [sum_duplicates(value) for value in values if isinstance(value, tf.IndexedSlices)]

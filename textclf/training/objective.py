@@ -52,7 +52,8 @@ def make_row_loss(task: Task, smoothing: float, own_loss: Any, weighted: bool) -
     targets = tf.constant(task.targets(task.decide(task.probabilities(logits.numpy()))))
     problem: Exception | None = None
     for form in _TARGET_FORMS[task.name]:
-
+        # The user's code may need AutoGraph, which the rest of the training step goes without.
+        @tf.autograph.to_graph
         def values(targets: tf.Tensor, logits: tf.Tensor, form: Callable[..., tf.Tensor] = form) -> tf.Tensor:
             return tf.cast(function(form(targets, count), activation(logits)), logits.dtype)
 

@@ -159,7 +159,8 @@ class TrainStep:
                 tf.TensorSpec((2,), tf.int32),
             )
             signature = [share] * len(replicas.own), tf.TensorSpec((), tf.float32)
-            self._graphs[key] = tf.function(function).get_concrete_function(*signature)
+            # AutoGraph would spend seconds on code that branches on no tensor.
+            self._graphs[key] = tf.function(function, autograph=False).get_concrete_function(*signature)
         return self._graphs[key]
 
     def _compute(
