@@ -11,7 +11,7 @@ from sklearn.metrics import roc_auc_score
 import textclf
 
 from peers import svm_pipeline
-from suite import RESULTS, read_split, record
+from suite import RESULTS, read_records, read_split, record
 
 OUT_OF_SCOPE = "oos"
 ROWS_PER_LABEL = 10
@@ -33,20 +33,14 @@ def few_shot(folder: Path, model: str) -> dict:
     return {"accuracy": classifier.score(*read_split(folder, "test")), **members}
 
 
+def in_scope(folder: Path, split: str) -> tuple[list[str], list[str]]:
+    records = [item for item in read_records(folder, split) if item["label"] != OUT_OF_SCOPE]
+    return [item["text"] for item in records], [item["label"] for item in records]
+
+
 def out_of_scope(folder: Path, model: str) -> dict:
     """How well the top score tells the test split's other texts from those labelled `oos`, which training never saw."""
-    train, dev = (
-        tuple(
-            map(
-                list,
-                zip(
-                    *(row for row in zip(*read_split(folder, split), strict=True) if row[1] != OUT_OF_SCOPE),
-                    strict=True,
-                ),
-            )
-        )
-        for split in ("train", "dev")
-    )
+    train, dev = in_scope(folder, "train"), in_scope(folder, "dev")
     classifier = svm_pipeline(train, 0) if model == "svm" else fitted(model, *train, validation_data=dev)
     members = {"trained_at": time.time(), "leaderboard": getattr(classifier, "leaderboard_", None)}
     texts, labels = read_split(folder, "test")

@@ -33,10 +33,10 @@ def start(folder, seconds):
     return process
 
 
-def wait_for(process, condition):
+def wait_for(process, condition, pause=0.01):
     while not condition():
         assert process.is_alive()
-        time.sleep(0.0005)
+        time.sleep(pause)
 
 
 if __name__ == "__main__":
@@ -55,7 +55,7 @@ if __name__ == "__main__":
         process, target = start(folder, 0.01), 2 * kill + moments.randint(1, 2)
         wait_for(process, lambda target=target: epochs_done() >= target)
         if kill % 2:
-            wait_for(process, saving)
+            wait_for(process, saving, pause=0.0005)
         else:
             time.sleep(moments.uniform(0, 0.05))
         process.kill()

@@ -52,7 +52,7 @@ class Command:
         while not condition():
             assert process.poll() is None, process.communicate()[1]
             assert time.monotonic() < deadline
-            time.sleep(0.0005)
+            time.sleep(0.02)
         return psutil.Process(process.pid).children()[-1]
 
 
