@@ -30,3 +30,11 @@ def test_outputs_and_gradients_are_those_of_keras(cell, kind):
     for found, expected in zip(run(ours), run(stock), strict=True):
         assert np.abs(expected).max() > 0.1
         np.testing.assert_allclose(found, expected, atol=1e-5)
+
+
+def test_a_frozen_layer_stays_frozen_when_it_is_rebuilt():
+    layer = MaskedBidirectional("gru", 4)
+    layer.trainable = False
+    rebuilt = MaskedBidirectional.from_config(layer.get_config())
+    rebuilt.build(X.shape)
+    assert [weight.trainable for weight in rebuilt.weights] == [False] * 6

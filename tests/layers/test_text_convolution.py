@@ -11,11 +11,12 @@ INDICES = RANDOM.integers(0, 6, (4, 7)).astype("int32")
 MASK = np.arange(7) < np.array([[7], [3], [1], [0]])
 
 
-def run(layer, from_rows):
+def run(layer, from_rows, training=True):
     rows = tf.constant(ROWS)
     with tf.GradientTape() as tape:
         tape.watch(rows)
-        output = layer(rows, mask=MASK, indices=INDICES) if from_rows else layer(tf.gather(rows, INDICES), mask=MASK)
+        inputs, indices = (rows, INDICES) if from_rows else (tf.gather(rows, INDICES), None)
+        output = layer(inputs, mask=MASK, indices=indices, training=training)
         loss = tf.reduce_sum(tf.sin(output))
     return [output, *map(tf.convert_to_tensor, tape.gradient(loss, [rows, *layer.trainable_weights]))]
 
@@ -27,8 +28,8 @@ def test_the_three_algorithms_agree_in_outputs_and_gradients(max_pool, from_rows
     run(layer, from_rows)
     layer.bias.assign(np.linspace(-1, 1, 9))
     native = run(layer, from_rows)
-    for layer.algorithm in ("matmul", "lookup"):
-        for found, expected in zip(run(layer, from_rows), native, strict=True):
+    for layer.algorithm, training in (("matmul", True), ("lookup", True), ("lookup", False)):
+        for found, expected in zip(run(layer, from_rows, training), native, strict=True):
             assert np.abs(expected).max() > 0.1
             np.testing.assert_allclose(found, expected, atol=1e-4)
 
@@ -58,6 +59,6 @@ def test_pooled_lookup_ignores_padding_on_the_left_and_passes_on_a_gradient_of_z
     layer.algorithm = "lookup"
     with tf.GradientTape() as tape:
         tape.watch(rows)
-        output = layer(rows, mask=MASK[:, ::-1], indices=INDICES)
+        output = layer(rows, mask=MASK[:, ::-1], indices=INDICES, training=True)
     np.testing.assert_allclose(output, expected, atol=1e-5)
     assert not tape.gradient(output, rows, output_gradients=tf.zeros_like(output)).numpy().any()

@@ -58,5 +58,5 @@ def _integer_product(graph: Graph, left: str, matrix: str, output: str) -> None:
     steps = graph.Max(graph.Mul(high, 1 / _RANGE), graph.Mul(low, -1 / _RANGE), 1e-20)
     whole = graph.QuantizeLinear(rows, steps, graph.Expand(zero, graph.Shape(steps)), axis=0)
     product = graph.DequantizeLinear(graph.MatMulInteger(whole, matrix, zero), steps, axis=0)
-    shape = graph.Concat(graph.Shape(left, end=-1), [-1], axis=0)
+    shape = graph.Concat(graph.Shape(left, end=-1), graph.Shape(matrix, start=1), axis=0)
     graph.Reshape(graph.Mul(product, graph.Reshape(matrix + SCALE_SUFFIX, [-1])), shape, name=output)

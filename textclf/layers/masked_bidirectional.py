@@ -16,8 +16,9 @@ CELLS = {"gru": keras.layers.GRU, "lstm": keras.layers.LSTM}
 class MaskedBidirectional(keras.layers.Bidirectional):
     """Gives both directions' states at every position, and zeros under `mask`.
 
-    It has the weights and results of Keras's `Bidirectional`. With a GPU it runs Keras's code, which is eligible for
-    cuDNN. On TensorFlow's CPU it multiplies all inputs by the kernel at once, before the loop.
+    It has the weights and results of Keras's `Bidirectional`. On TensorFlow's CPU it multiplies all inputs by the
+    kernel at once, before the loop. With a GPU it runs Keras's code, and cuDNN needs padding on the right and a real
+    position in every row.
 
     Args:
         cell: `"gru"` or `"lstm"`.
@@ -27,7 +28,8 @@ class MaskedBidirectional(keras.layers.Bidirectional):
     def __init__(self, cell: str, units: int, **kwargs: Any) -> None:
         if cell not in CELLS:
             raise SettingsError(f"cell must be one of {', '.join(CELLS)} (got {cell!r}).")
-        super().__init__(CELLS[cell](units, return_sequences=True, name=cell, dtype=kwargs.get("dtype")), **kwargs)
+        inherited = {name: kwargs[name] for name in ("dtype", "trainable") if name in kwargs}
+        super().__init__(CELLS[cell](units, return_sequences=True, name=cell, **inherited), **kwargs)
         self.cell, self.units = cell, units
         for layer in (self, self.forward_layer, self.backward_layer):
             # Keras's RNNs honour a mask, yet warn that they do not unless this is set.
@@ -41,10 +43,11 @@ class MaskedBidirectional(keras.layers.Bidirectional):
         return (*sequences_shape[:2], 2 * self.units)
 
     def call(self, sequences: Tensor, mask: Tensor | None = None, training: bool | None = None) -> Tensor:
+        mask = real_positions(sequences, mask)
+        sequences = zero_padding(sequences, mask)
         if not on_tensorflow_cpu():
             return super().call(sequences, mask=mask, training=training)
-        mask = real_positions(sequences, mask)
-        inputs, real = ops.transpose(zero_padding(sequences, mask), (1, 0, 2)), ops.transpose(mask)
+        inputs, real = ops.transpose(sequences, (1, 0, 2)), ops.transpose(mask)
         both = [self._states(layer, inputs, real) for layer in (self.forward_layer, self.backward_layer)]
         return zero_padding(ops.transpose(ops.concatenate(both, axis=-1), (1, 0, 2)), mask)
 

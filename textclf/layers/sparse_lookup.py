@@ -7,22 +7,25 @@ import tensorflow as tf
 from textclf.layers.masking import Tensor
 
 
-def max_of_windows(rows: Tensor, kernel: Tensor, windows: Tensor) -> Tensor:
+def max_of_windows(rows: Tensor, kernel: Tensor, windows: Tensor, training: bool) -> Tensor:
     """For `(batch, length, width)` numbers of `rows`: each filter's largest product with a window, `(batch, filters)`.
 
-    Only a filter's winning window has a gradient, so the backward pass multiplies by a sparse matrix.
+    Only a filter's winning window has a gradient, so in training the backward pass multiplies by a sparse matrix.
     """
     width, _, filters = kernel.shape
     batch, length = tf.shape(windows)[0], tf.shape(windows)[1]
 
-    @tf.custom_gradient
-    def pooled(rows: Tensor, columns: Tensor) -> tuple[Tensor, Callable[[Tensor], tuple[Tensor, Tensor]]]:
+    def window_sums(rows: Tensor, columns: Tensor) -> Tensor:
         # projected[row * width + j] is rows[row] @ kernel[j].
         projected = tf.reshape(tf.matmul(rows, columns, transpose_b=True), (-1, filters))
         taps = tf.reshape(windows * width + tf.range(width), (-1,))
         sums = tf.sparse.segment_sum(projected, taps, tf.range(tf.size(taps)) // width)
-        winners = tf.argmax(tf.reshape(sums, (batch, length, filters)), axis=1, output_type=tf.int32)
-        winners += length * tf.range(batch)[:, None]
+        return tf.reshape(sums, (batch, length, filters))
+
+    @tf.custom_gradient
+    def pooled(rows: Tensor, columns: Tensor) -> tuple[Tensor, Callable[[Tensor], tuple[Tensor, Tensor]]]:
+        sums = window_sums(rows, columns)
+        winners = tf.argmax(sums, axis=1, output_type=tf.int32) + length * tf.range(batch)[:, None]
 
         def backward(upstream: Tensor) -> tuple[Tensor, Tensor]:
             # By filter, as a compressed matrix needs. ReLU and dropout leave many filters with no gradient at all.
@@ -43,4 +46,6 @@ def max_of_windows(rows: Tensor, kernel: Tensor, windows: Tensor) -> Tensor:
 
         return tf.gather(tf.reshape(sums, (-1,)), winners * filters + tf.range(filters)), backward
 
-    return pooled(rows, tf.reshape(tf.transpose(kernel, (0, 2, 1)), (width * filters, -1)))
+    columns = tf.reshape(tf.transpose(kernel, (0, 2, 1)), (width * filters, -1))
+    # An exported graph thus holds no custom gradient.
+    return pooled(rows, columns) if training else tf.reduce_max(window_sums(rows, columns), axis=1)

@@ -65,7 +65,7 @@ class TextConvolution(keras.layers.Layer):
         self._takes_rows = len(inputs_shape) == 2
         # XLA cannot compile the sparse operators.
         self._sparse = self._takes_rows and self.max_pool and on_tensorflow_cpu()
-        self.supports_jit = not self._sparse
+        self.supports_jit = not (self._sparse and self.chosen_algorithm == "lookup")
         self.kernels = [
             self.add_weight(name=f"kernel_{index}", shape=(width, inputs_shape[-1], self.filters))
             for index, width in enumerate(self.kernel_sizes)
@@ -73,10 +73,12 @@ class TextConvolution(keras.layers.Layer):
         if self.use_bias:
             self.bias = self.add_weight(name="bias", shape=(self.filters * len(self.kernels),), initializer="zeros")
 
-    def call(self, inputs: Tensor, mask: Tensor | None = None, indices: Tensor | None = None) -> Tensor:
+    def call(
+        self, inputs: Tensor, mask: Tensor | None = None, indices: Tensor | None = None, training: bool | None = False
+    ) -> Tensor:
         mask = real_positions(inputs if indices is None else ops.expand_dims(indices, -1), mask)
         if self.chosen_algorithm == "lookup":
-            parts = self._lookup(inputs, mask, indices)
+            parts = self._lookup(inputs, mask, indices, bool(training))
         else:
             vectors = zero_padding(inputs if indices is None else take(inputs, indices), mask)
             convolve = _native if self.chosen_algorithm == "native" else _matmul
@@ -88,7 +90,7 @@ class TextConvolution(keras.layers.Layer):
             outputs = outputs + self.bias
         return zero_padding(outputs, ops.any(mask, axis=1) if self.max_pool else mask)
 
-    def _lookup(self, inputs: Tensor, mask: Tensor, indices: Tensor | None) -> list[Tensor]:
+    def _lookup(self, inputs: Tensor, mask: Tensor, indices: Tensor | None, training: bool) -> list[Tensor]:
         if indices is None:
             inputs = ops.reshape(zero_padding(inputs, mask), (-1, inputs.shape[-1]))
             indices = ops.reshape(ops.arange(ops.shape(inputs)[0], dtype="int32"), ops.shape(mask))
@@ -96,7 +98,7 @@ class TextConvolution(keras.layers.Layer):
         rows = ops.pad(inputs, ((1, 0), (0, 0)))
         indices = ops.where(mask, ops.cast(indices, "int32") + 1, 0)
         if self._sparse:
-            return self._sparse_maxima(rows, indices, mask)
+            return self._sparse_maxima(rows, indices, mask, training)
         parts = []
         for kernel in self.kernels:
             width = kernel.shape[0]
@@ -107,7 +109,7 @@ class TextConvolution(keras.layers.Layer):
             parts.append(_max_of_taps(projected, taps, mask) if self.max_pool else _sum_of_taps(projected, taps))
         return parts
 
-    def _sparse_maxima(self, rows: Tensor, indices: Tensor, mask: Tensor) -> list[Tensor]:
+    def _sparse_maxima(self, rows: Tensor, indices: Tensor, mask: Tensor, training: bool) -> list[Tensor]:
         from textclf.layers.sparse_lookup import max_of_windows
 
         widest = max(self.kernel_sizes)
@@ -117,14 +119,18 @@ class TextConvolution(keras.layers.Layer):
         windows = ops.where(ops.expand_dims(mask, -1), windows, first)
         starts = [(widest - 1) // 2 - (width - 1) // 2 for width in self.kernel_sizes]
         return [
-            max_of_windows(rows, ops.convert_to_tensor(kernel), windows[:, :, start : start + kernel.shape[0]])
+            max_of_windows(
+                rows, ops.convert_to_tensor(kernel), windows[:, :, start : start + kernel.shape[0]], training
+            )
             for kernel, start in zip(self.kernels, starts, strict=True)
         ]
 
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor | None = None) -> Tensor | None:
         return None if self.max_pool else previous_mask
 
-    def compute_output_spec(self, inputs: Tensor, mask: Tensor | None = None, indices: Tensor | None = None) -> Tensor:
+    def compute_output_spec(
+        self, inputs: Tensor, mask: Tensor | None = None, indices: Tensor | None = None, training: bool | None = False
+    ) -> Tensor:
         positions = tuple(inputs.shape[:2] if indices is None else indices.shape)
         shape = (*(positions[:1] if self.max_pool else positions), self.filters * len(self.kernel_sizes))
         return keras.KerasTensor(shape, dtype=self.compute_dtype)

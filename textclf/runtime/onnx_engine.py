@@ -15,6 +15,8 @@ from textclf.text.token_store import TokenStore
 
 # For each thread that works on a batch: few enough that its activations stay in the core's cache.
 _TOKENS, _ENCODER_TOKENS = 1024, 256
+# This bounds the memory of an encoder's attention.
+_MOST_TOKENS = 4096
 _SESSIONS: "weakref.WeakSet[Any]" = weakref.WeakSet()
 
 
@@ -61,30 +63,31 @@ class OnnxEngine:
     """Threads may share it, and a forked child makes sessions of its own.
 
     ONNX Runtime spreads an encoder's large matrix products over threads well, and little else. So other networks run
-    a batch on each thread. An int8 encoder does too when it has several, in a second session: its weights are small.
+    a batch on each thread. So does an int8 encoder with enough texts, in a second session: its weights are small.
     """
 
-    def __init__(
-        self, graph: bytes, weights: Mapping[str, np.ndarray], threads: int | None = None, encoder: bool = False
-    ) -> None:
+    def __init__(self, graph: bytes, weights: Mapping[str, np.ndarray], threads: int | None = None) -> None:
         self._graph, self._weights, self._threads = graph, weights, threads or _usable_cpus()
-        int8 = any(array.dtype == np.int8 for array in weights.values())
-        # The threads that work on one batch, when it is the only one and when there are several.
-        self._alone = self._threads if encoder else 1
-        self._in_bulk = 1 if int8 else self._alone
-        self._tokens = (_ENCODER_TOKENS if encoder else _TOKENS) * self._in_bulk
+        encoder = any("query_key_value" in name for name in weights)
+        self._tokens = _ENCODER_TOKENS if encoder else _TOKENS
+        # The threads that work on one batch: when there is little to do, and when there is a batch for each thread.
+        self._for_little = self._threads if encoder else 1
+        self._for_bulk = 1 if any(array.dtype == np.int8 for array in weights.values()) else self._for_little
         # By process and number of threads.
         self._sessions: dict[tuple[int, int], Any] = {}
-        self._names = [item.name for item in self._session(self._alone).get_inputs()]
+        self._names = [item.name for item in self._session(self._for_little).get_inputs()]
 
     def logits(self, store: TokenStore, rows: np.ndarray) -> np.ndarray:
         """The logits of the given rows, of which there is at least one, in their order."""
-        batches = list(prediction_batches(store.lengths(rows), max_tokens=self._tokens)) if len(rows) > 1 else []
-        if len(batches) < 2:
-            return self._batch_logits(self._session(self._alone), store, rows)
-        session = self._session(self._in_bulk)
+        if len(rows) == 1:
+            return self._batch_logits(self._session(self._for_little), store, rows)
+        lengths = store.lengths(rows)
+        bulk = len(rows) >= self._threads and lengths.sum() >= self._tokens * self._threads
+        each = self._for_bulk if bulk else self._for_little
+        session = self._session(each)
+        batches = list(prediction_batches(lengths, max_tokens=min(self._tokens * each, _MOST_TOKENS)))
         outputs = map_side_by_side(
-            lambda batch: self._batch_logits(session, store, rows[batch]), batches, self._threads // self._in_bulk
+            lambda batch: self._batch_logits(session, store, rows[batch]), batches, self._threads // each
         )
         return np.concatenate(outputs)[np.argsort(np.concatenate(batches))]
 

@@ -188,7 +188,7 @@ class Predictor:
         if not member.is_network:
             return LinearEngine(member.float_weights(), len(self.classes_))
         if member.graph and not self._in_keras:
-            return OnnxEngine(member.graph, member.weights, self._machine.threads, member.settings.builder == "ernie")
+            return OnnxEngine(member.graph, member.weights, self._machine.threads)
         # The one import that points up the layers. It is lazy so that TensorFlow loads only when needed.
         from textclf.training.engine import KerasEngine
 

@@ -18,7 +18,7 @@ from textclf.errors import InputError
 from textclf.runtime.predictor import Predictor
 from textclf.version import __version__
 
-# One request is tokenized while another runs in ONNX Runtime, which has threads of its own.
+# One request is tokenized while another runs in ONNX Runtime, on several threads if it is large.
 _WORKERS = 2
 _SECONDS_FOR_A_BODY = 30
 _EXPLANATION_COST = 32

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 logger = logging.getLogger("textclf")
 
 _RATE_FROM_SCRATCH = 0.003
-# Wider encoders need smaller steps. This gives 1e-4 for MiniLM and 5e-5 for BERT-base.
+# Wider encoders need smaller steps. For single texts this gives 1e-4 for MiniLM and 5e-5 for BERT-base.
 _RATE_TIMES_WIDTH = 0.0384
 # An encoder has yet to learn how the texts of a pair relate, so it must move further, and its frozen features make a
 # poor guide. Encoders of BERT-base's width and more keep their rate: they are known to diverge at higher ones.
