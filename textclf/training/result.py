@@ -22,6 +22,8 @@ from textclf.version import library_versions
 OVERFLOW = Stop("non_finite", "The weights overflowed in the last step. Lower learning_rate.", failed=True)
 
 _ROWS_TO_CHECK_LEARNING = 2000
+# BERT-base would take minutes over that many on a CPU.
+_ENCODER_ROWS_TO_CHECK_LEARNING = 300
 _DETAILS: dict[str, Any] = {
     "epochs_run": None,
     "best_epoch": None,
@@ -84,7 +86,8 @@ def finish(plan: Plan, trained: Trained, extras: Extras) -> Outcome:
     if trained.stop.ended_well:
         if result is None:
             # With nothing held out, a model that cannot even fit its own rows can still be caught.
-            stride = -(-len(texts) // _ROWS_TO_CHECK_LEARNING)
+            slow = any(member.settings.takes_encoder for member in trained.members)
+            stride = -(-len(texts) // (_ENCODER_ROWS_TO_CHECK_LEARNING if slow else _ROWS_TO_CHECK_LEARNING))
             result = score(model.task, plan.truth.subset(trained.rows[::stride]), predictor._blend(texts[::stride])[0])
         findings += [reported(item.code, item.message) for item in baseline_findings(result)]
     training = {**trained.stop.record(trained.seconds, findings), **_DETAILS, "rows": row_count, **trained.details}
