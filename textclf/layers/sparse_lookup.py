@@ -29,13 +29,14 @@ def max_of_windows(rows: Tensor, kernel: Tensor, windows: Tensor, training: bool
 
         def backward(upstream: Tensor) -> tuple[Tensor, Tensor]:
             # By filter, as a compressed matrix needs. ReLU and dropout leave many filters with no gradient at all.
-            values, places = (tf.reshape(tf.transpose(item), (-1,)) for item in (upstream, winners))
-            live = tf.cast(tf.where(values != 0)[:, 0], tf.int32)
-            numbers = tf.gather(tf.reshape(windows, (-1, width)), tf.gather(places, live))
-            cells = live // batch + filters * tf.range(width)[:, None], tf.transpose(numbers)
+            live = tf.cast(tf.where(tf.reshape(tf.transpose(upstream != 0), (-1,)))[:, 0], tf.int32)
+            live_filters, offsets = live // batch, tf.range(width)[:, None]
+            live = (live - live_filters * batch) * filters + live_filters
+            values, places = (tf.gather(tf.reshape(item, (-1,)), live) for item in (upstream, winners))
+            numbers = tf.gather(tf.reshape(windows, (-1,)), places * width + offsets)
             matrix = tf.raw_ops.SparseTensorToCSRSparseMatrix(
-                indices=tf.cast(tf.stack([tf.reshape(axis, (-1,)) for axis in cells], axis=1), tf.int64),
-                values=tf.tile(tf.cast(tf.gather(values, live), tf.float32), (width,)),
+                indices=_pairs(live_filters + filters * offsets, numbers),
+                values=tf.tile(tf.cast(values, tf.float32), (width,)),
                 dense_shape=tf.stack([width * filters, tf.shape(rows, tf.int64)[0]]),
             )
             # With `transpose_a`, the order of additions would depend on the threads' timing.
@@ -49,3 +50,9 @@ def max_of_windows(rows: Tensor, kernel: Tensor, windows: Tensor, training: bool
     columns = tf.reshape(tf.transpose(kernel, (0, 2, 1)), (width * filters, -1))
     # An exported graph thus holds no custom gradient.
     return pooled(rows, columns) if training else tf.reduce_max(window_sums(rows, columns), axis=1)
+
+
+def _pairs(first: Tensor, second: Tensor) -> Tensor:
+    """An `(n, 2)` array of indices. `tf.stack` would copy them one by one, so they are the halves of an int64."""
+    packed = tf.cast(first, tf.int64) + tf.cast(second, tf.int64) * 2**32
+    return tf.cast(tf.bitcast(tf.reshape(packed, (-1,)), tf.int32), tf.int64)

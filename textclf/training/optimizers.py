@@ -33,7 +33,8 @@ class _RowwiseOptimizer(keras.optimizers.Optimizer):
             change = self._row_change(values, rows, variable, rate)
             if decay and self.decoupled:
                 change += rate * penalty
-            variable.scatter_sub(tf.IndexedSlices(change, rows))
+            # On a CPU this is faster than `scatter_sub`.
+            variable.scatter_update(tf.IndexedSlices(tf.gather(variable, rows) - change, rows))
             return
         if decay and self.decoupled:
             variable.assign(variable * (1 - rate * decay))
