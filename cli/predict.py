@@ -31,6 +31,10 @@ def predict(
     text: Annotated[
         list[str] | None, typer.Option("--text", metavar="TEXT", help="A text to label. Can be repeated.")
     ] = None,
+    pair: Annotated[
+        list[str] | None,
+        typer.Option("--pair", metavar="TEXT", help="For a model of pairs: the second text of each --text."),
+    ] = None,
     top_k: Annotated[int | None, typer.Option(metavar="K", min=1, help="Also give the K likeliest labels.")] = None,
     min_precision: flags.MinPrecision = None,
     explain: Annotated[bool, typer.Option("--explain", help="Weigh each word by what it adds to the label.")] = False,
@@ -50,6 +54,9 @@ def predict(
 
     if (data is None) == (not text):
         raise InputError('Give the texts in one way: a DATA file, - for standard input, or --text "a text".')
+    if pair and len(pair) != len(text or []):
+        raise InputError("Give one --pair for each --text. For a file, name the second texts with --pair-column.")
+    given: list[Any] = list(zip(text or [], pair, strict=True) if pair else text or [])
     machine = machine_settings(device=device, threads=threads)
     stored = read_model(model)
     rule = None if min_precision is None else stored.abstention(min_precision)
@@ -61,7 +68,7 @@ def predict(
     with native_output.hidden():
         predictor._open()
     corpora = [None] if data is None else load_in_parts(data, reading, stored.data.get("layout"))
-    parts = _predictions(predictor, corpora, list(text or []), top_k, rule.threshold if rule else None, explain)
+    parts = _predictions(predictor, corpora, given, top_k, rule.threshold if rule else None, explain)
     if out is not None:
         count = write_predictions(out, parts)
         note(f"Wrote {count:,} prediction{'s' * (count != 1)} to {out}")

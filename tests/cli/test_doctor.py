@@ -18,6 +18,7 @@ def test_a_healthy_installation_passes_a_real_probe_of_each_kernel(textclf_comma
     report = textclf_command.json("doctor")
     assert report["ok"]
     assert [check["status"] for name, check in by_name(report).items() if name.endswith("CPU:0")] == ["ok"] * 7
+    assert by_name(report)["ONNX Runtime"]["status"] == "ok"
 
 
 @pytest.mark.parametrize(
@@ -53,6 +54,7 @@ if "probes" in " ".join(sys.orig_argv):
     import keras
     keras.ops.conv = lambda *_, **__: os.abort()
     keras.ops.rsqrt = lambda x: 2 / keras.ops.sqrt(x)
+    sys.modules["onnxruntime"] = None
 """
 
 
@@ -60,6 +62,7 @@ def test_a_crash_and_a_wrong_result_each_fail_their_own_probe_only(textclf_comma
     report = textclf_command.json("doctor", status=1, env=with_module(textclf_command, "sitecustomize", BROKEN_KERNELS))
     statuses = {name: check["status"] for name, check in by_name(report).items() if name.endswith("CPU:0")}
     assert len(statuses) == 7
+    assert by_name(report)["ONNX Runtime"]["status"] == "failed"
     assert [name for name in statuses if statuses[name] == "failed"] == [
         "native convolution on CPU:0",
         "SafeBatchNorm, 4,096 rows on CPU:0",

@@ -9,7 +9,17 @@ from packaging.requirements import Requirement
 from textclf.devices import nvidia
 from textclf.doctor.check import Check
 
-_PACKAGES = ("textclf", "tensorflow", "keras", "tensorflow-text", "tokenizers", "scikit-learn", "numpy", "protobuf")
+_PACKAGES = (
+    "textclf",
+    "tensorflow",
+    "keras",
+    "tensorflow-text",
+    "onnxruntime",
+    "tokenizers",
+    "scikit-learn",
+    "numpy",
+    "protobuf",
+)
 _REINSTALL = "pip install . in textclf's source folder, best in a new virtual environment"
 
 

@@ -49,7 +49,20 @@ def main() -> None:
             for name, make in _PROBES.items():
                 if f"{name} on {device}" not in sys.argv[1:]:
                     attempt(f"{name} on {device}", lambda make=make, device=device: _compare(make, device))  # type: ignore[misc]
+        if "ONNX Runtime" not in sys.argv[1:]:
+            attempt("ONNX Runtime", _onnx_runtime)
     os._exit(0)
+
+
+def _onnx_runtime() -> str:
+    from textclf.export.onnx_graph import FLOAT, Graph
+    from textclf.runtime.onnx_engine import new_session
+
+    x, kernel, graph = _inputs(8, 24)[0], _weighting((24, 4)), Graph()
+    graph.MatMul("x", graph.external("kernel", kernel.shape), name="y")
+    session = new_session(graph.model({"x": FLOAT}, "y", 4).SerializeToString(), {"kernel": kernel}, 1)
+    _require_close("the output", session.run(None, {"x": x})[0], x @ kernel)
+    return "output matches NumPy"
 
 
 def _inputs(*shape: int) -> tuple[np.ndarray, np.ndarray]:

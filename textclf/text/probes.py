@@ -16,5 +16,5 @@ def as_probes(own: list[str], paired: bool) -> list[Text]:
 def require_form(texts: Sequence[Text], paired: bool) -> None:
     if texts and isinstance(texts[0], str) == paired:
         had, have = ("pairs of texts", "single texts") if paired else ("single texts", "pairs")
-        remedy = "Give (text, pair) tuples, or a file with --pair-column" if paired else "Leave the pair out"
+        remedy = "Give (text, pair) tuples, --pair, or a file with --pair-column" if paired else "Leave the pair out"
         raise InputError(f"The model is trained on {had}, but these are {have}. {remedy}.")
