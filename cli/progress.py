@@ -44,6 +44,8 @@ class RunDisplay:
             self._step(event)
         elif event["event"] == "epoch":
             self._epoch(event)
+        elif event["event"] == "download":
+            self._download(event["percent"])
         elif event["event"] == "warning":
             warn(Finding(event["code"], event["message"]))
         elif event["event"] == "note":
@@ -59,6 +61,12 @@ class RunDisplay:
             )
         elif time.monotonic() - self._last_line > _LOG_SECONDS:
             self._line(f"{where}  step {batch + 1:,}/{event['steps_per_epoch']:,}  loss {event['loss']:.4f}")
+
+    def _download(self, percent: int) -> None:
+        if not self._bar.disable:
+            self._bar.update(self._task, description="Downloading", completed=percent, total=100)
+        elif time.monotonic() - self._last_line > _LOG_SECONDS:
+            self._line(f"Downloaded {percent}%")
 
     def _epoch(self, event: dict[str, Any]) -> None:
         epoch, epochs = event["epoch"], event["epochs"]

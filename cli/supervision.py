@@ -26,7 +26,7 @@ def supervise(
     display = RunDisplay()
 
     def show(event: dict[str, Any]) -> None:
-        if event["event"] not in ("step", "alive"):
+        if event["event"] not in ("step", "alive", "download"):
             record(event)
         display.show(event)
 

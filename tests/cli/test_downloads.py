@@ -2,7 +2,11 @@
 
 import hashlib
 import json
+import os
+import shutil
 import socket
+import subprocess
+import sys
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -15,10 +19,11 @@ COMMIT = "a" * 40
 
 @pytest.fixture(scope="module")
 def hub(tmp_path_factory):
-    """Serves the repositories tiny/whole, tiny/pickled and tiny/stalling. Gives its address."""
+    """Serves the repositories tiny/whole, tiny/pickled, tiny/stalling and tiny/llama. Gives its address."""
     folder, ended = checkpoints.write_checkpoint(tmp_path_factory.mktemp("hub")), threading.Event()
     files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
     repositories = {"whole": files, "stalling": files, "pickled": {"config.json": b"{}", "pytorch_model.bin": b""}}
+    repositories["llama"] = {**files, "config.json": b'{"model_type": "llama"}'}
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -36,7 +41,7 @@ def hub(tmp_path_factory):
                 siblings = [{"rfilename": path} for path in contents]
                 return self.answer(json.dumps({"id": f"tiny/{name}", "sha": COMMIT, "siblings": siblings}).encode())
             data = contents[rest.split("/", 2)[2]]
-            if name == "stalling" and self.command == "GET" and rest.endswith(".safetensors"):
+            if name != "whole" and self.command == "GET" and rest.endswith(".safetensors"):
                 return ended.wait()
             return self.answer(data, headers={"X-Repo-Commit": COMMIT, "ETag": f'"{hashlib.sha1(data).hexdigest()}"'})
 
@@ -59,17 +64,39 @@ def hub(tmp_path_factory):
         server.shutdown()
 
 
+def environment(folder, endpoint, **variables):
+    usual = {"HF_HUB_OFFLINE": "0", "HF_HUB_DOWNLOAD_TIMEOUT": "1", "NO_PROXY": "127.0.0.1"}
+    return {**usual, "HF_ENDPOINT": endpoint, "HF_HOME": str(folder / "hf"), **variables}
+
+
 def train(command, endpoint, name, status, **variables):
-    variables |= {"HF_ENDPOINT": endpoint, "HF_HOME": str(command.folder / "hf"), "NO_PROXY": "127.0.0.1"}
     arguments = ["train", "data.csv", "--model", "ernie", "--pretrained", name, "--epochs", 1]
-    return command(
-        *arguments, status=status, env={"HF_HUB_OFFLINE": "0", "HF_HUB_DOWNLOAD_TIMEOUT": "1", **variables}
-    ).stderr
+    return command(*arguments, status=status, env=environment(command.folder, endpoint, **variables)).stderr
+
+
+def opened(folder, endpoint, **variables):
+    """What a fresh process prints that fetches tiny/whole and opens it."""
+    code = (
+        "from textclf.pretrained import checkpoint, hub; hub.local_folder('tiny/whole', print); "
+        "print(checkpoint.Pretrained.open('tiny/whole').architecture['pooling'])"
+    )
+    env = os.environ | environment(folder, endpoint, **variables)
+    return subprocess.run([sys.executable, "-P", "-c", code], env=env, capture_output=True, text=True, check=True)
 
 
 def test_a_checkpoint_is_downloaded_once_and_then_works_offline(textclf_command, hub):
     assert "Downloading tiny/whole: 0 MB" in train(textclf_command, hub, "tiny/whole", 0)
-    assert "Downloading" not in train(textclf_command, hub, "tiny/whole", 0, HF_HUB_OFFLINE="1")
+    offline = opened(textclf_command.folder, hub, HF_HUB_OFFLINE="1")
+    assert (offline.stdout, offline.stderr) == ("mean\n", "")
+
+
+def test_a_download_reports_its_progress_and_a_copy_left_by_transformers_gets_its_pooling(hub, tmp_path):
+    assert opened(tmp_path, hub).stdout.split()[-2:] == ["1.0", "mean"]
+    repository = tmp_path / "hf/hub/models--tiny--whole"
+    for name in ("trees", f"snapshots/{COMMIT}/1_Pooling"):
+        shutil.rmtree(repository / name)
+    assert "pooled in another way" in opened(tmp_path, hub, HF_HUB_OFFLINE="1").stderr
+    assert opened(tmp_path, hub).stdout == "mean\n"
 
 
 @pytest.mark.parametrize(
@@ -79,6 +106,8 @@ def test_a_checkpoint_is_downloaded_once_and_then_works_offline(textclf_command,
         ("./no/such/folder", {}, "neither a folder nor a hub name"),
         ("tiny/pickled", {}, "only as a pickle"),
         ("tiny/whole", {"HF_HUB_OFFLINE": "1"}, "HF_HUB_OFFLINE is set"),
+        # Its weights would stall, so they are not asked for.
+        ("tiny/llama", {}, "is a 'llama' model"),
         ("tiny/stalling", {}, "stalled"),
     ],
 )

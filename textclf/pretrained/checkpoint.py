@@ -13,9 +13,14 @@ from tokenizers import models, normalizers, pre_tokenizers, processors
 
 from textclf.errors import SettingsError
 from textclf.pretrained import tensor_names
-from textclf.pretrained.hub import TOKENIZER_FILES, config_file, local_folder, require_safetensors
-
-FAMILIES = ("bert", "distilbert", "ernie", "roberta", "xlm-roberta")
+from textclf.pretrained.hub import (
+    POOLING_FILE,
+    TOKENIZER_FILES,
+    config_file,
+    local_folder,
+    require_family,
+    require_safetensors,
+)
 
 _ACTIVATIONS = {"gelu": "gelu", "gelu_new": "gelu_tanh", "gelu_pytorch_tanh": "gelu_tanh", "relu": "relu"}
 _DISTILBERT_KEYS = {
@@ -53,9 +58,7 @@ class Pretrained:
         folder = local_folder(name)
         require_safetensors(name, [path.name for path in folder.iterdir()])
         config = _json(folder / "config.json")
-        family = config.get("model_type")
-        if family not in FAMILIES:
-            raise SettingsError(f"{name} is a {family!r} model, and textclf's encoder can be {', '.join(FAMILIES)}.")
+        family = require_family(name, config)
         places, shapes = _index(folder)
         try:
             architecture = {**read_architecture(name, config), "pooling": _pooling(folder, family, places)}
@@ -154,7 +157,7 @@ def read_architecture(name: str, config: dict[str, Any]) -> dict[str, Any]:
 
 def _pooling(folder: Path, family: str, places: dict[str, Any]) -> str:
     """The pooling that the checkpoint was trained with."""
-    if (path := folder / "1_Pooling" / "config.json").exists():
+    if (path := folder / POOLING_FILE).exists():
         config = _json(path)
         named = {"cls": "first", "max": "max"}.get(str(config.get("pooling_mode")), "mean")
         return next((pooling for key, pooling in SENTENCE_POOLINGS.items() if config.get(key)), named)

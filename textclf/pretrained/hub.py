@@ -1,15 +1,19 @@
 """Turns the name of a checkpoint into a local folder, downloading it if need be."""
 
+import json
 import logging
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import huggingface_hub
 from huggingface_hub import errors
+from huggingface_hub.utils import tqdm
 
 from textclf.errors import SettingsError
+from textclf.findings import reported
 
 logger = logging.getLogger("textclf")
 
@@ -18,8 +22,10 @@ MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 # A whole copy of a checkpoint that is taking the place of another: see `writing.publish`.
 STAGED = ".textclf-staged"
 
+FAMILIES = ("bert", "distilbert", "ernie", "roberta", "xlm-roberta")
+POOLING_FILE = "1_Pooling/config.json"
 TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "vocab.txt")
-_FILES = ["config.json", "model.safetensors", "model-*.safetensors", "1_Pooling/config.json", *TOKENIZER_FILES]
+_FILES = ["config.json", "model.safetensors", "model-*.safetensors", POOLING_FILE, *TOKENIZER_FILES]
 # Frequent in English, and rare in other languages of the Latin script.
 _ENGLISH_WORDS = re.compile(
     r"\b(the|and|of|you|it|that|with|this|what|my|how|are|not|have|but|be|can|from|your|why|new|after|out|up|says)\b"
@@ -38,7 +44,8 @@ def default_checkpoint(texts: Sequence[str]) -> str:
     return ENGLISH if latin and len(_ENGLISH_WORDS.findall(sample)) > _ENGLISH_SHARE * len(words) else MULTILINGUAL
 
 
-def local_folder(name: str) -> Path:
+def local_folder(name: str, progress: Callable[[float], None] | None = None) -> Path:
+    """`progress` takes the place of the bar, and is given the share of a download that has arrived."""
     if (path := Path(name).expanduser()).is_dir():
         return path / STAGED if (path / STAGED).is_dir() else path
     if path.exists():
@@ -52,8 +59,8 @@ def local_folder(name: str) -> Path:
             if any(cached.glob("model*.safetensors")) and {"tokenizer.json", "vocab.txt"} & {
                 f.name for f in cached.iterdir()
             }:
-                return cached
-        return _download(name)
+                return _completed(name, cached)
+        return _download(name, progress)
 
 
 def config_file(name: str) -> Path:
@@ -118,13 +125,59 @@ def require_safetensors(name: str, files: Sequence[str]) -> None:
     raise SettingsError(f"{name} has no model.safetensors. Give --pretrained a checkpoint of the transformers library.")
 
 
-def _download(name: str) -> Path:
+def require_family(name: str, config: dict[str, Any]) -> str:
+    if (family := config.get("model_type")) not in FAMILIES:
+        raise SettingsError(f"{name} is a {family!r} model, and textclf's encoder can be {', '.join(FAMILIES)}.")
+    return str(family)
+
+
+def _completed(name: str, cached: Path) -> Path:
+    """transformers shares the cache, and leaves out the file that says how a sentence encoder pools."""
+    if (cached / POOLING_FILE).exists():
+        return cached
+    with suppress(errors.CachedRepoTreeNotFoundError):
+        # The hub library has checked the copy against this list of its files.
+        huggingface_hub.get_cached_repo_tree(name, revision=cached.name)
+        return cached
+    try:
+        with _explained(name):
+            huggingface_hub.model_info(name, timeout=huggingface_hub.constants.DEFAULT_REQUEST_TIMEOUT)
+            huggingface_hub.snapshot_download(name, revision=cached.name, allow_patterns=_FILES)
+    except SettingsError:
+        reported(
+            "pooling_unknown",
+            f"The cached copy of {name} has no {POOLING_FILE}, and the hub cannot be asked for it. If it is a "
+            "sentence-transformers model, it is pooled in another way than it was trained. Run once with a network.",
+        )
+    return cached
+
+
+def _download(name: str, progress: Callable[[float], None] | None) -> Path:
     timeout = huggingface_hub.constants.DEFAULT_REQUEST_TIMEOUT
     files = [file.rfilename for file in huggingface_hub.model_info(name, timeout=timeout).siblings or []]
     require_safetensors(name, files)
+    require_family(name, json.loads(config_file(name).read_bytes()))
     urls = [huggingface_hub.hf_hub_url(name, file) for file in files if re.fullmatch(r"model(-.*)?\.safetensors", file)]
     size = sum(huggingface_hub.get_hf_file_metadata(url, timeout=timeout).size or 0 for url in urls)
     logger.info(
         "Downloading %s: %s MB, once, into %s", name, f"{size / 1e6:,.0f}", huggingface_hub.constants.HF_HUB_CACHE
     )
-    return Path(str(huggingface_hub.snapshot_download(name, allow_patterns=_FILES)))
+    bar = progress and _reporting_bar(progress, size)
+    return Path(str(huggingface_hub.snapshot_download(name, allow_patterns=_FILES, tqdm_class=bar)))
+
+
+def _reporting_bar(progress: Callable[[float], None], size: int) -> Any:
+    # One bar counts the bytes received and another those written.
+    arrived: dict[int, float] = {}
+
+    class Bar(tqdm):
+        def __init__(self, *arguments: Any, **options: Any) -> None:
+            super().__init__(*arguments, **options | {"disable": True})
+            self._counts_bytes = options.get("unit") == "B"
+
+        def update(self, n: float | None = 1) -> None:
+            if self._counts_bytes:
+                arrived[id(self)] = arrived.get(id(self), 0) + (n or 0)
+                progress(min(1.0, max(arrived.values()) / max(size, 1)))
+
+    return Bar

@@ -12,7 +12,7 @@ import safetensors.numpy
 from textclf.atomic import write_atomic, write_error
 from textclf.pretrained import tensor_names
 from textclf.pretrained.checkpoint import SENTENCE_POOLINGS, read_architecture
-from textclf.pretrained.hub import STAGED
+from textclf.pretrained.hub import POOLING_FILE, STAGED
 
 _CONFIG_KEYS = {
     "vocabulary_size": "vocab_size",
@@ -58,7 +58,7 @@ def checkpoint_files(config: dict[str, Any], pooling: str, weights: Mapping[str,
         # An attention pooling has weights that pre-training does not touch, so the mean stands in for it.
         chosen = pooling if pooling in SENTENCE_POOLINGS.values() else "mean"
         modes = {key: name == chosen for key, name in SENTENCE_POOLINGS.items()}
-        files["1_Pooling/config.json"] = json.dumps(modes, indent=1).encode()
+        files[POOLING_FILE] = json.dumps(modes, indent=1).encode()
     return files
 
 

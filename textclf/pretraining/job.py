@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from textclf.pretrained.hub import TOKENIZER_FILES
+from textclf.pretrained.hub import POOLING_FILE, TOKENIZER_FILES
 from textclf.pretrained.writing import checkpoint_files, publish, scratch_config
 from textclf.pretraining.mining import Table
 from textclf.pretraining.plan import PretrainingPlan
@@ -18,7 +18,7 @@ from textclf.training.result import OVERFLOW
 from textclf.version import library_versions
 
 # Files that an earlier run in the same folder may have written, and this one may not.
-_OPTIONAL_FILES = ("phrases.tsv", "lexicon.tsv", "pairs.tsv", "1_Pooling/config.json", *TOKENIZER_FILES)
+_OPTIONAL_FILES = ("phrases.tsv", "lexicon.tsv", "pairs.tsv", POOLING_FILE, *TOKENIZER_FILES)
 
 
 def pretrain(job: Job, extras: Extras) -> dict[str, Any]:

@@ -2,7 +2,7 @@
 
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +11,7 @@ from textclf.errors import SettingsError
 from textclf.findings import Finding, reported
 from textclf.readers import text_part
 from textclf.settings import Settings
+from textclf.training.extras import Extras
 from textclf.training.plan import Plan
 from textclf.training.start import Start, find_start
 
@@ -18,8 +19,9 @@ _HEARTBEAT_SECONDS = 1.0
 
 
 class Downloads:
-    def __init__(self, plan: Plan, heartbeat: Callable[[], None]) -> None:
-        self._plan, self._heartbeat = plan, heartbeat
+    def __init__(self, plan: Plan, extras: Extras) -> None:
+        self._plan, self._extras = plan, extras
+        self._shown_percent = 0
         self.seconds = 0.0
         self.findings: list[Finding] = []
         self._failed: set[str] = set()
@@ -54,8 +56,13 @@ class Downloads:
         name = settings.pretrained
         if settings.starts_pretrained and not Path(name).expanduser().exists():
             with self._fetching(name):
-                local_folder(name)
+                local_folder(name, self._show_progress if self._extras.send else None)
         return find_start(settings, self._plan.texts)
+
+    def _show_progress(self, share: float) -> None:
+        if self._extras.send and (percent := int(100 * share)) != self._shown_percent:
+            self._shown_percent = percent
+            self._extras.send("download", percent=percent)
 
     @contextmanager
     def _fetching(self, name: str) -> Iterator[None]:
@@ -66,7 +73,7 @@ class Downloads:
         def keep_alive() -> None:
             # A slow download is no stall: the hub library has time limits of its own.
             while not done.wait(_HEARTBEAT_SECONDS):
-                self._heartbeat()
+                self._extras.heartbeat()
 
         thread = threading.Thread(target=keep_alive, daemon=True)
         thread.start()

@@ -45,7 +45,7 @@ class _Search:
         self._extras = replace(extras, send=send, features={}, log_folder=None)
         self._candidates: list[Candidate] = plan.settings.network["candidates"]
         self._timed = plan.settings.network["search"]
-        self._downloads, self._costs = Downloads(plan, extras.heartbeat), Costs(plan)
+        self._downloads, self._costs = Downloads(plan, extras), Costs(plan)
         self._trials: list[Trial] = []
         self._entries: dict[str, dict[str, Any]] = {}
         self._findings: list[Finding] = []
