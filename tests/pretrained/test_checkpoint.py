@@ -103,6 +103,13 @@ def test_the_head_is_fitted_first_and_the_saved_model_needs_no_checkpoint(checkp
     )
 
 
+def test_a_time_budget_also_limits_the_rows_that_the_head_is_fitted_on(checkpoint, rows):
+    settings, features = recipe.resolve("ernie", {"pretrained": checkpoint, "time_budget": 1e-3}), {}
+    train(plan_run(settings, Examples.from_python(*rows(300))), Extras(features=features))
+    (computed,) = features.values()
+    assert 32 <= len(computed) <= 35
+
+
 def test_frozen_layers_stay_and_lower_layers_move_less(checkpoint, rows):
     def largest_changes(**options):
         watcher = WeightsAfterEachStep()

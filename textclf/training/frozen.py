@@ -1,5 +1,6 @@
 """The features that a frozen encoder gives, and a head fitted on them."""
 
+import time
 from dataclasses import replace
 
 import keras
@@ -9,6 +10,7 @@ from sklearn.linear_model import LogisticRegression
 from textclf.text.token_store import TokenStore
 from textclf.training.engine import KerasEngine
 from textclf.training.extras import Extras
+from textclf.training.observers import SECONDS_TO_ESTIMATE, note_long_wait
 from textclf.training.plan import Plan
 from textclf.training.recovery import Recovery
 from textclf.training.solving import check_in, solve
@@ -17,6 +19,8 @@ from textclf.training.solving import check_in, solve
 HEAD_TOKENS = 150_000
 HEAD_ROWS_PER_LABEL = 20
 _ROWS_BETWEEN_CHECKS = 128
+# Of a time budget, the rest is for fine-tuning. The clock is read after each so many rows.
+_HEAD_SHARE, _TIMED_ROWS = 0.25, 32
 
 Head = tuple[np.ndarray, np.ndarray]
 
@@ -34,8 +38,12 @@ class FrozenFeatures:
         store, flat = self._store, replace(self._store, row_starts=None)
         missing = np.array([row for row in rows.tolist() if row not in self._known], dtype=np.int64)
         missing = missing[np.argsort(store.lengths(missing), kind="stable")]
+        tokens, started, estimated = store.lengths(missing), time.monotonic(), False
         for start in range(0, len(missing), _ROWS_BETWEEN_CHECKS):
             check_in(self._extras)
+            if start and not estimated and (elapsed := time.monotonic() - started) > SECONDS_TO_ESTIMATE:
+                estimated = True
+                note_long_wait("the frozen encoder", elapsed * tokens[start:].sum() / tokens[:start].sum())
             some = missing[start : start + _ROWS_BETWEEN_CHECKS]
             vectors = self._engine.logits(flat, store.sequences(some))
             parts = np.split(vectors, np.flatnonzero(np.diff(store.owners(some))) + 1)
@@ -65,4 +73,15 @@ class FrozenFeatures:
         shuffled = np.random.default_rng(plan.settings.seed).permutation(rows)
         within_budget = np.searchsorted(np.cumsum(self._store.lengths(shuffled)), HEAD_TOKENS)
         chosen = shuffled[: max(within_budget, HEAD_ROWS_PER_LABEL * len(plan.task.classes))][: plan.settings.max_rows]
+        if plan.settings.time_budget:
+            chosen = self._within(_HEAD_SHARE * plan.settings.time_budget, chosen)
         return np.union1d(chosen, plan.one_of_each_label(rows))
+
+    def _within(self, seconds: float, rows: np.ndarray) -> np.ndarray:
+        """The first of the rows, as many as the encoder gets through in this time."""
+        deadline = time.monotonic() + seconds
+        for end in range(_TIMED_ROWS, len(rows), _TIMED_ROWS):
+            self.windows(rows[end - _TIMED_ROWS : end])
+            if time.monotonic() > deadline:
+                return rows[:end]
+        return rows

@@ -12,7 +12,7 @@ from textclf.settings import Settings
 from textclf.training.extras import Extras
 
 _STEPS_TO_ESTIMATE = 8
-_SECONDS_TO_ESTIMATE = 5
+SECONDS_TO_ESTIMATE = 5
 # Waking the parent for every step of a fast network would cost about 1% of its speed.
 _SECONDS_BETWEEN_STEPS = 0.1
 
@@ -68,14 +68,15 @@ class TimeEstimate(keras.callbacks.Callback):
         # The clock starts after the first step, which also traces the graph.
         self._times.append(time.monotonic())
         elapsed = self._times[-1] - self._times[0]
-        if len(self._times) > _STEPS_TO_ESTIMATE and elapsed > _SECONDS_TO_ESTIMATE:
+        if len(self._times) > _STEPS_TO_ESTIMATE and elapsed > SECONDS_TO_ESTIMATE:
             self._done = True
             steps_left = self.params["total_steps"] - self._epoch * self.params["steps"] - batch - 1
-            minutes = steps_left * elapsed / (len(self._times) - 1) / 60
-            if minutes >= 1.5:
-                logging.getLogger("textclf").info(
-                    "At this speed, training takes up to about %.0f more minutes.", minutes
-                )
+            note_long_wait("training", steps_left * elapsed / (len(self._times) - 1))
+
+
+def note_long_wait(work: str, seconds: float) -> None:
+    if seconds >= 90:
+        logging.getLogger("textclf").info("At this speed, %s takes up to about %.0f more minutes.", work, seconds / 60)
 
 
 def observers_for(settings: Settings, extras: Extras) -> list[keras.callbacks.Callback]:
