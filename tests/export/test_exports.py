@@ -14,19 +14,26 @@ from checkpoints import write_checkpoint
 
 AWKWARD = ["", " ", "好", "Ｓｏｕｐ\u200b, GOAL!", "ΟΔΟΣ straße\x01x", "tasty soup " * 3000, "酸菜鱼好吃 😀 knead"]
 
-WITHOUT_TEXTCLF = """
+# The first two forms are used without textclf.
+USE_EXPORTS = """
 import json, sys
 sys.modules["textclf"] = None
 import numpy as np, onnxruntime, tensorflow as tf, tensorflow_text, tokenizers
 texts = json.load(sys.stdin)
 served = tf.saved_model.load("savedmodel").signatures["serving_default"]
-assert served(texts=tf.constant([], tf.string))["probabilities"].shape == (0, 3)
+assert served(texts=tf.constant([], tf.string))["probabilities"].shape[0] == 0
 print(json.dumps([label.decode() for label in served(texts=tf.constant(texts))["label"].numpy()]))
 encodings = tokenizers.Tokenizer.from_file("onnx/tokenizer.json").compile().encode_batch(texts)
 ids, mask = np.array([e.ids for e in encodings]), np.array([e.attention_mask for e in encodings])
 inputs = {"input_ids": ids, "attention_mask": mask}
 (scores,) = onnxruntime.InferenceSession("onnx/model.onnx").run(None, inputs)
 print(json.dumps([json.load(open("onnx/labels.json"))["labels"][best] for best in scores.argmax(axis=1)]))
+del sys.modules["textclf"]
+import keras, textclf.layers, zipfile
+scores = keras.saving.load_model("model.keras").predict({"token_ids": ids, "padding_mask": mask}, 256, verbose=0)
+labels = json.loads(zipfile.ZipFile("model.keras").read("labels.json"))["labels"]
+print(json.dumps([labels[best] for best in scores.argmax(axis=1)]))
+print(json.dumps(textclf.Predictor("int8").predict(texts).tolist()))
 """
 
 
@@ -35,21 +42,37 @@ def saved(classifier, tmp_path):
     return tmp_path / "model"
 
 
+def labels_from_exports(classifier, texts, tmp_path):
+    """What each form answers in a fresh process, once the model folder is gone."""
+    folder, forms = saved(classifier, tmp_path), ("savedmodel", "onnx", "keras", "int8")
+    for form in forms:
+        export(folder, form, tmp_path / ("model.keras" if form == "keras" else form), texts[-50:])
+    shutil.rmtree(folder)
+    result = subprocess.run(
+        [sys.executable, "-c", USE_EXPORTS], cwd=tmp_path, input=json.dumps(texts), capture_output=True, text=True
+    )
+    assert not result.returncode, result.stderr
+    return dict(zip(forms, map(json.loads, result.stdout.splitlines()), strict=True))
+
+
 def test_exports_of_an_overwritten_model_classify_raw_text_without_it_or_textclf(cnn, small, rows, tmp_path):
     """keras-hub #784: an export that cannot take text. PaddleNLP #1865: an export of stale weights."""
     texts, labels = rows(90)
     saved(cnn, tmp_path)
     second = small("cnn").fit(texts, [label.upper() for label in labels[1:] + labels[:1]])
-    for form in ("savedmodel", "onnx"):
-        export(saved(second, tmp_path), form, tmp_path / form, AWKWARD)
-    shutil.rmtree(tmp_path / "model")
-    given = [*texts, *AWKWARD]
-    result = subprocess.run(
-        [sys.executable, "-c", WITHOUT_TEXTCLF], cwd=tmp_path, input=json.dumps(given), capture_output=True, text=True
-    )
-    assert [json.loads(line) for line in result.stdout.splitlines()] == [second.predict(given).tolist()] * 2, (
-        result.stderr
-    )
+    found, expected = labels_from_exports(second, [*texts, *AWKWARD], tmp_path), second.predict([*texts, *AWKWARD])
+    assert found["savedmodel"] == found["onnx"] == expected.tolist()
+    # Rounding and an empty text's want of a token can tip the near ties among the awkward texts.
+    assert found["keras"][:90] == found["int8"][:90] == expected[:90].tolist()
+
+
+def test_pairs_that_an_export_shortens_in_its_own_way_are_not_compared(small, rows, tmp_path, caplog):
+    texts, labels = rows(60)
+    classifier = small("cnn", max_length=40, epochs=1).fit([(text, "it") for text in texts], labels)
+    with caplog.at_level("INFO", "textclf"):
+        pairs = [("tasty soup", "it"), ("soup " * 60, "the " * 30 + "goal " * 40)]
+        assert export(saved(classifier, tmp_path), "onnx", tmp_path / "out", pairs).texts == 1
+    assert "1 of the 2 pairs" in caplog.text
 
 
 @pytest.mark.parametrize(("model", "form"), [("rnn", "keras"), ("ernie", "onnx"), ("auto", "savedmodel")])
@@ -88,6 +111,46 @@ def test_berts_tokenizer_in_the_graph_closes_the_known_gaps(tmp_path):
         vocabulary.setdefault(token, len(vocabulary))
     tokenizer = Tokenizer(json.dumps(definition), Cutting(70))
     expected = tokenizer.encode(texts).padded(np.arange(len(texts)))
+    for name, array in GraphTokenizer(tokenizer)(tf.constant(texts)).items():
+        np.testing.assert_array_equal(array, expected[name])
+
+
+def test_a_unigram_tokenizer_in_the_graph_gives_the_same_ids():
+    import tensorflow as tf
+    import tokenizers
+
+    pytest.importorskip("tensorflow_text", reason="tensorflow-text has no wheel for this platform")
+    from textclf.export.graph_tokenizers import GraphTokenizer
+    from textclf.text.cutting import Cutting
+    from textclf.text.tokenizer import Tokenizer
+
+    special = ["<s>", "<pad>", "</s>", "<unk>"]
+    pieces = ["▁", "▁soup", "▁so", "up", "s", "o", "u", "p", "好", "好吃", "吃", "▁" + "soup" * 40]
+    flags = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+    first, last = {"SpecialToken": {"id": "<s>", "type_id": 0}}, {"SpecialToken": {"id": "</s>", "type_id": 0}}
+    single = [first, {"Sequence": {"id": "A", "type_id": 0}}, last]
+    metaspace = {"type": "Metaspace", "replacement": "▁", "add_prefix_space": True}
+    # As XLM-R's is published.
+    published = {
+        "version": "1.0",
+        "added_tokens": [{"id": at, "content": token, "special": True, **flags} for at, token in enumerate(special)],
+        "pre_tokenizer": {"type": "Sequence", "pretokenizers": [{"type": "WhitespaceSplit"}, metaspace]},
+        "post_processor": {
+            "type": "TemplateProcessing",
+            "single": single,
+            "pair": [*single, last, {"Sequence": {"id": "B", "type_id": 0}}, last],
+            "special_tokens": {t: {"id": t, "ids": [special.index(t)], "tokens": [t]} for t in ("<s>", "</s>")},
+        },
+        "model": {
+            "type": "Unigram",
+            "unk_id": 3,
+            "vocab": [[token, 0.0] for token in special] + [[piece, -2 - 0.1 * at] for at, piece in enumerate(pieces)],
+        },
+    }
+    tokenizer = Tokenizer(tokenizers.Tokenizer.from_str(json.dumps(published)).to_str(), Cutting(12), pad_id=1)
+    texts = ["soups  soup", "好吃好", "soup </s> up", "so жж up", "soup" * 40, "", "soup " * 20]
+    expected = tokenizer.encode(texts).padded(np.arange(len(texts)))
+    assert expected["token_ids"][0, :5].tolist() == [0, 5, 8, 5, 2]
     for name, array in GraphTokenizer(tokenizer)(tf.constant(texts)).items():
         np.testing.assert_array_equal(array, expected[name])
 

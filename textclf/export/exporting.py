@@ -1,6 +1,7 @@
 """Writes an export beside its place, reloads it, compares it with the model, and only then moves it there."""
 
 import json
+import logging
 import os
 import random
 import shutil
@@ -55,6 +56,8 @@ def export(
     stored = read_model(folder)
     _check_request(stored, folder, form, out, overwrite)
     texts = list(texts or _made_up(stored))
+    if form in ("onnx", "keras") and stored.members[0].is_network and stored.members[0].tokenizer.paired:
+        texts = _uncut(stored, texts)
     write, run = _format(form)
     # Exports that take token ids never see the words, so the model is compared without its doubt about new ones.
     reference = replace(stored, familiarity=None, probes=[]) if form in ("onnx", "keras") else stored
@@ -150,6 +153,19 @@ def _made_up(stored: StoredModel) -> list[Text]:
     texts = [" ".join(draw.choices(words, k=draw.randint(1, 20))) for _ in range(_MADE_UP_TEXTS if words else 0)]
     paired = stored.members[0].tokenizer.paired
     return [*stored.probe_texts, *as_probes(texts if paired else [*texts, " ".join(texts * 2), ""], paired)]
+
+
+def _uncut(stored: StoredModel, pairs: list[Text]) -> list[Text]:
+    """A tokenizer file cannot describe how textclf shortens a pair, so the comparison is of those that fit."""
+    tokenizer = stored.members[0].tokenizer
+    kept = [pair for pair in pairs if not tokenizer.encode([pair]).cut_rows]
+    if len(kept) < len(pairs):
+        logging.getLogger("textclf").info(
+            "%s of the %s pairs are over max_length. The export cuts those in another way, so they are not compared.",
+            f"{len(pairs) - len(kept):,}",
+            f"{len(pairs):,}",
+        )
+    return kept or [("a", "a")]
 
 
 def _compared(stored: StoredModel, form: str, wanted: np.ndarray, found: np.ndarray, path: Path) -> Comparison:

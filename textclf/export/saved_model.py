@@ -73,7 +73,10 @@ def _require_exportable(stored: StoredModel) -> None:
         raise InputError("A SavedModel needs tensorflow-text, which has no build for this platform. Use --to onnx.")
     for member in stored.members:
         if member.tokenizer.paired:
-            raise InputError("A SavedModel takes single texts, and this model is for pairs. Use --to onnx.")
+            other = "onnx" if len(stored.members) == 1 and member.is_network else "int8"
+            raise InputError(
+                f"A SavedModel takes single texts, and this model is for pairs. Use --to {other}, or textclf.Predictor."
+            )
         if member.settings.long_text != "head":
             raise InputError(
                 f"A SavedModel reads a long text's start, and this model has long_text={member.settings.long_text}. "

@@ -104,7 +104,8 @@ def run_keras(path: Path, texts: Sequence[Text]) -> np.ndarray:
 
 
 def _only_network(stored: StoredModel, form: str) -> tuple[Member, Tokenizer]:
-    member, remedy = stored.members[0], "Export it --to savedmodel or int8, or use textclf.Predictor."
+    member = stored.members[0]
+    remedy = f"Export it --to {'int8' if member.tokenizer.paired else 'savedmodel or int8'}, or use textclf.Predictor."
     if len(stored.members) > 1 or not isinstance(member.tokenizer, Tokenizer):
         what = "is a blend" if len(stored.members) > 1 else "hashes n-grams, which no tokenizer file can describe"
         raise InputError(f"{form} holds one network with one tokenizer, and this model {what}. {remedy}")
