@@ -10,13 +10,13 @@ from textclf.training.auto.trial import Trial
 
 def recipe_text(settings: Settings, kept: list[Trial]) -> str:
     lines = ["# Trains the members that auto chose, for as many rows and steps, however long that takes."]
-    lines += _assignments(
-        {"model": "auto", "search": False, **{key: getattr(settings, key) for key in SHARED_BY_CANDIDATES}}
-    )
+    # The data is read before any candidate, so the size from which it is sampled belongs up here.
+    above = {key: getattr(settings, key) for key in (*SHARED_BY_CANDIDATES, "stream_megabytes")}
+    lines += _assignments({"model": "auto", "search": False, **above})
     for trial in kept:
         used = trial.trained.members[0].settings
         usual = resolve(used.builder, {"pretrained": used.pretrained}).flat()
-        shared = (*SHARED_BY_CANDIDATES, *MachineSettings.model_fields)
+        shared = (*above, *MachineSettings.model_fields)
         own = {key: value for key, value in used.flat().items() if value != usual[key] and key not in shared}
         named = {"name": trial.name, "model": used.builder, "pretrained": used.pretrained}
         lines += ["", "[[candidates]]", *_assignments(named | own)]
