@@ -84,7 +84,6 @@ def evaluate(
                 [*result.used_for, "the threshold"],
             )
             result = replace(result, abstention=abstention, used_for=used_for)
-        note_reuse(result)
         title = f"Stored validation report of {folder}: {result.rows:,} rows{before}"
     else:
         with native_output.hidden():
@@ -94,6 +93,7 @@ def evaluate(
                 result, scored = assess_cached(predictor, corpus, min_precision)
                 result = result.with_warnings(report_findings(result, scored) if report else [])
         title = f"{folder} on {name}: {result.rows:,} rows"
+    note_reuse(result)
     for finding in result.warnings:
         warn(finding)
     result = replace(result, warnings=[*(about(corpus).warnings if corpus else []), *result.warnings])

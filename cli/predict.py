@@ -17,6 +17,7 @@ from .terminal import note, print_json_lines, safe, stdout, warn
 
 if TYPE_CHECKING:
     from textclf.readers import Corpus
+    from textclf.runtime.abstention import Abstention
     from textclf.runtime.predictor import Predictor
 
 _SHOWN_CHARACTERS = 120
@@ -68,7 +69,7 @@ def predict(
     with native_output.hidden():
         predictor._open()
     corpora = [None] if data is None else load_in_parts(data, reading, stored.data.get("layout"))
-    parts = _predictions(predictor, corpora, given, top_k, rule.threshold if rule else None, explain)
+    parts = _predictions(predictor, corpora, given, top_k, rule, explain)
     if out is not None:
         count = write_predictions(out, parts)
         note(f"Wrote {count:,} prediction{'s' * (count != 1)} to {out}")
@@ -85,7 +86,7 @@ def _predictions(
     corpora: Iterable["Corpus | None"],
     given: list[Any],
     top_k: int | None,
-    floor: float | None,
+    rule: "Abstention | None",
     explain: bool,
 ) -> Iterator[Part]:
     members, rows = predictor._stored.members, 0
@@ -95,7 +96,7 @@ def _predictions(
         with native_output.hidden():
             probabilities, cuts = predictor._scores(texts)
         rows, cut_rows = rows + len(texts), [before + more for before, more in zip(cut_rows, cuts, strict=True)]
-        records = predictor._stored.task.records(probabilities, top_k, floor)
+        records = predictor._stored.task.records(probabilities, top_k, predictor._stored.floors(rule, texts))
         yield corpus, texts, predictor._explained(records, texts, probabilities) if explain else records
     for finding in predictor._cut_findings(cut_rows, rows):
         warn(finding)

@@ -102,6 +102,23 @@ def test_a_bread_recipe_is_not_answered_and_keeps_its_row(fitted):
     assert fitted.classify(texts)[1]["label"] in fitted.classes_
 
 
+@pytest.mark.parametrize("as_lists", [False, True])
+def test_new_words_are_not_answered_even_where_the_threshold_is_as_low_as_chance(as_lists, small, rows):
+    texts, labels = rows(200, topics=("food", "sport"))
+    held_out, answers = rows(100, seed=1, topics=("food", "sport"))
+    form = (lambda names: [[name] for name in names]) if as_lists else list
+    validation = [*held_out, "knead flour and yeast", "the a"], form([*answers, "food", "food"])
+    classifier = small("ngram").fit(texts, form(labels), validation_data=validation)
+    tests, key = ["tasty soup knead flour yeast", "tasty soup"], "labels" if as_lists else "label"
+    records = classifier.classify(tests, min_precision=0.8)
+    assert classifier.predict_proba(tests)[0].max() > classifier.abstention(0.8).threshold
+    assert [record[key] for record in records] == [None, *form(["food"])]
+    result = classifier.evaluate(*validation, min_precision=0.8)
+    assert result.abstention["coverage"] == result.abstention["expected_coverage"] < 1
+    assert result.used_for[-1] == "the threshold"
+    assert classifier.evaluate(tests, form(["food"] * 2)).used_for == []
+
+
 def test_the_deciding_words_get_the_highest_weights_at_their_offsets(fitted):
     texts = ["😀 So, the COACH was very today", "这个很足球", ""]
     english, chinese, empty = fitted.explain(texts)
@@ -139,7 +156,7 @@ def test_no_setting_is_lost_on_reload(model, small, rows, tmp_path):
 
 # A blend reads long texts and pairs as its members do.
 @pytest.mark.parametrize("model", ["cnn", "rnn", "ernie", "ngram"])
-def test_the_end_of_a_long_document_decides_with_windows_and_is_reported_as_cut_without(model, small, cnn):
+def test_the_end_of_a_long_document_decides_with_windows_and_is_reported_as_cut_without(model, small, request):
     def document(word, position, length=120):
         return " ".join(["the"] * position + [word] + ["the"] * (length - position))
 
@@ -155,7 +172,7 @@ def test_the_end_of_a_long_document_decides_with_windows_and_is_reported_as_cut_
     assert "texts_cut" not in [finding.code for finding in classifier.warnings_]
     (cut,) = [
         finding
-        for finding in cnn.evaluate([document("soup", 0, 900)] * 2, [*words]).warnings
+        for finding in request.getfixturevalue(model).evaluate([document("soup", 0, 9000)] * 2, [*words]).warnings
         if finding.code == "texts_cut"
     ]
     assert "2 of 2 texts (100.0%)" in cut.message

@@ -72,6 +72,13 @@ def test_predict_gives_one_json_line_for_each_input_record(trained):
     assert [len(record["top"]) for record in records] == [2, 2, 2]
 
 
+def test_predict_takes_a_pair_for_each_text(textclf_command, small, rows):
+    texts, labels = rows(60)
+    small("ngram").fit([("it", text) for text in texts], labels).save(textclf_command.folder / "model")
+    output = textclf_command("predict", "model", *["--text", "it"] * 2, "--pair", "soup", "--pair", "goal").stdout
+    assert [json.loads(line)["label"] for line in output.splitlines()] == ["food", "sport"]
+
+
 def test_predict_out_keeps_the_inputs_columns(trained):
     trained("predict", "elsewhere/model", "data.csv", "--out", "labelled.csv")
     written = list(csv.DictReader((trained.folder / "labelled.csv").read_text(encoding="utf-8-sig").splitlines()))
@@ -106,6 +113,7 @@ BAD_FILES = {
         ("evaluate damaged data.csv", "is damaged"),
         ("evaluate newer", "Upgrade textclf"),
         ("predict model", "--text"),
+        ("predict model --text soup --pair a --pair b", "one --pair for each --text"),
         ("predict model data.csv --out data.csv", "also the input"),
     ],
 )

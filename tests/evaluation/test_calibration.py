@@ -55,13 +55,13 @@ def test_multi_label_gets_a_bias_and_thresholds_that_raise_f1_on_other_rows():
 
 def test_the_promised_precision_and_coverage_hold_on_other_rows():
     (logits, truth), (other_logits, other_truth) = drawn(3000), drawn(20_000, seed=1)
-    rule = Claims.of(TASK, truth, softmax(logits, axis=1)).abstention(0.9)
+    rule = Claims.of(TASK, truth, softmax(logits, axis=1), np.ones(len(logits), bool)).abstention(0.9)
     scores = softmax(other_logits, axis=1)
     answered = scores.max(axis=1) >= rule.threshold
     precision = (scores.argmax(axis=1) == other_truth.labels)[answered].mean()
     assert 0.895 < precision < 0.925
     assert answered.mean() == pytest.approx(rule.expected_coverage, abs=0.02)
-    measured = Claims.of(TASK, other_truth, scores).at(rule.threshold)
+    measured = Claims.of(TASK, other_truth, scores, np.ones(len(scores), bool)).at(rule.threshold)
     assert measured == pytest.approx({"coverage": answered.mean(), "precision": precision})
 
 
@@ -76,5 +76,5 @@ def test_a_precision_that_the_rows_cannot_support_is_an_error(scores, right):
 
 
 def test_a_multi_label_row_keeps_its_sure_labels_or_gets_none():
-    records = MultiLabel(["a", "b"]).records(np.array([[0.95, 0.6], [0.7, 0.1]]), None, floor=0.9)
+    records = MultiLabel(["a", "b"]).records(np.array([[0.95, 0.6], [0.7, 0.1]]), None, np.array([0.9, 0.9]))
     assert records == [{"labels": ["a"], "scores": [0.95]}, {"labels": None, "scores": []}]

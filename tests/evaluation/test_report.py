@@ -100,3 +100,9 @@ def test_an_evaluation_shows_itself_in_a_notebook_and_converts_to_a_data_frame(h
     assert result.to_frame().loc["sport", ["recall", "support"]].tolist() == [30 / 31, 31]
     with pytest.raises(textclf.InputError, match=r"ends in \.html"):
         classifier.evaluate(*data, report="report.csv")
+
+
+def test_a_report_on_texts_of_which_none_would_be_answered(ngram, tmp_path):
+    result = ngram.evaluate(["knead flour", "bake it"], ["food"] * 2, min_precision=0.8, report=tmp_path / "r.html")
+    assert result.abstention["coverage"] == 0
+    assert not re.search(r"\bnan\b", (tmp_path / "r.html").read_text(encoding="utf-8"))

@@ -6,7 +6,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from textclf.evaluation.data_checks import RowFacts, check_overlap, describe_faults, find_faults, row_facts
+from textclf.evaluation.data_checks import (
+    RowFacts,
+    check_overlap,
+    count_overlap,
+    describe_faults,
+    find_faults,
+    row_facts,
+)
 from textclf.evaluation.metrics import Evaluation, Tally
 from textclf.findings import Finding
 from textclf.runtime.abstention import Abstention
@@ -31,7 +38,7 @@ def assess(predictor: Predictor, data: Examples, min_precision: float | None = N
     rule = None if min_precision is None else stored.abstention(min_precision)
     truth = stored.task.assign(data.labels)
     probabilities, cut_rows = predictor._scores(data.texts)
-    tally = Tally(stored.task, truth.names, rule.threshold if rule else None).add(truth, probabilities)
+    tally = Tally(stored.task, truth.names).add(truth, probabilities, stored.floors(rule, data.texts))
     facts = row_facts(data.texts, data.labels.values)
     return evaluation_of(predictor, tally, rule, cut_rows, facts, data.name, data.place), Scored(
         data, truth, probabilities
@@ -50,6 +57,8 @@ def evaluation_of(
     stored, result = predictor._stored, tally.evaluation()
     if rule:
         result = replace(result, abstention=rule.to_dict() | tally.above_threshold())
+    if stored.validation and count_overlap(facts.keys, stored.validation_keys) > tally.rows / 2:
+        result = replace(result, used_for=[*stored.validation["used_for"], *["the threshold"] * bool(rule)])
     # A test set with few rows of a class is no fault of the data.
     findings = [item for item in describe_faults(find_faults(facts), place) if item.code != "tiny_classes"]
     findings += check_overlap(facts.keys, stored.training_keys, name, "the training data")

@@ -104,8 +104,8 @@ class Tally:
     A label that the model does not know counts as a miss. Macro-F1 spans labels that are true or predicted.
     """
 
-    def __init__(self, task: Task, names: list[Label], threshold: float | None = None) -> None:
-        self._task, self._names, self._threshold = task, names, threshold
+    def __init__(self, task: Task, names: list[Label]) -> None:
+        self._task, self._names = task, names
         self.rows = 0
         self._hits, self._claimed, self._support = np.zeros((3, len(names)), np.int64)
         # In each bin of equal width, confidence less accuracy.
@@ -114,7 +114,8 @@ class Tally:
         self._answers: Counter[tuple[int, ...]] = Counter()
         self._confusion: Counter[tuple[int, int]] = Counter()
 
-    def add(self, truth: Assignments, probabilities: np.ndarray) -> Self:
+    def add(self, truth: Assignments, probabilities: np.ndarray, floors: np.ndarray | None = None) -> Self:
+        """`floors` are the lowest scores that count as answers, one for each row."""
         task, width, predicted = self._task, len(self._names), self._task.decide(probabilities)
         right = right_rows(truth, predicted)
         self.rows += truth.row_count
@@ -132,8 +133,8 @@ class Tally:
         self._answers.update(tuple(labels[start:stop]) for start, stop in pairwise(bounds))
         if isinstance(task, SingleLabel):
             self._confusion.update(zip(labels, predicted.labels.tolist(), strict=True))
-        if self._threshold is not None:
-            sure = probabilities[predicted.rows, predicted.labels] >= self._threshold
+        if floors is not None:
+            sure = probabilities[predicted.rows, predicted.labels] >= floors[predicted.rows]
             true = np.isin(_cells(predicted, width)[sure], _cells(truth, width))
             self._sums.update(answered=len(np.unique(predicted.rows[sure])), sure=len(true), true=int(true.sum()))
         return self

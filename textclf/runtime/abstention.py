@@ -38,9 +38,10 @@ class Claims:
     coverage: np.ndarray
 
     @classmethod
-    def of(cls, task: Task, truth: Assignments, probabilities: np.ndarray) -> "Claims":
+    def of(cls, task: Task, truth: Assignments, probabilities: np.ndarray, answerable: np.ndarray) -> "Claims":
         given, width = task.decide(probabilities), len(truth.names)
         order = np.argsort(-probabilities[given.rows, given.labels], kind="stable")
+        order = order[answerable[given.rows[order]]]
         rows, labels = given.rows[order], given.labels[order]
         is_first = np.bincount(np.unique(rows, return_index=True)[1], minlength=len(rows))
         right = np.isin(rows * width + labels, truth.rows * width + truth.labels)

@@ -29,6 +29,7 @@ RECIPE = "chosen-recipe.toml"
 # A file is named for its content, so a new model never writes over a file of the old one.
 _OWN_FILE = re.compile(r"(weights|tokenizer|graph|seen|words|claims)-[0-9a-f]{12}\.(safetensors|json|onnx)")
 _RESTORE = "Restore the folder from a copy, or train again."
+_KEYS = ("training_keys", "validation_keys")
 _PLAIN_FIELDS = ("bias", "validation", "training", "data", "probes", "versions")
 
 
@@ -63,7 +64,9 @@ def write_model(folder: Path, model: StoredModel) -> None:
                 }
                 for member in model.members
             ],
-            "seen": store("seen", "safetensors", safetensors.numpy.save({"keys": model.training_keys})),
+            "seen": store(
+                "seen", "safetensors", safetensors.numpy.save({name: getattr(model, name) for name in _KEYS})
+            ),
             "words": model.familiarity and store("words", "json", json.dumps(vars(model.familiarity)).encode()),
             "claims": model.claims and store("claims", "safetensors", safetensors.numpy.save(vars(model.claims))),
             "files": files,
@@ -153,6 +156,7 @@ def _assemble(folder: Path, manifest: dict[str, Any]) -> StoredModel:
         return Member(settings, tokenizer, weights, architecture, entry["share"], graph)
 
     try:
+        seen = safetensors.numpy.load(content(manifest["seen"]))
         return StoredModel(
             settings=Settings(**manifest["settings"]),
             familiarity=manifest["words"] and Familiarity(**json.loads(content(manifest["words"]))),
@@ -160,7 +164,8 @@ def _assemble(folder: Path, manifest: dict[str, Any]) -> StoredModel:
             checksum=manifest["checksum"],
             task=Task.from_dict(manifest["task"]),
             members=[member(entry) for entry in manifest["members"]],
-            training_keys=safetensors.numpy.load(content(manifest["seen"]))["keys"],
+            training_keys=seen["training_keys"],
+            validation_keys=seen["validation_keys"],
             probe_texts=[text if isinstance(text, str) else tuple(text) for text in manifest["probe_texts"]],
             **{name: manifest[name] for name in _PLAIN_FIELDS},
         )

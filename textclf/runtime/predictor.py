@@ -127,9 +127,9 @@ class Predictor:
     ) -> tuple[list[dict[str, Any]], np.ndarray]:
         if not isinstance(top_k, int | np.integer) or top_k < 1:
             raise InputError(f"top_k must be a whole number, at least 1 (got {top_k!r}).")
-        floor = None if min_precision is None else self.abstention(min_precision).threshold
+        floors = self._stored.floors(None if min_precision is None else self.abstention(min_precision), texts)
         scores = self._scores(texts)[0]
-        return self._stored.task.records(scores, top_k if top_k > 1 else None, floor), scores
+        return self._stored.task.records(scores, top_k if top_k > 1 else None, floors), scores
 
     def _explained(self, records: list[dict[str, Any]], texts: list[Text], scores: np.ndarray) -> list[dict[str, Any]]:
         labels, classes = scores.argmax(axis=1).tolist(), self._stored.task.classes

@@ -18,6 +18,8 @@ from textclf.text.tokenizer import Tokenizer
 
 # An int8 weight has its scales beside it, under its own name with this added.
 SCALE_SUFFIX = ":scale"
+# An accurate model's threshold can be as low as chance, so a low score alone would not withhold a text of new words.
+_MOST_DOUBT_TO_ANSWER = 0.5
 
 
 @dataclass(frozen=True)
@@ -56,6 +58,8 @@ class StoredModel:
     members: list[Member]
     # Hashes of the texts that it was trained on, to warn of test rows that it has seen.
     training_keys: np.ndarray
+    # Those of the validation rows, to say when a score comes from rows that chose something.
+    validation_keys: np.ndarray
     # Made-up texts and their probabilities, checked again when the model is opened under other library versions.
     probe_texts: list[Text]
     versions: dict[str, str]
@@ -100,6 +104,14 @@ class StoredModel:
                 "validation data."
             )
         return self.claims.abstention(min_precision)
+
+    def answerable(self, texts: Sequence[Text]) -> np.ndarray:
+        """For each text, whether it is enough like the training texts for a promised precision to cover it."""
+        return self.familiarity.doubt(texts) <= _MOST_DOUBT_TO_ANSWER if self.familiarity else np.ones(len(texts), bool)
+
+    def floors(self, rule: Abstention | None, texts: Sequence[Text]) -> np.ndarray | None:
+        """For each text, the lowest score that the rule answers."""
+        return None if rule is None else np.where(self.answerable(texts), rule.threshold, np.inf)
 
     def findings(self) -> list[Finding]:
         """What anyone who uses the model should know."""

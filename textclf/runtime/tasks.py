@@ -92,12 +92,14 @@ class Task(ABC):
             rows, flat = np.arange(len(labels.values)), [number_of(label) for label in labels.values]
         return Assignments(rows, np.array(flat, dtype=np.int64), len(labels.values), names)
 
-    def records(self, probabilities: np.ndarray, top_k: int | None, floor: float | None = None) -> list[dict[str, Any]]:
+    def records(
+        self, probabilities: np.ndarray, top_k: int | None, floors: np.ndarray | None = None
+    ) -> list[dict[str, Any]]:
         """One JSON-ready record for each row, with its `top_k` likeliest labels if that is given.
 
-        Labels that score under `floor` are withheld, and a row that is left with none has None in their place.
+        Labels under their row's floor are withheld, and a row that is left with none has None in their place.
         """
-        records = [self._record(row, floor) for row in probabilities]
+        records = [self._record(row, None if floors is None else floors[at]) for at, row in enumerate(probabilities)]
         if top_k:
             for record, row in zip(records, probabilities, strict=True):
                 best = np.argsort(-row, kind="stable")[:top_k]

@@ -19,11 +19,12 @@ def assess_cached(predictor: Predictor, corpus: CachedCorpus, min_precision: flo
     task = predictor._stored.task
     rule = None if min_precision is None else predictor._stored.abstention(min_precision)
     labels, sample = corpus.labels(task), corpus.sample(_REPORT_MEGABYTES, _REPORT_ROWS, 0)
-    tally, kept, cuts = Tally(task, labels.names, rule.threshold if rule else None), [], []
+    tally, kept, cuts = Tally(task, labels.names), [], []
     for part in corpus.parts():
         for rows in np.array_split(part, min(len(part), -(-len(part) * len(task.classes) // _MAX_SCORES))):
-            probabilities, cut = predictor._scores(corpus.texts(rows))
-            tally.add(labels.of(rows), probabilities)
+            texts = corpus.texts(rows)
+            probabilities, cut = predictor._scores(texts)
+            tally.add(labels.of(rows), probabilities, predictor._stored.floors(rule, texts))
             kept.append(probabilities[np.isin(rows, sample)])
             cuts.append(cut)
     cut_rows = np.sum(cuts, axis=0).tolist()

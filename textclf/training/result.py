@@ -71,6 +71,7 @@ def finish(plan: Plan, trained: Trained, extras: Extras) -> Outcome:
         plan.task,
         [replace(member, share=1 / len(trained.members)) for member in trained.members],
         plan.stream.training_keys(refitted) if plan.stream else np.unique(plan.keys[trained.rows]),
+        np.unique(plan.keys[plan.validation_rows]),
         trained.members[0].tokenizer.probe_texts(),
         library_versions(),
         familiarity=Familiarity.fit(texts) if settings.doubt_new_words else None,
@@ -113,4 +114,5 @@ def _validated(plan: Plan, trained: Trained, model: StoredModel) -> tuple[Stored
         chose += ["the calibration", "the thresholds"] if task.thresholds else ["the calibration"]
     probabilities = model.probabilities(trained.logits, texts)
     result = replace(score(model.task, truth, probabilities), used_for=chose)
-    return replace(model, validation=result.to_dict(), claims=Claims.of(model.task, truth, probabilities)), result
+    claims = Claims.of(model.task, truth, probabilities, model.answerable(texts))
+    return replace(model, validation=result.to_dict(), claims=claims), result

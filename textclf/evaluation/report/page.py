@@ -92,7 +92,9 @@ def _from_stored(result: Evaluation, names: list[Any], claims: Claims | None) ->
         return _Views(Counter(), claims)
     numbers = {str(name): number for number, name in enumerate(names)}
     cells = {(numbers[str(cell["true"])], numbers[str(cell["predicted"])]): cell["count"] for cell in result.confusion}
-    counts = np.stack([claims.right, ~claims.right], axis=1).astype(int)
+    # The claims leave out the rows that are never answered.
+    right = np.arange(result.rows) < round(result.accuracy * result.rows)
+    counts = np.stack([right, ~right], axis=1).astype(int)
     return _Views(Counter(cells), claims, counts, analysis.reliability(claims.scores, claims.right))
 
 
@@ -106,7 +108,7 @@ class _FromRows:
         lengths = np.array([len(text_part(text)) for text in scored.data.texts])
         return _Views(
             Counter({cell: len(rows) for cell, rows in cells.items()}),
-            Claims.of(task, scored.truth, scored.probabilities),
+            Claims.of(task, scored.truth, scored.probabilities, self._predictor._stored.answerable(scored.data.texts)),
             counts,
             analysis.reliability(*task.outcomes(scored.truth, scored.probabilities)[1:]),
             analysis.by_length(lengths, counts),
