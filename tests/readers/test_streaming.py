@@ -60,6 +60,17 @@ def test_the_parts_add_up_to_the_whole(tmp_path, name, encoding, in_parts):
     assert (max(map(len, parts)) < 100) == in_parts
 
 
+def test_a_parquet_file_comes_in_parts_that_know_their_rows(tmp_path):
+    pandas = pytest.importorskip("pandas")
+    # A whole part has no text, and there the other column looks more like one.
+    texts, remarks = [*TEXTS, *[None] * 30], [None] * 400 + ["a remark that is not the text"] * 30
+    pandas.DataFrame({"blurb": texts, "remark": remarks}).to_parquet(tmp_path / "a.parquet")
+    parts = list(streaming.read_in_parts(str(tmp_path / "a.parquet"), make_request(labels="ignore")))
+    assert max(map(len, parts)) < 15
+    assert [text for part in parts for text in part.texts] == [*TEXTS, *[""] * 30]
+    assert parts[-1].place(len(parts[-1]) - 1).endswith("a.parquet, row 430")
+
+
 def test_an_error_far_down_gives_its_true_line(tmp_path):
     lines = write(tmp_path / "a.jsonl").read_text().splitlines()
     lines[349] = '{"text": oops}'

@@ -1,6 +1,9 @@
 """Reads tables that already have names and types: Parquet files and pandas DataFrames."""
 
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from textclf.errors import InputError
@@ -10,22 +13,48 @@ from textclf.readers.table import Table
 
 PARQUET_SIGNATURE = b"PAR1"
 DATAFRAME = "dataframe"
+_LEAST_ROW_BYTES = 64
 
 
 def read_parquet(data: bytes, name: str) -> Table:
+    with _arrow(name) as pyarrow:
+        # Arrow's thread pool can abort the process at exit, and one file gains little from it.
+        return _table(pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data)).read(use_threads=False), name, 0)
+
+
+def parquet_in_parts(path: Path, part_bytes: int) -> Iterator[Table]:
+    """Tables of about that size. One with nested objects comes whole, since their columns depend on every row."""
+    name, done = str(path), 0
+    with _arrow(name) as pyarrow, pyarrow.parquet.ParquetFile(path, buffer_size=part_bytes, pre_buffer=False) as file:
+        about = file.metadata
+        if not about.num_rows or any(map(pyarrow.types.is_struct, file.schema_arrow.types)):
+            yield _table(file.read(use_threads=False), name, 0)
+            return
+        size = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
+        # Repeated values take next to no room in the file.
+        rows = max(1, part_bytes // max(size // about.num_rows, _LEAST_ROW_BYTES))
+        for batch in file.iter_batches(rows, use_threads=False):
+            yield _table(batch, name, done)
+            done += batch.num_rows
+
+
+@contextmanager
+def _arrow(name: str) -> Iterator[Any]:
     try:
         import pyarrow
         import pyarrow.parquet
     except ImportError as error:
         raise InputError(f'{name}: reading Parquet needs pyarrow. Install it with: pip install ".[parquet]"') from error
     try:
-        # Arrow's thread pool can abort the process at exit, and one file gains little from it.
-        frame = pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data)).read(use_threads=False)
-        columns = spread_nested(frame.to_pydict())
+        yield pyarrow
     except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"{name}: not a readable Parquet file ({cause}). Export or fetch it again.") from error
-    origin = Origin(name, range(1, frame.num_rows + 1), "row")
+
+
+def _table(frame: Any, name: str, rows_before: int) -> Table:
+    columns = spread_nested(frame.to_pydict())
+    origin = Origin(name, range(rows_before + 1, rows_before + frame.num_rows + 1), "row")
     return Table("parquet", origin, list(columns.values()), list(columns), typed=True)
 
 

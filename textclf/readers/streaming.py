@@ -10,20 +10,26 @@ from pathlib import Path
 
 from textclf.errors import InputError
 from textclf.readers.corpus import Corpus
-from textclf.readers.parts import HEAD_BYTES, PART_BYTES, Parts, end_of_records, parser
+from textclf.readers.frames import PARQUET_SIGNATURE, parquet_in_parts
+from textclf.readers.parts import HEAD_BYTES, PART_BYTES, Parts, end_of_records, following, parser
 from textclf.readers.payload import STANDARD_INPUT, blocks_of, plain_suffix, unpacked
 from textclf.readers.request import Request
-from textclf.readers.sources import read_request
+from textclf.readers.sources import read_request, to_corpus
 
 # A pipe gets answers for what it has sent once it has nothing more for now, but no more often than this.
 _FLUSH_SECONDS = 0.05
 
 
 def read_in_parts(source: str, request: Request) -> Iterator[Corpus]:
-    """One corpus after another, with one text for each record. What cannot be split by line comes whole."""
+    """One corpus after another, with one text for each record. What cannot be split comes whole."""
     path = None if source == "-" else Path(source).expanduser()
     if path is not None and not (os.access(path, os.R_OK) and path.is_file() and path.stat().st_size > PART_BYTES):
         yield read_request(source, request)
+        return
+    if path is not None and request.format in (None, "parquet") and _is_parquet(path):
+        for number, table in enumerate(parquet_in_parts(path, PART_BYTES)):
+            yield (corpus := to_corpus([table], table.name, request))
+            request = request if number else following(corpus, request)
         return
     name, suffix = (STANDARD_INPUT, "") if path is None else (str(path), plain_suffix(path))
     parse = parser(name, suffix)
@@ -44,6 +50,14 @@ def read_in_parts(source: str, request: Request) -> Iterator[Corpus]:
         yield parse(unpacked(bytes(pending), name), request) if path is None else read_request(source, request)
     elif pending:
         yield parts.next(bytes(pending))
+
+
+def _is_parquet(path: Path) -> bool:
+    """It begins and ends with the signature."""
+    with path.open("rb") as file:
+        start = file.read(len(PARQUET_SIGNATURE))
+        file.seek(-len(PARQUET_SIGNATURE), os.SEEK_END)
+        return start == file.read() == PARQUET_SIGNATURE
 
 
 def _from_pipe() -> Iterator[bytes]:
