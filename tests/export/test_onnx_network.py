@@ -50,6 +50,16 @@ def test_a_layer_without_a_converter_is_named():
         convert(network, weight_arrays(network))
 
 
+def test_a_model_is_saved_with_the_true_reason_when_onnx_runtime_does_not_load(
+    small, rows, tmp_path, monkeypatch, caplog
+):
+    classifier = small("cnn", epochs=1).fit(*rows(30))
+    monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    classifier.save(tmp_path / "model")
+    assert "ONNX Runtime does not load" in caplog.text
+    assert textclf.Predictor(tmp_path / "model").predict(["soup"]) == classifier.predict(["soup"])
+
+
 def test_the_predictor_agrees_with_the_keras_network_from_many_threads(fitted, rows, tmp_path):
     fitted.save(tmp_path / "model")
     predictor, texts = textclf.Predictor(tmp_path / "model"), [*rows(300, seed=4)[0], "", "好", "soup " * 700]

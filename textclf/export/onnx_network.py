@@ -9,6 +9,7 @@ import keras
 import numpy as np
 
 from textclf.export.onnx_layers import CONVERTERS, INPUT_TYPES, LayerGraph, NotConvertible, first_position
+from textclf.findings import reported
 from textclf.runtime.onnx_engine import OnnxEngine
 from textclf.runtime.stored_model import Member
 
@@ -24,6 +25,10 @@ def with_graph(member: Member, engine: Any) -> Member:
         wanted, found = engine.logits(store, rows), OnnxEngine(graph, member.weights).logits(store, rows)
         if not np.abs(wanted - found).max() <= _TOLERANCE * max(1.0, np.abs(wanted).max()):
             raise NotConvertible("an option of one of its layers")
+    except ImportError as error:
+        message = f"ONNX Runtime does not load ({error}), so this model will need TensorFlow. Run textclf doctor."
+        reported("no_onnx_runtime", message)
+        return member
     except Exception as error:
         # Whatever a builder of the user's does to the converters, the trained model must still be saved.
         logging.getLogger("textclf").info(
