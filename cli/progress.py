@@ -63,7 +63,10 @@ class RunDisplay:
             self._line(f"{where}  step {batch + 1:,}/{event['steps_per_epoch']:,}  loss {event['loss']:.4f}")
 
     def _download(self, percent: int) -> None:
-        if not self._bar.disable:
+        if percent == 100:
+            self._bar.remove_task(self._task)
+            self._task = self._bar.add_task("Training", total=None)
+        elif not self._bar.disable:
             self._bar.update(self._task, description="Downloading", completed=percent, total=100)
         elif time.monotonic() - self._last_line > _LOG_SECONDS:
             self._line(f"Downloaded {percent}%")
