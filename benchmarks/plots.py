@@ -14,7 +14,8 @@ def accuracy_against_time(points: dict[str, dict[str, tuple[float, float]]], our
     figure, panels = plt.subplots(rows, 4, figsize=(11, 2.7 * rows), sharex=True, layout="constrained", squeeze=False)
     for panel, (name, models) in zip(panels.flat, points.items(), strict=False):
         for index, (model, point) in enumerate(models.items()):
-            panel.scatter(*point, color=plt.cm.tab10(index % 10), marker="o" if model in ours else "x", label=model)
+            marker = "o" if model in ours else "x"
+            panel.scatter(*point, color=plt.cm.tab10(index % 10), marker=marker, label=model, clip_on=False)
         scores = [score for _, score in models.values() if not math.isnan(score)] or [100]
         # A margin of a point keeps tiny gaps from looking large.
         panel.set(title=name, xscale="log", ylim=(min(scores) - 1, min(100, max(scores) + 1)))
