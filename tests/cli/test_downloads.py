@@ -86,6 +86,7 @@ def opened(folder, endpoint, **variables):
 
 def test_a_checkpoint_is_downloaded_once_and_then_works_offline(textclf_command, hub):
     assert "Downloading tiny/whole: 0 MB" in train(textclf_command, hub, "tiny/whole", 0)
+    assert "Downloading" not in train(textclf_command, hub, "tiny/whole", 0, HF_HUB_OFFLINE="1")
     offline = opened(textclf_command.folder, hub, HF_HUB_OFFLINE="1")
     assert (offline.stdout, offline.stderr) == ("mean\n", "")
 

@@ -21,7 +21,7 @@ sys.modules["textclf"] = None
 import numpy as np, onnxruntime, tensorflow as tf, tensorflow_text, tokenizers
 texts = json.load(sys.stdin)
 served = tf.saved_model.load("savedmodel").signatures["serving_default"]
-assert served(texts=tf.constant([], tf.string))["probabilities"].shape[0] == 0
+assert served(texts=tf.constant([], tf.string))["probabilities"].shape == (0, 3)
 print(json.dumps([label.decode() for label in served(texts=tf.constant(texts))["label"].numpy()]))
 encodings = tokenizers.Tokenizer.from_file("onnx/tokenizer.json").compile().encode_batch(texts)
 ids, mask = np.array([e.ids for e in encodings]), np.array([e.attention_mask for e in encodings])
