@@ -19,9 +19,7 @@ def accuracy_against_time(points: dict[str, dict[str, tuple[float, float]]], our
         scores = [score for _, score in models.values() if not math.isnan(score)] or [100]
         # A margin of a point keeps tiny gaps from looking large.
         panel.set(title=name, xscale="log", ylim=(min(scores) - 1, min(100, max(scores) + 1)))
-        panel.xaxis.set(
-            major_locator=LogLocator(subs=(1, 3)), major_formatter="{x:g}", minor_formatter=NullFormatter()
-        )
+        panel.xaxis.set(major_locator=LogLocator(subs=(1, 3)), major_formatter="{x:g}", minor_formatter=NullFormatter())
         panel.grid(alpha=0.3)
         panel.tick_params(labelbottom=True)
     for panel in panels.flat[len(points) :]:

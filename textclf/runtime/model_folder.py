@@ -29,7 +29,6 @@ RECIPE = "chosen-recipe.toml"
 # A file is named for its content, so a new model never writes over a file of the old one.
 _OWN_FILE = re.compile(r"(weights|tokenizer|graph|seen|words|claims)-[0-9a-f]{12}\.(safetensors|json|onnx)")
 _RESTORE = "Restore the folder from a copy, or train again."
-_KEYS = ("training_keys", "validation_keys")
 _PLAIN_FIELDS = ("bias", "validation", "training", "data", "probes", "versions")
 
 
@@ -44,6 +43,7 @@ def write_model(folder: Path, model: StoredModel) -> None:
         files[name] = digest
         return name
 
+    seen = {"training_keys": model.training_keys, "validation_keys": model.validation_keys}
     before = set(folder.iterdir())
     try:
         manifest = {
@@ -64,9 +64,7 @@ def write_model(folder: Path, model: StoredModel) -> None:
                 }
                 for member in model.members
             ],
-            "seen": store(
-                "seen", "safetensors", safetensors.numpy.save({name: getattr(model, name) for name in _KEYS})
-            ),
+            "seen": store("seen", "safetensors", safetensors.numpy.save(seen)),
             "words": model.familiarity and store("words", "json", json.dumps(vars(model.familiarity)).encode()),
             "claims": model.claims and store("claims", "safetensors", safetensors.numpy.save(vars(model.claims))),
             "files": files,
