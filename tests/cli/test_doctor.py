@@ -1,4 +1,6 @@
+import json
 import sys
+from pathlib import Path
 
 import pytest
 
@@ -19,6 +21,8 @@ def test_a_healthy_installation_passes_a_real_probe_of_each_kernel(textclf_comma
     assert report["ok"]
     assert [check["status"] for name, check in by_name(report).items() if name.endswith("CPU:0")] == ["ok"] * 7
     assert by_name(report)["ONNX Runtime"]["status"] == "ok"
+    for record in Path(__file__).parents[1].glob("fixtures/format-*/interface.json"):
+        assert set(json.loads(record.read_bytes())["doctor_keys"]) <= report.keys()
 
 
 @pytest.mark.parametrize(
