@@ -12,24 +12,29 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
+from unittest import mock
 
 import keras
 import numpy as np
 import tensorflow as tf
 
 from textclf import recipe
+from textclf.budget import TimeBudget
 from textclf.callbacks import ConvAlgorithmFallback, GradientMonitor, NumericGuard
-from textclf.devices.selection import prepare_device
-from textclf.runtime.examples import Examples
-from textclf.training import gradients
-from textclf.training.checkpoint import Checkpoints
-from textclf.training.extras import Extras
-from textclf.training.plan import Plan, plan_run
-from textclf.training.step import TrainStep
-from textclf.training.trainer import Trainer
+from textclf.datasets.in_memory import Examples
+from textclf.training.context import Progress, RunContext, UserObjects
+from textclf.training.loop import gradients
+from textclf.training.loop.callbacks import run_callbacks
+from textclf.training.loop.checkpoint import Checkpoints
+from textclf.training.loop.loop import Loop
+from textclf.training.loop.replicas import start_replicas
+from textclf.training.loop.step import TrainStep
+from textclf.training.planning.plan import Plan
+from textclf.training.planning.planner import plan_run
+from textclf.training.trainers.network import NetworkTrainer
 
 from suite import RESULTS, print_table, read_split, record
 
@@ -77,8 +82,14 @@ class Turns(keras.callbacks.Callback):
         self._other.release()
 
 
-def trainer(plan: Plan, extras: Extras, at_rest: Callable[..., None]) -> Trainer:
-    return Trainer(plan, extras, plan.training_rows, plan.validation_rows, at_rest)
+def loop_for(plan: Plan, context: RunContext) -> Loop:
+    device, replicas = start_replicas(plan.settings, context)
+    return NetworkTrainer(plan, context, device=device, replicas=replicas, run_clock=TimeBudget()).loop
+
+
+def without_guards(*arguments: Any, **options: Any) -> list[keras.callbacks.Callback]:
+    guards = (NumericGuard, GradientMonitor, ConvAlgorithmFallback)
+    return [callback for callback in run_callbacks(*arguments, **options) if not isinstance(callback, guards)]
 
 
 def cost(plan: Plan, folder: Path) -> float:
@@ -86,23 +97,16 @@ def cost(plan: Plan, folder: Path) -> float:
     guarded_turns, bare_turns = Turns(first, second), Turns(second, first)
     reader = [sys.executable, "-c", "import json, sys\nfor line in sys.stdin: json.loads(line)"]
     with subprocess.Popen(reader, stdin=subprocess.PIPE, text=True, bufsize=1) as parent:
-        extras = Extras(callbacks=[guarded_turns], send=lambda _, **event: parent.stdin.write(json.dumps(event) + "\n"))
-        checkpoints = Checkpoints(folder, "benchmark", {}, plan.settings.checkpoint_seconds, resumed=False)
-        guarded_turns.checkpoints = checkpoints
-        guarded = trainer(
-            plan,
-            extras,
-            lambda run, moment: checkpoints.offer(moment, run.get_state, run.weight_count),
+        progress = Progress(send=lambda event: parent.stdin.write(json.dumps(event.to_dict()) + "\n"))
+        guarded_turns.checkpoints = checkpoints = Checkpoints(
+            folder, run_id="benchmark", fingerprint={}, seconds=plan.settings.checkpoint_seconds, resumed=False
         )
-        bare = trainer(plan, Extras(callbacks=[bare_turns]), lambda run, moment: None)
-        bare.loop.step.__class__ = BareStep
-        guards = (NumericGuard, GradientMonitor, ConvAlgorithmFallback)
-        bare.loop.callbacks = [callback for callback in bare.loop.callbacks if not isinstance(callback, guards)]
-        bare.loop.__post_init__()
-        thread = threading.Thread(target=bare.run, args=(None,))
-        thread.start()
-        guarded.run(None)
-        thread.join()
+        guarded = loop_for(plan, RunContext(UserObjects(callbacks=[guarded_turns]), progress, checkpoints=checkpoints))
+        with mock.patch("textclf.training.loop.loop.run_callbacks", without_guards):
+            bare = loop_for(plan, RunContext(UserObjects(callbacks=[bare_turns])))
+        bare.step.__class__ = BareStep
+        with ThreadPoolExecutor(2) as threads:
+            list(threads.map(Loop.run, (guarded, bare)))
     return guarded_turns.seconds / bare_turns.seconds - 1
 
 
@@ -115,7 +119,6 @@ def main() -> None:
     arguments = parser.parse_args()
     logging.getLogger("textclf").setLevel(logging.ERROR)
     settings = recipe.resolve("cnn", {"validation_fraction": 0.0})
-    prepare_device(settings)
     table = [["Set", "Extra time"]]
     for name in arguments.sets:
         plan = plan_run(settings, Examples.from_python(*read_split(arguments.data / name, "train")))

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 import textclf
-from textclf.runtime.examples import Examples
+from textclf.datasets.in_memory import Examples
 from textclf.training.label_errors import find_label_errors
 
 from suite import RESULTS, read_split, record
@@ -39,7 +39,8 @@ def changed_labels(texts: list[str], labels: list[str]) -> dict:
     for row in changed:
         noisy[row] = str(random.choice([label for label in classes if label != labels[row]]))
     errors, _ = find_label_errors(Examples.from_python(texts, noisy))
-    return {"found": float(np.isin(changed, [error.row for error in errors[: len(changed)]]).mean())}
+    found = {error["place"] for error in errors[: len(changed)]}
+    return {"found": float(np.mean([f"X[{row}]" in found for row in changed]))}
 
 
 def main() -> None:

@@ -1,10 +1,14 @@
 """Flags that several commands share."""
 
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
+MinPrecision = Annotated[
+    float | None,
+    typer.Option(metavar="P", help="Answer only where the validation rows support this precision, such as 0.95."),
+]
 Device = Annotated[
     str | None,
     typer.Option(
@@ -25,7 +29,7 @@ Workers = Annotated[
 ]
 
 
-def setting(metavar: str | None, help: str, *names: str) -> Any:
+def setting(metavar: str | None, help: str, *names: str) -> object:
     return typer.Option(*names, metavar=metavar, help=help, rich_help_panel="Training")
 
 
@@ -42,18 +46,12 @@ Assignments = Annotated[
 ]
 
 
-def given(**values: Any) -> dict[str, Any]:
+def given(**values: object) -> dict[str, object]:
     return {key: value for key, value in values.items() if value is not None}
 
 
-def overrides(assignments: list[str] | None, **named: Any) -> dict[str, Any]:
+def overrides(assignments: list[str] | None, **named: object) -> dict[str, object]:
     """Flags beat `--set`."""
     from textclf.recipe import parse_assignments
 
     return parse_assignments(assignments or []) | given(**named)
-
-
-MinPrecision = Annotated[
-    float | None,
-    typer.Option(metavar="P", help="Answer only where the validation rows support this precision, such as 0.95."),
-]

@@ -6,24 +6,23 @@ import logging
 import os
 import sys
 from collections.abc import Callable
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
 from textclf.errors import InputError, TextclfError
-from textclf.findings import Finding
 from textclf.version import __version__
 
-from . import native_output
-from .doctor import doctor
-from .evaluate import evaluate
-from .export import export
-from .inspect import inspect
-from .predict import predict
-from .pretrain import pretrain
-from .serve import serve
-from .terminal import fail, note, warn
-from .train import train
+from .commands.doctor import doctor
+from .commands.evaluate import evaluate
+from .commands.export import export
+from .commands.inspect import inspect
+from .commands.predict import predict
+from .commands.pretrain import pretrain
+from .commands.serve import serve
+from .commands.train import train
+from .display import native_output
+from .display.terminal import note, show_error, show_warning
 
 _Debug = Annotated[bool, typer.Option("--debug", help="Show tracebacks and TensorFlow's own messages.")]
 
@@ -55,7 +54,7 @@ def _with_debug(command: Callable[..., None]) -> Callable[..., None]:
     flag = signatures.Parameter("debug", signatures.Parameter.KEYWORD_ONLY, default=False, annotation=_Debug)
 
     @functools.wraps(command)
-    def run(debug: bool, **options: Any) -> None:
+    def run(debug: bool, **options: object) -> None:
         native_output.debugging = native_output.debugging or debug
         command(**options)
 
@@ -69,9 +68,11 @@ for _command in (train, evaluate, predict, inspect, pretrain, export, serve, doc
 
 
 class _Messages(logging.Handler):
+    """Shows what the library logs."""
+
     def emit(self, record: logging.LogRecord) -> None:
         if record.levelno >= logging.WARNING:
-            warn(Finding(getattr(record, "code", "warning"), record.getMessage()))
+            show_warning(record.getMessage())
         else:
             note(record.getMessage())
 
@@ -91,8 +92,8 @@ def main() -> None:
         if native_output.debugging:
             sys.excepthook(type(error), error, error.__traceback__)
         elif isinstance(error, TextclfError):
-            fail(str(error))
+            show_error(str(error))
         else:
             advice = "Add --debug for the traceback. `textclf doctor` checks the installation."
-            fail(f"{type(error).__name__}: {error}\n{advice}")
+            show_error(f"{type(error).__name__}: {error}\n{advice}")
         sys.exit(2 if isinstance(error, InputError) else 1)

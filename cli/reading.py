@@ -1,25 +1,19 @@
-"""The flags that every command which reads DATA shares, and the reading itself."""
+"""The flags that every command which reads DATA shares."""
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, get_type_hints
 
 import typer
 
-from textclf.findings import Finding
-
-from .terminal import note, warn
-
 if TYPE_CHECKING:
-    from textclf.readers import Corpus
-    from textclf.readers.request import Request
-    from textclf.streaming.corpus import CachedCorpus
+    from textclf.datasets.protocol import Dataset
 
 
-def _flag(name: str, metavar: str | None, help: str) -> Any:
+def _flag(name: str, metavar: str | None, help: str) -> object:
     return typer.Option(name, metavar=metavar, help=help, show_default=False, rich_help_panel="Reading the data")
 
 
@@ -62,34 +56,24 @@ class ReadingOptions:
         ),
     ] = None
 
-    def given(self) -> dict[str, Any]:
+    def given(self) -> dict[str, object]:
         """The flags that were given, as JSON values."""
         return {key: str(value) if isinstance(value, Path) else value for key, value in asdict(self).items() if value}
 
-    def read(self, source: Any, **options: Any) -> "Corpus":
-        """`textclf.read` with these flags. It prints nothing."""
-        from textclf.readers import read
+    def open(self, source: str, **options: object) -> "Dataset":
+        """Read `source` with these flags, and say on stderr how it was read and what to look out for."""
+        from textclf.cache.opening import announce
 
-        return read(source, **asdict(self), **options)
+        return announce(self.open_quietly(source, **options))
 
-    def request(self, **options: Any) -> "Request":
-        from textclf.readers.sources import make_request
-
-        own = {key: value for key, value in asdict(self).items() if key not in ("label_names", "merge_label_case")}
-        return make_request(**own, **options)
-
-    def read_any_size(self, source: Any, megabytes: float | None = None, **options: Any) -> "Corpus | CachedCorpus":
-        """Files larger than `megabytes` go to the cache."""
+    def open_quietly(self, source: str, **options: object) -> "Dataset":
+        from textclf.cache.opening import open_dataset
         from textclf.settings import STREAM_MEGABYTES
-        from textclf.streaming.reading import read_if_large
 
-        request, limit = self.request(**options), megabytes or STREAM_MEGABYTES
-        return read_if_large(source, request, limit, self.label_names, self.merge_label_case) or self.read(
-            source, **options
-        )
+        return open_dataset(source, STREAM_MEGABYTES, **asdict(self), **options)
 
 
-def with_reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
+def with_reading_options(command: Callable[..., None]) -> Callable[..., None]:
     """Give a Typer command the reading flags, and pass them to it as its parameter `reading`."""
     flags = get_type_hints(ReadingOptions, include_extras=True)
     defaults = asdict(ReadingOptions())
@@ -101,59 +85,10 @@ def with_reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
     ]
 
     @functools.wraps(command)
-    def run(*arguments: Any, **options: Any) -> Any:
+    def run(*arguments: object, **options: Any) -> None:
         reading = ReadingOptions(**{name: options.pop(name) for name in flags if name in options})
-        return command(*arguments, reading=reading, **options)
+        command(*arguments, reading=reading, **options)
 
     run.__signature__ = signature.replace(parameters=parameters)  # type: ignore[attr-defined]
     run.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return run
-
-
-def load_in_parts(source: str, reading: ReadingOptions, like: dict[str, Any] | None) -> Iterator["Corpus"]:
-    """The texts to predict, a part at a time. Each kind of warning is shown once."""
-    from textclf.readers.streaming import read_in_parts
-
-    shown, rows, last = set(), 0, None
-    for last in read_in_parts(source, reading.request(labels="ignore", like=like)):
-        for finding in last.warnings:
-            if finding.code not in shown:
-                warn(finding)
-        shown |= {finding.code for finding in last.warnings}
-        rows += len(last)
-        yield last
-    if last is not None:
-        note(f"Read {last.describe(rows)}")
-
-
-def load(
-    source: Any, reading: ReadingOptions, megabytes: float | None = None, **options: Any
-) -> "Corpus | CachedCorpus":
-    """Read `source`, and say on stderr how it was read and what to look out for."""
-    corpus = reading.read_any_size(source, megabytes, **options)
-    note(f"Read {corpus.describe()}")
-    for finding in about(corpus).warnings:
-        warn(finding)
-    return corpus
-
-
-def about(corpus: "Corpus | CachedCorpus") -> "Corpus":
-    """Its source, layout and warnings."""
-    from textclf.readers import Corpus
-
-    return corpus if isinstance(corpus, Corpus) else corpus.about
-
-
-def in_memory(corpus: "Corpus | CachedCorpus", purpose: str, megabytes: float | None = None) -> "Corpus":
-    """The corpus, or of a large one a sample, with a warning that says so."""
-    from textclf.readers import Corpus
-    from textclf.settings import STREAM_MEGABYTES
-
-    if isinstance(corpus, Corpus):
-        return corpus
-    sample = corpus.take(corpus.sample(megabytes or STREAM_MEGABYTES, None, 0))
-    if len(sample) < len(corpus):
-        message = f"{purpose} uses a random {len(sample):,} of the {len(corpus):,} rows of {sample.source}."
-        sample.warnings = [*sample.warnings, Finding("rows_sampled", message)]
-        warn(sample.warnings[-1])
-    return sample

@@ -1,9 +1,12 @@
 import csv
 import gc
+import os
+import pickle
 import random
 from pathlib import Path
 
 import pytest
+from filelock import FileLock
 from hypothesis import settings
 
 import textclf
@@ -67,28 +70,44 @@ def write_csv():
 
 
 @pytest.fixture(scope="session")
-def cnn():
-    return make_small("cnn").fit(*make_rows(150))
+def trained_once(tmp_path_factory):
+    """Gives a bundled model, which the first of pytest-xdist's workers to ask for it trains for all of them."""
+    folder = tmp_path_factory.getbasetemp()
+    folder = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
+
+    def get(model, **fit_options):
+        path = folder / f"{model}.pickle"
+        with FileLock(path.with_suffix(".lock")):
+            if not path.exists():
+                path.write_bytes(pickle.dumps(make_small(model).fit(*make_rows(150), **fit_options)))
+        return pickle.loads(path.read_bytes())
+
+    return get
 
 
 @pytest.fixture(scope="session")
-def rnn():
-    return make_small("rnn").fit(*make_rows(150))
+def cnn(trained_once):
+    return trained_once("cnn")
 
 
 @pytest.fixture(scope="session")
-def ernie():
-    return make_small("ernie").fit(*make_rows(150))
+def rnn(trained_once):
+    return trained_once("rnn")
 
 
 @pytest.fixture(scope="session")
-def ngram():
-    return make_small("ngram").fit(*make_rows(150))
+def ernie(trained_once):
+    return trained_once("ernie")
 
 
 @pytest.fixture(scope="session")
-def auto():
-    return make_small("auto").fit(*make_rows(150), validation_data=make_rows(30, seed=7))
+def ngram(trained_once):
+    return trained_once("ngram")
+
+
+@pytest.fixture(scope="session")
+def auto(trained_once):
+    return trained_once("auto", validation_data=make_rows(30, seed=7))
 
 
 @pytest.fixture(scope="session", params=NETWORKS)

@@ -9,13 +9,14 @@ import random
 import time
 from pathlib import Path
 
-import textclf.training.run  # noqa: F401
+import textclf.training.trainers.refit  # noqa: F401
 from textclf import recipe
-from textclf.runtime.examples import Examples
-from textclf.training.checkpoint import read_header
-from textclf.training.extras import Extras
-from textclf.training.job import Job, train
-from textclf.training.plan import plan_run
+from textclf.datasets.in_memory import Examples
+from textclf.training.context import RunContext
+from textclf.training.loop.checkpoint import read_header
+from textclf.training.planning.planner import plan_run
+from textclf.training.runs.job import TrainingJob
+from textclf.workers.group import WorkerGroup
 
 from conftest import SMALL, make_rows
 
@@ -26,9 +27,10 @@ SETTINGS = {"epochs": 15, "refit": True, "batch_norm": "tokens", "patience": 99,
 def start(folder, seconds):
     settings = recipe.resolve("cnn", {**SMALL["cnn"], **SETTINGS, "checkpoint_seconds": seconds})
     plan = plan_run(settings, Examples.from_python(*make_rows(200)))
-    job = Job(train, plan, plan.identity(), {}, folder, folder / "log", "run", resumed=True)
+    job = TrainingJob(plan=plan, fingerprint=plan.fingerprint(), folder=folder, run_id="run", resumed=True)
+    context = RunContext(checkpoints=job.checkpoints(WorkerGroup()))
     folder.mkdir(exist_ok=True)
-    process = multiprocessing.get_context("fork").Process(target=train, args=(job, Extras()), daemon=True)
+    process = multiprocessing.get_context("fork").Process(target=job.carry_out, args=(context,), daemon=True)
     process.start()
     return process
 

@@ -32,7 +32,7 @@ def changes(model):
     classifier = make_small(model, EXACT | NETWORKS[model], optimizer="momentum", learning_rate=0.1, callbacks=[start])
     weights = classifier.fit(texts, labels, np.linspace(0.5, 2, 155)).keras_model_.weights
     found = {item.path: item.numpy() - before for item, before in zip(weights, start.weights, strict=True)}
-    return found, classifier._fitted()._stored.training["device"]
+    return found, classifier._fitted().model.training["device"]
 
 
 def disagreement(is_chief):
@@ -53,7 +53,7 @@ def disagreement(is_chief):
             faults.break_native_convolution(patch)
         classifier = make_small("cnn", options, loss=loss, callbacks=[StopAtSeven()])
         classifier.fit(texts, ["bad", *labels[1:]], validation_data=make_rows(21, seed=3))
-    training = classifier._fitted()._stored.training
+    training = classifier._fitted().model.training
     return {
         key: training[key] for key in ("stop_message", "fallbacks", "history", "warnings")
     }, classifier.keras_model_.get_weights()

@@ -11,6 +11,7 @@ import numpy as np
 import psutil
 import pytest
 from sklearn.base import clone
+from sklearn.metrics import log_loss
 
 import textclf
 from textclf import recipe
@@ -68,8 +69,14 @@ def test_no_texts_give_no_rows(fitted):
 
 @pytest.mark.parametrize("count", [1, 63, 64, 65, 257])
 def test_the_last_partial_batch_is_not_lost(fitted, rows, count):
-    result = fitted.evaluate(*rows(count, seed=2))
-    assert result.rows == sum(scores["support"] for scores in result.per_label.values()) == count
+    texts, labels = rows(count, seed=2)
+    alone = np.concatenate([fitted.predict_proba([text]) for text in texts[-3:]])
+    probabilities = fitted.predict_proba(texts)
+    assert len(probabilities) == count
+    np.testing.assert_allclose(probabilities[-3:], alone, atol=1e-5)
+    assert fitted.evaluate(texts, labels).log_loss == pytest.approx(
+        log_loss(labels, probabilities, labels=fitted.classes_)
+    )
 
 
 def test_single_predictions_of_varied_length_neither_retrace_nor_grow(fitted, monkeypatch):
@@ -129,13 +136,8 @@ def test_the_deciding_words_get_the_highest_weights_at_their_offsets(fitted):
     assert empty["spans"] == []
 
 
-def test_a_pickled_classifier_predicts_the_same(fitted, rows):
-    texts = rows(9, seed=3)[0]
-    np.testing.assert_array_equal(pickle.loads(pickle.dumps(fitted)).predict_proba(texts), fitted.predict_proba(texts))
-
-
 @pytest.mark.parametrize("model", OFF_DEFAULT)
-def test_no_setting_is_lost_on_reload(model, small, rows, tmp_path):
+def test_nothing_is_lost_in_a_folder_or_a_pickle(model, small, rows, tmp_path):
     texts, labels = rows(80)
     label_lists = [[label, "long"] if len(text) > 35 else [label] for text, label in zip(texts, labels, strict=True)]
     named = {"epochs": 2, "max_length": 20, "class_weight": "balanced", "optimizer": "momentum", "random_state": 5}
@@ -151,7 +153,8 @@ def test_no_setting_is_lost_on_reload(model, small, rows, tmp_path):
     assert clone(loaded)._settings() == trained._settings()
     assert loaded.history_ == trained.history_
     assert loaded.predict(texts) == trained.predict(texts)
-    np.testing.assert_array_equal(loaded.predict_proba(texts), trained.predict_proba(texts))
+    for copy in (loaded, pickle.loads(pickle.dumps(trained))):
+        np.testing.assert_array_equal(copy.predict_proba(texts), trained.predict_proba(texts))
 
 
 # A blend reads long texts and pairs as its members do.

@@ -3,35 +3,43 @@
 import os
 import secrets
 import sys
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
+from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from textclf import recipe
+from textclf.datasets.in_memory import Examples
 from textclf.errors import InputError, ModelFolderError, SettingsError, TrainingError
 from textclf.evaluation.assessment import assess
-from textclf.evaluation.metrics import Evaluation, right_rows
+from textclf.evaluation.metrics import Evaluation, correct_rows
 from textclf.evaluation.reporting import check_report, write_report
-from textclf.findings import Finding, reported
+from textclf.findings import Finding, warn, warn_all
+from textclf.runtime import old_pickles
 from textclf.runtime.abstention import Abstention
-from textclf.runtime.arguments import as_texts
-from textclf.runtime.examples import Examples
-from textclf.runtime.folder_claim import MANIFEST, claim
+from textclf.runtime.arguments import Label, Texts, as_texts
+from textclf.runtime.folder_lock import MANIFEST, lock_folder
 from textclf.runtime.model_folder import read_model, write_model
-from textclf.runtime.predictor import Predictor
-from textclf.runtime.stored_model import StoredModel
+from textclf.runtime.records import Prediction
+from textclf.runtime.scorer import Scorer
 from textclf.settings import OWN_BUILDER, MachineSettings, Settings
 from textclf.text.tokenizer import Tokenizer
-from textclf.training.extras import Extras
-from textclf.training.in_process import train_here
-from textclf.training.plan import MIN_VALIDATION_ROWS, plan_run
-from textclf.training.saving import with_graphs
+from textclf.training.context import Progress, RunContext, UserObjects
+from textclf.training.planning.planner import MIN_VALIDATION_ROWS, plan_run
+from textclf.training.result import with_graphs
+from textclf.training.train import train_in_process
+
+if TYPE_CHECKING:
+    import keras
+
+    from textclf.networks.custom import Builder
+    from textclf.training.loop.losses import Loss
 
 _NAMED_SETTINGS = ("pretrained", "epochs", "batch_size", "learning_rate", "max_length", "class_weight")
 _OPTION = "options__"
@@ -77,18 +85,18 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
     def __init__(
         self,
-        model: str | os.PathLike[str] | Callable[..., Any] = "cnn",
+        model: "str | os.PathLike[str] | Builder" = "cnn",
         *,
         pretrained: str | os.PathLike[str] | None = None,
         epochs: int | None = None,
         batch_size: int | None = None,
         learning_rate: float | None = None,
         max_length: int | None = None,
-        class_weight: str | dict[Any, float] | None = None,
-        loss: Any = None,
-        optimizer: Any = None,
+        class_weight: str | dict[Label, float] | None = None,
+        loss: "Loss | None" = None,
+        optimizer: "str | keras.optimizers.Optimizer | None" = None,
         options: dict[str, Any] | None = None,
-        callbacks: Sequence[Any] | None = None,
+        callbacks: "Sequence[keras.callbacks.Callback] | None" = None,
         random_state: int | np.random.RandomState | None = 0,
         verbose: str | bool | int = "auto",
     ) -> None:
@@ -107,7 +115,13 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self.verbose = verbose
 
     def fit(
-        self, X: Any, y: Any, sample_weight: Any = None, *, validation_data: Any = None, groups: Any = None
+        self,
+        X: Texts,
+        y: ArrayLike,
+        sample_weight: ArrayLike | None = None,
+        *,
+        validation_data: tuple[Texts, ArrayLike] | None = None,
+        groups: ArrayLike | None = None,
     ) -> Self:
         """Train afresh. Without `validation_data=(X, y)`, rows are held out; rows of one group stay together."""
         settings, callbacks = self._settings(), self.callbacks or ()
@@ -120,72 +134,79 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         data = Examples.from_python(X, y, sample_weight, groups)
         validation = None if validation_data is None else Examples.from_python(*validation_data, prefix="validation ")
         # Callbacks are promised validation logs, so for them even a few rows are held out.
-        plan = plan_run(settings, data, validation, 1 if callbacks else MIN_VALIDATION_ROWS)
-        for finding in plan.findings:
-            reported(finding.code, finding.message)
+        plan = plan_run(settings, data, validation, min_validation_rows=1 if callbacks else MIN_VALIDATION_ROWS)
+        warn_all(plan.findings)
 
         builder = self.model if callable(self.model) else None
         optimizer = None if isinstance(self.optimizer, str) else self.optimizer
+        user = UserObjects(builder=builder, loss=self.loss, optimizer=optimizer, callbacks=callbacks)
         try:
-            outcome = train_here(plan, Extras(builder, self.loss, optimizer, callbacks, self._shows_progress()))
+            result = train_in_process(plan, RunContext(user, Progress(keras_bar=self._shows_progress())))
         finally:
             for callback in callbacks:
                 if hasattr(callback, "set_model"):
                     # A callback that kept the network would drag it into every clone and pickle.
                     callback.set_model(None)
-        if outcome.model is None:
-            raise TrainingError(outcome.stop.message)
-        if outcome.stop.failed:
-            reported(outcome.stop.code, f"{outcome.stop.message} The best model so far was kept.")
-        return self._adopt(Predictor._from_stored(outcome.model, settings, builder, outcome.engines, in_keras=True))
+        if result.model is None:
+            raise TrainingError(result.stop.message)
+        if result.stop.failed:
+            warn(result.stop.code, f"{result.stop.message} The best model so far was kept.")
+        return self._set_fitted(Scorer(result.model, settings, builder=builder, engines=result.engines, use_keras=True))
 
-    def predict(self, X: Any) -> Any:
+    def predict(self, X: Texts) -> Any:
         """The label of each text. Multi-label answers are lists of labels or a 0/1 array, as `y` was."""
-        return self._fitted().predict(X)
+        return self._fitted().predict(as_texts(X))
 
-    def predict_proba(self, X: Any) -> np.ndarray:
+    def predict_proba(self, X: Texts) -> np.ndarray:
         """One row for each text, and one column for each entry of `classes_`."""
-        return self._fitted().predict_proba(X)
+        return self._fitted().predict_proba(as_texts(X))
 
-    def classify(self, texts: Any, top_k: int = 1, min_precision: float | None = None) -> list[dict[str, Any]]:
-        """The records that `textclf predict` prints. With `min_precision`, a label that is not sure enough is None."""
-        return self._fitted().classify(texts, top_k, min_precision)
+    def classify(self, texts: Texts, top_k: int = 1, min_precision: float | None = None) -> list[Prediction]:
+        """The dicts that `textclf predict` prints. With `min_precision`, a label that is not sure enough is None."""
+        return self._fitted().classify(as_texts(texts), top_k, min_precision)
 
-    def explain(self, texts: Any, top_k: int = 1, min_precision: float | None = None) -> list[dict[str, Any]]:
-        """The records of `classify`, each with `explained`, its likeliest label, and its text's weighted `spans`."""
-        return self._fitted().explain(texts, top_k, min_precision)
+    def explain(self, texts: Texts, top_k: int = 1, min_precision: float | None = None) -> list[Prediction]:
+        """The dicts of `classify`, each with `explained`, its likeliest label, and its text's weighted `spans`."""
+        return self._fitted().classify(as_texts(texts), top_k, min_precision, explain=True)
 
     def abstention(self, min_precision: float) -> Abstention:
         """The `threshold` that `min_precision` leads to, with its `expected_coverage` and `expected_precision`."""
-        return self._fitted().abstention(min_precision)
+        return self._fitted().model.abstention(min_precision)
 
-    def score(self, X: Any, y: Any, sample_weight: Any = None) -> float:
+    def score(self, X: Texts, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Accuracy. For multi-label, the share of rows whose whole set of labels is right."""
-        data, task = Examples.from_python(X, y, sample_weight), self._fitted()._stored.task
-        right = right_rows(task.assign(data.labels), task.decide(self.predict_proba(data.texts)))
-        return float(np.average(right, weights=data.weights))
+        data, task = Examples.from_python(X, y, sample_weight), self._fitted().model.task
+        correct = correct_rows(data.encode_labels(task), task.decide(self.predict_proba(data.texts)))
+        return float(np.average(correct, weights=data.weights))
 
     def evaluate(
-        self, X: Any, y: Any, min_precision: float | None = None, *, report: str | os.PathLike[str] | None = None
+        self,
+        X: Texts,
+        y: ArrayLike,
+        min_precision: float | None = None,
+        *,
+        report: str | os.PathLike[str] | None = None,
     ) -> Evaluation:
         """The scores and warnings of `textclf evaluate`, as attributes or by key. `report` is a page to write."""
-        predictor = self._fitted()
+        scorer = self._fitted()
         if report is not None:
             check_report(Path(report))
-        result, scored = assess(predictor, Examples.from_python(X, y), min_precision)
+        result, scored = assess(scorer, Examples.from_python(X, y), min_precision, for_report=report is not None)
         if report is not None:
-            write_report(Path(report), result, predictor, scored, predictor._stored.settings.builder, "the data")
+            write_report(
+                Path(report), result, scorer, scored, model_name=scorer.model.settings.builder, data_name="the data"
+            )
         return result
 
-    def encode(self, X: Any) -> dict[str, np.ndarray]:
+    def encode(self, X: Texts) -> dict[str, np.ndarray]:
         """The input dict of `keras_model_`, padded to the longest text. Each window of a long text is a row."""
         store = self._network_tokenizer().encode(as_texts(X))
         return store.padded(np.arange(len(store)))
 
     def summary(self, **options: Any) -> None:
         """Show each member: a network's layers, with the options of `keras.Model.summary`, or a linear model's size."""
-        predictor = self._fitted()
-        for member, network in zip(predictor._stored.members, predictor._networks(), strict=True):
+        scorer = self._fitted()
+        for member, network in zip(scorer.model.members, scorer.networks(), strict=True):
             if network is not None:
                 network.summary(**options)
             else:
@@ -194,22 +215,23 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = True) -> None:
         """Write a model folder. A model that is there stays whole until the new one is; other folders are refused."""
-        stored, folder = with_graphs(self._current_model(), self._fitted()._open_engines()), Path(path)
-        with claim(folder):
+        self._take_edited_weights()
+        model, folder = with_graphs(self._scorer.model, self._scorer.engines()), Path(path)
+        with lock_folder(folder):
             if not overwrite and (folder / MANIFEST).exists():
                 raise ModelFolderError(f"{folder} already holds a model. Pass overwrite=True, or choose another path.")
-            write_model(folder, stored)
+            write_model(folder, model)
 
     @property
-    def keras_model_(self) -> Any:
+    def keras_model_(self) -> "keras.Model":
         self._network_tokenizer()
-        return self._fitted()._networks()[0]
+        return self._fitted().networks()[0]
 
-    def get_params(self, deep: bool = True) -> dict[str, Any]:
+    def get_params(self, deep: bool = True) -> dict[str, object]:
         options = self.options if deep and isinstance(self.options, dict) else {}
         return {**super().get_params(deep), **{_OPTION + key: value for key, value in options.items()}}
 
-    def set_params(self, **params: Any) -> Self:
+    def set_params(self, **params: object) -> Self:
         options = {key.removeprefix(_OPTION): params.pop(key) for key in list(params) if key.startswith(_OPTION)}
         super().set_params(**params)
         if options:
@@ -222,10 +244,15 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         tags.input_tags.two_d_array = False
         return tags
 
-    def __getstate__(self) -> dict[str, Any]:
-        if hasattr(self, "_predictor"):
-            self._current_model()
-        return super().__getstate__()
+    def __getstate__(self) -> dict[str, object]:
+        if not hasattr(self, "_scorer"):
+            return super().__getstate__()
+        self._take_edited_weights()
+        return {**super().__getstate__(), "_scorer": self._scorer.get_state()}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        state = old_pickles.upgrade_classifier(state)
+        super().__setstate__({**state, "_scorer": Scorer.from_state(state["_scorer"])} if "_scorer" in state else state)
 
     def _settings(self) -> Settings:
         if not isinstance(self.options, dict | None):
@@ -246,10 +273,9 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             return bool(self.verbose)
         return "ipykernel" in sys.modules or (sys.stdout is not None and sys.stdout.isatty())
 
-    def _adopt(self, predictor: Predictor) -> Self:
-        stored, self._predictor = predictor._stored, predictor
-        training = stored.training
-        self.classes_ = predictor.classes_
+    def _set_fitted(self, scorer: Scorer) -> Self:
+        self._scorer, stored, training = scorer, scorer.model, scorer.model.training
+        self.classes_ = stored.task.class_array()
         self.history_ = {
             name: [np.nan if value is None else value for value in values]
             for name, values in training["history"].items()
@@ -262,53 +288,55 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self.leaderboard_, self.recipe_ = training.get("leaderboard"), training.get("recipe")
         return self
 
-    def _fitted(self) -> Predictor:
-        if not hasattr(self, "_predictor"):
+    def _fitted(self) -> Scorer:
+        if not hasattr(self, "_scorer"):
             raise _NotFittedError("This TextClassifier is not fitted yet. Call fit, or use textclf.load.")
-        return self._predictor
+        return self._scorer
 
     def _network_tokenizer(self) -> Tokenizer:
-        first, *others = self._fitted()._stored.members
+        first, *others = self._fitted().model.members
         if others or not isinstance(first.tokenizer, Tokenizer):
             what = f"a blend of {len(others) + 1} members" if others else "a linear model over n-grams"
             raise _NoNetworkError(f"This is {what}, not one Keras network. For that, train cnn, rnn or ernie.")
         return first.tokenizer
 
-    def _current_model(self) -> StoredModel:
-        """The stored model, brought up to date if the user has trained or edited `keras_model_`."""
-        predictor = self._fitted()
-        if predictor._engines is not None and hasattr(self, "keras_model_"):
-            from textclf.training.network import weight_arrays
+    def _take_edited_weights(self) -> None:
+        """Bring the stored model up to date, if the user has trained or edited `keras_model_`."""
+        scorer = self._fitted()
+        if not (scorer.is_open and hasattr(self, "keras_model_")):
+            return
+        from textclf.networks.build import weight_arrays
 
-            stored, weights = predictor._stored, weight_arrays(self.keras_model_)
-            old = stored.members[0].float_weights()
-            if not all(map(np.array_equal, weights.values(), (old[key] for key in sorted(old)))):
-                probes = predictor.predict_proba(stored.probe_texts).tolist()
-                members = [replace(stored.members[0], weights=weights, graph=None)]
-                predictor._stored = replace(stored, members=members, probes=probes, validation=None, claims=None)
-        return predictor._stored
+        (member,), weights = scorer.model.members, weight_arrays(self.keras_model_)
+        stored = member.float_weights()
+        if not all(map(np.array_equal, weights.values(), (stored[key] for key in sorted(stored)))):
+            scorer.model = replace(
+                scorer.model,
+                members=[replace(member, weights=weights, graph=None)],
+                probes=scorer.predict_proba(scorer.model.probe_texts).tolist(),
+                validation=None,
+                precision_curve=None,
+            )
 
 
-def load(path: str | os.PathLike[str], *, builder: Callable[..., Any] | None = None) -> TextClassifier:
+def load(path: str | os.PathLike[str], *, builder: "Builder | None" = None) -> TextClassifier:
     """The fitted classifier in a model folder. A model made by your own builder needs that `builder` again."""
     stored = read_model(Path(path))
     settings = stored.settings
     if builder is not None and settings.builder != OWN_BUILDER:
         raise InputError(f"{path} holds a {settings.builder} model, which needs no builder. Leave builder out.")
-    predictor = Predictor._from_stored(stored, MachineSettings(), builder, in_keras=True)
-    predictor._open()
+    scorer = Scorer(stored, builder=builder, use_keras=True).open()
     model = builder or settings.builder
     defaults = recipe.resolve(model, {"pretrained": settings.pretrained}).flat()
     defaults["pretrained"] = recipe.resolve(model, {}).pretrained
-    changed = {
+    changed: dict[str, Any] = {
         key: value
         for key, value in settings.flat().items()
         if (key not in defaults or defaults[key] != value) and key not in MachineSettings.model_fields
     }
     named = {name: changed.pop(name, None) for name in (*_NAMED_SETTINGS, "optimizer")}
-    return TextClassifier(model, random_state=changed.pop("seed", 0), options=changed or None, **named)._adopt(
-        predictor
-    )
+    classifier = TextClassifier(model, random_state=changed.pop("seed", 0), options=changed or None, **named)
+    return classifier._set_fitted(scorer)
 
 
 def _seed(random_state: int | np.random.RandomState | None) -> int | None:

@@ -1,6 +1,6 @@
 """Every setting, with its range and default."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, TypedDict
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
@@ -13,6 +13,24 @@ STREAM_MEGABYTES = 32.0
 Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Architecture(TypedDict, total=False):
+    """The builder's keywords that are not settings: a checkpoint's sizes, and whether texts come in pairs."""
+
+    paired: bool
+    vocabulary_size: int
+    hidden_dim: int
+    layers: int
+    heads: int
+    intermediate_dim: int
+    activation: str
+    norm_epsilon: float
+    max_positions: int
+    position_offset: int
+    segment_count: int
+    task_count: int
+    pooling: str
 
 
 class _Strict(BaseModel):
@@ -96,7 +114,7 @@ class Settings(MachineSettings):
     def takes_encoder(self) -> bool:
         return self.starts_pretrained and self.pretrained_part == "encoder"
 
-    def flat(self) -> dict[str, Any]:
+    def flat(self) -> dict[str, object]:
         """Each setting under the name that `--set` takes."""
         return {**self.model_dump(exclude={"network", "pretrained_part"}), **self.network}
 

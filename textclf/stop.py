@@ -2,14 +2,22 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
-from textclf.findings import Finding
+from textclf.findings import Finding, FindingRecord
+
+
+class StopRecord(TypedDict):
+    stop_reason: str
+    stop_message: str
+    complete: bool
+    seconds: float
+    warnings: list[FindingRecord]
 
 
 @dataclass(frozen=True)
 class Stop:
-    """Programs match on `code`; `message` is for people."""
+    """The reason that a run ended. Programs match on `code`; `message` is for people."""
 
     code: str
     message: str
@@ -19,7 +27,7 @@ class Stop:
     def ended_well(self) -> bool:
         return not self.failed and self.code != "interrupted"
 
-    def record(self, seconds: float, findings: Iterable[Finding]) -> dict[str, Any]:
+    def record(self, seconds: float, findings: Iterable[Finding]) -> StopRecord:
         """What is stored about the end of a run."""
         failure = [Finding(self.code, self.message)] if self.failed else []
         return {

@@ -1,4 +1,5 @@
 import json
+import logging
 import os
 import subprocess
 import sys
@@ -8,6 +9,8 @@ from pathlib import Path
 
 import psutil
 import pytest
+
+from textclf_cli.main import main
 
 SMALL = ["--set", "embedding_dim=16", "--set", "filters=8", "--batch-size", "16", "--learning-rate", "0.02"]
 
@@ -68,3 +71,25 @@ def command_in(rows, write_csv):
 @pytest.fixture
 def textclf_command(command_in, tmp_path):
     return command_in(tmp_path)
+
+
+@pytest.fixture
+def refusal(textclf_command, monkeypatch, capfd):
+    """Runs a command that must be refused, in this process, which is far quicker. Gives its one error message."""
+    logger = logging.getLogger("textclf")
+    monkeypatch.chdir(textclf_command.folder)
+    # `main` sets these up for a process of its own.
+    for name, value in {"handlers": [], "propagate": logger.propagate}.items():
+        monkeypatch.setattr(logger, name, value)
+
+    def run(*arguments):
+        monkeypatch.setattr(sys, "argv", ["textclf", *map(str, arguments)])
+        with pytest.raises(SystemExit) as ended:
+            main()
+        logger.handlers.clear()
+        output, errors = capfd.readouterr()
+        assert (ended.value.code, output, errors.count("Error: ")) == (2, "", 1), errors
+        return errors.partition("Error: ")[2]
+
+    yield run
+    logger.setLevel(logging.NOTSET)

@@ -4,10 +4,11 @@ import csv
 import json
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 
-from textclf.runtime.folder_claim import claim
+from textclf.runtime.folder_lock import lock_folder
 
 
 @pytest.fixture(scope="module")
@@ -87,7 +88,7 @@ def test_predict_out_keeps_the_inputs_columns(trained):
 
 
 BAD_FILES = {
-    "empty.csv": "",
+    "blank.csv": "",
     "one.csv": "text,label\ngood,a\nfine,a\n",
     "ids.csv": "text,label\n" + "".join(f"some text {index},id{index}\n" for index in range(40)),
     "gap.csv": "text,label\ngood,a\nbad,\nfine,b\n",
@@ -97,8 +98,8 @@ BAD_FILES = {
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        ("train nowhere.csv", "nowhere.csv"),
-        ("train empty.csv", "empty"),
+        ("train nowhere.csv", "nowhere.csv: no such file"),
+        ("train blank.csv", "blank.csv: it is empty"),
         ("train one.csv", "every row has the label 'a'"),
         ("train ids.csv", "look like ids"),
         ("train gap.csv", "gap.csv, line 3"),
@@ -117,8 +118,8 @@ BAD_FILES = {
         ("predict model data.csv --out data.csv", "also the input"),
     ],
 )
-def test_bad_input_gets_one_message_and_status_2_and_changes_nothing(arguments, message, textclf_command, model_folder):
-    folder = textclf_command.folder
+def test_bad_input_gets_one_message_and_status_2_and_changes_nothing(arguments, message, refusal, model_folder):
+    folder = Path.cwd()
     for name, content in BAD_FILES.items():
         (folder / name).write_text(content)
     for name in ("model", "damaged", "newer"):
@@ -126,14 +127,12 @@ def test_bad_input_gets_one_message_and_status_2_and_changes_nothing(arguments, 
     next((folder / "damaged").glob("weights-*")).write_bytes(b"")
     (folder / "newer/model.json").write_text('{"format": "textclf-model", "format_version": 99}')
     before = {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")}
-    result = textclf_command(*arguments.split(), status=2)
-    assert (result.stdout, result.stderr.count("Error: ")) == ("", 1)
-    assert message in result.stderr.partition("Error: ")[2]
+    assert message in refusal(*arguments.split())
     assert {path: path.is_file() and path.read_bytes() for path in folder.rglob("*")} == before
 
 
 def test_two_runs_cannot_write_one_folder(textclf_command):
-    with claim(textclf_command.folder / "model"):
+    with lock_folder(textclf_command.folder / "model"):
         assert "another run" in textclf_command("train", "--out", "model", "--resume", status=2).stderr
 
 

@@ -12,7 +12,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
-import checkpoints
+import tiny_checkpoints as checkpoints
 
 COMMIT = "a" * 40
 
@@ -77,7 +77,7 @@ def train(command, endpoint, name, status, **variables):
 def opened(folder, endpoint, **variables):
     """What a fresh process prints that fetches tiny/whole and opens it."""
     code = (
-        "from textclf.pretrained import checkpoint, hub; hub.local_folder('tiny/whole', print); "
+        "from textclf.checkpoints import checkpoint, hub; hub.local_folder('tiny/whole', print); "
         "print(checkpoint.Pretrained.open('tiny/whole').architecture['pooling'])"
     )
     env = os.environ | environment(folder, endpoint, **variables)

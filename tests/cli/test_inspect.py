@@ -9,7 +9,7 @@ import typer
 from typer.testing import CliRunner
 
 from textclf.errors import InputError
-from textclf_cli.inspect import inspect
+from textclf_cli.commands.inspect import inspect
 
 
 @pytest.fixture
@@ -63,7 +63,8 @@ def test_hundreds_of_labels_fit_on_a_screen(run):
 def test_inspect_imports_no_heavy_library(tmp_path):
     (tmp_path / "data.csv").write_text("text,label\none,a\n")
     code = (
-        "import sys; from textclf_cli.inspect import inspect; light = 'numpy' not in sys.modules; inspect('data.csv');"
+        "import sys; from textclf_cli.commands.inspect import inspect;"
+        "light = 'numpy' not in sys.modules; inspect('data.csv');"
         "sys.exit(not light or bool({'tensorflow', 'keras', 'sklearn', 'pandas', 'pyarrow'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path, capture_output=True).returncode == 0

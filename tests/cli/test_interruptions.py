@@ -12,8 +12,8 @@ import psutil
 import pytest
 
 from textclf.runtime.model_folder import read_manifest, read_model
-from textclf.training import crashes
-from textclf.training.checkpoint import read_header
+from textclf.training.loop.checkpoint import read_header
+from textclf.training.runs import crashes
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 

@@ -6,8 +6,7 @@ import json
 import numpy as np
 from rich.table import Table
 
-from textclf.findings import Finding
-from textclf_cli import terminal
+from textclf_cli.display import terminal
 
 
 def test_escapes_and_direction_overrides_are_shown_not_obeyed():
@@ -15,8 +14,8 @@ def test_escapes_and_direction_overrides_are_shown_not_obeyed():
 
 
 def test_messages_keep_markup_as_text_and_their_own_lines(capsys):
-    terminal.fail("[bold]x[/oops] :smile: \x1b]0;title\x07\n  second " + "long " * 50 + "end")
-    terminal.warn(Finding("code", "[red]"))
+    terminal.show_error("[bold]x[/oops] :smile: \x1b]0;title\x07\n  second " + "long " * 50 + "end")
+    terminal.show_warning("[red]")
     assert capsys.readouterr().err.splitlines() == [
         "Error: [bold]x[/oops] :smile: \\x1b]0;title\\x07",
         "  second " + "long " * 50 + "end",

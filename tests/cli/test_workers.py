@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from textclf.runtime.model_folder import read_manifest
-from textclf.training.checkpoint import read_header
+from textclf.training.loop.checkpoint import read_header
 from textclf.workers.cluster import local_clusters
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="looks at Linux's sockets")

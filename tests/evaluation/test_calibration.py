@@ -4,9 +4,10 @@ from scipy.special import expit, softmax
 from sklearn.metrics import f1_score
 
 from textclf import InputError
-from textclf.evaluation.calibration import fit_blend, with_thresholds
-from textclf.runtime.abstention import Claims
-from textclf.runtime.tasks import Assignments, MultiLabel, SingleLabel
+from textclf.evaluation.calibration import fit_blend
+from textclf.runtime.abstention import PrecisionCurve
+from textclf.runtime.label_matrix import LabelMatrix
+from textclf.runtime.tasks import MultiLabel, SingleLabel
 
 TASK = SingleLabel([0, 1, 2])
 
@@ -16,7 +17,7 @@ def drawn(count, seed=0):
     random = np.random.default_rng(seed)
     logits = random.normal(0, 2, (count, 3))
     labels = (logits + random.gumbel(size=logits.shape)).argmax(axis=1)
-    return logits, Assignments(np.arange(count), labels, count, TASK.classes)
+    return logits, LabelMatrix(np.arange(count), labels, count, TASK.classes)
 
 
 @pytest.mark.parametrize("temperature", [0.2, 1.0, 4.0])
@@ -35,7 +36,7 @@ def test_a_blend_adds_up_partial_views_and_gives_noise_no_share():
 
 
 def test_rows_that_are_all_right_do_not_give_unlimited_confidence():
-    truth = Assignments(np.arange(12), np.arange(12) % 3, 12, TASK.classes)
+    truth = LabelMatrix(np.arange(12), np.arange(12) % 3, 12, TASK.classes)
     logits = [np.eye(3)[truth.labels]]
     assert 0.9 < softmax(fit_blend(TASK, truth, logits).logits(logits), axis=1).max() < 0.97
 
@@ -44,24 +45,24 @@ def test_multi_label_gets_a_bias_and_thresholds_that_raise_f1_on_other_rows():
     random, task = np.random.default_rng(0), MultiLabel([0, 1, 2])
     logits = random.normal([0, -2, -3.5], 1.3, (8000, 3))
     present = random.random(logits.shape) < expit(logits)
-    truth, given = Assignments(*np.nonzero(present[:4000]), 4000, task.classes), 2 * logits + 1
+    truth, given = LabelMatrix(*np.nonzero(present[:4000]), 4000, task.classes), 2 * logits + 1
     blend = fit_blend(task, truth, [given[:4000]])
     probabilities = expit(blend.logits([given]))
     assert np.abs(probabilities - expit(logits)).mean() < 0.015
-    decided = probabilities[4000:] >= with_thresholds(task, truth, probabilities[:4000]).threshold
+    decided = probabilities[4000:] >= task.with_thresholds(truth, probabilities[:4000]).threshold
     at_half = f1_score(present[4000:], probabilities[4000:] >= 0.5, average="macro")
     assert f1_score(present[4000:], decided, average="macro") > at_half + 0.05
 
 
 def test_the_promised_precision_and_coverage_hold_on_other_rows():
     (logits, truth), (other_logits, other_truth) = drawn(3000), drawn(20_000, seed=1)
-    rule = Claims.of(TASK, truth, softmax(logits, axis=1), np.ones(len(logits), bool)).abstention(0.9)
+    rule = PrecisionCurve.of(TASK, truth, softmax(logits, axis=1), np.ones(len(logits), bool)).abstention(0.9)
     scores = softmax(other_logits, axis=1)
     answered = scores.max(axis=1) >= rule.threshold
     precision = (scores.argmax(axis=1) == other_truth.labels)[answered].mean()
     assert 0.895 < precision < 0.925
     assert answered.mean() == pytest.approx(rule.expected_coverage, abs=0.02)
-    measured = Claims.of(TASK, other_truth, scores, np.ones(len(scores), bool)).at(rule.threshold)
+    measured = PrecisionCurve.of(TASK, other_truth, scores, np.ones(len(scores), bool)).at(rule.threshold)
     assert measured == pytest.approx({"coverage": answered.mean(), "precision": precision})
 
 
@@ -72,7 +73,7 @@ def test_the_promised_precision_and_coverage_hold_on_other_rows():
 )
 def test_a_precision_that_the_rows_cannot_support_is_an_error(scores, right):
     with pytest.raises(InputError, match=r"cannot support a precision of 0\.95"):
-        Claims(scores, np.array(right, bool), np.ones(len(scores))).abstention(0.95)
+        PrecisionCurve(scores, np.array(right, bool), np.ones(len(scores))).abstention(0.95)
 
 
 def test_a_multi_label_row_keeps_its_sure_labels_or_gets_none():

@@ -4,11 +4,16 @@ import hashlib
 
 import numpy as np
 
-from textclf.evaluation.data_checks import check_data, check_overlap, text_key, text_keys
+from textclf.datasets.row_facts import row_facts, text_key, text_keys
+from textclf.evaluation.data_checks import check_overlap, describe_faults, find_faults
 from textclf.readers import read
 
 TEXTS = [f"text {number}" for number in range(100)]
 LABELS = ["a", "b"] * 50
+
+
+def check_data(texts, labels, place="row {}".format):
+    return describe_faults(find_faults(row_facts(texts, labels)), place)
 
 
 def messages(texts, labels, **options):

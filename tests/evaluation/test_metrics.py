@@ -13,7 +13,7 @@ RANDOM = np.random.default_rng(0)
 
 
 def scored(task, labels, probabilities):
-    return score(task, task.assign(as_labels(labels, len(labels))), np.asarray(probabilities, dtype=float))
+    return score(task, task.encode_labels(as_labels(labels, len(labels))), np.asarray(probabilities, dtype=float))
 
 
 def assert_matches_scikit_learn(result, truth, predicted):

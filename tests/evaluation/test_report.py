@@ -11,7 +11,7 @@ from sklearn.metrics import f1_score
 
 import textclf
 from textclf.evaluation.report import analysis
-from textclf.runtime.tasks import Assignments
+from textclf.runtime.label_matrix import LabelMatrix
 
 LABEL, TEXT = "</script><img src=x onerror=alert(1)>", "<b>soup</b></script><!-- tasty & spicy"
 
@@ -27,7 +27,7 @@ def test_the_interval_and_the_plotted_numbers_are_those_of_scipy_and_scikit_lear
     draw = np.random.default_rng(0)
     true, scores = draw.random((400, 4)) < 0.3, draw.random((400, 4))
     given = true ^ (scores < 0.15)
-    counts = analysis.Tallies.of(*(Assignments(*np.nonzero(side), 400, [*"abcd"]) for side in (true, given))).counts()
+    counts = analysis.Tallies.of(*(LabelMatrix(*np.nonzero(side), 400, [*"abcd"]) for side in (true, given))).counts()
     assert analysis.headline_score(counts.sum(axis=0)) == pytest.approx(f1_score(true, given, average="micro"))
 
     def micro_f1(rows):

@@ -7,10 +7,10 @@ import numpy as np
 import pytest
 
 import textclf
-from textclf.export import exporting
+from textclf.export import token_formats
 from textclf.export.exporting import export
 
-from checkpoints import write_checkpoint
+from tiny_checkpoints import write_checkpoint
 
 AWKWARD = ["", " ", "好", "Ｓｏｕｐ\u200b, GOAL!", "ΟΔΟΣ straße\x01x", "tasty soup " * 3000, "酸菜鱼好吃 😀 knead"]
 
@@ -96,10 +96,10 @@ def test_berts_tokenizer_in_the_graph_closes_the_known_gaps(tmp_path):
     import tensorflow as tf
 
     pytest.importorskip("tensorflow_text", reason="tensorflow-text has no wheel for this platform")
+    from textclf.checkpoints.checkpoint import Pretrained
     from textclf.export.graph_tokenizers import GraphTokenizer
-    from textclf.pretrained.checkpoint import Pretrained
-    from textclf.text.cutting import Cutting
     from textclf.text.tokenizer import Tokenizer
+    from textclf.text.truncation import Truncation
 
     texts = ["好，吃！", "… ﬁ ² ™ ａ", "straße ΟΔΟΣ οδος", "ab\x01cd", "so\ufffdup", "a\u2028b", "д" * 60, "д" * 101]
     texts += ["a[SEP]b [sep]", "Café\u00a0한글 😀 so\u00adup", "", "$5+a_b", "soup " * 99]
@@ -109,7 +109,7 @@ def test_berts_tokenizer_in_the_graph_closes_the_known_gaps(tmp_path):
     vocabulary = definition["model"]["vocab"]
     for token in (prefix + letter for prefix in ("", "##") for letter in letters):
         vocabulary.setdefault(token, len(vocabulary))
-    tokenizer = Tokenizer(json.dumps(definition), Cutting(70))
+    tokenizer = Tokenizer(json.dumps(definition), Truncation(70))
     expected = tokenizer.encode(texts).padded(np.arange(len(texts)))
     for name, array in GraphTokenizer(tokenizer)(tf.constant(texts)).items():
         np.testing.assert_array_equal(array, expected[name])
@@ -121,8 +121,8 @@ def test_a_unigram_tokenizer_in_the_graph_gives_the_same_ids():
 
     pytest.importorskip("tensorflow_text", reason="tensorflow-text has no wheel for this platform")
     from textclf.export.graph_tokenizers import GraphTokenizer
-    from textclf.text.cutting import Cutting
     from textclf.text.tokenizer import Tokenizer
+    from textclf.text.truncation import Truncation
 
     special = ["<s>", "<pad>", "</s>", "<unk>"]
     pieces = ["▁", "▁soup", "▁so", "up", "s", "o", "u", "p", "好", "好吃", "吃", "▁" + "soup" * 40]
@@ -147,7 +147,7 @@ def test_a_unigram_tokenizer_in_the_graph_gives_the_same_ids():
             "vocab": [[token, 0.0] for token in special] + [[piece, -2 - 0.1 * at] for at, piece in enumerate(pieces)],
         },
     }
-    tokenizer = Tokenizer(tokenizers.Tokenizer.from_str(json.dumps(published)).to_str(), Cutting(12), pad_id=1)
+    tokenizer = Tokenizer(tokenizers.Tokenizer.from_str(json.dumps(published)).to_str(), Truncation(12), pad_id=1)
     texts = ["soups  soup", "好吃好", "soup </s> up", "so жж up", "soup" * 40, "", "soup " * 20]
     expected = tokenizer.encode(texts).padded(np.arange(len(texts)))
     assert expected["token_ids"][0, :5].tolist() == [0, 5, 8, 5, 2]
@@ -192,8 +192,8 @@ def test_what_cannot_be_exported_or_would_be_lost_is_refused(auto, small, rows, 
 def test_an_export_that_does_not_match_leaves_the_earlier_one(model_folder, tmp_path, monkeypatch):
     export(model_folder, "onnx", tmp_path / "out")
     before = (tmp_path / "out/model.onnx").stat().st_mtime_ns
-    write, run = exporting._format("onnx")
-    monkeypatch.setattr(exporting, "_format", lambda _: (write, lambda *arguments: run(*arguments)[:, ::-1]))
+    run = token_formats.run_onnx
+    monkeypatch.setattr(token_formats, "run_onnx", lambda *arguments: run(*arguments)[:, ::-1])
     with pytest.raises(textclf.TextclfError, match="does not match the model"):
         export(model_folder, "onnx", tmp_path / "out", overwrite=True)
     assert [path.name for path in tmp_path.iterdir()] == ["out"]

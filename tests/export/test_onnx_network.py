@@ -10,9 +10,9 @@ import textclf
 from textclf import builders
 from textclf.export.onnx_layers import NotConvertible
 from textclf.export.onnx_network import convert
-from textclf.runtime.onnx_engine import OnnxEngine
+from textclf.networks.build import weight_arrays
+from textclf.runtime.engines.onnx import OnnxEngine
 from textclf.text.token_store import TokenStore
-from textclf.training.network import weight_arrays
 
 CNN = {"embedding_dim": 6, "filters": 5, "kernel_sizes": [1, 2, 5], "ngram_buckets": 16}
 RNN = {"embedding_dim": 6, "hidden_dim": 5, "ngram_buckets": 0}
@@ -63,7 +63,7 @@ def test_a_model_is_saved_with_the_true_reason_when_onnx_runtime_does_not_load(
 def test_the_predictor_agrees_with_the_keras_network_from_many_threads(fitted, rows, tmp_path):
     fitted.save(tmp_path / "model")
     predictor, texts = textclf.Predictor(tmp_path / "model"), [*rows(300, seed=4)[0], "", "好", "soup " * 700]
-    assert not any(hasattr(engine, "network") for engine in predictor._engines)
+    assert not any(hasattr(engine, "network") for engine in predictor._scorer.engines())
     expected = fitted.predict_proba(texts)
     np.testing.assert_allclose(predictor.predict_proba(texts), expected, atol=1e-4)
     with ThreadPoolExecutor(8) as pool:

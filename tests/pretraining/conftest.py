@@ -2,8 +2,10 @@ import random
 
 import pytest
 
+from textclf.datasets.in_memory import Examples
 from textclf.pretraining.mining import Objective
 from textclf.pretraining.plan import plan_pretraining, pretraining_settings
+from textclf.readers import Corpus
 
 TINY = {"pretrained": "scratch", "hidden_dim": 16, "layers": 1, "heads": 2, "batch_size": 32}
 
@@ -24,6 +26,7 @@ def reviews():
 @pytest.fixture(scope="session")
 def planned():
     def plan(texts, objective="knowledge", settings=TINY, **lists):
-        return plan_pretraining(pretraining_settings(settings), Objective(objective, **lists), texts, "the texts", str)
+        data = Examples.from_corpus(Corpus(texts, None, source="the texts", format="python"))
+        return plan_pretraining(pretraining_settings(settings), Objective(objective, **lists), data)
 
     return plan

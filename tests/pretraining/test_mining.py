@@ -6,8 +6,8 @@ import pytest
 import textclf
 from textclf.pretraining.word_lists import read_seed_words
 from textclf.pretraining.words import as_words
-from textclf.text.cutting import Cutting
 from textclf.text.tokenizer import Tokenizer
+from textclf.text.truncation import Truncation
 
 
 def column(plan, table, index=1):
@@ -62,7 +62,7 @@ def test_words_are_found_under_a_tokenizer_that_marks_their_starts():
     marks = {"type": "Metaspace", "replacement": "▁", "prepend_scheme": "always", "split": True}
     model = {"type": "Unigram", "unk_id": 1, "vocab": [[piece, -1.0] for piece in pieces]}
     definition = {"version": "1.0", "added_tokens": [], "pre_tokenizer": marks, "decoder": marks, "model": model}
-    found = as_words(Tokenizer(json.dumps(definition), Cutting(64)), ["unbelievable food,ok 很好吃"])
+    found = as_words(Tokenizer(json.dumps(definition), Truncation(64)), ["unbelievable food,ok 很好吃"])
     assert found == [("unbelievable", "food", ",", "ok", "很", "好吃")]
 
 

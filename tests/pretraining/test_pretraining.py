@@ -9,23 +9,23 @@ from safetensors.numpy import load_file
 from scipy.special import erf, log_softmax
 
 import textclf
-from textclf.pretrained import writing
-from textclf.pretrained.checkpoint import Pretrained
-from textclf.pretraining.job import pretrain
+from textclf.checkpoints import writing
+from textclf.checkpoints.checkpoint import Pretrained
+from textclf.pretraining.job import PretrainingJob
 from textclf.pretraining.trainer import Pretrainer
-from textclf.training.extras import Extras
-from textclf.training.job import Job
-from textclf.training.replicas import Replicas
-from textclf.workers.team import Team
+from textclf.training.context import RunContext
+from textclf.training.loop.replicas import Replicas
 
-from checkpoints import seeded_tensors, write_checkpoint
+from contexts import resumable
+from tiny_checkpoints import seeded_tensors, write_checkpoint
 
 TINY = {"pretrained": "scratch", "hidden_dim": 16, "layers": 1, "heads": 2, "batch_size": 32, "learning_rate": 0.01}
 
 
-def job_for(plan, folder, resumed=False):
+def pretrain(plan, folder, **options):
     folder.mkdir(exist_ok=True)
-    return Job(pretrain, plan, plan.identity(), {}, folder, folder / "log", "run", resumed)
+    job = PretrainingJob(plan=plan, fingerprint=plan.fingerprint(), folder=folder)
+    return job.carry_out(resumable(folder, **options))
 
 
 @pytest.fixture(scope="module")
@@ -35,16 +35,14 @@ def plan(planned, reviews):
 
 @pytest.fixture(scope="module")
 def encoder(plan, tmp_path_factory):
-    job = job_for(plan, tmp_path_factory.mktemp("encoder"))
-    assert pretrain(job, Extras())["complete"]
-    return job.folder
+    folder = tmp_path_factory.mktemp("encoder")
+    assert pretrain(plan, folder).complete
+    return folder
 
 
 @pytest.fixture(scope="module")
-def network(plan, tmp_path_factory):
-    return Pretrainer(
-        plan, Extras(), job_for(plan, tmp_path_factory.mktemp("unused")).checkpoints(Team()), Replicas()
-    ).network
+def network(plan):
+    return Pretrainer(plan, RunContext(), Replicas()).network
 
 
 def test_all_three_objectives_are_learned_and_the_lexicon_is_written(encoder):
@@ -99,10 +97,9 @@ def test_a_batch_with_nothing_masked_has_a_scalar_loss_of_zero_and_finite_gradie
 
 
 def test_an_interrupted_run_resumes_to_the_same_weights(plan, encoder, tmp_path):
-    steps = iter(range(1000))
-    ending = pretrain(job_for(plan, tmp_path), Extras(interrupted=lambda: next(steps) > 17))
-    assert (ending["stop_reason"], ending["saved"]) == ("interrupted", False)
-    assert pretrain(job_for(plan, tmp_path, resumed=True), Extras())["complete"]
+    ending = pretrain(plan, tmp_path, interrupt_after=17)
+    assert (ending.stop_reason, ending.saved) == ("interrupted", False)
+    assert pretrain(plan, tmp_path, resumed=True).complete
     assert (tmp_path / "model.safetensors").read_bytes() == (encoder / "model.safetensors").read_bytes()
 
 
@@ -110,15 +107,15 @@ def test_a_checkpoint_without_a_language_head_gets_one_and_keeps_its_layout(plan
     source = write_checkpoint(tmp_path / "source")
     plan = planned(rows(40)[0], settings={"pretrained": source, "max_steps": 2, "learning_rate": 1e-9})
     with caplog.at_level(logging.INFO, "textclf"):
-        pretrain(job_for(plan, tmp_path / "out"), Extras())
+        pretrain(plan, tmp_path / "out")
     assert "has no language-model head, so a new one is trained" in caplog.text
     written = load_file(tmp_path / "out/model.safetensors")
     for name, array in seeded_tensors().items():
         np.testing.assert_allclose(written[f"ernie.{name}"], array, atol=1e-6)
     # A second round starts from the head of the first.
     again = planned(rows(40)[0], settings={"pretrained": tmp_path / "out"})
-    trainer = Pretrainer(again, Extras(), job_for(again, tmp_path / "again").checkpoints(Team()), Replicas())
-    trainer._load_start()
+    trainer = Pretrainer(again, RunContext(), Replicas())
+    trainer._initialize()
     np.testing.assert_array_equal(trainer.network.language_head.bias, written["cls.predictions.bias"])
 
 

@@ -4,9 +4,9 @@ import json
 import pytest
 
 import textclf
-from textclf.readers import parts as cutting
+from textclf.readers import parts as truncation
 from textclf.readers import streaming
-from textclf.readers.sources import make_request
+from textclf.readers.read import make_request
 
 TEXTS = [
     f'row {n} said "so",\nand then a 5" disk, 酸菜鱼' if n % 7 == 3 else f"row {n} is a plain one" for n in range(400)
@@ -15,7 +15,7 @@ TEXTS = [
 
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
-    for module in (streaming, cutting):
+    for module in (streaming, truncation):
         monkeypatch.setattr(module, "PART_BYTES", 700)
         monkeypatch.setattr(module, "HEAD_BYTES", 500)
 

@@ -11,7 +11,7 @@ import pytest
 import textclf
 from textclf import ModelFolderError, WriteError
 from textclf.runtime import model_folder as folders
-from textclf.runtime.folder_claim import claim
+from textclf.runtime.folder_lock import lock_folder
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 
@@ -101,7 +101,7 @@ def test_a_folder_that_is_not_textclfs_is_never_used(cnn, tmp_path):
 
 
 def test_two_writers_cannot_share_a_folder(cnn, folder):
-    with claim(folder), pytest.raises(ModelFolderError, match="being written by another run"):
+    with lock_folder(folder), pytest.raises(ModelFolderError, match="being written by another run"):
         cnn.save(folder)
 
 

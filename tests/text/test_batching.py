@@ -9,7 +9,10 @@ LENGTHS = np.random.default_rng(0).integers(1, 200, 1000)
 
 
 def training_batches(lengths, batch_size, pool, seed, epoch, start=0):
-    return list(epoch_batches(np.arange(len(lengths)), lengths.take, batch_size, pool, seed, epoch, start))
+    rows = np.arange(len(lengths))
+    return list(
+        epoch_batches(rows, lengths.take, batch_size=batch_size, pool=pool, seed=seed, epoch=epoch, start=start)
+    )
 
 
 @given(st.integers(1, 300), st.integers(1, 70), st.integers(1, 9))

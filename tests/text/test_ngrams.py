@@ -5,12 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from textclf.runtime.linear import weigh
-from textclf.text.cutting import Cutting
-from textclf.text.familiarity import Familiarity
+from textclf.runtime.engines.linear import weigh
 from textclf.text.ngrams import CHARACTERS, KIND_SHIFT, NgramHasher
+from textclf.text.novelty import NoveltyDetector
+from textclf.text.truncation import Truncation
 
-HASHER = NgramHasher(2, (2, 3), Cutting(100))
+HASHER = NgramHasher(2, (2, 3), Truncation(100))
 
 
 def counts(store, row):
@@ -35,7 +35,7 @@ def test_a_text_has_the_same_keys_wherever_it_stands(texts):
 
 def test_weights_are_those_of_scikit_learns_tf_idf():
     texts = ["soup soup and noodles", "goal and match", "noodles"]
-    store = NgramHasher(2, (), Cutting(100)).encode(texts)
+    store = NgramHasher(2, (), Truncation(100)).encode(texts)
     keys, texts_with = np.unique(store.keys, return_counts=True)
     values, _, offsets = weigh(store, keys, np.float32(1 + np.log(4 / (1 + np.append(texts_with, 1)))))
     expected = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True).fit_transform(texts)
@@ -44,19 +44,19 @@ def test_weights_are_those_of_scikit_learns_tf_idf():
 
 
 def test_chinese_is_read_as_characters_and_a_long_text_is_reported():
-    store = NgramHasher(1, (3,), Cutting(4)).encode(["酸菜鱼", "酸菜鱼真的好吃"])
+    store = NgramHasher(1, (3,), Truncation(4)).encode(["酸菜鱼", "酸菜鱼真的好吃"])
     assert sum(key >> KIND_SHIFT != CHARACTERS for key in counts(store, 0)) == 3
     assert len(counts(store, 0).keys() & counts(store, 1).keys()) == 5
-    assert store.cut_rows == 1
+    assert store.truncated_rows == 1
 
 
 def test_new_words_bring_doubt_only_beyond_what_the_training_texts_show(rows):
-    familiarity = Familiarity.fit([*rows(200)[0], "call me on 5550199"])
-    doubt = familiarity.doubt(
+    novelty_detector = NoveltyDetector.fit([*rows(200)[0], "call me on 5550199"])
+    doubt = novelty_detector.doubt(
         ["the soup was tasty", "酸菜鱼，好吃", "the soup was sourdough", "knead dough", "揉面发酵", ""]
     )
     assert doubt[0] == doubt[1] == 0 < doubt[2] < 0.9 < doubt[3:].min()
-    assert "5550199" not in familiarity.weights
+    assert "5550199" not in novelty_detector.weights
     # Where every text has a word of its own, one new word is nothing unusual.
-    varied = Familiarity.fit([f"the soup was name{number} {number % 9}" for number in range(200)])
+    varied = NoveltyDetector.fit([f"the soup was name{number} {number % 9}" for number in range(200)])
     assert varied.doubt(["the soup was sourdough 3"])[0] == 0

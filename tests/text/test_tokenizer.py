@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from textclf.text import rules
-from textclf.text.cutting import Cutting
 from textclf.text.fitting import fit_definition
 from textclf.text.tokenizer import Tokenizer
+from textclf.text.truncation import Truncation
 
 MIXED = [
     "如何下载和安装google app",
@@ -21,9 +21,9 @@ MIXED = [
 
 
 def fit(texts, max_length=512, long_text="head", vocabulary_size=50_000, min_count=1):
-    cutting = Cutting(max_length, long_text, max_windows=3)
-    definition = fit_definition(texts, cutting, kind="auto", vocabulary_size=vocabulary_size, min_count=min_count)
-    return Tokenizer(definition, cutting, paired=isinstance(texts[0], tuple))
+    truncation = Truncation(max_length, long_text, max_windows=3)
+    definition = fit_definition(texts, truncation, kind="auto", vocabulary_size=vocabulary_size, min_count=min_count)
+    return Tokenizer(definition, truncation, paired=isinstance(texts[0], tuple))
 
 
 @pytest.mark.parametrize(
@@ -61,7 +61,10 @@ def test_cut_texts_are_counted_and_do_not_set_the_padding_of_others():
     store = fit(["a"], max_length=4).encode(["a a a a", "a " * 5, "a " * 2_500_000, "a"])
     assert store.lengths(np.arange(4)).tolist() == [4, 4, 4, 1]
     assert store.padded(np.array([3]))["token_ids"].shape == (1, 1)
-    assert "2 of 4 texts (50.0%)" in fit(["a"], max_length=4).cut_findings(store.cut_rows, len(store))[0].message
+    assert (
+        "2 of 4 texts (50.0%)"
+        in fit(["a"], max_length=4).truncation_findings(store.truncated_rows, len(store))[0].message
+    )
 
 
 @pytest.mark.parametrize(
@@ -80,7 +83,7 @@ def test_each_rule_for_long_texts_keeps_what_it_says(long_text, text, kept, cut)
     expected = tokenizer.encode([*kept, "f"]).padded(np.arange(len(kept) + 1))["token_ids"]
     np.testing.assert_array_equal(store.padded(np.array([1, 0]))["token_ids"], expected)
     assert store.owners(np.array([1, 0])).tolist() == [0] * len(kept) + [1]
-    assert store.cut_rows == cut
+    assert store.truncated_rows == cut
 
 
 def test_a_pair_survives_the_cutting_of_its_text():
@@ -113,7 +116,7 @@ def tensorflow_text_ids(tokenizer, texts):
     pattern = rules.UNIT_PATTERNS["auto"]
     units = text.regex_split(cleaned, f"{pattern}|(?s:.)", pattern)
     rows = pieces.tokenize(units).merge_dims(1, 2).to_list()
-    return [row[: tokenizer.cutting.max_length] or [tokenizer.unknown_id] for row in rows]
+    return [row[: tokenizer.truncation.max_length] or [tokenizer.unknown_id] for row in rows]
 
 
 def assert_reproduced(tokenizer, texts):

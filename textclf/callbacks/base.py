@@ -8,7 +8,7 @@ from typing import Any, ClassVar
 import keras
 import numpy as np
 
-from textclf.findings import Finding, reported
+from textclf.findings import Finding, warn
 from textclf.stop import Stop
 
 Logs = dict[str, Any] | None
@@ -64,7 +64,7 @@ class RunCallback(keras.callbacks.Callback):
         return LOG_NAMES not in (self.params or {})
 
     def _warn(self, code: str, message: str) -> None:
-        self.findings.append(reported(code, message))
+        self.findings.append(warn(code, message))
 
     def _stop_run(self, stop: Stop) -> None:
         self.stop = stop

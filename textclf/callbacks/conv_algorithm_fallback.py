@@ -8,6 +8,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from textclf import keras_internals
 from textclf.callbacks.base import Logs, RunCallback
 from textclf.devices.gpu_errors import BACKEND_REMEDY, backend_failure
 from textclf.errors import DeviceError
@@ -105,7 +106,7 @@ class ConvAlgorithmFallback(RunCallback):
         }
 
     def _layers(self, kind: type) -> list[Any]:
-        return [layer for layer in self.model._flatten_layers() if isinstance(layer, kind)]
+        return [layer for layer in keras_internals.all_layers(self.model) if isinstance(layer, kind)]
 
     def _leave_native(self) -> str | None:
         layers = [layer for layer in self._layers(TextConvolution) if layer.chosen_algorithm == "native"]

@@ -11,7 +11,7 @@ import tokenizers
 from textclf.devices import nvidia
 from textclf.devices.memory import configure_gpu_memory
 from textclf.errors import SettingsError
-from textclf.findings import Finding, reported
+from textclf.findings import Finding, warn
 from textclf.settings import MachineSettings
 
 
@@ -69,7 +69,7 @@ def announce(device: Device) -> Device:
     """Log the choice and its findings."""
     logging.getLogger("textclf").info("Device: %s.", device.description)
     for finding in device.findings:
-        reported(finding.code, finding.message)
+        warn(finding.code, finding.message)
     return device
 
 

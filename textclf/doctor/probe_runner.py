@@ -13,7 +13,7 @@ from typing import IO, Any
 from textclf.devices import nvidia
 from textclf.devices.gpu_errors import backend_failure, is_out_of_memory
 from textclf.doctor.check import Check
-from textclf.training import crashes
+from textclf.training.runs import crashes
 
 _REINSTALL = "Reinstall in a new virtual environment: pip install . in textclf's source folder."
 

@@ -56,7 +56,7 @@ def main() -> None:
 
 def _onnx_runtime() -> str:
     from textclf.export.onnx_graph import FLOAT, Graph
-    from textclf.runtime.onnx_engine import new_session
+    from textclf.runtime.engines.onnx import new_session
 
     x, kernel, graph = _inputs(8, 24)[0], _weighting((24, 4)), Graph()
     graph.MatMul("x", graph.external("kernel", kernel.shape), name="y")

@@ -1,69 +1,79 @@
-"""Evaluates a trained model on labelled texts, with all that makes its score misleading."""
+"""Evaluates a trained model on labelled texts, and warns of whatever makes its score misleading."""
 
 import math
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from textclf.evaluation.data_checks import (
-    RowFacts,
-    check_overlap,
-    count_overlap,
-    describe_faults,
-    find_faults,
-    row_facts,
-)
-from textclf.evaluation.metrics import Evaluation, Tally
+from textclf.datasets.in_memory import Examples
+from textclf.datasets.protocol import Dataset
+from textclf.evaluation.data_checks import check_overlap, count_overlap, describe_faults, find_faults
+from textclf.evaluation.metrics import Evaluation, MetricTotals
 from textclf.findings import Finding
-from textclf.runtime.abstention import Abstention
-from textclf.runtime.examples import Examples
-from textclf.runtime.predictor import Predictor
-from textclf.runtime.tasks import Assignments
+from textclf.runtime.label_matrix import LabelMatrix
+from textclf.runtime.scorer import Scorer
+from textclf.runtime.stored_model import StoredModel
 
 _ROWS_TO_JUDGE = 10
+# Of data that is too large for memory, a report shows single rows from a sample of this size.
+_REPORT_ROWS, _REPORT_MEGABYTES = 20_000, 16
 
 
 @dataclass(frozen=True)
-class Scored:
-    """What an `Evaluation` was computed from."""
+class ScoredRows:
+    """The rows that a report is drawn from, with their true labels and the model's probabilities."""
 
     data: Examples
-    truth: Assignments
+    truth: LabelMatrix
     probabilities: np.ndarray
 
 
-def assess(predictor: Predictor, data: Examples, min_precision: float | None = None) -> tuple[Evaluation, Scored]:
-    stored = predictor._stored
-    rule = None if min_precision is None else stored.abstention(min_precision)
-    truth = stored.task.assign(data.labels)
-    probabilities, cut_rows = predictor._scores(data.texts)
-    tally = Tally(stored.task, truth.names).add(truth, probabilities, stored.floors(rule, data.texts))
-    facts = row_facts(data.texts, data.labels.values)
-    return evaluation_of(predictor, tally, rule, cut_rows, facts, data.name, data.place), Scored(
-        data, truth, probabilities
-    )
+def assess(
+    scorer: Scorer, data: Dataset, min_precision: float | None = None, *, for_report: bool = False
+) -> tuple[Evaluation, ScoredRows | None]:
+    """Score every row, a part at a time. Rows are kept only `for_report`."""
+    model = scorer.model
+    abstention = None if min_precision is None else model.abstention(min_precision)
+    labels = data.encode_labels(model.task)
+    shown_rows, shown = data.sample(_REPORT_MEGABYTES, _REPORT_ROWS) if for_report else (np.arange(0), None)
+    totals, kept, truncated_rows = MetricTotals(model.task, labels.names), [], np.zeros(len(model.members), int)
+    for rows, texts in data.parts():
+        for part in scorer.score_in_parts(texts):
+            totals.add(labels.subset(rows[part.rows]), part.probabilities, model.min_scores(abstention, part.texts))
+            kept.append(part.probabilities[np.isin(rows[part.rows], shown_rows)])
+            truncated_rows += part.truncated_rows
 
-
-def evaluation_of(
-    predictor: Predictor,
-    tally: Tally,
-    rule: Abstention | None,
-    cut_rows: list[int],
-    facts: RowFacts,
-    name: str,
-    place: Callable[[int], str],
-) -> Evaluation:
-    stored, result = predictor._stored, tally.evaluation()
-    if rule:
-        result = replace(result, abstention=rule.to_dict() | tally.above_threshold())
-    if stored.validation and count_overlap(facts.keys, stored.validation_keys) > tally.rows / 2:
-        result = replace(result, used_for=[*stored.validation["used_for"], *["the threshold"] * bool(rule)])
+    result, facts = totals.evaluation(), data.facts()
+    if abstention:
+        result = replace(result, abstention={**abstention.to_dict(), **totals.above_threshold()})
+    if model.validation and count_overlap(facts.keys, model.validation_keys) > len(data) / 2:
+        result = replace(result, used_for=[*model.validation["used_for"], *(["the threshold"] if abstention else [])])
     # A test set with few rows of a class is no fault of the data.
-    findings = [item for item in describe_faults(find_faults(facts), place) if item.code != "tiny_classes"]
-    findings += check_overlap(facts.keys, stored.training_keys, name, "the training data")
-    findings += [*stored.findings(), *predictor._cut_findings(cut_rows, tally.rows), *baseline_findings(result)]
-    return result.with_warnings(findings)
+    findings = [item for item in describe_faults(find_faults(facts), data.place) if item.code != "tiny_classes"]
+    findings += check_overlap(facts.keys, model.training_keys, data.about.source, "the training data")
+    findings += [*model.findings(), *scorer.truncation_findings(truncated_rows, len(data)), *baseline_findings(result)]
+    if shown is None:
+        return result.with_warnings(findings), None
+    if len(shown) < len(data):
+        message = (
+            f"The scores are those of all {len(data):,} rows. The report's interval, matrix, plots and examples come "
+            f"from a random {len(shown):,} of them."
+        )
+        findings.append(Finding("report_sampled", message))
+    return result.with_warnings(findings), ScoredRows(shown, labels.subset(shown_rows), np.concatenate(kept))
+
+
+def stored_evaluation(model: StoredModel, min_precision: float | None = None) -> Evaluation | None:
+    """The validation report that was saved with the model, if it had validation rows."""
+    if model.validation is None:
+        return None
+    result = Evaluation.from_dict(model.validation, model.task.classes)
+    result = result.with_warnings([*model.findings(), *baseline_findings(result)])
+    if min_precision is None or model.precision_curve is None:
+        return result
+    abstention = model.abstention(min_precision)
+    figures = {**abstention.to_dict(), **model.precision_curve.at(abstention.threshold)}
+    return replace(result, abstention=figures, used_for=[*result.used_for, "the threshold"])
 
 
 def baseline_findings(result: Evaluation) -> list[Finding]:

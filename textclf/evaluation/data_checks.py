@@ -1,37 +1,21 @@
 """Finds what in a data set would spoil training or flatter a score."""
 
+import math
 import tempfile
 from collections import Counter
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator
 from dataclasses import dataclass
-from hashlib import blake2b
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from textclf.datasets import row_facts
+from textclf.datasets.row_facts import RowFacts, chunks, text_keys
 from textclf.findings import Finding
-from textclf.readers import Text, text_part
-from textclf.readers.label_keys import visible
 
 #: A class with fewer rows than this cannot be both learned and validated.
 TINY_CLASS = 5
 _NAMED = 5
-FAULT_CODES = ("empty_texts", "duplicates", "conflicting_labels", "tiny_classes")
-# About this many rows' keys are in memory at once.
-_ROWS_AT_ONCE = 2**18
-
-
-@dataclass(frozen=True)
-class RowFacts:
-    """All that the checks need to know of each row. The arrays may be mapped from files."""
-
-    keys: NDArray[np.uint64]
-    empty: np.ndarray
-    characters: np.ndarray
-    # For some rows, numbers that are equal where their labels are.
-    answers: Callable[[np.ndarray], np.ndarray] | None
-    label_counts: Counter[Hashable]
 
 
 @dataclass
@@ -48,7 +32,7 @@ class Fault:
 
 @dataclass(frozen=True)
 class DataFaults:
-    """The counts and labels behind the findings of `check_data`."""
+    """The counts and labels behind the findings of `describe_faults`."""
 
     rows: int
     empty: Fault
@@ -62,44 +46,6 @@ class DataFaults:
         return [label for label, count in reversed(self.label_counts.most_common()) if count < TINY_CLASS]
 
 
-def text_key(text: Text) -> int:
-    """A 64-bit hash, equal in every process, of the text apart from letter case and the amount of white space."""
-    if isinstance(text, str):
-        plain = " ".join(text.lower().split())
-    else:
-        # No line break is left within a part, so a pair equals neither a plain text nor a pair split elsewhere.
-        plain = "\n".join(" ".join(part.lower().split()) for part in text)
-    return int.from_bytes(blake2b(plain.encode("utf-8", "surrogatepass"), digest_size=8).digest(), "little")
-
-
-def text_keys(texts: Iterable[Text]) -> NDArray[np.uint64]:
-    """`text_key` of each text."""
-    return np.fromiter(map(text_key, texts), dtype=np.uint64)
-
-
-def chunks(count: int) -> Iterator[np.ndarray]:
-    """The numbers up to `count`, a bounded run at a time."""
-    return (np.arange(start, min(count, start + _ROWS_AT_ONCE)) for start in range(0, count, _ROWS_AT_ONCE))
-
-
-def row_facts(texts: Sequence[Text], labels: Sequence[Any] | None, keys: NDArray[np.uint64] | None = None) -> RowFacts:
-    """Give `keys` if `text_keys(texts)` is at hand."""
-    keys = text_keys(texts) if keys is None else keys
-    empty = np.fromiter((not text[:1].isalnum() and not visible(text) for text in map(text_part, texts)), bool)
-    characters = np.fromiter(map(len, map(text_part, texts)), np.int64)
-    if labels is None:
-        return RowFacts(keys, empty, characters, None, Counter())
-    values = [frozenset(label) if isinstance(label, list | tuple | set | np.ndarray) else label for label in labels]
-    counts: Counter[Hashable] = Counter()
-    numbers: dict[Hashable, int] = {}
-    for value, count in Counter(values).items():
-        numbers[value] = len(numbers)
-        # Sorted, because a set's order differs between processes and would reorder the messages.
-        for label in sorted(value, key=str) if isinstance(value, frozenset) else (value,):
-            counts[label] += count
-    return RowFacts(keys, empty, characters, np.fromiter(map(numbers.__getitem__, values), np.int64).take, counts)
-
-
 def find_faults(facts: RowFacts) -> DataFaults:
     """Count empty texts, repeats and conflicts."""
     faults = DataFaults(len(facts.keys), Fault(), Fault(), Fault(), facts.label_counts)
@@ -110,8 +56,8 @@ def find_faults(facts: RowFacts) -> DataFaults:
         repeated = rows[first[inverse]] != rows
         earlier, later = rows[first[inverse]][repeated], rows[repeated]
         faults.repeats.add(earlier, later)
-        if facts.answers is not None:
-            differ = facts.answers(earlier) != facts.answers(later)
+        if facts.label_hashes is not None:
+            differ = facts.label_hashes(earlier) != facts.label_hashes(later)
             texts, once = np.unique(earlier[differ], return_index=True)
             faults.conflicts.add(texts, later[differ][once])
     return faults
@@ -119,7 +65,7 @@ def find_faults(facts: RowFacts) -> DataFaults:
 
 def _by_key(keys: np.ndarray, total: int) -> Iterator[np.ndarray]:
     """Every row once, in sets that keep equal keys together. The same `total` divides other keys in the same way."""
-    sets = max(1, -(-total // _ROWS_AT_ONCE))
+    sets = max(1, math.ceil(total / row_facts.ROWS_AT_ONCE))
     if sets == 1:
         yield np.arange(len(keys))
         return
@@ -140,19 +86,7 @@ def _by_key(keys: np.ndarray, total: int) -> Iterator[np.ndarray]:
             yield np.frombuffer(file.read(8 * size), np.int64)
 
 
-def check_data(
-    texts: Sequence[Text],
-    labels: Sequence[Any] | None,
-    *,
-    place: Callable[[int], str] | None = None,
-    keys: NDArray[np.uint64] | None = None,
-) -> list[Finding]:
-    """Warn of empty texts, duplicates, conflicting labels and tiny classes. `place` names a row, as `Corpus.place`."""
-    return describe_faults(find_faults(row_facts(texts, labels, keys)), place)
-
-
-def describe_faults(faults: DataFaults, place: Callable[[int], str] | None = None) -> list[Finding]:
-    place = place or "index {}".format
+def describe_faults(faults: DataFaults, place: Callable[[int], str]) -> list[Finding]:
     findings = []
     if faults.empty.count:
         message = f"{_count(faults.empty.count, 'text is', 'texts are')} empty (first: {place(faults.empty.first[0])})."

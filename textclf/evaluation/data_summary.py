@@ -1,56 +1,78 @@
 """Summarises a corpus for `textclf inspect`."""
 
 from collections import Counter
-from collections.abc import Callable
-from dataclasses import dataclass
-from typing import Any
+from typing import NotRequired, TypedDict
 
 import numpy as np
 
-from textclf.evaluation.data_checks import (
-    RowFacts,
-    check_overlap,
-    chunks,
-    count_overlap,
-    describe_faults,
-    find_faults,
-    row_facts,
-)
-from textclf.findings import Finding
-from textclf.readers import Corpus
+from textclf.datasets.protocol import Dataset
+from textclf.datasets.row_facts import chunks
+from textclf.evaluation.data_checks import check_overlap, count_overlap, describe_faults, find_faults
+from textclf.findings import Finding, FindingRecord
+from textclf.readers import Corpus, Text
+from textclf.runtime.arguments import Label
 
 _PERCENTILES = {"min": 0, "p50": 50, "p90": 90, "p95": 95, "p99": 99, "max": 100}
 
 
-@dataclass(frozen=True)
-class Inspected:
-    """What a summary is made of. `corpus` need not hold its rows."""
-
-    corpus: Corpus
-    facts: RowFacts
-    place: Callable[[int], str]
-    skip_count: int
-
-    @classmethod
-    def of(cls, corpus: Corpus) -> "Inspected":
-        return cls(corpus, row_facts(corpus.texts, corpus.labels), corpus.place, len(corpus.skipped))
+class Overlap(TypedDict):
+    against: str
+    rows: int
+    against_rows: int
+    against_total: int
 
 
-def summarize(data: Inspected, against: Inspected | None = None) -> dict[str, Any]:
+class LabelError(TypedDict):
+    line: int
+    label: Label | list[Label]
+    suggested: Label | list[Label]
+    # The chance that the suggestion is right rather than the given label, if it is one of the two.
+    score: float
+    text: Text
+    place: str
+
+
+class DataSummary(TypedDict):
+    """The keys of `inspect --json`."""
+
+    data: str
+    rows: int
+    format: str
+    encoding: str | None
+    read_as: str
+    text_columns: list[str]
+    pair_column: str | None
+    label_columns: list[str]
+    multi_label: bool
+    labels: dict[str, int]
+    length: dict[str, int]
+    empty_texts: int
+    duplicates: int
+    conflicting_labels: int
+    tiny_classes: list[str]
+    overlap: Overlap | None
+    skipped_rows: int
+    skipped: list[dict[str, str]]
+    warnings: list[FindingRecord]
+    label_errors: NotRequired[list[LabelError]]
+
+
+def summarize(data: Dataset, against: Dataset | None = None) -> DataSummary:
     """What was detected, what the data holds and what to fix, as plain data."""
-    corpus, keys, faults = data.corpus, data.facts.keys, find_faults(data.facts)
+    corpus, facts = data.about, data.facts()
+    keys, faults = facts.keys, find_faults(facts)
     findings = [*corpus.warnings, *_label_findings(corpus, len(keys), len(faults.label_counts))]
     findings += describe_faults(faults, data.place)
-    overlap = None
+    overlap: Overlap | None = None
     if against is not None:
-        other_keys = against.facts.keys
+        other_keys = against.facts().keys
         overlap = {
-            "against": against.corpus.source,
+            "against": against.about.source,
             "rows": count_overlap(keys, other_keys),
             "against_rows": count_overlap(other_keys, keys),
             "against_total": len(other_keys),
         }
-        findings += check_overlap(keys, other_keys, corpus.source, against.corpus.source)
+        findings += check_overlap(keys, other_keys, corpus.source, against.about.source)
     return {
         "data": corpus.source,
         "rows": len(keys),
@@ -62,13 +84,13 @@ def summarize(data: Inspected, against: Inspected | None = None) -> dict[str, An
         "label_columns": corpus.layout.get("label_columns", []),
         "multi_label": corpus.multi_label,
         "labels": {str(label): count for label, count in faults.label_counts.most_common()},
-        "length": _percentiles(data.facts.characters),
+        "length": _percentiles(facts.characters),
         "empty_texts": faults.empty.count,
         "duplicates": faults.repeats.count,
         "conflicting_labels": faults.conflicts.count,
         "tiny_classes": [str(label) for label in faults.tiny_classes],
         "overlap": overlap,
-        "skipped_rows": data.skip_count,
+        "skipped_rows": data.skipped_count,
         "skipped": [skip.to_dict() for skip in corpus.skipped],
         "warnings": [finding.to_dict() for finding in findings],
     }

@@ -5,17 +5,22 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from html import escape
 from itertools import islice, pairwise
-from typing import Any, Self
+from typing import TYPE_CHECKING, Any, Final, Self, cast
 
 import numpy as np
 
 from textclf.errors import InputError
 from textclf.findings import Finding
 from textclf.runtime.arguments import Label
-from textclf.runtime.tasks import Assignments, SingleLabel, Task
+from textclf.runtime.label_matrix import LabelMatrix
+from textclf.runtime.records import ConfusionCell, EvaluationRecord, LabelScores
+from textclf.runtime.tasks import Task
+
+if TYPE_CHECKING:
+    import pandas
 
 _CALIBRATION_BINS = 15
-_RATES = ("precision", "recall", "f1")
+RATES: Final = ("precision", "recall", "f1")
 _LABELS_SHOWN = 100
 
 
@@ -35,13 +40,13 @@ class Evaluation(Mapping[str, Any]):
     # The accuracy of always giving the commonest answer among these rows.
     majority_baseline: float
     multi_label: bool
-    per_label: dict[Label, dict[str, Any]] = field(repr=False)
-    confusion: list[dict[str, Any]] = field(repr=False)
+    per_label: dict[Label, LabelScores] = field(repr=False)
+    confusion: list[ConfusionCell] = field(repr=False)
     warnings: list[Finding]
     # For a validation report, what these rows also served to choose. The scores then lean high.
     used_for: list[str] = field(default_factory=list)
     # With a minimum precision: the fields of `Abstention`, and the `coverage` and `precision` on these rows.
-    abstention: dict[str, Any] | None = None
+    abstention: dict[str, float | None] | None = None
 
     def __getitem__(self, key: str) -> Any:
         return self.__dict__[key]
@@ -55,7 +60,7 @@ class Evaluation(Mapping[str, Any]):
     def with_warnings(self, warnings: Iterable[Finding]) -> "Evaluation":
         return replace(self, warnings=[*self.warnings, *warnings])
 
-    def to_frame(self) -> Any:
+    def to_frame(self) -> "pandas.DataFrame":
         """The scores of each label, as a pandas DataFrame."""
         try:
             import pandas
@@ -70,7 +75,7 @@ class Evaluation(Mapping[str, Any]):
             return "–" if value is None else f"{value:.1%}"
 
         rows = "".join(
-            f"<tr><th>{escape(str(label))}</th>{''.join(f'<td>{share(scores[key])}</td>' for key in _RATES)}"
+            f"<tr><th>{escape(str(label))}</th>{''.join(f'<td>{share(scores[key])}</td>' for key in RATES)}"
             f"<td>{scores['support']:,}</td></tr>"
             for label, scores in islice(self.per_label.items(), _LABELS_SHOWN)
         )
@@ -82,10 +87,11 @@ class Evaluation(Mapping[str, Any]):
             + "".join(f"<p>Warning: {escape(finding.message)}</p>" for finding in self.warnings)
         )
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> EvaluationRecord:
         """The form that JSON can hold, in which the keys of `per_label` are strings."""
         per_label = {str(label): scores for label, scores in self.per_label.items()}
-        return {**self, "per_label": per_label, "warnings": [finding.to_dict() for finding in self.warnings]}
+        warnings = [finding.to_dict() for finding in self.warnings]
+        return cast(EvaluationRecord, {**self, "per_label": per_label, "warnings": warnings})
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any], classes: list[Label]) -> "Evaluation":
@@ -94,11 +100,11 @@ class Evaluation(Mapping[str, Any]):
         return cls(**{**stored, "per_label": per_label, "warnings": [Finding(**item) for item in stored["warnings"]]})
 
 
-def score(task: Task, truth: Assignments, probabilities: np.ndarray) -> Evaluation:
-    return Tally(task, truth.names).add(truth, probabilities).evaluation()
+def score(task: Task, truth: LabelMatrix, probabilities: np.ndarray) -> Evaluation:
+    return MetricTotals(task, truth.names).add(truth, probabilities).evaluation()
 
 
-class Tally:
+class MetricTotals:
     """The sums behind an `Evaluation`, to which rows can be added a part at a time.
 
     A label that the model does not know counts as a miss. Macro-F1 spans labels that are true or predicted.
@@ -107,21 +113,21 @@ class Tally:
     def __init__(self, task: Task, names: list[Label]) -> None:
         self._task, self._names = task, names
         self.rows = 0
-        self._hits, self._claimed, self._support = np.zeros((3, len(names)), np.int64)
+        self._hits, self._predicted, self._support = np.zeros((3, len(names)), np.int64)
         # In each bin of equal width, confidence less accuracy.
         self._gaps = np.zeros(_CALIBRATION_BINS)
         self._sums: Counter[str] = Counter()
         self._answers: Counter[tuple[int, ...]] = Counter()
         self._confusion: Counter[tuple[int, int]] = Counter()
 
-    def add(self, truth: Assignments, probabilities: np.ndarray, floors: np.ndarray | None = None) -> Self:
-        """`floors` are the lowest scores that count as answers, one for each row."""
+    def add(self, truth: LabelMatrix, probabilities: np.ndarray, min_scores: np.ndarray | None = None) -> Self:
+        """`min_scores` are the lowest scores that count as answers, one for each row."""
         task, width, predicted = self._task, len(self._names), self._task.decide(probabilities)
-        right = right_rows(truth, predicted)
+        right = correct_rows(truth, predicted)
         self.rows += truth.row_count
         hits = np.intersect1d(_cells(truth, width), _cells(predicted, width)) % width
         self._hits += np.bincount(hits, minlength=width)
-        self._claimed += np.bincount(predicted.labels, minlength=width)
+        self._predicted += np.bincount(predicted.labels, minlength=width)
         self._support += truth.counts()
         likelihoods, confidences, correct = task.outcomes(truth, probabilities)
         bins = np.minimum(np.nan_to_num(confidences) * _CALIBRATION_BINS, _CALIBRATION_BINS - 1).astype(np.int64)
@@ -131,10 +137,10 @@ class Tally:
         self._sums.update(unknown=_rows_with_unknown_labels(task, truth))
         bounds, labels = np.searchsorted(truth.rows, np.arange(truth.row_count + 1)).tolist(), truth.labels.tolist()
         self._answers.update(tuple(labels[start:stop]) for start, stop in pairwise(bounds))
-        if isinstance(task, SingleLabel):
+        if not task.multi_label:
             self._confusion.update(zip(labels, predicted.labels.tolist(), strict=True))
-        if floors is not None:
-            sure = probabilities[predicted.rows, predicted.labels] >= floors[predicted.rows]
+        if min_scores is not None:
+            sure = probabilities[predicted.rows, predicted.labels] >= min_scores[predicted.rows]
             true = np.isin(_cells(predicted, width)[sure], _cells(truth, width))
             self._sums.update(answered=len(np.unique(predicted.rows[sure])), sure=len(true), true=int(true.sum()))
         return self
@@ -145,26 +151,26 @@ class Tally:
 
     def evaluation(self) -> Evaluation:
         names, sums = self._names, self._sums
-        counts = zip(names, self._hits.tolist(), self._claimed.tolist(), self._support.tolist(), strict=True)
+        counts = zip(names, self._hits.tolist(), self._predicted.tolist(), self._support.tolist(), strict=True)
         per_label = {
-            name: {
-                "precision": _ratio(hit, claims),
-                "recall": _ratio(hit, count),
-                "f1": _ratio(2 * hit, claims + count),
-                "support": count,
-            }
-            for name, hit, claims, count in counts
+            name: LabelScores(
+                precision=_ratio(hits, predicted),
+                recall=_ratio(hits, support),
+                f1=_ratio(2 * hits, predicted + support),
+                support=support,
+            )
+            for name, hits, predicted, support in counts
         }
         f1_scores = [scores["f1"] for scores in per_label.values() if scores["f1"] is not None]
         return Evaluation(
             rows=self.rows,
             accuracy=sums["right"] / self.rows,
             macro_f1=_ratio(sum(f1_scores), len(f1_scores)),
-            micro_f1=_ratio(2 * self._hits.sum(), self._claimed.sum() + self._support.sum()),
+            micro_f1=_ratio(2 * self._hits.sum(), self._predicted.sum() + self._support.sum()),
             log_loss=_ratio(sums["loss"], sums["losses"]),
             calibration_error=_ratio(np.abs(self._gaps).sum(), sums["confidences"]),
             majority_baseline=max(self._answers.values()) / self.rows,
-            multi_label=not isinstance(self._task, SingleLabel),
+            multi_label=self._task.multi_label,
             per_label=per_label,
             confusion=[
                 {"true": names[true], "predicted": names[guess], "count": count}
@@ -174,7 +180,7 @@ class Tally:
         )
 
 
-def right_rows(truth: Assignments, predicted: Assignments) -> np.ndarray:
+def correct_rows(truth: LabelMatrix, predicted: LabelMatrix) -> np.ndarray:
     """For each row, whether exactly its labels were predicted."""
     if not truth.row_count:
         raise InputError("There are no rows to evaluate. Pass at least one text with its label.")
@@ -183,11 +189,11 @@ def right_rows(truth: Assignments, predicted: Assignments) -> np.ndarray:
     return np.bincount(wrong, minlength=truth.row_count) == 0
 
 
-def unknown_label_findings(task: Task, truth: Assignments) -> list[Finding]:
+def unknown_label_findings(task: Task, truth: LabelMatrix) -> list[Finding]:
     return _unknown_labels(truth.names[len(task.classes) :], _rows_with_unknown_labels(task, truth), truth.row_count)
 
 
-def _rows_with_unknown_labels(task: Task, truth: Assignments) -> int:
+def _rows_with_unknown_labels(task: Task, truth: LabelMatrix) -> int:
     return len(np.unique(truth.rows[truth.labels >= len(task.classes)]))
 
 
@@ -203,8 +209,8 @@ def _unknown_labels(unknown: list[Label], rows: int, total: int) -> list[Finding
     return [Finding("unknown_labels", message)]
 
 
-def _cells(assignments: Assignments, width: int) -> np.ndarray:
-    return assignments.rows * width + assignments.labels
+def _cells(matrix: LabelMatrix, width: int) -> np.ndarray:
+    return matrix.rows * width + matrix.labels
 
 
 def _ratio(part: float, whole: float) -> float | None:

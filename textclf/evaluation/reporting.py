@@ -5,9 +5,9 @@ from pathlib import Path
 
 from textclf.atomic import write_atomic
 from textclf.errors import InputError
-from textclf.evaluation.assessment import Scored
+from textclf.evaluation.assessment import ScoredRows
 from textclf.evaluation.metrics import Evaluation
-from textclf.runtime.predictor import Predictor
+from textclf.runtime.scorer import Scorer
 
 
 def check_report(path: Path) -> None:
@@ -23,9 +23,9 @@ def check_report(path: Path) -> None:
 
 
 def write_report(
-    path: Path, result: Evaluation, predictor: Predictor, scored: Scored | None, model_name: str, data_name: str
+    path: Path, result: Evaluation, scorer: Scorer, scored: ScoredRows | None, *, model_name: str, data_name: str
 ) -> None:
     from textclf.evaluation.report.page import render
 
     # Half of a surrogate pair, as in a text cut within an emoji, cannot be encoded.
-    write_atomic(path, render(result, predictor, scored, model_name, data_name).encode("utf-8", "replace"))
+    write_atomic(path, render(result, scorer, scored, model_name, data_name).encode("utf-8", "replace"))

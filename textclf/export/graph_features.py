@@ -4,7 +4,8 @@ import numpy as np
 import tensorflow as tf
 
 from textclf.export.graph_tokenizers import WHITE_SPACE, find_all, first_characters, normalized, shortened
-from textclf.text import familiarity, ngrams, rules
+from textclf.text import ngrams, rules
+from textclf.text import novelty as novelty_detector
 
 
 class GraphNgramModel(tf.Module):
@@ -34,11 +35,13 @@ class GraphNgramModel(tf.Module):
     def _cells(self, texts: tf.Tensor) -> tf.Tensor:
         hasher, unit = self._hasher, rules.UNIT_PATTERNS["auto"]
         texts = tf.strings.strip(
-            tf.strings.regex_replace(normalized(shortened(texts, hasher.cutting)), f"{WHITE_SPACE}+", " ")
+            tf.strings.regex_replace(normalized(shortened(texts, hasher.truncation)), f"{WHITE_SPACE}+", " ")
         )
         units = find_all(texts, f" ?(?:{unit})")
-        kept = units[:, : hasher.cutting.max_length]
-        texts = tf.where(units.row_lengths() > hasher.cutting.max_length, tf.strings.reduce_join(kept, axis=1), texts)
+        kept = units[:, : hasher.truncation.max_length]
+        texts = tf.where(
+            units.row_lengths() > hasher.truncation.max_length, tf.strings.reduce_join(kept, axis=1), texts
+        )
 
         words = _Spans(tf.strings.reduce_join(tf.strings.strip(kept), axis=1, separator=" "))
         spaces = tf.where(words.is_space)[:, 0]
@@ -82,9 +85,9 @@ def _shifted(values: tf.Tensor, bits: int) -> tf.Tensor:
 
 
 class GraphDoubt(tf.Module):
-    """Maps strings to `Familiarity.doubt`."""
+    """Maps strings to `NoveltyDetector.doubt`."""
 
-    def __init__(self, known: familiarity.Familiarity) -> None:
+    def __init__(self, known: novelty_detector.NoveltyDetector) -> None:
         super().__init__()
         # A table cannot be empty, and no word is.
         weights = {"": 1.0, **known.weights}
@@ -94,12 +97,12 @@ class GraphDoubt(tf.Module):
         self._limit = known.limit
 
     def __call__(self, texts: tf.Tensor) -> tf.Tensor:
-        texts = normalized(first_characters(texts, familiarity.CHARACTERS_READ))
+        texts = normalized(first_characters(texts, novelty_detector.CHARACTERS_READ))
         unspaced = tf.strings.regex_replace(texts, rf"{rules.SPACED_LETTER}|[^\p{{L}}\p{{N}}]", " ")
         letters = tf.strings.unicode_split(unspaced, "UTF-8")
         pairs = letters[:, :-1].with_values(letters[:, :-1].values + letters[:, 1:].values)
         pairs = tf.ragged.boolean_mask(pairs, pairs.with_values(tf.strings.regex_full_match(pairs.values, "[^ ]+")))
-        words = tf.concat([find_all(texts, familiarity.WORD_PATTERN), pairs], axis=1)
+        words = tf.concat([find_all(texts, novelty_detector.WORD_PATTERN), pairs], axis=1)
         rows, weights = words.value_rowids(), self._weights.lookup(words.values)
         _, word, counts = tf.unique_with_counts(tf.strings.as_string(rows) + " " + words.values)
         once = 1 / tf.cast(tf.gather(counts, word), tf.float32)
@@ -107,4 +110,4 @@ class GraphDoubt(tf.Module):
             tf.math.unsorted_segment_sum(part * once, rows, tf.size(texts)) for part in (tf.floor(weights), weights)
         )
         novelty = tf.where(total > 0, tf.math.divide_no_nan(new, total), 1.0)
-        return familiarity.MOST_DOUBT * tf.maximum(novelty - self._limit, 0) / (1 - self._limit)
+        return novelty_detector.MOST_DOUBT * tf.maximum(novelty - self._limit, 0) / (1 - self._limit)

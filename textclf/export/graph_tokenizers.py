@@ -14,8 +14,8 @@ import tensorflow_text
 
 from textclf.errors import InputError
 from textclf.text import rules
-from textclf.text.cutting import Cutting
 from textclf.text.tokenizer import Tokenizer
+from textclf.text.truncation import Truncation
 
 # What Python's str.split and str.strip take for white space.
 WHITE_SPACE = r"[\t-\r\x1c-\x20\x{85}\p{Z}]"
@@ -41,11 +41,11 @@ def first_characters(texts: tf.Tensor, count: int) -> tf.Tensor:
     return tf.strings.substr(texts, 0, count, unit="UTF8_CHAR")
 
 
-def shortened(texts: tf.Tensor, cutting: Cutting) -> tf.Tensor:
-    """`Cutting.characters`, for the head of a text."""
+def shortened(texts: tf.Tensor, truncation: Truncation) -> tf.Tensor:
+    """`Truncation.characters`, for the head of a text."""
     stripped = tf.strings.regex_replace(texts, f"^{WHITE_SPACE}+|{WHITE_SPACE}+$", "")
-    too_long = tf.strings.length(texts, unit="UTF8_CHAR") > cutting.character_limit
-    return tf.where(too_long, first_characters(stripped, cutting.character_limit), texts)
+    too_long = tf.strings.length(texts, unit="UTF8_CHAR") > truncation.character_limit
+    return tf.where(too_long, first_characters(stripped, truncation.character_limit), texts)
 
 
 class GraphTokenizer(tf.Module):
@@ -56,7 +56,7 @@ class GraphTokenizer(tf.Module):
         definition = json.loads(tokenizer.definition)
         model, normalizer = definition["model"], definition.get("normalizer") or {}
         splitter = definition.get("pre_tokenizer") or {}
-        self._cutting, self._pad_id, self._unknown_id = tokenizer.cutting, tokenizer.pad_id, tokenizer.unknown_id
+        self._truncation, self._pad_id, self._unknown_id = tokenizer.truncation, tokenizer.pad_id, tokenizer.unknown_id
         self._before, self._after = (tuple(ids) for ids in tokenizer.template)
         # An encoder that was pre-trained from scratch has textclf's own tokenizer too.
         own_pattern = next((p for p in rules.UNIT_PATTERNS.values() if json.dumps(p) in json.dumps(splitter)), None)
@@ -81,8 +81,8 @@ class GraphTokenizer(tf.Module):
             )
 
     def __call__(self, texts: tf.Tensor) -> dict[str, tf.Tensor]:
-        ids = self._ids(shortened(texts, self._cutting))
-        ids = ids[:, : self._cutting.max_length - len(self._before) - len(self._after)]
+        ids = self._ids(shortened(texts, self._truncation))
+        ids = ids[:, : self._truncation.max_length - len(self._before) - len(self._after)]
         rows = tf.shape(texts)[0]
         before, after = (tf.tile(tf.constant([part], tf.int32), [rows, 1]) for part in (self._before, self._after))
         ids = tf.concat([before, ids, after], axis=1)

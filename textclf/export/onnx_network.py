@@ -8,9 +8,10 @@ from typing import Any
 import keras
 import numpy as np
 
+from textclf import keras_internals
 from textclf.export.onnx_layers import CONVERTERS, INPUT_TYPES, LayerGraph, NotConvertible, first_position
-from textclf.findings import reported
-from textclf.runtime.onnx_engine import OnnxEngine
+from textclf.findings import warn
+from textclf.runtime.engines.onnx import OnnxEngine
 from textclf.runtime.stored_model import Member
 
 _TOLERANCE = 1e-4
@@ -27,7 +28,7 @@ def with_graph(member: Member, engine: Any) -> Member:
             raise NotConvertible("an option of one of its layers")
     except ImportError as error:
         message = f"ONNX Runtime does not load ({error}), so this model will need TensorFlow. Run textclf doctor."
-        reported("no_onnx_runtime", message)
+        warn("no_onnx_runtime", message)
         return member
     except Exception as error:
         # Whatever a builder of the user's does to the converters, the trained model must still be saved.
@@ -41,7 +42,7 @@ def with_graph(member: Member, engine: Any) -> Member:
 
 def convert(network: keras.Model, weights: dict[str, np.ndarray]) -> bytes:
     """The graph names each weight by its key in `weights`, and holds none of them."""
-    if not hasattr(network, "_nodes_by_depth"):
+    if (nodes := keras_internals.layer_calls(network)) is None:
         raise NotConvertible("its being no functional model")
     by_path = {key.partition(":")[2]: key for key in weights}
     in_order = [by_path.get(weight.path) for weight in network.weights]
@@ -51,11 +52,9 @@ def convert(network: keras.Model, weights: dict[str, np.ndarray]) -> bytes:
     if not set(names) <= INPUT_TYPES.keys():
         raise NotConvertible("the names of its inputs")
     values: dict[int, Any] = {id(tensor): name for tensor, name in zip(network.inputs, names, strict=True)}
-    for depth in sorted(network._nodes_by_depth, reverse=True):
-        for node in network._nodes_by_depth[depth]:
-            if not node.is_input:
-                outputs = _converted(graph, node, values)
-                values |= zip(map(id, node.outputs), outputs if len(node.outputs) > 1 else [outputs], strict=True)
+    for node in nodes:
+        outputs = _converted(graph, node, values)
+        values |= zip(map(id, node.outputs), outputs if len(node.outputs) > 1 else [outputs], strict=True)
     graph.Identity(values[id(network.outputs[0])], name="logits")
     inputs = {name: INPUT_TYPES[name] for name in names}
     return graph.model(inputs, "logits", network.outputs[0].shape[-1]).SerializeToString()

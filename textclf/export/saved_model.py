@@ -10,20 +10,20 @@ import tensorflow as tf
 
 from textclf.errors import InputError
 from textclf.readers import Text
-from textclf.runtime.predictor import Predictor
+from textclf.runtime.scorer import Scorer
 from textclf.runtime.stored_model import StoredModel
 from textclf.text.ngrams import NgramHasher
 
 _TEXTS_PER_BATCH = 32
 
 
-def write_saved_model(predictor: Predictor, path: Path) -> None:
-    stored = predictor._stored
+def write_savedmodel(scorer: Scorer, path: Path) -> None:
+    stored = scorer.model
     _require_exportable(stored)
     from textclf.export.graph_features import GraphDoubt, GraphNgramModel
     from textclf.export.graph_tokenizers import GraphTokenizer
 
-    module, networks = tf.Module(), predictor._networks()
+    module, networks = tf.Module(), scorer.networks()
     # Only the variables are tracked. The Keras objects would make loading slow, and serve no one without textclf.
     module.weights = [weight.value for network in networks if network for weight in network.variables]
     module.readers = [
@@ -32,7 +32,7 @@ def write_saved_model(predictor: Predictor, path: Path) -> None:
         else GraphTokenizer(member.tokenizer)
         for member in stored.members
     ]
-    module.doubt = stored.familiarity and GraphDoubt(stored.familiarity)
+    module.doubt = stored.novelty_detector and GraphDoubt(stored.novelty_detector)
     task = stored.task
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, name="texts")], autograph=False)
@@ -42,7 +42,7 @@ def write_saved_model(predictor: Predictor, path: Path) -> None:
         logits = tf.constant(stored.bias or 0.0, tf.float32)
         for member, reader, network in zip(stored.members, module.readers, networks, strict=True):
             logits += member.share * (network(reader(texts), training=False) if network else reader(texts))
-        if task.labels_are_independent:
+        if task.multi_label:
             probabilities = tf.sigmoid(logits)
             undecided = tf.minimum(probabilities, task.thresholds or 0.5)
         else:
@@ -50,7 +50,7 @@ def write_saved_model(predictor: Predictor, path: Path) -> None:
         if module.doubt:
             probabilities += module.doubt(texts)[:, None] * (undecided - probabilities)
         probabilities, names = probabilities[:-1], tf.constant([str(label) for label in task.classes])
-        if task.labels_are_independent:
+        if task.multi_label:
             label = tf.where(probabilities >= (task.thresholds or 0.5), names, "")
         else:
             label = tf.gather(names, tf.argmax(probabilities, axis=1))
@@ -61,7 +61,7 @@ def write_saved_model(predictor: Predictor, path: Path) -> None:
     tf.saved_model.save(module, str(path), signatures={"serving_default": serve})
 
 
-def run_saved_model(path: Path, texts: Sequence[Text]) -> np.ndarray:
+def run_savedmodel(path: Path, texts: Sequence[Text]) -> np.ndarray:
     loaded: Any = tf.saved_model.load(str(path))
     batches = (texts[start : start + _TEXTS_PER_BATCH] for start in range(0, len(texts), _TEXTS_PER_BATCH))
     serve = loaded.signatures["serving_default"]

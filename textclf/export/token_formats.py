@@ -15,8 +15,8 @@ from onnx import numpy_helper
 from textclf.errors import InputError
 from textclf.export.onnx_graph import BOOL, INT32, INT64, Graph
 from textclf.readers import Text
-from textclf.runtime.onnx_engine import new_session
-from textclf.runtime.predictor import Predictor
+from textclf.runtime.engines.onnx import new_session
+from textclf.runtime.scorer import Scorer
 from textclf.runtime.stored_model import Member, StoredModel
 from textclf.text.tokenizer import Tokenizer
 
@@ -24,8 +24,8 @@ _TEXTS_PER_BATCH = 16
 _ONNX_INPUTS = {"token_ids": "input_ids", "padding_mask": "attention_mask", "segment_ids": "token_type_ids"}
 
 
-def write_onnx(predictor: Predictor, path: Path) -> None:
-    stored = predictor._stored
+def write_onnx(scorer: Scorer, path: Path) -> None:
+    stored = scorer.model
     member, tokenizer = _only_network(stored, "ONNX")
     if member.graph is None:
         raise InputError(
@@ -52,7 +52,7 @@ def write_onnx(predictor: Predictor, path: Path) -> None:
             numpy_helper.from_array(member.weights[tensor.name], tensor.name) if stored_apart else tensor
         )
     logits = graph.Add(graph.Mul("logits", float(member.share)), np.array(stored.bias or 0, np.float32))
-    (graph.Sigmoid if stored.task.labels_are_independent else graph.Softmax)(logits, name="probabilities")
+    (graph.Sigmoid if stored.task.multi_label else graph.Softmax)(logits, name="probabilities")
     inputs = dict.fromkeys(list(_ONNX_INPUTS.values())[: 2 + len(segments)], INT64)
     path.mkdir()
     onnx.save_model(graph.model(inputs, "probabilities", len(stored.task.classes)), path / "model.onnx")
@@ -69,14 +69,14 @@ def run_onnx(path: Path, texts: Sequence[Text]) -> np.ndarray:
     return np.concatenate(parts)
 
 
-def write_keras(predictor: Predictor, path: Path) -> None:
+def write_keras(scorer: Scorer, path: Path) -> None:
     import keras
 
-    stored = predictor._stored
+    stored = scorer.model
     member, tokenizer = _only_network(stored, "A .keras file")
-    network = predictor._networks()[0]
+    network: keras.Model = scorer.networks()[0]
     logits = keras.layers.Rescaling(member.share, stored.bias or 0.0, name="calibration")(network.output)
-    activation = "sigmoid" if stored.task.labels_are_independent else "softmax"
+    activation = "sigmoid" if stored.task.multi_label else "softmax"
     keras.Model(network.input, keras.layers.Activation(activation, name="probabilities")(logits)).save(path)
     with zipfile.ZipFile(path, "a") as archive:
         for name, content in _companions(stored, tokenizer).items():
@@ -120,14 +120,14 @@ def _only_network(stored: StoredModel, form: str) -> tuple[Member, Tokenizer]:
 def _companions(stored: StoredModel, tokenizer: Tokenizer) -> dict[str, str]:
     """The tokenizer, set to cut and pad by itself, and what its user needs to read the scores."""
     definition: dict[str, Any] = json.loads(tokenizer.definition)
-    length = tokenizer.cutting.max_length
+    length = tokenizer.truncation.max_length
     definition["truncation"] = {"direction": "Right", "max_length": length, "strategy": "LongestFirst", "stride": 0}
     definition["padding"] = {
         **{"strategy": "BatchLongest", "direction": "Right", "pad_to_multiple_of": None, "pad_type_id": 0},
         **{"pad_id": tokenizer.pad_id, "pad_token": tokenizer.token(tokenizer.pad_id)},
     }
     task = stored.task
-    thresholds = (task.thresholds or [0.5] * len(task.classes)) if task.labels_are_independent else None
+    thresholds = (task.thresholds or [0.5] * len(task.classes)) if task.multi_label else None
     labels = {"labels": task.classes, "thresholds": thresholds, "unknown_id": tokenizer.unknown_id}
     return {"tokenizer.json": json.dumps(definition, ensure_ascii=False), "labels.json": json.dumps(labels, indent=1)}
 

@@ -1,28 +1,31 @@
 """Checks, tokenizes and mines a corpus, before TensorFlow is imported or anything is written."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from textclf import recipe
+from textclf.cache.corpus import CachedCorpus
+from textclf.cache.split import Split
+from textclf.cache.stream import Stream
+from textclf.cache.tokens import CachedTokens
+from textclf.datasets.in_memory import Examples
+from textclf.datasets.protocol import Dataset
+from textclf.datasets.row_facts import text_keys
 from textclf.errors import InputError, SettingsError
-from textclf.evaluation.data_checks import text_keys
 from textclf.findings import Finding
 from textclf.pretraining.masking import Masker
 from textclf.pretraining.mining import Objective, Table, mine
 from textclf.readers import text_part
+from textclf.runtime.records import Fingerprint
 from textclf.settings import FROM_SCRATCH, Settings
-from textclf.streaming.corpus import CachedCorpus
-from textclf.streaming.split import Split
-from textclf.streaming.stream import Stream
 from textclf.text.tokenizer import Tokenizer
 from textclf.text.vocabulary import MASK
-from textclf.training.identity import digest, run_identity
-from textclf.training.large_plan import cached_tokens
-from textclf.training.start import Start, find_start
+from textclf.training.planning.fingerprint import digest, run_fingerprint
+from textclf.training.planning.initialization import Initialization, find_initialization
+from textclf.training.planning.sampled import cached_tokens
 
 logger = logging.getLogger("textclf")
 
@@ -54,7 +57,7 @@ _MINED_SHARE, _MINED_ROWS = 0.25, 100_000
 class PretrainingPlan:
     """Here a row is a sequence: a text, or one window of a long text."""
 
-    start: Start
+    initialization: Initialization
     objective: Objective
     tokenizer: Tokenizer
     masker: Masker
@@ -70,7 +73,7 @@ class PretrainingPlan:
 
     @property
     def settings(self) -> Settings:
-        return self.start.settings
+        return self.initialization.settings
 
     def place(self, row: int) -> str:
         """Where a row of the training loop is."""
@@ -86,16 +89,16 @@ class PretrainingPlan:
             return f"{len(self.stream.split):,} streamed sequences; {held_out}"
         return f"{len(self.training_rows):,} sequences of {tokens:,} tokens in all; {held_out}"
 
-    def identity(self) -> dict[str, Any]:
+    def fingerprint(self) -> Fingerprint:
         store, objective = self.masker.store, self.objective
         data = {
-            "texts": self.stream.corpus.entry.facts["content"] if self.stream else digest(store.ids, store.offsets),
+            "texts": self.stream.corpus.content_digest if self.stream else digest(store.ids, store.offsets),
             "word lists": digest(objective.phrases, objective.seed_words),
         }
-        return run_identity(self.start, data, objective=objective.name)
+        return run_fingerprint(self.initialization, data, objective=objective.name)
 
 
-def pretraining_settings(overrides: Mapping[str, Any]) -> Settings:
+def pretraining_settings(overrides: Mapping[str, object]) -> Settings:
     if unused := [key for key in _FOR_CLASSIFIERS if key in overrides]:
         raise SettingsError(
             f"{unused[0]} is a setting of classifiers, and has no effect on pre-training. Leave it out."
@@ -115,70 +118,64 @@ def check_objective(objective: Objective) -> None:
         raise SettingsError("--objective tokens masks no phrases. Choose another, or leave --phrases out.")
 
 
-def plan_pretraining(
-    settings: Settings, objective: Objective, texts: Sequence[str], name: str, place: Callable[[int], str]
-) -> PretrainingPlan:
-    start = _start(settings, texts, name)
-    return _plan(start, objective, start.tokenizer(texts, reserved=[MASK]), texts, name, place)
-
-
-def plan_large_pretraining(settings: Settings, objective: Objective, corpus: CachedCorpus) -> PretrainingPlan:
-    """Phrases and sentiment words are mined from a sample, which also gives the validation rows."""
-    rows = corpus.sample(settings.stream_megabytes * _MINED_SHARE, _MINED_ROWS, settings.seed)
-    sample = corpus.take(rows)
+def plan_pretraining(settings: Settings, objective: Objective, data: Dataset) -> PretrainingPlan:
+    """Of a cached corpus, a sample is mined for phrases and sentiment words, and gives the validation rows."""
+    rows, sample = data.sample(settings.stream_megabytes * _MINED_SHARE, _MINED_ROWS, settings.seed)
     texts = [text_part(text) for text in sample.texts]
-    start = _start(settings, texts, sample.source)
-    tokens = cached_tokens(start, corpus, (MASK,))
-    plan, store = _plan(start, objective, tokens.tokenizer, texts, sample.source, sample.place), tokens.store()
-    split = Split.of(
-        corpus, rows[np.unique(plan.owners[plan.validation_rows])], (tokens.entry.folder.name, store.sequences)
-    )
-    findings = tokens.tokenizer.cut_findings(store.cut_rows, len(store))
+    if not any(text.strip() for text in texts):
+        raise InputError(f"{sample.name}: there is no text to pre-train on. Check the text column.")
+    initialization = find_initialization(settings, texts)
+    if not isinstance(data, CachedCorpus):
+        return _plan(initialization, objective, initialization.tokenizer(texts, reserved=[MASK]), texts, sample)
+    tokens = cached_tokens(initialization, data, (MASK,))
+    plan = _plan(initialization, objective, tokens.tokenizer, texts, sample)
+    if objective.name != "tokens" and len(rows) < len(data):
+        logger.info("That is from a random %s of the %s texts. All are trained on.", f"{len(rows):,}", f"{len(data):,}")
+    return _with_stream(plan, data, tokens, held_out=rows[np.unique(plan.owners[plan.validation_rows])])
+
+
+def _with_stream(
+    plan: PretrainingPlan, corpus: CachedCorpus, tokens: CachedTokens, held_out: np.ndarray
+) -> PretrainingPlan:
+    store = tokens.store()
+    split = Split.of(corpus, held_out, (tokens.entry.folder.name, store.sequences))
+    findings = tokens.tokenizer.truncation_findings(store.truncated_rows, len(store))
     findings += [item for item in plan.findings if item.code not in {other.code for other in findings}]
-    if objective.name != "tokens" and len(rows) < len(corpus):
-        logger.info(
-            "That is from a random %s of the %s texts. All are trained on.", f"{len(rows):,}", f"{len(corpus):,}"
-        )
     masker = replace(plan.masker, vocabularies=(np.setdiff1d(tokens.entry["present"], plan.masker.special_ids), None))
     return replace(plan, masker=masker, findings=findings, stream=Stream(corpus, tokens, split))
 
 
-def _start(settings: Settings, texts: Sequence[str], name: str) -> Start:
-    if not any(text.strip() for text in texts):
-        raise InputError(f"{name}: there is no text to pre-train on. Check the text column.")
-    return find_start(settings, texts)
-
-
 def _plan(
-    start: Start,
-    objective: Objective,
-    tokenizer: Tokenizer,
-    texts: Sequence[str],
-    name: str,
-    place: Callable[[int], str],
+    initialization: Initialization, objective: Objective, tokenizer: Tokenizer, texts: list[str], data: Examples
 ) -> PretrainingPlan:
-    settings = start.settings
+    settings = initialization.settings
     mask_id = next((index for token in _MASK_TOKENS if (index := tokenizer.token_id(token)) is not None), None)
     if mask_id is None:
-        raise SettingsError(
-            f"The tokenizer of {start.settings.pretrained} has no mask token. Choose another checkpoint."
-        )
+        raise SettingsError(f"The tokenizer of {settings.pretrained} has no mask token. Choose another checkpoint.")
     windows = tokenizer.encode(texts)
     store, owners = replace(windows, row_starts=None), windows.owners(np.arange(len(texts)))
-    mined = mine(objective, texts, name, tokenizer, store)
-    masker = Masker(
-        store, mined.levels, mined.lexicon, sorted({*tokenizer.special_ids, mask_id}), mask_id, settings.seed
-    )
+    mined = mine(objective, texts, data.name, tokenizer, store)
+    special_ids = sorted({*tokenizer.special_ids, mask_id})
+    masker = Masker(store, mined.levels, mined.lexicon, special_ids, mask_id=mask_id, seed=settings.seed)
     if len(masker.vocabulary) < 2:
         raise InputError(
-            f"{name}: the tokenizer finds fewer than two different known tokens, so there is nothing to predict. "
+            f"{data.name}: the tokenizer finds fewer than two different known tokens, so there is nothing to predict. "
             "Check the text column, or choose a checkpoint for the texts' language."
         )
     held_out = _held_out(settings, text_keys(texts))[owners]
     held_out &= held_out.sum() >= _MIN_VALIDATION_SEQUENCES
-    findings = [*tokenizer.cut_findings(windows.cut_rows, len(windows)), *mined.findings]
-    rows = np.flatnonzero(~held_out), np.flatnonzero(held_out)
-    return PretrainingPlan(start, objective, tokenizer, masker, *rows, mined.tables, findings, owners, place)
+    return PretrainingPlan(
+        initialization=initialization,
+        objective=objective,
+        tokenizer=tokenizer,
+        masker=masker,
+        training_rows=np.flatnonzero(~held_out),
+        validation_rows=np.flatnonzero(held_out),
+        tables=mined.tables,
+        findings=[*tokenizer.truncation_findings(windows.truncated_rows, len(windows)), *mined.findings],
+        owners=owners,
+        text_place=data.place,
+    )
 
 
 def _held_out(settings: Settings, keys: np.ndarray) -> np.ndarray:

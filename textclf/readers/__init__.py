@@ -1,7 +1,7 @@
 """Reads files, as people save them, into a Corpus."""
 
-from textclf.readers.corpus import Corpus, Skipped, Text, text_part
-from textclf.readers.label_keys import label_key
-from textclf.readers.sources import read
+from textclf.readers.corpus import Corpus, Layout, Skipped, Text, text_part
+from textclf.readers.labels.keys import label_key
+from textclf.readers.read import read
 
-__all__ = ["Corpus", "Skipped", "Text", "label_key", "read", "text_part"]
+__all__ = ["Corpus", "Layout", "Skipped", "Text", "label_key", "read", "text_part"]

@@ -9,6 +9,7 @@ from textclf.findings import Finding
 
 #: A text, or a text and its pair, such as a review and the aspect that is asked about.
 Text = str | tuple[str, str]
+Layout = dict[str, Any]
 
 
 def text_part(text: Text) -> str:

@@ -8,11 +8,11 @@ from pathlib import Path
 from textclf.errors import InputError
 from textclf.findings import Finding
 from textclf.readers.corpus import Corpus
-from textclf.readers.formats import read_payload
+from textclf.readers.files import blocks_of, open_payload, plain_suffix
+from textclf.readers.formats.detect import read_payload
+from textclf.readers.options import Request
 from textclf.readers.parts import HEAD_BYTES, PART_BYTES, NotInParts, Parse, Parts, end_of_records, following, parser
-from textclf.readers.payload import blocks_of, open_payload, plain_suffix
-from textclf.readers.request import Request
-from textclf.readers.sources import to_corpus
+from textclf.readers.read import to_corpus
 
 _SURVEY_BYTES = 2**21
 # A file up to this size is read whole without a word.

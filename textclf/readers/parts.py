@@ -8,12 +8,12 @@ from pathlib import Path
 
 from textclf.errors import InputError
 from textclf.findings import Finding
-from textclf.readers.column_names import text_rank
+from textclf.readers.columns.names import text_rank
 from textclf.readers.corpus import Corpus
-from textclf.readers.formats import read_payload
-from textclf.readers.payload import Payload
-from textclf.readers.request import Request
-from textclf.readers.sources import to_corpus
+from textclf.readers.files import Payload
+from textclf.readers.formats.detect import read_payload
+from textclf.readers.options import Request
+from textclf.readers.read import to_corpus
 
 PART_BYTES = 2**20
 HEAD_BYTES = 2**16

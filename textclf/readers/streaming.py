@@ -10,11 +10,11 @@ from pathlib import Path
 
 from textclf.errors import InputError
 from textclf.readers.corpus import Corpus
-from textclf.readers.frames import PARQUET_SIGNATURE, parquet_in_parts
+from textclf.readers.files import STANDARD_INPUT, blocks_of, plain_suffix, unpacked
+from textclf.readers.formats.frames import PARQUET_SIGNATURE, parquet_in_parts
+from textclf.readers.options import Request
 from textclf.readers.parts import HEAD_BYTES, PART_BYTES, Parts, end_of_records, following, parser
-from textclf.readers.payload import STANDARD_INPUT, blocks_of, plain_suffix, unpacked
-from textclf.readers.request import Request
-from textclf.readers.sources import read_request, to_corpus
+from textclf.readers.read import read_request, to_corpus
 
 # A pipe gets answers for what it has sent once it has nothing more for now, but no more often than this.
 _FLUSH_SECONDS = 0.05

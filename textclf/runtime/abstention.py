@@ -1,17 +1,17 @@
-"""Finds the score from which a model's answers are right often enough."""
+"""Finds the threshold above which a model's answers reach a given precision."""
 
 from dataclasses import asdict, dataclass
-from typing import Any
 
 import numpy as np
 
 from textclf.errors import InputError
-from textclf.runtime.tasks import Assignments, Task
+from textclf.runtime.label_matrix import LabelMatrix
+from textclf.runtime.tasks import Task
 
 
 @dataclass(frozen=True)
 class Abstention:
-    """The lowest score that is answered, and what that gave on the validation rows."""
+    """The lowest score that is answered, and the precision and coverage that it gave on the validation rows."""
 
     min_precision: float
     threshold: float
@@ -24,30 +24,31 @@ class Abstention:
             f"{self.expected_coverage:.1%} of the texts, and {self.expected_precision:.1%} of the answers were right."
         )
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, float]:
         return asdict(self)
 
 
 @dataclass(frozen=True)
-class Claims:
-    """Each label that a model gave to some rows, from the highest score down."""
+class PrecisionCurve:
+    """Every answer that a model gave on some rows, from the highest score down. The fields are stored by name."""
 
     scores: np.ndarray
     right: np.ndarray
-    # The share of the rows that have an answer, counting this claim and those before it.
+    # The share of the rows that have an answer, counting this one and those before it.
     coverage: np.ndarray
 
     @classmethod
-    def of(cls, task: Task, truth: Assignments, probabilities: np.ndarray, answerable: np.ndarray) -> "Claims":
+    def of(cls, task: Task, truth: LabelMatrix, probabilities: np.ndarray, in_scope: np.ndarray) -> "PrecisionCurve":
         given, width = task.decide(probabilities), len(truth.names)
         order = np.argsort(-probabilities[given.rows, given.labels], kind="stable")
-        order = order[answerable[given.rows[order]]]
+        order = order[in_scope[given.rows[order]]]
         rows, labels = given.rows[order], given.labels[order]
         is_first = np.bincount(np.unique(rows, return_index=True)[1], minlength=len(rows))
         right = np.isin(rows * width + labels, truth.rows * width + truth.labels)
         return cls(probabilities[rows, labels], right, np.cumsum(is_first) / truth.row_count)
 
     def at(self, threshold: float) -> dict[str, float | None]:
+        """The `coverage` and `precision` of the answers that score at least `threshold`."""
         count = int((self.scores >= threshold).sum())
         if not count:
             return {"coverage": 0.0, "precision": None}
@@ -58,7 +59,7 @@ class Claims:
         counts, hits = np.arange(1, len(self.scores) + 1), np.cumsum(self.right)
         # Wilson's bound, which unlike the usual one does not trust a few answers that were all right.
         supported = (hits + 0.5 - np.sqrt(hits * (counts - hits) / counts + 0.25)) / (counts + 1)
-        # A threshold cannot part answers of equal score.
+        # A threshold cannot separate answers of equal score.
         supported[:-1][self.scores[:-1] == self.scores[1:]] = 0
         if not len(enough := np.flatnonzero(supported >= min_precision)):
             best = np.floor(supported.max(initial=0) * 1000) / 1000

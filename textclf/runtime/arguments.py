@@ -6,11 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from textclf.errors import InputError
 from textclf.readers import Text
 
 Label = str | int | bool | float
+# What a caller may pass as texts: a list, an array, a Series, or a DataFrame of one column.
+Texts = Iterable[Text] | ArrayLike
 
 
 @dataclass(frozen=True)
@@ -74,7 +77,7 @@ def as_labels(labels: Any, row_count: int, name: str = "y") -> Labels:
     return Labels([[_label(label, name, index) for label in row] for index, row in enumerate(rows)], True)
 
 
-def as_weights(weights: Any, row_count: int) -> np.ndarray:
+def as_weights(weights: ArrayLike, row_count: int) -> np.ndarray:
     try:
         values = np.asarray(weights, dtype=np.float64)
     except (TypeError, ValueError):
@@ -87,14 +90,14 @@ def as_weights(weights: Any, row_count: int) -> np.ndarray:
     return values
 
 
-def as_groups(groups: Any, row_count: int) -> list[str]:
+def as_groups(groups: ArrayLike, row_count: int) -> list[str]:
     rows = _rows(groups, "groups")
     if len(rows) != row_count:
         raise InputError(f"There are {row_count} texts but {len(rows)} groups. Give each text its group.")
     return [str(group) for group in rows]
 
 
-def _rows(values: Any, name: str) -> list[Any]:
+def _rows(values: object, name: str) -> list[Any]:
     if isinstance(values, Mapping | Set) or not isinstance(values, Iterable) or getattr(values, "ndim", 1) == 0:
         raise InputError(f"{name} must be a list, an array or a Series (got {type(values).__name__}).")
     # Iterating over a DataFrame would give its column names.
@@ -119,7 +122,7 @@ def _indicators(labels: Any, rows: list[Any], name: str) -> np.ndarray | None:
     return np.array(rows, dtype=bool) if len(rows[0]) > 1 else None
 
 
-def _label(label: Any, name: str, index: int) -> Label:
+def _label(label: object, name: str, index: int) -> Label:
     if isinstance(label, np.generic):
         label = label.item()
     if isinstance(label, float) and math.isfinite(label) and not label.is_integer():

@@ -1,12 +1,13 @@
 """Weighs each part of a text by how much its removal takes from the predicted label."""
 
+import math
 import re
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 
 from textclf.readers import Text, text_part
+from textclf.runtime.records import Span
 from textclf.text import rules
 
 # Each span costs one prediction, so a longer text has several words in a span.
@@ -17,12 +18,12 @@ _LETTER = re.compile(rules.SPACED_LETTER)
 
 def explain(
     log_odds: Callable[[list[Text]], np.ndarray], texts: Sequence[Text], labels: Sequence[int], limit: int
-) -> list[list[dict[str, Any]]]:
+) -> list[list[Span]]:
     """For each text, its spans within the first `limit` characters, weighted for the class with the given number.
 
     A weight is the fall in that label's log-odds, which unlike its score still moves when the model is nearly sure.
     """
-    found = []
+    found: list[list[Span]] = []
     for first in range(0, len(texts), _TEXTS_PER_CALL):
         some = [(text, _spans(text_part(text)[:limit])) for text in texts[first : first + _TEXTS_PER_CALL]]
         variants = [_without(text, start, end, limit) for text, spans in some for start, end in [(0, 0), *spans]]
@@ -38,7 +39,7 @@ def explain(
     return found
 
 
-def pieces(text: str, spans: Sequence[dict[str, Any]]) -> list[tuple[str, float]]:
+def pieces(text: str, spans: Sequence[Span]) -> list[tuple[str, float]]:
     """The text up to its last span, in order, each piece with a strength from -1 to 1 for showing it."""
     # A text in which nothing matters much should not look as if something did.
     scale = max([1.0, *(abs(span["weight"]) for span in spans)])
@@ -51,7 +52,7 @@ def pieces(text: str, spans: Sequence[dict[str, Any]]) -> list[tuple[str, float]
 
 def _spans(text: str) -> list[tuple[int, int]]:
     units = [match.span() for match in rules.UNIT.finditer(text)]
-    size = max(1, -(-len(units) // MAX_SPANS))
+    size = max(1, math.ceil(len(units) / MAX_SPANS))
     return [(units[first][0], units[min(first + size, len(units)) - 1][1]) for first in range(0, len(units), size)]
 
 

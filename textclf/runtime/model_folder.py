@@ -3,24 +3,26 @@
 import hashlib
 import json
 import re
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, cast
 
 import safetensors.numpy
 from safetensors import SafetensorError
 
 from textclf.atomic import PARTIAL_SUFFIX, write_atomic
 from textclf.errors import ModelFolderError
-from textclf.runtime.abstention import Claims
-from textclf.runtime.folder_claim import FORMAT_NAME, MANIFEST, PRETRAINING_RECORD, is_textclf_folder
+from textclf.runtime.abstention import PrecisionCurve
+from textclf.runtime.folder_lock import FORMAT_NAME, MANIFEST, PRETRAINING_RECORD, is_textclf_folder
+from textclf.runtime.records import EvaluationRecord, TrainingRecord
 from textclf.runtime.stored_model import Member, StoredModel
 from textclf.runtime.tasks import Task
 from textclf.settings import Settings
-from textclf.text.cutting import Cutting
-from textclf.text.familiarity import Familiarity
 from textclf.text.ngrams import NgramHasher
+from textclf.text.novelty import NoveltyDetector
 from textclf.text.tokenizer import Tokenizer
+from textclf.text.truncation import Truncation
 
 FORMAT_VERSION = 1
 # A copy, for people, of the recipe in the manifest of a model that `auto` chose.
@@ -32,59 +34,92 @@ _RESTORE = "Restore the folder from a copy, or train again."
 _PLAIN_FIELDS = ("bias", "validation", "training", "data", "probes", "versions")
 
 
+class Manifest(TypedDict):
+    """The keys of the manifest that are read without opening the model."""
+
+    checksum: str
+    training: TrainingRecord
+    validation: EvaluationRecord | None
+    task: dict[str, object]
+
+
 def write_model(folder: Path, model: StoredModel) -> None:
-    """Replace the folder's model in one step. The caller holds the folder's claim."""
-    files: dict[str, str] = {}
+    """Replace the folder's model in one step. The caller holds the folder's lock."""
+    before, written = set(folder.iterdir()), set[Path]()
 
-    def store(kind: str, suffix: str, content: bytes) -> str:
-        digest = hashlib.sha256(content).hexdigest()
-        name = f"{kind}-{digest[:12]}.{suffix}"
+    def write(name: str, content: bytes) -> None:
         write_atomic(folder / name, content)
-        files[name] = digest
-        return name
+        written.add(folder / name)
 
-    seen = {"training_keys": model.training_keys, "validation_keys": model.validation_keys}
-    before = set(folder.iterdir())
     try:
-        manifest = {
-            "format": FORMAT_NAME,
-            "format_version": FORMAT_VERSION,
-            "settings": model.settings.model_dump(),
-            "task": model.task.to_dict(),
-            "members": [
-                {
-                    "share": member.share,
-                    "settings": member.settings.model_dump(),
-                    "architecture": member.architecture,
-                    "kind": "network" if member.is_network else "linear",
-                    "pad_id": getattr(member.tokenizer, "pad_id", None),
-                    "tokenizer": store("tokenizer", "json", member.tokenizer.definition.encode()),
-                    "graph": member.graph and store("graph", "onnx", member.graph),
-                    "weights": store("weights", "safetensors", safetensors.numpy.save(member.weights)),
-                }
-                for member in model.members
-            ],
-            "seen": store("seen", "safetensors", safetensors.numpy.save(seen)),
-            "words": model.familiarity and store("words", "json", json.dumps(vars(model.familiarity)).encode()),
-            "claims": model.claims and store("claims", "safetensors", safetensors.numpy.save(vars(model.claims))),
-            "files": files,
-            "probe_texts": model.probe_texts,
-            **{name: getattr(model, name) for name in _PLAIN_FIELDS},
-        }
-        manifest["checksum"] = _checksum(manifest)
-        text = json.dumps(manifest, indent=1, ensure_ascii=False, allow_nan=False)
-        write_atomic(folder / MANIFEST, text.encode("utf-8", "backslashreplace"))
+        _serialize(model, write)
     except OSError:
-        _delete([folder / name for name in files if folder / name not in before])
+        _delete(written - before)
         raise
-    _delete([path for path in before if path.name not in files and _is_own_file(path)])
+    _delete(path for path in before - written if _is_own_file(path))
     if recipe := model.training.get("recipe"):
         write_atomic(folder / RECIPE, recipe.encode())
     else:
         _delete([folder / RECIPE])
 
 
-def read_manifest(folder: Path) -> dict[str, Any]:
+def to_files(model: StoredModel) -> dict[str, bytes]:
+    """The files of the model's folder, in memory, for a pickle."""
+    files: dict[str, bytes] = {}
+    _serialize(model, files.__setitem__)
+    return files
+
+
+def from_files(files: Mapping[str, bytes]) -> StoredModel:
+    """The inverse of `to_files`."""
+    origin = Path("the pickled model")
+    return _assemble(origin, _parse_manifest(origin / MANIFEST, files[MANIFEST]), lambda path: files[path.name])
+
+
+def _serialize(model: StoredModel, write: Callable[[str, bytes], None]) -> None:
+    """Call `write` with the name and content of each file. The manifest comes last."""
+    files: dict[str, str] = {}
+
+    def store(kind: str, suffix: str, content: bytes) -> str:
+        digest = hashlib.sha256(content).hexdigest()
+        name = f"{kind}-{digest[:12]}.{suffix}"
+        write(name, content)
+        files[name] = digest
+        return name
+
+    seen = {"training_keys": model.training_keys, "validation_keys": model.validation_keys}
+    novelty, curve = model.novelty_detector, model.precision_curve
+    manifest = {
+        "format": FORMAT_NAME,
+        "format_version": FORMAT_VERSION,
+        "settings": model.settings.model_dump(),
+        "task": model.task.to_dict(),
+        "members": [
+            {
+                "share": member.share,
+                "settings": member.settings.model_dump(),
+                "architecture": member.architecture,
+                "kind": "network" if member.is_network else "linear",
+                "pad_id": getattr(member.tokenizer, "pad_id", None),
+                "tokenizer": store("tokenizer", "json", member.tokenizer.definition.encode()),
+                "graph": member.graph and store("graph", "onnx", member.graph),
+                "weights": store("weights", "safetensors", safetensors.numpy.save(member.weights)),
+            }
+            for member in model.members
+        ],
+        "seen": store("seen", "safetensors", safetensors.numpy.save(seen)),
+        "words": novelty and store("words", "json", json.dumps(vars(novelty)).encode()),
+        "claims": curve and store("claims", "safetensors", safetensors.numpy.save(vars(curve))),
+        "files": files,
+        "probe_texts": model.probe_texts,
+        **{name: getattr(model, name) for name in _PLAIN_FIELDS},
+    }
+    manifest["checksum"] = _checksum(manifest)
+    text = json.dumps(manifest, indent=1, ensure_ascii=False, allow_nan=False)
+    write(MANIFEST, text.encode("utf-8", "backslashreplace"))
+
+
+def read_manifest(folder: Path) -> Manifest:
     path = folder / MANIFEST
     if not folder.is_dir():
         what = "is a file, and a model is a folder" if folder.exists() else "does not exist"
@@ -99,8 +134,12 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         raise ModelFolderError(
             f"{folder} is not a textclf model: it has no {MANIFEST}. Give the folder that training wrote."
         )
+    return _parse_manifest(path, _read(path))
+
+
+def _parse_manifest(path: Path, content: bytes) -> Manifest:
     try:
-        manifest = json.loads(_read(path))
+        manifest = json.loads(content)
     except (ValueError, RecursionError) as error:
         raise ModelFolderError(f"{path} is damaged: it is not valid JSON ({error}). {_RESTORE}") from None
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT_NAME:
@@ -108,7 +147,7 @@ def read_manifest(folder: Path) -> dict[str, Any]:
     require_known_version(path, manifest.get("format_version"))
     if manifest.get("checksum") != _checksum(manifest):
         raise ModelFolderError(f"{path} is damaged or was edited: its checksum does not match. {_RESTORE}")
-    return manifest
+    return cast(Manifest, manifest)
 
 
 def require_known_version(path: Path, version: object) -> None:
@@ -126,7 +165,7 @@ def read_model(folder: Path) -> StoredModel:
     manifest = read_manifest(folder)
     while True:
         try:
-            return _assemble(folder, manifest)
+            return _assemble(folder, manifest, _read)
         except ModelFolderError:
             latest = read_manifest(folder)
             if latest["checksum"] == manifest["checksum"]:
@@ -134,31 +173,33 @@ def read_model(folder: Path) -> StoredModel:
             manifest = latest
 
 
-def _assemble(folder: Path, manifest: dict[str, Any]) -> StoredModel:
+def _assemble(folder: Path, manifest: Mapping[str, Any], read: Callable[[Path], bytes]) -> StoredModel:
     def content(name: str) -> bytes:
         if not _OWN_FILE.fullmatch(name):
             raise ModelFolderError(f"{folder / MANIFEST} names {name!r}, which is not a file of the folder. {_RESTORE}")
-        stored = _read(folder / name)
+        stored = read(folder / name)
         if hashlib.sha256(stored).hexdigest() != manifest["files"][name]:
             raise ModelFolderError(f"{folder / name} is damaged: its checksum does not match. {_RESTORE}")
         return stored
 
     def member(entry: dict[str, Any]) -> Member:
-        settings = Settings(**entry["settings"])
-        architecture = entry["architecture"]
-        reading = content(entry["tokenizer"]).decode(), Cutting.of(settings), "paired" in architecture
-        tokenizer: Tokenizer | NgramHasher = (
-            NgramHasher.from_definition(*reading) if entry["kind"] == "linear" else Tokenizer(*reading, entry["pad_id"])
-        )
+        settings, architecture = Settings(**entry["settings"]), entry["architecture"]
+        definition, truncation = content(entry["tokenizer"]).decode(), Truncation.of(settings)
+        tokenizer: Tokenizer | NgramHasher
+        if entry["kind"] == "linear":
+            tokenizer = NgramHasher.from_definition(definition, truncation, paired="paired" in architecture)
+        else:
+            tokenizer = Tokenizer(definition, truncation, paired="paired" in architecture, pad_id=entry["pad_id"])
         weights, graph = safetensors.numpy.load(content(entry["weights"])), entry["graph"] and content(entry["graph"])
-        return Member(settings, tokenizer, weights, architecture, entry["share"], graph)
+        return Member(settings, tokenizer, weights, architecture, share=entry["share"], graph=graph)
 
     try:
         seen = safetensors.numpy.load(content(manifest["seen"]))
         return StoredModel(
             settings=Settings(**manifest["settings"]),
-            familiarity=manifest["words"] and Familiarity(**json.loads(content(manifest["words"]))),
-            claims=manifest["claims"] and Claims(**safetensors.numpy.load(content(manifest["claims"]))),
+            novelty_detector=manifest["words"] and NoveltyDetector(**json.loads(content(manifest["words"]))),
+            precision_curve=manifest["claims"]
+            and PrecisionCurve(**safetensors.numpy.load(content(manifest["claims"]))),
             checksum=manifest["checksum"],
             task=Task.from_dict(manifest["task"]),
             members=[member(entry) for entry in manifest["members"]],
@@ -182,7 +223,7 @@ def _read(path: Path) -> bytes:
         raise ModelFolderError(f"{path} cannot be read ({error.strerror}). {_RESTORE}") from None
 
 
-def _checksum(manifest: dict[str, Any]) -> str:
+def _checksum(manifest: Mapping[str, object]) -> str:
     content = {key: value for key, value in manifest.items() if key != "checksum"}
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
 
@@ -191,7 +232,7 @@ def _is_own_file(path: Path) -> bool:
     return bool(_OWN_FILE.fullmatch(path.name)) or path.suffix == PARTIAL_SUFFIX
 
 
-def _delete(paths: list[Path]) -> None:
+def _delete(paths: Iterable[Path]) -> None:
     for path in paths:
         # Windows refuses while a reader has the file open. The next save takes it then.
         with suppress(OSError):

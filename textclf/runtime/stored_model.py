@@ -2,24 +2,24 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
 from textclf.errors import InputError
 from textclf.findings import Finding
 from textclf.readers import Text
-from textclf.runtime.abstention import Abstention, Claims
+from textclf.runtime.abstention import Abstention, PrecisionCurve
+from textclf.runtime.records import DataRecord, EvaluationRecord, TrainingRecord
 from textclf.runtime.tasks import Task
-from textclf.settings import Settings
-from textclf.text.familiarity import Familiarity
+from textclf.settings import Architecture, Settings
 from textclf.text.ngrams import NgramHasher
+from textclf.text.novelty import NoveltyDetector
 from textclf.text.tokenizer import Tokenizer
 
 # An int8 weight has its scales beside it, under its own name with this added.
 SCALE_SUFFIX = ":scale"
 # An accurate model's threshold can be as low as chance, so a low score alone would not withhold a text of new words.
-_MOST_DOUBT_TO_ANSWER = 0.5
+_MAX_DOUBT_IN_SCOPE = 0.5
 
 
 @dataclass(frozen=True)
@@ -29,8 +29,7 @@ class Member:
     settings: Settings
     tokenizer: Tokenizer | NgramHasher
     weights: dict[str, np.ndarray]
-    # The builder's keywords that are not settings: the sizes of a checkpoint, and whether texts come in pairs.
-    architecture: dict[str, Any]
+    architecture: Architecture
     # What its logits are multiplied by. For a lone member, that is one over its temperature.
     share: float = 1.0
     # The network in ONNX, without its weights. None if it did not convert, or has not been saved yet.
@@ -52,36 +51,39 @@ class Member:
 
 @dataclass(frozen=True)
 class StoredModel:
-    # Those of the run. They are also its member's, unless it tried several candidates.
+    # The run's settings. Each member has its own, which differ only under `auto`.
     settings: Settings
     task: Task
     members: list[Member]
     # Hashes of the texts that it was trained on, to warn of test rows that it has seen.
     training_keys: np.ndarray
-    # Those of the validation rows, to say when a score comes from rows that chose something.
+    # Hashes of the validation texts, to say when a model is evaluated on the rows that tuned it.
     validation_keys: np.ndarray
     # Made-up texts and their probabilities, checked again when the model is opened under other library versions.
     probe_texts: list[Text]
     versions: dict[str, str]
+    training: TrainingRecord
     probes: list[list[float]] = field(default_factory=list)
     # Added to the sum of the members' logits.
     bias: list[float] | None = None
-    familiarity: Familiarity | None = None
+    novelty_detector: NoveltyDetector | None = None
     # The validation report, as `Evaluation.to_dict` gives it, and the answers behind it.
-    validation: dict[str, Any] | None = None
-    claims: Claims | None = None
-    # How the run went: stop_reason, stop_message, epochs_run, best_epoch, seconds, history, fallbacks, warnings...
-    training: dict[str, Any] = field(default_factory=dict)
-    # Where the command line got the data, and how it read it.
-    data: dict[str, Any] = field(default_factory=dict)
-    # Of the manifest that it was read from, which covers every file.
+    validation: EvaluationRecord | None = None
+    precision_curve: PrecisionCurve | None = None
+    data: DataRecord = field(default_factory=DataRecord)
+    # The checksum of the manifest that it was read from, which covers every file.
     checksum: str | None = None
+
+    @property
+    def takes_pairs(self) -> bool:
+        return self.members[0].tokenizer.paired
 
     @property
     def is_int8(self) -> bool:
         return any(name.endswith(SCALE_SUFFIX) for member in self.members for name in member.weights)
 
-    def blended(self, logits: Sequence[np.ndarray]) -> np.ndarray:
+    def blend(self, logits: Sequence[np.ndarray]) -> np.ndarray:
+        """The model's calibrated logits, from those of each member."""
         total = np.zeros(logits[0].shape) + (self.bias or 0.0)
         for member, own in zip(self.members, logits, strict=True):
             total += member.share * own
@@ -89,29 +91,31 @@ class StoredModel:
 
     def probabilities(self, logits: Sequence[np.ndarray], texts: Sequence[Text] | None) -> np.ndarray:
         """The model's scores, from each member's logits. Without the texts, new words cause no doubt."""
-        probabilities = self.task.probabilities(self.blended(logits))
-        if self.familiarity is None or texts is None:
+        probabilities = self.task.probabilities(self.blend(logits))
+        if self.novelty_detector is None or texts is None:
             return probabilities
-        doubt = self.familiarity.doubt(texts)[:, None]
+        doubt = self.novelty_detector.doubt(texts)[:, None]
         return probabilities + doubt * (self.task.undecided(probabilities) - probabilities)
 
     def abstention(self, min_precision: float) -> Abstention:
         if not isinstance(min_precision, int | float | np.floating) or not 0 < min_precision < 1:
             raise InputError(f"The precision must be above 0 and below 1, such as 0.95 (got {min_precision!r}).")
-        if self.claims is None:
+        if self.precision_curve is None:
             raise InputError(
                 "This model has no validation rows, so it cannot promise a precision. Train on more rows, or give "
                 "validation data."
             )
-        return self.claims.abstention(min_precision)
+        return self.precision_curve.abstention(min_precision)
 
-    def answerable(self, texts: Sequence[Text]) -> np.ndarray:
+    def in_scope(self, texts: Sequence[Text]) -> np.ndarray:
         """For each text, whether it is enough like the training texts for a promised precision to cover it."""
-        return self.familiarity.doubt(texts) <= _MOST_DOUBT_TO_ANSWER if self.familiarity else np.ones(len(texts), bool)
+        if self.novelty_detector is None:
+            return np.ones(len(texts), bool)
+        return self.novelty_detector.doubt(texts) <= _MAX_DOUBT_IN_SCOPE
 
-    def floors(self, rule: Abstention | None, texts: Sequence[Text]) -> np.ndarray | None:
-        """For each text, the lowest score that the rule answers."""
-        return None if rule is None else np.where(self.answerable(texts), rule.threshold, np.inf)
+    def min_scores(self, abstention: Abstention | None, texts: Sequence[Text]) -> np.ndarray | None:
+        """For each text, the lowest score that is answered. An out-of-scope text is never answered."""
+        return None if abstention is None else np.where(self.in_scope(texts), abstention.threshold, np.inf)
 
     def findings(self) -> list[Finding]:
         """What anyone who uses the model should know."""

@@ -1,35 +1,41 @@
-"""All that differs between single-label and multi-label: targets, activation and decision."""
+"""All that differs between single-label and multi-label classification: targets, activation and decision."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import ClassVar, Literal, NamedTuple, Self, TypedDict
 
 import numpy as np
 
 from textclf.errors import InputError
 from textclf.readers import label_key
 from textclf.runtime.arguments import Label, Labels
+from textclf.runtime.label_matrix import LabelMatrix
+from textclf.runtime.records import Prediction
+
+# The logit of a label that a solver never saw, or saw on every row, is this far from 0.
+_CERTAIN_LOGIT = 3.0
+# A label's own F1 counts as much as the overall one once it has this many rows.
+_ROWS_TO_TRUST = 10
+_LOWEST_THRESHOLD = 0.1
 
 
-@dataclass(frozen=True)
-class Assignments:
-    """Which rows have which labels, as pairs sorted by row. A label's number is its place in `names`."""
+class TaskRecord(TypedDict):
+    name: str
+    classes: list[Label]
+    dtype: str | None
+    indicator: bool
+    thresholds: list[float] | None
 
-    rows: np.ndarray
-    labels: np.ndarray
-    row_count: int
-    # The task's classes, then any labels that it does not know.
-    names: list[Label]
 
-    def counts(self) -> np.ndarray:
-        return np.bincount(self.labels, minlength=len(self.names))
+class Outcomes(NamedTuple):
+    """What log loss and calibration error are computed from: one value a row, or for multi-label a row and label."""
 
-    def subset(self, rows: np.ndarray) -> "Assignments":
-        """The given rows, which must be in rising order, numbered afresh."""
-        kept = np.isin(self.rows, rows)
-        return Assignments(np.searchsorted(rows, self.rows[kept]), self.labels[kept], len(rows), self.names)
+    # The probability that was given to the truth.
+    likelihoods: np.ndarray
+    confidences: np.ndarray
+    correct: np.ndarray
 
 
 @dataclass(frozen=True)
@@ -39,10 +45,13 @@ class Task(ABC):
     classes: list[Label]
     dtype: str | None = None
     indicator: bool = False
-    # Where labels are independent: the score from which each is given. Without them, 0.5.
+    # For multi-label: the score from which each label is given. None means 0.5 for all.
     thresholds: list[float] | None = None
     name: ClassVar[str]
-    labels_are_independent: ClassVar[bool]
+    multi_label: ClassVar[bool]
+    activation: ClassVar[Literal["softmax", "sigmoid"]]
+    # The figure by which models are compared on screen.
+    main_metric: ClassVar[Literal["accuracy", "macro_f1"]]
 
     @staticmethod
     def from_labels(labels: Labels) -> "Task":
@@ -57,19 +66,21 @@ class Task(ABC):
         return (MultiLabel if labels.multi_label else SingleLabel)(sorted(set(values)), labels.dtype)
 
     @staticmethod
-    def from_dict(stored: dict[str, Any]) -> "Task":
+    def from_dict(stored: TaskRecord) -> "Task":
         kind = {SingleLabel.name: SingleLabel, MultiLabel.name: MultiLabel}[stored["name"]]
         return kind(stored["classes"], stored["dtype"], stored["indicator"], stored["thresholds"])
 
-    def to_dict(self) -> dict[str, Any]:
-        return {"name": self.name, **asdict(self)}
+    def to_dict(self) -> TaskRecord:
+        return TaskRecord(
+            name=self.name, classes=self.classes, dtype=self.dtype, indicator=self.indicator, thresholds=self.thresholds
+        )
 
     def class_array(self) -> np.ndarray:
         if isinstance(self.classes[0], str):
             return np.array(self.classes, dtype=object)
         return np.array(self.classes, dtype=None if self.indicator else self.dtype)
 
-    def assign(self, labels: Labels) -> Assignments:
+    def encode_labels(self, labels: Labels) -> LabelMatrix:
         """Match labels to classes: exactly, or else as a file would spell them, so that "1" matches 1."""
         self._check_form(labels)
         names = list(self.classes)
@@ -90,16 +101,18 @@ class Task(ABC):
             flat = [number for row in per_row for number in row]
         else:
             rows, flat = np.arange(len(labels.values)), [number_of(label) for label in labels.values]
-        return Assignments(rows, np.array(flat, dtype=np.int64), len(labels.values), names)
+        return LabelMatrix(rows, np.array(flat, dtype=np.int64), len(labels.values), names)
 
     def records(
-        self, probabilities: np.ndarray, top_k: int | None, floors: np.ndarray | None = None
-    ) -> list[dict[str, Any]]:
+        self, probabilities: np.ndarray, top_k: int | None, min_scores: np.ndarray | None = None
+    ) -> list[Prediction]:
         """One JSON-ready record for each row, with its `top_k` likeliest labels if that is given.
 
-        Labels under their row's floor are withheld, and a row that is left with none has None in their place.
+        Labels that score below the row's entry of `min_scores` are withheld. A row that is left with none gets None.
         """
-        records = [self._record(row, None if floors is None else floors[at]) for at, row in enumerate(probabilities)]
+        records = [
+            self._record(row, None if min_scores is None else min_scores[at]) for at, row in enumerate(probabilities)
+        ]
         if top_k:
             for record, row in zip(records, probabilities, strict=True):
                 best = np.argsort(-row, kind="stable")[:top_k]
@@ -107,7 +120,7 @@ class Task(ABC):
         return records
 
     @abstractmethod
-    def targets(self, truth: Assignments) -> np.ndarray:
+    def targets(self, truth: LabelMatrix) -> np.ndarray:
         """What the loss compares logits with. A label outside the classes gives no target."""
 
     @abstractmethod
@@ -119,36 +132,57 @@ class Task(ABC):
 
     @abstractmethod
     def log_odds(self, logits: np.ndarray) -> np.ndarray:
-        """Of each label, against its not applying."""
+        """The log of p / (1 - p) for each label, computed without rounding p to 1."""
 
     @abstractmethod
     def log_partition(self, logits: np.ndarray) -> float:
         """The part of the summed log loss that does not depend on the targets."""
 
     @abstractmethod
-    def soft_targets(self, truth: Assignments) -> tuple[np.ndarray, np.ndarray]:
-        """The rows that have targets, and those as probabilities just off 0 and 1.
+    def soft_targets(self, truth: LabelMatrix) -> tuple[np.ndarray, np.ndarray]:
+        """The rows that have targets, and their targets as probabilities just off 0 and 1.
 
-        With Platt's offset, rows that were all answered rightly do not justify unlimited confidence.
+        With Platt's offset, validation rows that were all answered correctly do not justify unlimited confidence.
         """
 
     @abstractmethod
     def undecided(self, probabilities: np.ndarray) -> np.ndarray | float:
-        """The least sure scores that still lead to the same labels."""
+        """The scores towards which an out-of-scope text is moved: the least sure ones that add no label."""
 
     @abstractmethod
-    def decide(self, probabilities: np.ndarray) -> Assignments: ...
+    def decide(self, probabilities: np.ndarray) -> LabelMatrix: ...
 
     @abstractmethod
-    def predictions(self, probabilities: np.ndarray) -> Any:
+    def predictions(self, probabilities: np.ndarray) -> np.ndarray | list[list[Label]]:
         """The decided labels, in the form in which training labels were given."""
 
     @abstractmethod
-    def outcomes(self, truth: Assignments, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The probabilities given to what was true; then each claim's confidence, and whether it was right."""
+    def outcomes(self, truth: LabelMatrix, probabilities: np.ndarray) -> Outcomes:
+        """How the probabilities compare with the true labels."""
+
+    @property
+    @abstractmethod
+    def bias_count(self) -> int:
+        """How many biases calibration may fit and add to the logits."""
 
     @abstractmethod
-    def _record(self, probabilities: np.ndarray, floor: float | None) -> dict[str, Any]: ...
+    def with_thresholds(self, truth: LabelMatrix, probabilities: np.ndarray) -> Self:
+        """The task with its decision thresholds, if it has any, fitted to these validation scores."""
+
+    @abstractmethod
+    def margins(self, targets: np.ndarray, logits: np.ndarray) -> np.ndarray:
+        """For each row, the log-odds of the likeliest change to its labels. Above 0, the model disagrees with them."""
+
+    @abstractmethod
+    def solver_problems(self, targets: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The `y` of each scikit-learn fit that these targets need, and the labels whose logits that fit gives."""
+
+    @abstractmethod
+    def unsolved_logits(self, targets: np.ndarray) -> np.ndarray:
+        """A constant logit for each label, for those that `solver_problems` leaves out."""
+
+    @abstractmethod
+    def _record(self, probabilities: np.ndarray, min_score: float | None) -> Prediction: ...
 
     @abstractmethod
     def _check_form(self, labels: Labels) -> None: ...
@@ -156,7 +190,11 @@ class Task(ABC):
 
 class SingleLabel(Task):
     name = "single_label"
-    labels_are_independent = False
+    multi_label = False
+    activation = "softmax"
+    main_metric = "accuracy"
+    # Adding one number to every logit changes no probability, and a bias for each label could change the answer.
+    bias_count = 0
 
     def undecided(self, probabilities: np.ndarray) -> float:
         return 1 / len(self.classes)
@@ -171,14 +209,14 @@ class SingleLabel(Task):
         top = logits.max(axis=1, keepdims=True)
         return float(top.sum() + np.log(np.exp(logits - top).sum(axis=1)).sum())
 
-    def soft_targets(self, truth: Assignments) -> tuple[np.ndarray, np.ndarray]:
+    def soft_targets(self, truth: LabelMatrix) -> tuple[np.ndarray, np.ndarray]:
         rows = np.flatnonzero(truth.labels < len(self.classes))
         offset = 1 / (len(rows) + 2)
         targets = np.full((len(rows), len(self.classes)), offset / len(self.classes), np.float32)
         targets[np.arange(len(rows)), truth.labels[rows]] += 1 - offset
         return rows, targets
 
-    def targets(self, truth: Assignments) -> np.ndarray:
+    def targets(self, truth: LabelMatrix) -> np.ndarray:
         return np.where(truth.labels < len(self.classes), truth.labels, -1).astype(np.int32)
 
     def initial_logits(self, targets: np.ndarray) -> np.ndarray:
@@ -189,22 +227,37 @@ class SingleLabel(Task):
             powers = np.exp(logits.astype(np.float64) - logits.max(axis=1, keepdims=True))
         return powers / powers.sum(axis=1, keepdims=True)
 
-    def decide(self, probabilities: np.ndarray) -> Assignments:
+    def decide(self, probabilities: np.ndarray) -> LabelMatrix:
         count = len(probabilities)
-        return Assignments(np.arange(count), probabilities.argmax(axis=1), count, self.classes)
+        return LabelMatrix(np.arange(count), probabilities.argmax(axis=1), count, self.classes)
 
     def predictions(self, probabilities: np.ndarray) -> np.ndarray:
         return self.class_array()[probabilities.argmax(axis=1)]
 
-    def outcomes(self, truth: Assignments, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def outcomes(self, truth: LabelMatrix, probabilities: np.ndarray) -> Outcomes:
         known = truth.labels < len(self.classes)
-        right = probabilities.argmax(axis=1) == truth.labels
-        return probabilities[truth.rows[known], truth.labels[known]], probabilities.max(axis=1), right
+        correct = probabilities.argmax(axis=1) == truth.labels
+        return Outcomes(probabilities[truth.rows[known], truth.labels[known]], probabilities.max(axis=1), correct)
 
-    def _record(self, probabilities: np.ndarray, floor: float | None) -> dict[str, Any]:
+    def with_thresholds(self, truth: LabelMatrix, probabilities: np.ndarray) -> Self:
+        return self
+
+    def margins(self, targets: np.ndarray, logits: np.ndarray) -> np.ndarray:
+        return logits.max(axis=1) - logits[np.arange(len(logits)), targets]
+
+    def solver_problems(self, targets: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        present = np.unique(targets)
+        if len(present) > 1:
+            # For two classes scikit-learn gives only the second one's logit, against 0 for the first.
+            yield targets, present[1:] if len(present) == 2 else present
+
+    def unsolved_logits(self, targets: np.ndarray) -> np.ndarray:
+        return np.where(np.isin(np.arange(len(self.classes)), targets), 0, -_CERTAIN_LOGIT)
+
+    def _record(self, probabilities: np.ndarray, min_score: float | None) -> Prediction:
         best = int(probabilities.argmax())
         score = float(probabilities[best])
-        return {"label": self.classes[best] if score >= (floor or 0) else None, "score": score}
+        return {"label": self.classes[best] if score >= (min_score or 0) else None, "score": score}
 
     def _check_form(self, labels: Labels) -> None:
         if labels.multi_label and any(len(row) != 1 for row in labels.values):
@@ -216,7 +269,13 @@ class SingleLabel(Task):
 
 class MultiLabel(Task):
     name = "multi_label"
-    labels_are_independent = True
+    multi_label = True
+    activation = "sigmoid"
+    main_metric = "macro_f1"
+
+    @property
+    def bias_count(self) -> int:
+        return len(self.classes)
 
     @cached_property
     def threshold(self) -> np.ndarray:
@@ -231,11 +290,11 @@ class MultiLabel(Task):
     def log_partition(self, logits: np.ndarray) -> float:
         return float(np.logaddexp(0, logits).sum())
 
-    def soft_targets(self, truth: Assignments) -> tuple[np.ndarray, np.ndarray]:
+    def soft_targets(self, truth: LabelMatrix) -> tuple[np.ndarray, np.ndarray]:
         targets = self.targets(truth)
         return np.arange(len(targets)), np.where(targets, 1 - 1 / (targets.sum() + 2), 1 / ((~targets).sum() + 2))
 
-    def targets(self, truth: Assignments) -> np.ndarray:
+    def targets(self, truth: LabelMatrix) -> np.ndarray:
         known = truth.labels < len(self.classes)
         targets = np.zeros((truth.row_count, len(self.classes)), dtype=bool)
         targets[truth.rows[known], truth.labels[known]] = True
@@ -250,9 +309,9 @@ class MultiLabel(Task):
         with np.errstate(invalid="ignore"):
             return np.exp(-np.logaddexp(0, -logits.astype(np.float64)))
 
-    def decide(self, probabilities: np.ndarray) -> Assignments:
+    def decide(self, probabilities: np.ndarray) -> LabelMatrix:
         rows, labels = np.nonzero(probabilities >= self.threshold)
-        return Assignments(rows, labels, len(probabilities), self.classes)
+        return LabelMatrix(rows, labels, len(probabilities), self.classes)
 
     def predictions(self, probabilities: np.ndarray) -> np.ndarray | list[list[Label]]:
         chosen = probabilities >= self.threshold
@@ -260,14 +319,36 @@ class MultiLabel(Task):
             return chosen.astype(self.dtype or int)
         return [[self.classes[index] for index in np.flatnonzero(row)] for row in chosen]
 
-    def outcomes(self, truth: Assignments, probabilities: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def outcomes(self, truth: LabelMatrix, probabilities: np.ndarray) -> Outcomes:
         targets = self.targets(truth)
-        return np.where(targets, probabilities, 1 - probabilities).ravel(), probabilities.ravel(), targets.ravel()
+        likelihoods = np.where(targets, probabilities, 1 - probabilities)
+        return Outcomes(likelihoods.ravel(), probabilities.ravel(), targets.ravel())
 
-    def _record(self, probabilities: np.ndarray, floor: float | None) -> dict[str, Any]:
-        given = np.flatnonzero(probabilities >= np.maximum(self.threshold, floor or 0))
-        chosen: Sequence[int] = sorted(given, key=lambda index: -probabilities[index])
-        if floor is not None and not chosen:
+    def with_thresholds(self, truth: LabelMatrix, probabilities: np.ndarray) -> Self:
+        """For calibrated scores, F1 is highest at a threshold of half that F1 (Lipton, Elkan and Naryanaswamy 2014).
+
+        This varies far less from one sample to the next than the threshold that happens to be best on the sample.
+        """
+        targets = self.targets(truth)
+        overall, rows = _best_f1(targets.ravel(), probabilities.ravel()), targets.sum(axis=0)
+        per_label = np.array([_best_f1(*column) for column in zip(targets.T, probabilities.T, strict=True)])
+        shrunk = (rows * per_label + _ROWS_TO_TRUST * overall) / (rows + _ROWS_TO_TRUST)
+        return replace(self, thresholds=np.maximum(shrunk / 2, _LOWEST_THRESHOLD).round(4).tolist())
+
+    def margins(self, targets: np.ndarray, logits: np.ndarray) -> np.ndarray:
+        return np.where(targets, -logits, logits).max(axis=1)
+
+    def solver_problems(self, targets: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for label in np.flatnonzero(targets.any(axis=0) & ~targets.all(axis=0)):
+            yield targets[:, label], np.array([label])
+
+    def unsolved_logits(self, targets: np.ndarray) -> np.ndarray:
+        return np.where(targets.all(axis=0), _CERTAIN_LOGIT, -_CERTAIN_LOGIT)
+
+    def _record(self, probabilities: np.ndarray, min_score: float | None) -> Prediction:
+        given = np.flatnonzero(probabilities >= np.maximum(self.threshold, min_score or 0))
+        chosen = sorted(given, key=lambda index: -probabilities[index])
+        if min_score is not None and not chosen:
             return {"labels": None, "scores": []}
         return {"labels": [self.classes[i] for i in chosen], "scores": [float(probabilities[i]) for i in chosen]}
 
@@ -277,3 +358,9 @@ class MultiLabel(Task):
                 f"The indicator array has {labels.indicator_width} columns, but the model has {len(self.classes)} "
                 "labels. Give one column for each entry of classes_."
             )
+
+
+def _best_f1(present: np.ndarray, scores: np.ndarray) -> float:
+    """The highest F1 that any threshold on `scores` gives."""
+    hits = np.cumsum(present[np.argsort(-scores, kind="stable")])
+    return float((2 * hits / (np.arange(1, len(hits) + 1) + hits[-1])).max())

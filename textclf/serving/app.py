@@ -1,4 +1,4 @@
-"""Answers HTTP requests with a `Predictor`. Texts are never logged, nor repeated in an error."""
+"""Answers HTTP requests with a model. Texts are never logged, nor repeated in an error."""
 
 import asyncio
 import json
@@ -15,7 +15,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.requests import ClientDisconnect
 
 from textclf.errors import InputError
-from textclf.runtime.predictor import Predictor
+from textclf.runtime.scorer import Scorer
 from textclf.version import __version__
 
 # One request is tokenized while another runs in ONNX Runtime, on several threads if it is large.
@@ -50,28 +50,26 @@ class PredictRequest(BaseModel):
     explain: bool = Field(False, description="Adds `explained` and `spans`. Such a request may hold 1/32 as many texts")
 
 
-def create_app(
-    predictor: Predictor, limits: Limits, min_precision: float | None = None, token: str | None = None
-) -> FastAPI:
+def create_app(scorer: Scorer, limits: Limits, min_precision: float | None = None, token: str | None = None) -> FastAPI:
     # FastAPI's own documentation pages load their scripts from the internet.
     app = FastAPI(title="textclf", version=__version__, docs_url=None, redoc_url=None)
     page = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-    stored, workers, waiting = predictor._stored, ThreadPoolExecutor(_WORKERS), 0
+    stored, workers, waiting = scorer.model, ThreadPoolExecutor(_WORKERS), 0
     health = {
         "status": "ok",
         "checksum": stored.checksum,
         "labels": len(stored.task.classes),
-        "pairs": stored.members[0].tokenizer.paired,
+        "pairs": stored.takes_pairs,
         "limits": vars(limits),
-        "abstention": None if min_precision is None else predictor.abstention(min_precision).to_dict(),
+        "abstention": None if min_precision is None else stored.abstention(min_precision).to_dict(),
     }
 
     def answer(body: bytes) -> bytes:
         asked = _parsed(body, limits)
         try:
-            texts = [text if isinstance(text, str) else tuple(text) for text in asked.texts]
-            method = predictor.explain if asked.explain else predictor.classify
-            return json.dumps({"predictions": method(texts, asked.top_k, min_precision)}).encode()
+            texts = [text if isinstance(text, str) else (text[0], text[1]) for text in asked.texts]
+            predictions = scorer.classify(texts, asked.top_k, min_precision, explain=asked.explain)
+            return json.dumps({"predictions": predictions}).encode()
         except InputError as error:
             raise HTTPException(422, str(error)) from None
         except Exception as error:

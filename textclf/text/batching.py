@@ -12,6 +12,7 @@ _BLOCK_ROWS = 2**17
 def epoch_batches(
     rows: np.ndarray,
     lengths: Callable[[np.ndarray], np.ndarray],
+    *,
     batch_size: int,
     pool: int,
     seed: int,
@@ -30,7 +31,7 @@ def epoch_batches(
         stride, shift = int(total * random.uniform(0.2, 0.8)), int(random.integers(total))
         while math.gcd(stride, total) != 1:
             stride += 1
-    for block in range(start // per_block, -(-count // per_block)):
+    for block in range(start // per_block, math.ceil(count / per_block)):
         first, last = block * per_block, min(count, (block + 1) * per_block)
         some = rows[np.sort((np.arange(first * total // count, last * total // count) * stride + shift) % total)]
         batches = _batches(lengths(some), last - first, pool, np.random.default_rng([seed, epoch, block]))
@@ -53,7 +54,7 @@ def _batches(lengths: np.ndarray, count: int, pool: int, random: np.random.Gener
 
 
 def batch_count(rows: int, batch_size: int) -> int:
-    return -(-rows // batch_size)
+    return math.ceil(rows / batch_size)
 
 
 def prediction_batches(lengths: np.ndarray, max_rows: int = 256, max_tokens: int = 8192) -> Iterator[np.ndarray]:

@@ -9,7 +9,7 @@ from tokenizers import models, normalizers, pre_tokenizers
 
 from textclf.readers import Text
 from textclf.text import rules
-from textclf.text.cutting import Cutting
+from textclf.text.truncation import Truncation
 from textclf.text.vocabulary import CONTINUATION, UNKNOWN, choose_tokens
 
 # Beyond this many different words, the rarer half so far is forgotten.
@@ -18,7 +18,7 @@ _WORDS_COUNTED = 500_000
 
 def fit_definition(
     texts: Iterable[Text],
-    cutting: Cutting,
+    truncation: Truncation,
     *,
     kind: str,
     vocabulary_size: int,
@@ -36,8 +36,8 @@ def fit_definition(
     most_words = max(_WORDS_COUNTED, 4 * vocabulary_size)
     for text in texts:
         for part in (text,) if isinstance(text, str) else text:
-            units = find_units(rules.normalize(cutting.characters(part)[0]))
-            for window in cutting.tokens(units, cutting.max_length)[0]:
+            units = find_units(rules.normalize(truncation.characters(part)[0]))
+            for window in truncation.tokens(units, truncation.max_length)[0]:
                 counts.update(window)
         if len(counts) > most_words:
             counts = Counter(dict(counts.most_common(most_words // 2)))

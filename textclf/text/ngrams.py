@@ -10,8 +10,8 @@ import numpy as np
 from textclf.findings import Finding
 from textclf.readers import Text, text_part
 from textclf.text import rules
-from textclf.text.cutting import Cutting
 from textclf.text.probes import as_probes, require_form
+from textclf.text.truncation import Truncation
 
 # A key's top two bits say what it stands for. Each kind is normalized by itself.
 KIND_SHIFT = 30
@@ -32,7 +32,7 @@ class NgramStore:
     keys: np.ndarray
     counts: np.ndarray
     offsets: np.ndarray
-    cut_rows: int = 0
+    truncated_rows: int = 0
 
     def __len__(self) -> int:
         return len(self.offsets) - 1
@@ -50,13 +50,13 @@ class NgramHasher:
 
     longest_words: int
     character_lengths: tuple[int, ...]
-    cutting: Cutting
+    truncation: Truncation
     paired: bool = False
 
     @classmethod
-    def from_definition(cls, definition: str, cutting: Cutting, paired: bool) -> "NgramHasher":
+    def from_definition(cls, definition: str, truncation: Truncation, paired: bool) -> "NgramHasher":
         stored = json.loads(definition)
-        return cls(stored["words"], tuple(stored["characters"]), cutting, paired)
+        return cls(stored["words"], tuple(stored["characters"]), truncation, paired)
 
     @property
     def definition(self) -> str:
@@ -64,10 +64,15 @@ class NgramHasher:
 
     def encode(self, texts: Sequence[Text]) -> NgramStore:
         require_form(texts, self.paired)
-        keys, counts, lengths, cut_rows = [np.zeros(0, np.uint32)], [np.zeros(0, np.uint32)], [np.zeros(1, int)], 0
+        keys, counts, lengths, truncated_rows = (
+            [np.zeros(0, np.uint32)],
+            [np.zeros(0, np.uint32)],
+            [np.zeros(1, int)],
+            0,
+        )
         for chunk in self._chunks(texts):
             cleaned, words, cuts = zip(*(self._read(text_part(text)) for text in chunk), strict=True)
-            cut_rows += sum(cuts)
+            truncated_rows += sum(cuts)
             parts = [self._word_cells(words, WORDS), self._character_cells(cleaned)]
             if self.paired:
                 pairs = [self._read(text[1])[1] for text in chunk]
@@ -76,10 +81,12 @@ class NgramHasher:
             keys.append(cells.astype(np.uint32))
             counts.append(cell_counts.astype(np.uint32))
             lengths.append(np.bincount((cells >> 32).astype(np.int64), minlength=len(chunk)))
-        return NgramStore(np.concatenate(keys), np.concatenate(counts), np.cumsum(np.concatenate(lengths)), cut_rows)
+        return NgramStore(
+            np.concatenate(keys), np.concatenate(counts), np.cumsum(np.concatenate(lengths)), truncated_rows
+        )
 
-    def cut_findings(self, cut_rows: int, rows: int) -> list[Finding]:
-        return self.cutting.findings(cut_rows, rows)
+    def truncation_findings(self, truncated_rows: int, rows: int) -> list[Finding]:
+        return self.truncation.findings(truncated_rows, rows)
 
     def probe_texts(self) -> list[Text]:
         return as_probes(["It is not what I want, and the price is too high", "我的这个不是很好"], self.paired)
@@ -94,12 +101,12 @@ class NgramHasher:
 
     def _read(self, text: str) -> tuple[str, list[str], bool]:
         """The part of the text that is used, its words, and whether anything was left out."""
-        text, shortened = self.cutting.characters(text)
+        text, shortened = self.truncation.characters(text)
         text = " ".join(rules.normalize(text).split())
         words = rules.UNIT.findall(text)
-        if len(words) <= self.cutting.max_length:
+        if len(words) <= self.truncation.max_length:
             return text, words, shortened
-        windows, cut = self.cutting.tokens(_UNIT_WITH_SPACE.findall(text), self.cutting.max_length)
+        windows, cut = self.truncation.tokens(_UNIT_WITH_SPACE.findall(text), self.truncation.max_length)
         text = " ".join("".join(window).strip() for window in windows)
         return text, rules.UNIT.findall(text), shortened or cut
 

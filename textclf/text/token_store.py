@@ -12,7 +12,7 @@ class TokenStore:
     ids: np.ndarray
     offsets: np.ndarray
     pad_id: int
-    cut_rows: int = 0
+    truncated_rows: int = 0
     # Where long texts become several windows: each row's first sequence, and then the number of sequences.
     row_starts: np.ndarray | None = None
     # For pairs: the position in each sequence at which its second segment starts.

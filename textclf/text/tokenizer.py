@@ -12,9 +12,9 @@ import tokenizers
 from textclf.errors import SettingsError
 from textclf.findings import Finding
 from textclf.readers import Text, text_part
-from textclf.text.cutting import Cutting
 from textclf.text.probes import as_probes, require_form
 from textclf.text.token_store import TokenStore
+from textclf.text.truncation import Truncation
 from textclf.text.vocabulary import CONTINUATION, PAD, UNKNOWN
 
 _TEXTS_PER_CALL = 2048
@@ -23,24 +23,24 @@ _TEXTS_PER_CALL = 2048
 class Tokenizer:
     """A Hugging Face tokenizer with a rule for long texts. It is immutable, so threads may share it."""
 
-    def __init__(self, definition: str, cutting: Cutting, paired: bool = False, pad_id: int = 0) -> None:
-        self.definition, self.cutting, self.paired, self.pad_id = definition, cutting, paired, pad_id
+    def __init__(self, definition: str, truncation: Truncation, paired: bool = False, pad_id: int = 0) -> None:
+        self.definition, self.truncation, self.paired, self.pad_id = definition, truncation, paired, pad_id
         self._compiled = tokenizers.Tokenizer.from_str(definition).compile()
         self.vocabulary_size: int = self._compiled.get_vocab_size()
         self.unknown_id = self.token_id(UNKNOWN) or self.token_id("<unk>") or pad_id
         self._before, self._between, self._after = self._special_ids()
         # RoBERTa's kind of template leaves both texts in segment 0.
         self._has_segments = any(self._compiled.encode(("a", "a")).type_ids)
-        self._room = cutting.max_length - len(self._before + self._between + self._after)
+        self._room = truncation.max_length - len(self._before + self._between + self._after)
         if self._room < 1 + paired:
-            least = cutting.max_length - self._room + 1 + paired
+            least = truncation.max_length - self._room + 1 + paired
             raise SettingsError(
-                f"max_length must be at least {least} to leave room for text (got {cutting.max_length})."
+                f"max_length must be at least {least} to leave room for text (got {truncation.max_length})."
             )
 
     def encode(self, texts: Sequence[Text]) -> TokenStore:
         require_form(texts, self.paired)
-        chunks, lengths, window_counts, pair_starts, cut_rows = [np.zeros(0, np.int32)], [0], [0], [], 0
+        chunks, lengths, window_counts, pair_starts, truncated_rows = [np.zeros(0, np.int32)], [0], [0], [], 0
         for start in range(0, len(texts), _TEXTS_PER_CALL):
             some = texts[start : start + _TEXTS_PER_CALL]
             firsts = self._ids([text_part(text) for text in some])
@@ -49,12 +49,12 @@ class Tokenizer:
             for (ids, shortened), (pair, pair_shortened) in zip(firsts, seconds, strict=True):
                 # The pair may take half the room, or all that the text leaves.
                 kept_pair = pair[: max(self._room // 2, self._room - len(ids))]
-                windows, cut = self.cutting.tokens(ids, self._room - len(kept_pair))
-                cut_rows += cut or shortened or pair_shortened or len(kept_pair) < len(pair)
+                windows, cut = self.truncation.tokens(ids, self._room - len(kept_pair))
+                truncated_rows += cut or shortened or pair_shortened or len(kept_pair) < len(pair)
                 window_counts.append(len(windows))
                 for window in windows:
                     first = self._before + window + self._between
-                    pair_starts.append(len(first) if self._has_segments else self.cutting.max_length)
+                    pair_starts.append(len(first) if self._has_segments else self.truncation.max_length)
                     # cuDNN rejects a row with no tokens, so an empty text becomes one unknown token.
                     sequences.append(first + kept_pair + self._after or [self.unknown_id])
             lengths.extend(map(len, sequences))
@@ -63,14 +63,14 @@ class Tokenizer:
             np.concatenate(chunks),
             np.cumsum(lengths, dtype=np.int64),
             self.pad_id,
-            cut_rows,
-            np.cumsum(window_counts, dtype=np.int64) if self.cutting.long_text == "windows" else None,
+            truncated_rows,
+            np.cumsum(window_counts, dtype=np.int64) if self.truncation.long_text == "windows" else None,
             np.array(pair_starts, dtype=np.int64) if self.paired else None,
         )
 
-    def cut_findings(self, cut_rows: int, rows: int) -> list[Finding]:
+    def truncation_findings(self, truncated_rows: int, rows: int) -> list[Finding]:
         pairs = " Only a larger max_length reads more of a pair's second text." if self.paired else ""
-        return self.cutting.findings(cut_rows, rows, pairs)
+        return self.truncation.findings(truncated_rows, rows, pairs)
 
     @property
     def special_ids(self) -> set[int]:
@@ -111,10 +111,10 @@ class Tokenizer:
         return as_probes(texts, self.paired)
 
     def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
-        return type(self), (self.definition, self.cutting, self.paired, self.pad_id)
+        return type(self), (self.definition, self.truncation, self.paired, self.pad_id)
 
     def _ids(self, texts: list[str]) -> list[tuple[list[int], bool]]:
-        parts = [self.cutting.characters(text) for text in texts]
+        parts = [self.truncation.characters(text) for text in texts]
         encodings = self._compiled.encode_batch([text for text, _ in parts], add_special_tokens=False)
         return [(encoding.ids, cut) for encoding, (_, cut) in zip(encodings, parts, strict=True)]
 

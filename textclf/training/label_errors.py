@@ -1,50 +1,48 @@
 """Finds the rows whose label a model that has not seen them disagrees with."""
 
-from dataclasses import dataclass
-from typing import Any
+import logging
 
 import numpy as np
+from scipy.special import expit
 
 from textclf import recipe
+from textclf.datasets.in_memory import Examples
 from textclf.errors import InputError
+from textclf.evaluation.data_summary import LabelError
 from textclf.findings import Finding
-from textclf.runtime.examples import Examples
-from textclf.training.extras import Extras
-from textclf.training.ngram_solver import train_ngrams
-from textclf.training.plan import plan_run
-from textclf.training.result import calibrated
-
-
-@dataclass(frozen=True)
-class LabelError:
-    row: int
-    # A label, or for multi-label data a list of them.
-    suggested: Any
-    # The chance that the suggestion is right rather than the given label, if it is one of the two.
-    score: float
+from textclf.training.context import RunContext
+from textclf.training.planning.planner import plan_run
+from textclf.training.result import calibrate
+from textclf.training.trainers.ngram import train_ngrams
 
 
 def find_label_errors(data: Examples) -> tuple[list[LabelError], list[Finding]]:
-    """The likeliest first, from `ngram`'s scores in five-fold cross-validation."""
-    plan = plan_run(recipe.resolve("ngram", {}), data, always_fold=True)
-    if not plan.can_judge:
+    """The likeliest errors first, judged by `ngram`'s scores in five-fold cross-validation."""
+    if data.about.labels is None:
+        raise InputError(f"{data.name} has no labels to check. Name their column with --label-column.")
+    logging.getLogger("textclf").info("Scoring each row by a model that has not seen it.")
+    plan = plan_run(recipe.resolve("ngram", {}), data, cross_validate=True)
+    if not plan.has_enough_validation:
         raise InputError(f"{data.name} has too few rows to check its labels. It takes 10 rows, and 3 of each label.")
     rows = plan.validation_rows
-    trained = train_ngrams(plan, Extras(), None)
-    blend, task = calibrated(plan, trained.logits)
-    # The log-odds for each change that could be made to a row's labels.
-    logits, targets = blend.logits(trained.logits), plan.targets[rows]
-    if task.labels_are_independent:
-        against = np.where(targets, -logits, logits)
-    else:
-        against = logits - logits[np.arange(len(rows)), targets][:, None]
-    worst, errors = against.max(axis=1), []
-    for index in np.argsort(-worst, kind="stable")[: (worst > 0).sum()].tolist():
-        if task.labels_are_independent:
-            suggested: Any = [task.classes[label] for label in np.flatnonzero(logits[index] > 0)]
-        else:
-            suggested = task.classes[logits[index].argmax()]
-        errors.append(LabelError(int(rows[index]), suggested, float(1 / (1 + np.exp(-worst[index])))))
+    output = train_ngrams(plan, RunContext())
+    blend, task = calibrate(plan, output.logits)
+    logits = blend.logits(output.logits)
+    margins = task.margins(plan.targets[rows], logits)
+    suspects = np.argsort(-margins, kind="stable")[: (margins > 0).sum()]
+    # Thresholds that favour F1 would also suggest labels that are less likely than not.
+    suggestions = plan.task.predictions(task.probabilities(logits[suspects]))
+    errors = [
+        LabelError(
+            line=data.about.line(row),
+            label=data.about.labels[row],
+            suggested=suggested,
+            score=float(expit(margin)),
+            text=data.texts[row],
+            place=data.place(row),
+        )
+        for row, margin, suggested in zip(rows[suspects].tolist(), margins[suspects], suggestions, strict=True)
+    ]
     unchecked = len(data.texts) - len(rows)
     message = f"{unchecked:,} rows were not checked for label errors, since fewer than 3 texts have their label."
     return errors, [Finding("labels_not_checked", message)] if unchecked else []

@@ -1,118 +1,129 @@
 """Turns what a trainer gives into a calibrated model with its validation report."""
 
-from dataclasses import dataclass, field, replace
-from typing import Any
+import math
+from dataclasses import KW_ONLY, dataclass, field, replace
 
 import numpy as np
 
 from textclf.evaluation.assessment import baseline_findings
-from textclf.evaluation.calibration import Blend, fit_blend, with_thresholds
+from textclf.evaluation.calibration import Blend, fit_blend
 from textclf.evaluation.metrics import Evaluation, score
-from textclf.findings import Finding, reported
-from textclf.runtime.abstention import Claims
-from textclf.runtime.predictor import Engine, Predictor
+from textclf.findings import Finding, warn_all
+from textclf.runtime.abstention import PrecisionCurve
+from textclf.runtime.records import TrainerDetails, TrainingRecord
+from textclf.runtime.scorer import Engine, Scorer
 from textclf.runtime.stored_model import Member, StoredModel
 from textclf.runtime.tasks import Task
 from textclf.stop import Stop
-from textclf.text.familiarity import Familiarity
-from textclf.training.extras import Extras
-from textclf.training.plan import Plan
+from textclf.text.novelty import NoveltyDetector
+from textclf.training.context import RunContext
+from textclf.training.planning.plan import Plan
 from textclf.version import library_versions
 
 OVERFLOW = Stop("non_finite", "The weights overflowed in the last step. Lower learning_rate.", failed=True)
-
 _ROWS_TO_CHECK_LEARNING = 2000
 # BERT-base would take minutes over that many on a CPU.
 _ENCODER_ROWS_TO_CHECK_LEARNING = 300
-_DETAILS: dict[str, Any] = {
-    "epochs_run": None,
-    "best_epoch": None,
-    "refitted": False,
-    "device": "CPU",
-    "fallbacks": [],
-    "history": {},
-}
 
 
 @dataclass(frozen=True)
-class Trained:
-    """There are no members if the run failed before it had learned anything worth keeping."""
+class TrainerOutput:
+    """What a trainer made. There are no members if it failed before it had learned anything worth keeping."""
 
     stop: Stop
+    _: KW_ONLY
     members: list[Member] = field(default_factory=list)
-    # The members' engines, if they are still at hand.
+    # The members' engines, if they are still open.
     engines: list[Engine] | None = None
     # Each member's logits for the plan's validation rows, from a model that had not seen them.
     logits: list[np.ndarray] = field(default_factory=list)
+    # The plan's rows that were trained on.
     rows: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     seconds: float = 0.0
     findings: list[Finding] = field(default_factory=list)
-    # What else is stored about the run.
-    details: dict[str, Any] = field(default_factory=dict)
-    # What the trainer chose by the validation rows, in words.
+    details: TrainerDetails = field(default_factory=TrainerDetails)
+    # What the trainer chose by the validation rows, in words, such as "the best epoch".
     chose: list[str] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
-class Outcome:
+class RunResult:
     stop: Stop
     model: StoredModel | None = None
     engines: list[Engine] | None = None
 
 
-def finish(plan: Plan, trained: Trained, extras: Extras) -> Outcome:
-    if not trained.members:
-        return Outcome(trained.stop)
-    settings, texts = plan.settings, [plan.texts[row] for row in trained.rows]
-    refitted = trained.details.get("refitted", False)
-    row_count = len(plan.stream.rows(refitted) if plan.stream else texts)
-    model = StoredModel(
-        settings,
-        plan.task,
-        [replace(member, share=1 / len(trained.members)) for member in trained.members],
-        plan.stream.training_keys(refitted) if plan.stream else np.unique(plan.keys[trained.rows]),
-        np.unique(plan.keys[plan.validation_rows]),
-        trained.members[0].tokenizer.probe_texts(),
-        library_versions(),
-        familiarity=Familiarity.fit(texts) if settings.doubt_new_words else None,
-    )
-    result = None
-    if trained.logits:
-        model, result = _validated(plan, trained, model)
-    predictor = Predictor._from_stored(model, settings, extras.builder, trained.engines, in_keras=True)
-    probes = predictor._blend(model.probe_texts)[0]
+def finish(plan: Plan, output: TrainerOutput, context: RunContext) -> RunResult:
+    """Calibrate the members, score them on the validation rows, and check that they have learned something."""
+    if not output.members:
+        return RunResult(output.stop)
+    model, validation = _uncalibrated_model(plan, output), None
+    if output.logits:
+        model, validation = _calibrated_model(plan, output, model)
+    scorer = Scorer(model, plan.settings, builder=context.user.builder, engines=output.engines, use_keras=True)
+    probes = scorer.unchecked_proba(model.probe_texts)
     if not np.isfinite(probes).all():
-        return Outcome(trained.stop if trained.stop.failed else OVERFLOW)
-    findings = list(trained.findings)
-    if trained.stop.ended_well:
-        if result is None:
-            # With nothing held out, a model that cannot even fit its own rows can still be caught.
-            slow = any(member.settings.takes_encoder for member in trained.members)
-            stride = -(-len(texts) // (_ENCODER_ROWS_TO_CHECK_LEARNING if slow else _ROWS_TO_CHECK_LEARNING))
-            result = score(model.task, plan.truth.subset(trained.rows[::stride]), predictor._blend(texts[::stride])[0])
-        findings += [reported(item.code, item.message) for item in baseline_findings(result)]
-    training = {**trained.stop.record(trained.seconds, findings), **_DETAILS, "rows": row_count, **trained.details}
-    return Outcome(trained.stop, replace(model, training=training, probes=probes.tolist()), predictor._engines)
+        return RunResult(output.stop if output.stop.failed else OVERFLOW)
+    findings = list(output.findings)
+    if output.stop.ended_well:
+        findings += warn_all(baseline_findings(validation or _training_scores(plan, output, scorer)))
+    training: TrainingRecord = {**model.training, **output.stop.record(output.seconds, findings)}
+    return RunResult(output.stop, replace(model, training=training, probes=probes.tolist()), scorer.engines())
 
 
-def calibrated(plan: Plan, logits: list[np.ndarray]) -> tuple[Blend, Task]:
-    """How the members with these validation logits are blended and decide: as fitted, or else evenly."""
-    truth = plan.truth.subset(plan.validation_rows)
-    if not (plan.settings.calibrate and plan.can_judge):
+def calibrate(plan: Plan, logits: list[np.ndarray]) -> tuple[Blend, Task]:
+    """The blend and the thresholds that suit these members' validation logits; with too few rows, an even blend."""
+    if not (plan.settings.calibrate and plan.has_enough_validation):
         return Blend([1 / len(logits)] * len(logits), np.zeros(len(plan.task.classes))), plan.task
+    truth = plan.truth.subset(plan.validation_rows)
     blend = fit_blend(plan.task, truth, logits)
-    return blend, with_thresholds(plan.task, truth, plan.task.probabilities(blend.logits(logits)))
+    return blend, plan.task.with_thresholds(truth, plan.task.probabilities(blend.logits(logits)))
 
 
-def _validated(plan: Plan, trained: Trained, model: StoredModel) -> tuple[StoredModel, Evaluation]:
-    rows, chose = plan.validation_rows, list(trained.chose)
-    truth, texts = plan.truth.subset(rows), [plan.texts[row] for row in rows]
-    blend, task = calibrated(plan, trained.logits)
+def with_graphs(model: StoredModel, engines: list[Engine] | None) -> StoredModel:
+    """The model ready to be saved: with an ONNX graph for each network that is open and converts."""
+    members = list(model.members)
+    for index, engine in enumerate(engines or ()):
+        if members[index].is_network and members[index].graph is None:
+            from textclf.export.onnx_network import with_graph
+
+            members[index] = with_graph(members[index], engine)
+    return replace(model, members=members)
+
+
+def _uncalibrated_model(plan: Plan, output: TrainerOutput) -> StoredModel:
+    texts, refitted = plan.texts_of(output.rows), output.details.get("refitted", False)
+    defaults = TrainerDetails(epochs_run=None, best_epoch=None, refitted=False, device="CPU", fallbacks=[], history={})
+    row_count = len(plan.stream.rows(refitted) if plan.stream else texts)
+    return StoredModel(
+        settings=plan.settings,
+        task=plan.task,
+        members=[replace(member, share=1 / len(output.members)) for member in output.members],
+        training_keys=plan.stream.training_keys(refitted) if plan.stream else np.unique(plan.keys[output.rows]),
+        validation_keys=np.unique(plan.keys[plan.validation_rows]),
+        probe_texts=output.members[0].tokenizer.probe_texts(),
+        versions=library_versions(),
+        training={**output.stop.record(output.seconds, []), **defaults, "rows": row_count, **output.details},
+        novelty_detector=NoveltyDetector.fit(texts) if plan.settings.doubt_new_words else None,
+    )
+
+
+def _calibrated_model(plan: Plan, output: TrainerOutput, model: StoredModel) -> tuple[StoredModel, Evaluation]:
+    truth, texts, chose = plan.truth.subset(plan.validation_rows), plan.texts_of(plan.validation_rows), output.chose
+    blend, task = calibrate(plan, output.logits)
     members = [replace(member, share=share) for member, share in zip(model.members, blend.shares, strict=True)]
     model = replace(model, members=members, bias=blend.bias.tolist(), task=task)
-    if plan.settings.calibrate and plan.can_judge:
-        chose += ["the calibration", "the thresholds"] if task.thresholds else ["the calibration"]
-    probabilities = model.probabilities(trained.logits, texts)
-    result = replace(score(model.task, truth, probabilities), used_for=chose)
-    claims = Claims.of(model.task, truth, probabilities, model.answerable(texts))
-    return replace(model, validation=result.to_dict(), claims=claims), result
+    if plan.settings.calibrate and plan.has_enough_validation:
+        chose = [*chose, "the calibration", *(["the thresholds"] if task.thresholds else [])]
+    probabilities = model.probabilities(output.logits, texts)
+    result = replace(score(task, truth, probabilities), used_for=chose)
+    curve = PrecisionCurve.of(task, truth, probabilities, model.in_scope(texts))
+    return replace(model, validation=result.to_dict(), precision_curve=curve), result
+
+
+def _training_scores(plan: Plan, output: TrainerOutput, scorer: Scorer) -> Evaluation:
+    """With no rows held out, a sample of the training rows still catches a model that has learned nothing."""
+    slow = any(member.settings.takes_encoder for member in output.members)
+    stride = math.ceil(len(output.rows) / (_ENCODER_ROWS_TO_CHECK_LEARNING if slow else _ROWS_TO_CHECK_LEARNING))
+    rows = output.rows[::stride]
+    return score(plan.task, plan.truth.subset(rows), scorer.unchecked_proba(plan.texts_of(rows)))

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from textclf.runtime.tasks import Assignments
+from textclf.runtime.label_matrix import LabelMatrix
 
 _RESAMPLES = 2000
 _LENGTH_GROUPS = 6
@@ -22,7 +22,7 @@ class Tallies:
     wrong: list[list[int]]
 
     @classmethod
-    def of(cls, truth: Assignments, predicted: Assignments) -> "Tallies":
+    def of(cls, truth: LabelMatrix, predicted: LabelMatrix) -> "Tallies":
         rows = list(zip(_label_sets(truth), _label_sets(predicted), strict=True))
         return cls(
             [sorted(true & given) for true, given in rows],
@@ -90,7 +90,7 @@ def most_confused(cells: Counter[tuple[int, int]], count: int) -> list[tuple[int
     return [pair for pair, _ in both.most_common(count)]
 
 
-def _label_sets(assignments: Assignments) -> list[set[int]]:
+def _label_sets(assignments: LabelMatrix) -> list[set[int]]:
     bounds, labels = (
         np.searchsorted(assignments.rows, np.arange(assignments.row_count + 1)),
         assignments.labels.tolist(),

@@ -3,18 +3,20 @@
 from collections import Counter, defaultdict
 from dataclasses import dataclass
 from importlib import resources
-from typing import Any
+from typing import NamedTuple
 
 import jinja2
 import numpy as np
 
-from textclf.evaluation.assessment import Scored
+from textclf.evaluation.assessment import ScoredRows
 from textclf.evaluation.metrics import Evaluation
 from textclf.evaluation.report import analysis, plots
-from textclf.readers import text_part
-from textclf.runtime.abstention import Claims
+from textclf.readers import Text, text_part
+from textclf.runtime.abstention import PrecisionCurve
+from textclf.runtime.arguments import Label
 from textclf.runtime.explanations import pieces
-from textclf.runtime.predictor import Predictor
+from textclf.runtime.records import LabelScores
+from textclf.runtime.scorer import Scorer
 from textclf.version import __version__
 
 _MATRIX_LABELS = 160
@@ -31,11 +33,11 @@ Cell = tuple[int, int]
 _NONE = -1
 
 
-def render(result: Evaluation, predictor: Predictor, scored: Scored | None, model_name: str, data_name: str) -> str:
+def render(result: Evaluation, scorer: Scorer, scored: ScoredRows | None, model_name: str, data_name: str) -> str:
     """Without `scored`, it is the report of the stored validation scores, which come without their texts."""
-    stored, names = predictor._stored, list(result.per_label)
-    views = _FromRows(predictor, scored).views() if scored else _from_stored(result, names, stored.claims)
-    cells, claims, training = views.cells, views.claims, stored.training
+    stored, names = scorer.model, list(result.per_label)
+    views = _FromRows(scorer, scored).views() if scored else _from_stored(result, names, stored.precision_curve)
+    cells, curve, training = views.cells, views.curve, stored.training
     source = scored.data.name if scored else data_name
     measure = "Micro-F1" if result.multi_label else "Accuracy"
     worst = sorted(range(len(names)), key=lambda label: _f1_order(result.per_label[names[label]]))
@@ -61,7 +63,7 @@ def render(result: Evaluation, predictor: Predictor, scored: Scored | None, mode
         "examples": views.examples,
         "curves": plots.learning_curves(training["history"], training["best_epoch"]),
         "reliability": views.reliability and plots.reliability(*views.reliability),
-        "coverage": claims and len(claims.scores) and plots.precision_against_coverage(claims, result.abstention),
+        "coverage": curve and len(curve.scores) and plots.precision_against_coverage(curve, result.abstention),
         "lengths": views.lengths and plots.by_length(views.lengths, measure),
     }
     environment = jinja2.Environment(
@@ -75,58 +77,68 @@ def render(result: Evaluation, predictor: Predictor, scored: Scored | None, mode
     return environment.from_string(page).render(context, style=style, script=script)
 
 
+class _Example(NamedTuple):
+    text: str
+    place: str
+    score: float
+
+
 @dataclass(frozen=True)
 class _Views:
+    """What the page shows beyond the `Evaluation`. Without the rows, most of it is None."""
+
     # The rows in each cell, by the numbers of the true label and the predicted one.
     cells: Counter[Cell]
-    claims: Claims | None
+    curve: PrecisionCurve | None
     counts: np.ndarray | None = None
     reliability: tuple[np.ndarray, np.ndarray, np.ndarray] | None = None
     lengths: list[tuple[str, int, float]] | None = None
-    examples: dict[str, list[list[Any]]] | None = None
-    mistakes: list[dict[str, Any]] | None = None
+    examples: dict[str, list[_Example]] | None = None
+    mistakes: list[dict[str, object]] | None = None
 
 
-def _from_stored(result: Evaluation, names: list[Any], claims: Claims | None) -> _Views:
-    if result.multi_label or claims is None:
-        return _Views(Counter(), claims)
+def _from_stored(result: Evaluation, names: list[Label], curve: PrecisionCurve | None) -> _Views:
+    if result.multi_label or curve is None:
+        return _Views(Counter(), curve)
     numbers = {str(name): number for number, name in enumerate(names)}
     cells = {(numbers[str(cell["true"])], numbers[str(cell["predicted"])]): cell["count"] for cell in result.confusion}
-    # The claims leave out the rows that are never answered.
+    # The curve leaves out the rows that are never answered.
     right = np.arange(result.rows) < round(result.accuracy * result.rows)
     counts = np.stack([right, ~right], axis=1).astype(int)
-    return _Views(Counter(cells), claims, counts, analysis.reliability(claims.scores, claims.right))
+    return _Views(Counter(cells), curve, counts, analysis.reliability(curve.scores, curve.right))
 
 
 class _FromRows:
-    def __init__(self, predictor: Predictor, scored: Scored) -> None:
-        self._predictor, self._scored, self._task = predictor, scored, predictor._stored.task
+    def __init__(self, scorer: Scorer, scored: ScoredRows) -> None:
+        self._scorer, self._scored, self._task = scorer, scored, scorer.model.task
         self._tallies = analysis.Tallies.of(scored.truth, self._task.decide(scored.probabilities))
 
     def views(self) -> _Views:
         scored, task, counts, cells = self._scored, self._task, self._tallies.counts(), self._cells()
         lengths = np.array([len(text_part(text)) for text in scored.data.texts])
+        in_scope = self._scorer.model.in_scope(scored.data.texts)
+        _, confidences, correct = task.outcomes(scored.truth, scored.probabilities)
         return _Views(
-            Counter({cell: len(rows) for cell, rows in cells.items()}),
-            Claims.of(task, scored.truth, scored.probabilities, self._predictor._stored.answerable(scored.data.texts)),
-            counts,
-            analysis.reliability(*task.outcomes(scored.truth, scored.probabilities)[1:]),
-            analysis.by_length(lengths, counts),
-            self._examples(cells),
-            self._mistakes(),
+            cells=Counter({cell: len(rows) for cell, rows in cells.items()}),
+            curve=PrecisionCurve.of(task, scored.truth, scored.probabilities, in_scope),
+            counts=counts,
+            reliability=analysis.reliability(confidences, correct),
+            lengths=analysis.by_length(lengths, counts),
+            examples=self._examples(cells),
+            mistakes=self._mistakes(),
         )
 
     def _cells(self) -> dict[Cell, list[int]]:
         tallies, cells = self._tallies, defaultdict(list, self._tallies.confusions())
         for row, (right, missed, wrong) in enumerate(zip(tallies.right, tallies.missed, tallies.wrong, strict=True)):
             own = [(label, label) for label in right]
-            if self._task.labels_are_independent:
+            if self._task.multi_label:
                 own += [(label, _NONE) for label in missed] + [(_NONE, label) for label in wrong]
             for cell in own:
                 cells[cell].append(row)
         return cells
 
-    def _examples(self, cells: dict[Cell, list[int]]) -> dict[str, list[list[Any]]]:
+    def _examples(self, cells: dict[Cell, list[int]]) -> dict[str, list[_Example]]:
         """Each cell's surest rows. All cells get one before any gets a second, until the page's room is used up."""
         ranked, probabilities = {}, self._scored.probabilities
         for (true, given), rows in sorted(cells.items(), key=lambda item: -len(item[1])):
@@ -139,11 +151,11 @@ class _FromRows:
             for key, rows_and_scores in ranked.items():
                 for row, score in rows_and_scores[rank : rank + 1] if room > 0 else ():
                     text, place = _shown(self._scored.data.texts[row]), self._place(row)
-                    examples[key].append([text, place, round(score, 3)])
+                    examples[key].append(_Example(text, place, round(score, 3)))
                     room -= len(text) + len(place)
         return dict(examples)
 
-    def _mistakes(self) -> list[dict[str, Any]]:
+    def _mistakes(self) -> list[dict[str, object]]:
         """The surest labels that were wrongly given, with the words that led to them."""
         scored, tallies, texts = self._scored, self._tallies, self._scored.data.texts
         surest = [
@@ -152,7 +164,7 @@ class _FromRows:
             if wrong
         ]
         surest = sorted(surest, key=lambda item: -item[0])[:_MISTAKES]
-        explained = self._predictor._spans([texts[row] for _, row, _ in surest], [label for *_, label in surest])
+        explained = self._scorer.spans([texts[row] for _, row, _ in surest], [label for *_, label in surest])
         return [
             {
                 "truth": sorted(tallies.right[row] + tallies.missed[row]),
@@ -173,12 +185,12 @@ class _FromRows:
         return self._scored.data.place(row).replace("\\", "/").rpartition("/")[2]
 
 
-def _shown(text: Any) -> str:
+def _shown(text: Text) -> str:
     text = text if isinstance(text, str) else f"[{text[1]}] {text[0]}"
     return text[:_TEXT_CHARACTERS] + "…" * (len(text) > _TEXT_CHARACTERS)
 
 
-def _f1_order(scores: dict[str, Any]) -> tuple[float, int]:
+def _f1_order(scores: LabelScores) -> tuple[float, int]:
     return 2.0 if scores["f1"] is None else scores["f1"], -scores["support"]
 
 

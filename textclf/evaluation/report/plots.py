@@ -10,7 +10,7 @@ import numpy as np
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from textclf.runtime.abstention import Claims
+from textclf.runtime.abstention import PrecisionCurve
 
 _BLUE, _ORANGE, _GREY = "#2a6fdb", "#d9730d", "#777777"
 _STYLE: Any = {
@@ -70,7 +70,7 @@ def reliability(scores: np.ndarray, shares: np.ndarray, counts: np.ndarray) -> s
     return plot.svg
 
 
-def precision_against_coverage(claims: Claims, chosen: dict[str, Any] | None) -> str:
+def precision_against_coverage(claims: PrecisionCurve, chosen: dict[str, Any] | None) -> str:
     count = len(claims.scores)
     at = np.unique(np.linspace(min(_FEWEST_ANSWERS, count) - 1, count - 1, _CURVE_POINTS).astype(int))
     with _plot("Texts answered", "Answers that are right", "xy") as plot:

@@ -1,0 +1,1 @@
+"""One module for each command: it parses its flags, calls the library and prints."""

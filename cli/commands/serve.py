@@ -1,0 +1,57 @@
+"""textclf serve: answers HTTP requests with a model."""
+
+import os
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from textclf.errors import InputError
+from textclf.findings import warn
+
+from .. import flags
+from ..display import native_output
+from ..display.terminal import note
+
+_TOKEN = "TEXTCLF_TOKEN"
+
+
+def _limit(help: str) -> object:
+    return typer.Option(metavar="N", min=1, help=help, rich_help_panel="Limits")
+
+
+def serve(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model folder.")],
+    host: Annotated[str, typer.Option(help=f"0.0.0.0 opens it to the network. Set {_TOKEN} then.")] = "127.0.0.1",
+    port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 8000,
+    min_precision: flags.MinPrecision = None,
+    max_bytes: Annotated[int, _limit("A larger body gets status 413.")] = 1_000_000,
+    max_texts: Annotated[int, _limit("A request with more texts gets status 422.")] = 256,
+    max_queue: Annotated[int, _limit("With this many requests under way, the next gets status 503.")] = 64,
+    device: flags.Device = None,
+    threads: flags.Threads = None,
+) -> None:
+    """Serve a model over HTTP: POST /predict, GET /health, and a page to try it on."""
+    if not (find_spec("fastapi") and find_spec("uvicorn")):
+        raise InputError('Serving needs FastAPI and uvicorn. In textclf\'s source folder, run: pip install ".[serve]"')
+    from textclf.recipe import machine_settings
+    from textclf.runtime.model_folder import read_model
+    from textclf.runtime.scorer import Scorer
+    from textclf.serving import server
+    from textclf.serving.app import Limits, create_app
+
+    token = os.environ.get(_TOKEN)
+    if token is not None and not (token.isascii() and token.isprintable() and token and token == token.strip()):
+        raise InputError(f"{_TOKEN} must be printable ASCII, not empty, and without spaces at its ends. Set another.")
+    machine = machine_settings(device=device, threads=threads)
+    with native_output.hidden():
+        scorer = Scorer(read_model(model), machine).open()
+    app = create_app(scorer, Limits(max_bytes, max_texts, max_queue), min_precision, token)
+    if min_precision is not None:
+        note(scorer.model.abstention(min_precision).describe())
+    with server.listen(host, port) as listener:
+        if not token and not server.is_private(listener):
+            warn("open_server", f"Anyone who can reach this machine can use the model. Set {_TOKEN} to prevent it.")
+        note(f"Serving {model} at {server.url(listener)} until Ctrl-C.")
+        server.run(app, listener)

@@ -1,0 +1,88 @@
+"""textclf train: trains a classifier."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from .. import flags
+from ..reading import ReadingOptions, with_reading_options
+
+
+@with_reading_options
+def train(
+    data: Annotated[
+        list[str] | None,
+        typer.Argument(metavar="[DATA]...", help="Files or folders of labelled texts. By default, the bundled sample."),
+    ] = None,
+    model: Annotated[
+        str | None,
+        typer.Option(metavar="cnn|rnn|ernie|ngram|auto|RECIPE.toml", help="The model to train. By default, cnn."),
+    ] = None,
+    out: Annotated[
+        Path | None,
+        typer.Option(metavar="DIR", help="The model folder. By default, the next of runs/cnn-1, runs/cnn-2..."),
+    ] = None,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace the model in --out, once the new one is whole.")
+    ] = False,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on with the run in --out, or the newest unfinished one.")
+    ] = False,
+    validation: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Validation data. By default a tenth of DATA is held out.")
+    ] = None,
+    group_column: Annotated[
+        str | None, typer.Option(metavar="COLUMN", help="Keep rows with the same value here on one side of that split.")
+    ] = None,
+    pretrained: Annotated[
+        str | None,
+        flags.setting(
+            "NAME|DIR|FILE|scratch", "A checkpoint for ernie; or for cnn and rnn, a checkpoint's or a file's vectors."
+        ),
+    ] = None,
+    refit: Annotated[
+        bool, flags.setting(None, "End by training afresh on the validation rows too.", "--refit")
+    ] = False,
+    epochs: flags.Epochs = None,
+    batch_size: flags.BatchSize = None,
+    learning_rate: flags.LearningRate = None,
+    max_length: flags.MaxLength = None,
+    class_weight: Annotated[
+        str | None, flags.setting("balanced", "Give rare labels as much weight as common ones.")
+    ] = None,
+    seed: flags.Seed = None,
+    time_budget: flags.TimeBudget = None,
+    assignments: flags.Assignments = None,
+    as_json: flags.Json = False,
+    device: flags.Device = None,
+    threads: flags.Threads = None,
+    workers: flags.Workers = None,
+    *,
+    reading: ReadingOptions,
+) -> None:
+    """Train a classifier on labelled texts, and save it as a model folder."""
+    from textclf.training.runs import lifecycle
+    from textclf.training.runs.training_request import TrainingRequest
+
+    from ..display.progress import RunDisplay
+    from ..display.run_result import show_run_result
+
+    overrides = flags.overrides(
+        assignments,
+        pretrained=pretrained,
+        refit=refit or None,
+        epochs=epochs,
+        batch_size=batch_size,
+        learning_rate=learning_rate,
+        max_length=max_length,
+        class_weight=class_weight,
+        seed=seed,
+        time_budget=time_budget,
+        device=device,
+        threads=threads,
+    )
+    options = flags.given(model=model, validation=validation, group_column=group_column, workers=workers)
+    request = TrainingRequest(data or [], options, overrides, reading.given())
+    summary = lifecycle.run(request, out, overwrite=overwrite, resume=resume, display=RunDisplay())
+    show_run_result(summary, as_json=as_json)

@@ -1,0 +1,61 @@
+"""Shows predictions as a table, with the words behind them in colour if they were explained."""
+
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+
+from .evaluation import percent, table
+from .terminal import safe, stdout
+
+if TYPE_CHECKING:
+    from textclf import readers
+    from textclf.runtime.records import Prediction, Span
+
+_SHOWN_CHARACTERS = 120
+
+
+def one_line(text: "readers.Text", characters: int) -> str:
+    """A text or a pair, shortened and safe to print."""
+    whole = text if isinstance(text, str) else f"[{text[1]}] {text[0]}"
+    return safe(whole[:characters]) + "…" * (len(whole) > characters)
+
+
+def show_predictions(texts: "list[readers.Text]", predictions: "list[Prediction]") -> None:
+    grid = table("Text", "Label", "Score", numeric_from=2)
+    grid.columns[0].max_width = None
+    for text, prediction in zip(texts, predictions, strict=True):
+        labels, scores = zip(*_answers(prediction), strict=True)
+        shown = (
+            _coloured(text, prediction["spans"]) if "spans" in prediction else Text(one_line(text, _SHOWN_CHARACTERS))
+        )
+        grid.add_row(shown, Text("\n".join(map(safe, labels)), style="bold"), "\n".join(map(percent, scores)))
+    stdout.print(grid)
+    if predictions and "spans" in predictions[0]:
+        green, red = ("Green", "green"), ("red", "red")
+        stdout.print(Text.assemble(green, " words speak for the likeliest label, and ", red, " ones against it."))
+
+
+def _answers(prediction: "Prediction") -> list[tuple[object, float | None]]:
+    """The lines of one row: each a label with its score."""
+    top: list[tuple[object, float | None]] = [(item["label"], item["score"]) for item in prediction.get("top", ())]
+    if prediction.get("label", prediction.get("labels")) is None:
+        return [("(not sure)", prediction.get("score")), *top]
+    if top:
+        return top
+    if "labels" in prediction:
+        return [*zip(prediction["labels"] or [], prediction["scores"], strict=True)] or [("(none)", None)]
+    return [(prediction["label"], prediction["score"])]
+
+
+def _coloured(text: "readers.Text", spans: "list[Span]") -> Text:
+    """The strongest words are also listed, for a screen without colour."""
+    from textclf.runtime.explanations import pieces
+
+    shown = Text("" if isinstance(text, str) else safe(f"[{text[1]}] "))
+    for piece, strength in pieces(text if isinstance(text, str) else text[0], spans):
+        colour = "green" if strength > 0 else "red"
+        style = f"bold reverse {colour}" if abs(strength) >= 0.6 else colour if abs(strength) >= 0.2 else ""
+        shown.append(safe(piece), style)
+    strongest = sorted(spans, key=lambda span: -abs(span["weight"]))[:3]
+    listed = "  ".join(f"{safe(span['text'][:20])} {span['weight']:+.1f}" for span in strongest)
+    return shown.append(f"\n{listed}", "dim")

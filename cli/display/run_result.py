@@ -1,0 +1,118 @@
+"""Says how a run of `train` or `pretrain` ended, and what to do next."""
+
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import typer
+from rich.text import Text
+
+from textclf.evaluation.metrics import Evaluation
+from textclf.runtime.model_folder import RECIPE, Manifest
+from textclf.runtime.records import TrainingRecord
+from textclf.runtime.tasks import MultiLabel
+from textclf.training.loop.checkpoint import checkpoint_path
+from textclf.training.runs.lifecycle import RunSummary
+from textclf.training.runs.request import RunRequest
+from textclf.workers.cluster import find_cluster
+
+from .evaluation import headline, note_reuse
+from .leaderboard import show_leaderboard
+from .terminal import note, print_json, safe, show_error, stdout
+
+_JSON_KEYS = (
+    *("stop_reason", "stop_message", "epochs_run", "best_epoch", "seconds", "device", "fallbacks", "warnings"),
+    *("history", "validation", "leaderboard"),
+)
+
+
+def show_run_result(summary: RunSummary | None, *, as_json: bool) -> None:
+    """Exits with status 130 for an interrupted run, and with 1 for a failed one."""
+    if summary is None:
+        return
+    ending = summary.ending
+    if summary.folder is None:
+        _show_worker_result(summary)
+    else:
+        _show_chief_result(summary, summary.folder, as_json)
+    if not ending.complete:
+        raise typer.Exit(130 if ending.interrupted else 1)
+
+
+def _show_worker_result(summary: RunSummary) -> None:
+    ending = summary.ending
+    if ending.complete:
+        note(f"{ending.message} The chief has saved the {summary.request.product}.")
+    else:
+        (note if ending.interrupted else show_error)(ending.message)
+
+
+def _show_chief_result(summary: RunSummary, folder: Path, as_json: bool) -> None:
+    request, ending, training = summary.request, summary.ending, summary.training
+    if as_json:
+        _print_json(summary)
+    if error := summary.error:
+        error.args = (f"{error}\n{_resume_advice(folder, request)}",)
+        raise error
+    if not (ending.complete and training):
+        kept = f"The best model so far is in {folder}." if ending.saved else f"No new {request.product} was saved."
+        if ending.interrupted:
+            note(f"{ending.message} {kept}\n{_resume_advice(folder, request)}")
+        else:
+            show_error(f"{ending.message}\n{kept}")
+    elif as_json:
+        note(training["stop_message"])
+    elif summary.manifest:
+        _show_model(folder, summary.manifest, request)
+    else:
+        _show_encoder(folder, training)
+
+
+def _print_json(summary: RunSummary) -> None:
+    folder, ending = str(summary.folder), summary.ending
+    result: dict[str, object] = {"stop_reason": ending.stop_reason, "stop_message": ending.message, "warnings": []}
+    result.update(summary.training or {})
+    if summary.manifest and (validation := summary.manifest["validation"]):
+        result["validation"] = {"model_dir": folder, "data": "validation", **validation}
+    print_json({"model_dir": folder, **{key: result.get(key) for key in _JSON_KEYS}})
+
+
+def _show_model(folder: Path, manifest: Manifest, request: RunRequest) -> None:
+    training, validation = manifest["training"], manifest["validation"]
+    if "leaderboard" in training:
+        show_leaderboard(training["leaderboard"], multi_label=manifest["task"]["name"] == MultiLabel.name)
+    chose_epoch = validation and training["best_epoch"] and not (training["refitted"] or "leaderboard" in training)
+    stdout.print(safe(training["stop_message"] + (f" Kept epoch {training['best_epoch']}." if chose_epoch else "")))
+    if validation:
+        report = Evaluation.from_dict(validation, [])
+        stdout.print(Text(f"Validation: {headline(report)}", style="bold"))
+        note_reuse(report)
+    stdout.print(safe(f"Saved the model to {folder}, after {training['seconds']:.0f} s of training."))
+    if "recipe" in training:
+        note(f"To repeat these choices, use --model {folder / RECIPE}")
+    evaluate = "textclf evaluate" if validation or not request.data else "textclf evaluate DATA"
+    texts = "DATA" if request.reading.get("pair_column") else '--text "some text"'
+    note(f"Next: {evaluate}, or {_command_line('predict', str(folder))} {texts}")
+
+
+def _show_encoder(folder: Path, training: TrainingRecord) -> None:
+    stdout.print(safe(training["stop_message"]))
+    if (losses := training["history"].get("val_loss")) and (best := training["best_epoch"]):
+        stdout.print(f"Kept epoch {best}, with a validation loss of {losses[best - 1]:.3f} for each masked token.")
+    stdout.print(safe(f"Saved the encoder to {folder}, after {training['seconds']:.0f} s of training."))
+    if tables := sorted(path.name for path in folder.glob("*.tsv")):
+        note(f"What was mined is there too, in {', '.join(tables)}.")
+    note(f"Next: {_command_line('train', 'DATA', '--model', 'ernie', '--pretrained', str(folder))}")
+
+
+def _resume_advice(folder: Path, request: RunRequest) -> str:
+    if "-" in request.data or find_cluster():
+        return f"To go on, repeat the command with --resume --out {folder}"
+    start = "go on from the last checkpoint" if checkpoint_path(folder).exists() else "start again"
+    return f"To {start}: {_command_line(request.command, '--resume', '--out', str(folder))}"
+
+
+def _command_line(*arguments: str) -> str:
+    join = subprocess.list2cmdline if sys.platform == "win32" else shlex.join
+    return join(["textclf", *arguments])

@@ -1,0 +1,23 @@
+import pytest
+
+from textclf.cache import corpus
+from textclf.datasets import row_facts
+from textclf.readers import large, parts
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("TEXTCLF_CACHE", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture
+def small_parts(monkeypatch):
+    """Every bound is so low that a small file crosses it many times."""
+    for module in (large, parts):
+        monkeypatch.setattr(module, "PART_BYTES", 4000)
+        monkeypatch.setattr(module, "HEAD_BYTES", 1500)
+    monkeypatch.setattr(large, "_SMALL_BYTES", 8000)
+    monkeypatch.setattr(large, "_SURVEY_BYTES", 6000)
+    monkeypatch.setattr(row_facts, "ROWS_AT_ONCE", 300)
+    monkeypatch.setattr(corpus, "_PART_ROWS", 250)

@@ -1,0 +1,56 @@
+"""Compares token ids and hidden states with the transformers library. The published checkpoints are about 3 GB."""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from textclf.checkpoints.hub import local_folder
+
+import tiny_checkpoints as checkpoints
+
+# transformers needs an older `tokenizers` than textclf does, so the two cannot share an environment.
+PYTHON = os.environ.get("TRANSFORMERS_PYTHON")
+pytestmark = pytest.mark.skipif(not PYTHON, reason="set TRANSFORMERS_PYTHON to a Python with torch and transformers")
+
+TEXTS = ["The quick fox doesn't jump.", "送餐太慢了，味道还不错！", " Crème brûlée… ß ²", "Tasty SOUPS 好吃 👍🏽❤️", ""]
+FORMS = {"single": [TEXTS], "pairs": [TEXTS[:4], TEXTS[3::-1]]}
+PUBLISHED = [
+    "sentence-transformers/all-MiniLM-L6-v2",
+    "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+    "google-bert/bert-base-chinese",
+    "distilbert/distilbert-base-uncased",
+    "FacebookAI/roberta-base",
+    "FacebookAI/xlm-roberta-base",
+]
+SEEDED = {"ERNIE 1.0": {"hidden_act": "relu", "use_task_id": False}, "ERNIE 3.0": {"hidden_act": "gelu"}}
+
+
+@pytest.fixture(scope="module")
+def jobs(tmp_path_factory):
+    jobs = {name: {"folder": str(local_folder(name))} for name in PUBLISHED}
+    for name, changes in SEEDED.items():
+        folder, config = tmp_path_factory.mktemp("ernie"), {**checkpoints.CONFIG, **changes, "initializer_range": 0.2}
+        (folder / "vocab.txt").write_text("\n".join(checkpoints.VOCABULARY) + "\n", encoding="utf-8")
+        jobs[name] = {"folder": str(folder), "seeded_ernie": config}
+    for job in jobs.values():
+        job |= {"forms": FORMS, "out": str(tmp_path_factory.mktemp("reference") / "results.npz")}
+    script = Path(__file__).with_name("transformers_reference.py")
+    subprocess.run([PYTHON, script], input=json.dumps(list(jobs.values())), text=True, check=True)
+    return jobs
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("name", [*PUBLISHED, *SEEDED])
+def test_ids_and_states_of_a_padded_batch_match_transformers(name, form, jobs):
+    theirs, texts = np.load(jobs[name]["out"]), TEXTS if form == "single" else list(zip(*FORMS[form], strict=True))
+    inputs, states, pooled = checkpoints.loaded(jobs[name]["folder"], texts)
+    real = inputs["padding_mask"]
+    np.testing.assert_array_equal(real, theirs[f"{form}.attention_mask"])
+    np.testing.assert_array_equal(inputs["token_ids"][real], theirs[f"{form}.input_ids"][real])
+    np.testing.assert_allclose(states[real], theirs[f"{form}.last_hidden_state"][real], atol=1e-4, rtol=0)
+    if name in SEEDED or "bert-base-chinese" in name:
+        np.testing.assert_allclose(pooled, theirs[f"{form}.pooler_output"], atol=1e-4, rtol=0)

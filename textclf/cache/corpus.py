@@ -1,0 +1,169 @@
+"""`CachedCorpus`: the `Dataset` whose rows stay in the cache until they are asked for."""
+
+from collections import Counter
+from collections.abc import Hashable, Iterator
+from dataclasses import dataclass, replace
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from textclf.cache.entries import Entry
+from textclf.datasets.in_memory import Examples
+from textclf.datasets.row_facts import RowFacts, chunks
+from textclf.evaluation.data_checks import Fault
+from textclf.findings import Finding
+from textclf.readers import Corpus, Text
+from textclf.readers.corpus import Origin, Skipped
+from textclf.readers.labels.names import LabelNames, suggest_label_names
+from textclf.readers.labels.normalize import no_labels_finding, settle_names
+from textclf.readers.options import Request
+from textclf.runtime.arguments import Label, Labels
+from textclf.runtime.label_matrix import LabelMatrix
+from textclf.runtime.tasks import Task
+
+_PART_ROWS, _PART_BYTES = 16_384, 4 * 2**20
+
+
+@dataclass(frozen=True)
+class CachedCorpus:
+    entry: Entry
+    # All that a corpus has besides its rows.
+    about: Corpus
+    # The labels, and for each label of the files, its place among them.
+    names: list[Label]
+    numbers: np.ndarray
+
+    @classmethod
+    def open(
+        cls, entry: Entry, paths: list[Path], request: Request, label_names: LabelNames | None, merge_case: bool
+    ) -> "CachedCorpus":
+        facts, seen = entry.facts, entry.facts["seen"]
+        source = ", ".join(map(str, paths)) if len(paths) < 4 else f"{paths[0]} and {len(paths) - 1:,} more files"
+        about = Corpus([], None, source, " + ".join(seen["format"]), " + ".join(seen["encoding"]) or None)
+        about.multi_label, about.layout = facts["listed"], dict(facts["layout"])
+        about.choice, about.skipped = "; then ".join(seen["choice"]), [Skipped(**skip) for skip in facts["skipped"]]
+        about.warnings = [Finding(**item) for item in facts["warnings"]]
+        if facts["labels"] is None:
+            return cls(entry, about, [], np.zeros(0, np.int64))
+        about.labels = []
+        renamed = settle_names(about, Counter(dict(facts["labels"])), request, label_names, merge_case)
+        places = {name: place for place, name in enumerate(dict.fromkeys(renamed.values()))}
+        if "label_names" not in about.layout:
+            about.warnings += suggest_label_names(paths[0], list(places))
+        corpus = cls(entry, about, list(places), np.array([places[name] for name in renamed.values()], np.int64))
+        starts, unlabelled = entry["label_starts"], Fault()
+        for rows in chunks(len(corpus)):
+            unlabelled.add(rows[starts[rows] == starts[rows + 1]])
+        if unlabelled.count:
+            about.warnings.append(no_labels_finding(unlabelled.count, corpus.place(unlabelled.first[0])))
+        return corpus
+
+    def __len__(self) -> int:
+        return self.entry.facts["rows"]
+
+    @property
+    def skipped_count(self) -> int:
+        return self.entry.facts["skip_count"]
+
+    @property
+    def content_digest(self) -> str:
+        """The same for the same rows, however the files are named. A run's checkpoint stores it."""
+        return self.entry.facts["content"]
+
+    def place(self, row: int) -> str:
+        return replace(self.about, texts=[""], origins=self._origins(np.array([row]))).place(0)
+
+    def parts(self) -> Iterator[tuple[np.ndarray, list[Text]]]:
+        starts, start = self.entry["text_starts"][:: 1 + self.entry.facts["paired"]], 0
+        while start < len(self):
+            near = starts[start : start + _PART_ROWS + 1]
+            count = max(1, int(np.searchsorted(near, near[0] + _PART_BYTES, side="right")) - 1)
+            rows = np.arange(start, start + count)
+            yield rows, self.texts(rows)
+            start += count
+
+    def texts(self, rows: np.ndarray) -> list[Text]:
+        paired, starts, data = self.entry.facts["paired"], self.entry["text_starts"], self.entry["text"].data
+        pieces = (2 * rows[:, None] + [0, 1]).ravel() if paired else rows
+        spans = zip(starts[pieces].tolist(), starts[pieces + 1].tolist(), strict=True)
+        texts = [str(data[start:end], "utf-8", "surrogatepass") for start, end in spans]
+        return list(zip(texts[::2], texts[1::2], strict=True)) if paired else [*texts]
+
+    def take(self, rows: np.ndarray) -> Corpus:
+        """These rows in memory. They keep their places in the files."""
+        labels: list[Any] | None = None
+        if self.about.labels is not None:
+            truth = self._labels().subset(rows)
+            labels = [self.names[number] for number in truth.labels.tolist()]
+            if self.about.multi_label:
+                bounds = np.searchsorted(truth.rows, np.arange(len(rows) + 1)).tolist()
+                labels = [labels[start:end] for start, end in pairwise(bounds)]
+        groups = list(map(str, self.entry["groups"][rows].tolist())) if "groups" in self.entry.columns else None
+        return replace(self.about, texts=self.texts(rows), labels=labels, groups=groups, origins=self._origins(rows))
+
+    def sample(self, megabytes: float, max_rows: int | None = None, seed: int = 0) -> tuple[np.ndarray, Examples]:
+        """Random rows with about this much text, and a row of each label."""
+        share = megabytes * 2**20 / max(1, self.entry.columns["text"][1])
+        count = min(len(self), max_rows or len(self), max(1000, int(share * len(self))))
+        rows = np.sort(np.random.default_rng(seed).choice(len(self), count, replace=False))
+        if self.about.labels is not None:
+            rows = self._with_every_label(rows)
+        return rows, Examples.from_corpus(self.take(rows))
+
+    def _with_every_label(self, rows: np.ndarray) -> np.ndarray:
+        labels = self._labels()
+        missing = labels.subset(rows).counts() == 0
+        for some in chunks(len(self)) if missing.any() else ():
+            truth = labels.subset(some)
+            found, first = np.unique(truth.labels, return_index=True)
+            rows = np.union1d(rows, some[truth.rows[first[missing[found]]]])
+            missing[found] = False
+        return rows
+
+    def encode_labels(self, task: Task) -> "CachedLabels":
+        multi_label = self.about.multi_label
+        known = task.encode_labels(Labels([[name] for name in self.names] if multi_label else self.names, multi_label))
+        return CachedLabels(self.entry["labels"], self.entry["label_starts"], known.labels[self.numbers], known.names)
+
+    def _labels(self) -> "CachedLabels":
+        return CachedLabels(self.entry["labels"], self.entry["label_starts"], self.numbers, self.names)
+
+    def facts(self) -> RowFacts:
+        entry, counts = self.entry, Counter[Hashable]()
+        for number, (_, count) in zip(self.numbers, entry.facts["labels"] or [], strict=True):
+            counts[self.names[number]] += count
+        label_hashes = None if self.about.labels is None else self._labels().label_hashes
+        return RowFacts(entry["keys"], entry["empty"], entry["characters"], label_hashes, counts)
+
+    def _origins(self, rows: np.ndarray) -> list[tuple[int, Origin]]:
+        runs, lines = self.entry.facts["origins"], self.entry["lines"][rows].tolist()
+        bounds = [*np.searchsorted(rows, [run["start"] for run in runs]).tolist(), len(rows)]
+        spans = zip(runs, pairwise(bounds), strict=True)
+        return [(start, Origin(lines=lines[start:end], **run["origin"])) for run, (start, end) in spans if end > start]
+
+
+@dataclass(frozen=True)
+class CachedLabels:
+    _labels: np.ndarray
+    _starts: np.ndarray
+    _numbers: np.ndarray
+    names: list[Label]
+
+    def subset(self, rows: np.ndarray) -> LabelMatrix:
+        """The labels of these rows, which may be in any order."""
+        starts, width = self._starts[rows], len(self.names)
+        counts = self._starts[rows + 1] - starts
+        owners = np.repeat(np.arange(len(rows)), counts)
+        labels = self._numbers[self._labels[np.arange(len(owners)) + (starts - np.cumsum(counts) + counts)[owners]]]
+        if counts.max(initial=0) > 1:
+            owners, labels = np.divmod(np.unique(owners * width + labels), width)
+        return LabelMatrix(owners, labels, len(rows), self.names)
+
+    def label_hashes(self, rows: np.ndarray) -> np.ndarray:
+        """A number for each row, which is the same for the same set of labels."""
+        truth, sums = self.subset(rows), np.zeros(len(rows), np.uint64)
+        label_values = np.random.default_rng(0).integers(2**64, size=len(self.names), dtype=np.uint64)
+        np.add.at(sums, truth.rows, label_values[truth.labels])
+        return sums

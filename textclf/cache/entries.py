@@ -1,0 +1,133 @@
+"""The cache: one folder of arrays for each key, which appears whole or not at all."""
+
+import hashlib
+import json
+import os
+import re
+import shutil
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+import numpy as np
+
+from textclf.atomic import PARTIAL_SUFFIX, write_error
+from textclf.errors import InputError
+from textclf.version import __version__
+
+# Raise it whenever the same input would give other content.
+_VERSION = 2
+_RECORD = "entry.json"
+_DAY = 24 * 3600
+_DAYS_UNUSED, _DAYS_PARTIAL = 30, 2
+_OURS = re.compile(rf"[a-z]+-[0-9a-f]{{32}}(\.[0-9a-f]+{re.escape(PARTIAL_SUFFIX)})?")
+
+
+def cache_folder() -> Path:
+    if own := os.environ.get("TEXTCLF_CACHE"):
+        return Path(own).expanduser().absolute()
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache").absolute() / "textclf"
+
+
+@dataclass(frozen=True)
+class Entry:
+    """Holds no open file, so it can be sent to another process."""
+
+    folder: Path
+    facts: dict[str, Any]
+    # Each column's type and length.
+    columns: dict[str, tuple[str, int]]
+
+    def __getitem__(self, name: str) -> np.ndarray:
+        """The column, mapped from its file."""
+        dtype, length = self.columns[name]
+        try:
+            return np.asarray(np.memmap(self.folder / name, dtype, "r", shape=length)) if length else np.zeros(0, dtype)
+        except (OSError, ValueError) as error:
+            raise InputError(f"{self.folder} was changed while in use ({error}). Run the command again.") from None
+
+
+class Columns:
+    """The arrays of an entry that is being made."""
+
+    def __init__(self, folder: Path, files: ExitStack) -> None:
+        self._folder, self._stack = folder, files
+        self.files: dict[str, BinaryIO] = {}
+        self.shapes: dict[str, tuple[str, int]] = {}
+        self._totals: dict[str, int] = {}
+
+    def add(self, name: str, values: Any, dtype: Any) -> None:
+        array = np.ascontiguousarray(values, dtype)
+        if name not in self.files:
+            self.files[name] = self._stack.enter_context((self._folder / name).open("xb"))
+        self.files[name].write(array.data)
+        self.shapes[name] = array.dtype.str, self.shapes.get(name, ("", 0))[1] + len(array)
+
+    def add_sizes(self, name: str, sizes: Any) -> None:
+        """The column holds the running total, from 0."""
+        if name not in self._totals:
+            self.add(name, [0], np.int64)
+        ends = self._totals.setdefault(name, 0) + np.cumsum(sizes, dtype=np.int64)
+        self.add(name, ends, np.int64)
+        self._totals[name] += int(np.sum(sizes))
+
+
+def cached(kind: str, key: Any, make: Callable[[Columns], dict[str, Any]]) -> Entry:
+    """The entry for a JSON key. If there is none, `make` writes its columns and returns its facts."""
+    digest = hashlib.sha256(json.dumps([_VERSION, __version__, key], sort_keys=True).encode()).hexdigest()
+    folder = cache_folder() / f"{kind}-{digest[:32]}"
+    if entry := _opened(folder):
+        return entry
+    partial = folder.with_name(f"{folder.name}.{uuid.uuid4().hex[:8]}{PARTIAL_SUFFIX}")
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        _tidy(folder.parent)
+        # It holds the user's texts, which others on the machine may not be meant to read.
+        partial.mkdir(mode=0o700)
+        with ExitStack() as stack:
+            columns = Columns(partial, stack)
+            record = {"facts": make(columns), "columns": columns.shapes}
+            columns.add(_RECORD, np.frombuffer(json.dumps(record).encode(), np.uint8), np.uint8)
+            for file in columns.files.values():
+                file.flush()
+                os.fsync(file.fileno())
+        if not _opened(folder):
+            shutil.rmtree(folder, ignore_errors=True)
+            # Another process may get there first, with the same content.
+            with suppress(OSError):
+                partial.rename(folder)
+        if not (entry := _opened(folder)):
+            raise OSError("the new entry could not be put in place")
+    except OSError as error:
+        refusal = write_error(folder.parent, error)
+        raise type(refusal)(f"{refusal} TEXTCLF_CACHE names another folder for the cache.") from error
+    finally:
+        shutil.rmtree(partial, ignore_errors=True)
+    return entry
+
+
+def _opened(folder: Path) -> Entry | None:
+    """None if it is missing, or not whole."""
+    try:
+        entry = Entry(folder, **json.loads((folder / _RECORD).read_bytes()))
+        for name, (dtype, length) in entry.columns.items():
+            if (folder / name).stat().st_size != length * np.dtype(dtype).itemsize:
+                return None
+    except (OSError, ValueError, TypeError):
+        return None
+    with suppress(OSError):
+        os.utime(folder)
+    return entry
+
+
+def _tidy(root: Path) -> None:
+    """Remove entries that have long been unused, and what killed processes left."""
+    for folder in root.iterdir():
+        days = _DAYS_PARTIAL if folder.name.endswith(PARTIAL_SUFFIX) else _DAYS_UNUSED
+        with suppress(OSError):
+            if _OURS.fullmatch(folder.name) and time.time() - folder.stat().st_mtime > days * _DAY:
+                shutil.rmtree(folder)

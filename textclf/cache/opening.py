@@ -1,0 +1,63 @@
+"""Opens the user's files as a `Dataset`: in memory, or through the cache if they are large."""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import replace
+from importlib import resources
+from typing import Any
+
+from textclf.cache.reading import read_if_large
+from textclf.datasets.in_memory import Examples
+from textclf.datasets.protocol import Dataset
+from textclf.findings import warn, warn_all
+from textclf.readers import Corpus
+from textclf.readers.read import make_request, read_request
+from textclf.readers.streaming import read_in_parts
+from textclf.settings import STREAM_MEGABYTES
+
+logger = logging.getLogger("textclf")
+
+
+def open_dataset(source: str | list[str], megabytes: float = STREAM_MEGABYTES, **options: Any) -> Dataset:
+    """`options` are the keywords of `textclf.read`. Files of more than `megabytes` in all go to the cache."""
+    label_names, merge_case = options.pop("label_names", None), options.pop("merge_label_case", False)
+    request = make_request(**options)
+    cached = read_if_large(source, request, megabytes, label_names, merge_case)
+    return cached or Examples.from_corpus(read_request(source, request, label_names, merge_case))
+
+
+def read_to_predict(source: str, **options: Any) -> Iterator[Corpus]:
+    """The texts, a part at a time, whatever their size. Each kind of warning is logged once."""
+    for name in ("label_names", "merge_label_case"):
+        options.pop(name, None)
+    logged, row_count, part = set[str](), 0, None
+    for part in read_in_parts(source, make_request(**options, labels="ignore")):
+        logged |= {item.code for item in warn_all(item for item in part.warnings if item.code not in logged)}
+        row_count += len(part)
+        yield part
+    if part is not None:
+        logger.info("Read %s", part.describe(row_count))
+
+
+def open_sample(file_name: str, shown_name: str, **options: object) -> Dataset:
+    """A split of the bundled sample, which the commands use when they are given no data."""
+    data = open_dataset(str(resources.files("textclf.sample") / file_name), STREAM_MEGABYTES, **options)
+    data.about.source = shown_name
+    return data
+
+
+def announce(data: Dataset) -> Dataset:
+    """Log how the data was read, and the reader's warnings."""
+    logger.info("Read %s", data.about.describe(len(data), data.skipped_count))
+    warn_all(data.about.warnings)
+    return data
+
+
+def in_memory(data: Dataset, purpose: str, megabytes: float = STREAM_MEGABYTES) -> Examples:
+    """The data, or a sample of large data, with a warning that `purpose` uses only that."""
+    _, sample = data.sample(megabytes)
+    if len(sample) == len(data):
+        return sample
+    message = f"{purpose} uses a random {len(sample):,} of the {len(data):,} rows of {sample.name}."
+    warnings = [*sample.about.warnings, warn("rows_sampled", message)]
+    return replace(sample, about=replace(sample.about, warnings=warnings))

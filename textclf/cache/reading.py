@@ -1,0 +1,172 @@
+"""Reads large files into the cache."""
+
+import hashlib
+import json
+import logging
+import os
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import asdict, replace
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from textclf.cache.corpus import CachedCorpus
+from textclf.cache.entries import Columns, cache_folder, cached
+from textclf.datasets.row_facts import row_facts
+from textclf.errors import InputError
+from textclf.findings import Finding
+from textclf.readers import Corpus
+from textclf.readers.files import blocks_of, is_packed, plain_suffix
+from textclf.readers.labels.names import LabelNames
+from textclf.readers.labels.normalize import require_few_labels
+from textclf.readers.large import read_large, read_whole
+from textclf.readers.options import Request
+from textclf.readers.parts import PART_BYTES, NotInParts, parser
+from textclf.readers.read import paths_of, skip_warnings
+
+logger = logging.getLogger("textclf")
+
+_USUAL_PACKING = 3
+_SKIPS_KEPT = 1000
+
+
+def read_if_large(
+    source: Any, request: Request, megabytes: float, label_names: LabelNames | None = None, merge_case: bool = False
+) -> CachedCorpus | None:
+    """None unless `source` is files that together are larger than `megabytes`."""
+    named = paths_of(source)
+    paths = [path for path in named if path and os.access(path, os.R_OK) and path.is_file()]
+    size = sum(path.stat().st_size * (_USUAL_PACKING if is_packed(path) else 1) for path in paths)
+    if len(paths) < len(named) or size <= megabytes * 2**20:
+        return None
+    if len(paths) > 1 and request.labels == "required" and not request.format and _is_plain_text(paths[0]):
+        # Each is named after its class, which only the files together can show.
+        return None
+    stamps, whole = _stamps(paths), set[Path | None]()
+    key = [[str(path), _content(path)] for path in paths], asdict(request)
+
+    def make(columns: Columns) -> dict[str, Any]:
+        if not whole:
+            logger.info("The data is large, so it is read into the cache, %s. Later commands reuse it.", cache_folder())
+        facts = _Writer(columns).write(_parts(paths, request, whole))
+        if stamps != _stamps(paths):
+            raise InputError(f"{paths[0]}: the data changed while it was read. Wait until it is written, or copy it.")
+        return facts
+
+    while True:
+        try:
+            return CachedCorpus.open(cached("rows", key, make), paths, request, label_names, merge_case)
+        except NotInParts as error:
+            whole.add(error.path)
+
+
+def _is_plain_text(path: Path) -> bool:
+    start = next(blocks_of(path, PART_BYTES), b"")
+    with suppress(InputError):
+        lines = start[: start.rfind(b"\n") + 1] or start
+        return parser(str(path), plain_suffix(path))(lines, Request(labels="optional")).format == "lines"
+    return False
+
+
+def _stamps(paths: list[Path]) -> list[tuple[int, int]]:
+    return [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, paths)]
+
+
+def _content(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha1").hexdigest()
+
+
+def _parts(paths: list[Path], request: Request, whole: set[Path | None]) -> Iterator[Corpus]:
+    """Later files are read as the first one was."""
+    first = None
+    for path in paths:
+        asked = replace(request, like={**request.like, **(first or {})})
+        for part in [read_whole(path, asked)] if path in whole else read_large(path, asked):
+            first = part.layout if first is None else first
+            yield part
+
+
+class _Writer:
+    """Turns the parts of a corpus into columns, and keeps only counts and first examples of the rest."""
+
+    def __init__(self, columns: Columns) -> None:
+        self._columns, self._rows, self._digest = columns, 0, hashlib.sha256()
+        # Each label as the file has it, with its number and then its rows.
+        self._numbers: dict[Any, int] = {}
+        self._counts: Counter[int] = Counter()
+        self._origins: list[dict[str, Any]] = []
+        self._skipped: list[Any] = []
+        self._skips: dict[str, list[Any]] = {}
+        self._warnings: dict[tuple[str, str], list[Any]] = {}
+        self._seen: dict[str, dict[str, None]] = {"format": {}, "encoding": {}, "choice": {}}
+        self._listed = False
+
+    def write(self, parts: Iterator[Corpus]) -> dict[str, Any]:
+        first = next(parts)
+        for part in chain([first], parts):
+            if (part.labels is None) != (first.labels is None):
+                raise InputError(f"{part.source}: only some of the files have labels. Read this one on its own.")
+            self._add_rows(part)
+            self._add_account(part)
+        warnings = [
+            Finding(code, message + f" That is for one part of the file; {more:,} more have the same." * bool(more))
+            for (_, code), (message, more) in self._warnings.items()
+        ]
+        counts, places = ({reason: item[index] for reason, item in self._skips.items()} for index in (0, 1))
+        return {
+            "rows": self._rows,
+            "content": self._digest.hexdigest(),
+            "paired": not isinstance(first.texts[0], str),
+            "labels": None if first.labels is None else [[name, self._counts[n]] for name, n in self._numbers.items()],
+            "listed": self._listed,
+            "layout": first.layout,
+            "seen": {name: [value for value in values if value] for name, values in self._seen.items()},
+            "origins": self._origins,
+            "skipped": [skip.to_dict() for skip in self._skipped],
+            "skip_count": sum(counts.values()),
+            "warnings": [item.to_dict() for item in [*warnings, *skip_warnings(Counter(counts), places)]],
+        }
+
+    def _add_rows(self, part: Corpus) -> None:
+        columns, facts = self._columns, row_facts(part.texts, None)
+        pieces = (piece for text in part.texts for piece in ((text,) if isinstance(text, str) else text))
+        encoded = [piece.encode("utf-8", "surrogatepass") for piece in pieces]
+        columns.add("text", np.frombuffer(b"".join(encoded), np.uint8), np.uint8)
+        columns.add_sizes("text_starts", list(map(len, encoded)))
+        columns.add("keys", facts.keys, np.uint64)
+        columns.add("empty", facts.empty, bool)
+        columns.add("characters", facts.characters, np.int32)
+        if part.groups is not None:
+            digests = (hashlib.blake2b(ascii(group).encode(), digest_size=8).digest() for group in part.groups)
+            columns.add("groups", np.frombuffer(b"".join(digests), np.uint64), np.uint64)
+        if part.labels is not None:
+            rows: list[Any] = list(map(dict.fromkeys, part.labels)) if part.multi_label else part.labels
+            labels = chain.from_iterable(rows) if part.multi_label else rows
+            numbers = [self._numbers.setdefault(label, len(self._numbers)) for label in labels]
+            require_few_labels(part.source, len(self._numbers))
+            self._counts.update(numbers)
+            self._listed |= part.multi_label and any(len(row) != 1 for row in rows)
+            columns.add("labels", numbers, np.int32)
+            columns.add_sizes("label_starts", list(map(len, rows)) if part.multi_label else np.ones(len(rows), int))
+        self._digest.update(json.dumps([part.texts, part.labels, part.groups]).encode())
+
+    def _add_account(self, part: Corpus) -> None:
+        for start, origin in part.origins:
+            named = {"name": origin.name, "unit": origin.unit, "files": origin.files and list(origin.files)}
+            if not self._origins or self._origins[-1]["origin"] != named:
+                self._origins.append({"start": self._rows + start, "origin": named})
+            self._columns.add("lines", origin.lines, np.int64)
+        self._rows += len(part)
+        self._skipped += part.skipped[: _SKIPS_KEPT - len(self._skipped)]
+        for skip in part.skipped:
+            self._skips.setdefault(skip.reason, [0, skip.place])[0] += 1
+        for finding in part.warnings:
+            if finding.code != "skipped_rows":
+                self._warnings.setdefault((part.source, finding.code), [finding.message, -1])[1] += 1
+        for name, values in self._seen.items():
+            values[getattr(part, name)] = None

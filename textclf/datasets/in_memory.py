@@ -1,0 +1,71 @@
+"""`Examples`: the `Dataset` that holds its rows in memory, whether they came from a file or from Python."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from textclf.datasets.row_facts import RowFacts, row_facts
+from textclf.readers import Corpus, Text
+from textclf.runtime.arguments import Labels, Texts, as_groups, as_labels, as_texts, as_weights
+from textclf.runtime.label_matrix import LabelMatrix
+from textclf.runtime.tasks import Task
+
+
+@dataclass(frozen=True)
+class Examples:
+    about: Corpus
+    labels: Labels
+    place: Callable[[int], str]
+    weights: np.ndarray | None = None
+
+    @classmethod
+    def from_corpus(cls, corpus: Corpus) -> Self:
+        return cls(corpus, Labels(corpus.labels or [], corpus.multi_label), corpus.place)
+
+    @classmethod
+    def from_python(
+        cls,
+        X: Texts,
+        y: ArrayLike,
+        weights: ArrayLike | None = None,
+        groups: ArrayLike | None = None,
+        *,
+        prefix: str = "",
+    ) -> Self:
+        """Check the arguments of `fit`. In messages, `prefix` comes before their names."""
+        texts = as_texts(X, f"{prefix}X")
+        labels = as_labels(y, len(texts), f"{prefix}y")
+        checked_weights = None if weights is None else as_weights(weights, len(texts))
+        corpus = Corpus(texts, labels.values, source=f"the {prefix}data", format="python")
+        corpus.groups = None if groups is None else as_groups(groups, len(texts))
+        return cls(corpus, labels, f"{prefix}X[{{}}]".format, checked_weights)
+
+    @property
+    def texts(self) -> list[Text]:
+        return self.about.texts
+
+    @property
+    def name(self) -> str:
+        return self.about.source
+
+    @property
+    def skipped_count(self) -> int:
+        return len(self.about.skipped)
+
+    def __len__(self) -> int:
+        return len(self.texts)
+
+    def parts(self) -> Iterator[tuple[np.ndarray, list[Text]]]:
+        yield np.arange(len(self)), self.texts
+
+    def encode_labels(self, task: Task) -> LabelMatrix:
+        return task.encode_labels(self.labels)
+
+    def facts(self) -> RowFacts:
+        return row_facts(self.texts, self.about.labels)
+
+    def sample(self, megabytes: float, max_rows: int | None = None, seed: int = 0) -> tuple[np.ndarray, Self]:
+        return np.arange(len(self)), self

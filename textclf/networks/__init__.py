@@ -1,0 +1,1 @@
+"""Builds Keras networks from settings and weights, and runs them."""

@@ -1,0 +1,148 @@
+"""Builds a network from its settings, and moves its weights to and from plain arrays."""
+
+import math
+import random
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import cast
+
+import keras
+import numpy as np
+
+from textclf import builders, keras_internals
+from textclf.devices.memory import total_memory
+from textclf.errors import ModelFolderError, SettingsError
+from textclf.networks.custom import Builder, custom_network
+from textclf.runtime.stored_model import Member
+from textclf.settings import OWN_BUILDER, Architecture, NetworkSettings, Settings
+from textclf.text.tokenizer import Tokenizer
+
+# The weights, their gradients, two moments, the best epoch's copy, and a checkpoint on its way to disk.
+_COPIES_IN_TRAINING = 8
+_COPIES_IF_FROZEN = 4
+_SEEDING = threading.RLock()
+
+
+def new_network(
+    settings: Settings, architecture: Architecture, tokenizer: Tokenizer, label_count: int, builder: Builder | None
+) -> keras.Model:
+    """An untrained network whose initial weights depend on the seed alone."""
+
+    def check_size(network: keras.Model) -> None:
+        largest = max(network.weights, key=_value_count, default=None)
+        needed = sum(
+            4 * _value_count(item) * (_COPIES_IN_TRAINING if item.trainable else _COPIES_IF_FROZEN)
+            for item in network.weights
+        )
+        available = total_memory()
+        if largest is not None and needed > available:
+            sizes = [name for name in ("embedding_dim", "filters", "hidden_dim") if settings.network.get(name)]
+            sizes.sort(key=lambda name: -settings.network[name])
+            raise SettingsError(
+                f"Training this network needs about {needed / 2**30:,.0f} GB, but the machine has "
+                f"{available / 2**30:.0f} GB. Its largest weight is {largest.path}, {tuple(largest.shape)}. "
+                f"Lower {' or '.join([*sizes, 'vocabulary_size'])}."
+            )
+
+    network = _build(settings, architecture, tokenizer, label_count, builder, check_size)
+    if not network.trainable_weights:
+        raise SettingsError("The builder's model has no trainable weights, so it cannot learn. Unfreeze a layer.")
+    return network
+
+
+def restored_network(member: Member, label_count: int, builder: Builder | None) -> keras.Model:
+    """A network with the given weights. Every weight is accounted for: none is left at a random value."""
+    stored = member.float_weights()
+    in_order = [stored[key] for key in sorted(stored)]
+    by_path = {key.partition(":")[2]: array for key, array in stored.items()}
+
+    def arrays(network: keras.Model) -> list[np.ndarray]:
+        # Keras numbers unnamed layers afresh in each process, so a user's own network may have to match by position.
+        paths = [weight.path for weight in network.weights]
+        return (
+            [by_path[path] for path in paths]
+            if sorted(paths) == sorted(by_path) and len(paths) == len(stored)
+            else in_order
+        )
+
+    def check_shapes(network: keras.Model) -> None:
+        wanted, found = [tuple(weight.shape) for weight in network.weights], [array.shape for array in arrays(network)]
+        if wanted != found:
+            remedy = "Pass the builder that it was trained with" if builder else "Restore the folder or train again"
+            raise ModelFolderError(f"The stored weights have shapes {found}, but the network needs {wanted}. {remedy}.")
+
+    tokenizer = cast(Tokenizer, member.tokenizer)
+    network = _build(member.settings, member.architecture, tokenizer, label_count, builder, check_shapes)
+    network.set_weights(arrays(network))
+    return network
+
+
+def set_initial_logits(network: keras.Model, logits: np.ndarray) -> None:
+    """The bundled builders end each branch in a dense layer whose name ends in "logits"."""
+    for layer in network.layers:
+        if layer.name.endswith("logits"):
+            layer.bias.assign(logits)
+
+
+def random_states(network: keras.Model) -> list[keras.Variable]:
+    """The variables from which the network's dropout draws."""
+    # The first call makes Keras's global generator, which would otherwise use up one of the user's random numbers.
+    with seeded(0):
+        return keras_internals.seed_states(network)
+
+
+def weight_arrays(network: keras.Model) -> dict[str, np.ndarray]:
+    return {f"{index:04d}:{weight.path}": np.asarray(weight.numpy()) for index, weight in enumerate(network.weights)}
+
+
+def _build(
+    settings: Settings,
+    architecture: Architecture,
+    tokenizer: Tokenizer,
+    label_count: int,
+    builder: Builder | None,
+    check: Callable[[keras.Model], None],
+) -> keras.Model:
+    if keras.config.backend() != "tensorflow":
+        raise SettingsError(
+            f"Keras is set to its {keras.config.backend()} backend, and textclf trains and predicts on TensorFlow. "
+            "Set KERAS_BACKEND=tensorflow before Keras is imported."
+        )
+    if settings.builder == OWN_BUILDER:
+        spec = builders.BuilderSpec(tokenizer.vocabulary_size, label_count, tokenizer.pad_id, dict(settings.network))
+        with seeded(settings.seed):
+            network = custom_network(builder, spec, tokenizer.paired)
+        check(network)
+        return network
+    build = getattr(builders, f"build_{settings.builder}", None)
+    if build is None:
+        raise ModelFolderError(f"This textclf has no {settings.builder!r} network. Upgrade textclf.")
+    if unknown := settings.network.keys() - NetworkSettings.model_fields.keys():
+        raise ModelFolderError(f"This textclf does not know the setting {min(unknown)!r}. Upgrade textclf.")
+    # Weights made in a stateless scope have shapes but no memory until it ends, so the check comes first.
+    with seeded(settings.seed), keras.StatelessScope():
+        try:
+            sizes = {"vocabulary_size": tokenizer.vocabulary_size, "label_count": label_count}
+            network = build(**{**sizes, **settings.network, **architecture})
+            check(network)
+        except BaseException:
+            keras_internals.forget_uninitialized_variables()
+            raise
+    return network
+
+
+@contextmanager
+def seeded(seed: int) -> Iterator[None]:
+    """Keras draws each layer's seed from Python's generator, which is borrowed here and then put back."""
+    with _SEEDING:
+        state = random.getstate()
+        random.seed(seed)
+        try:
+            yield
+        finally:
+            random.setstate(state)
+
+
+def _value_count(weight: keras.Variable) -> int:
+    return math.prod(weight.shape)

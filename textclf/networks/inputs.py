@@ -1,0 +1,33 @@
+"""Shapes a batch's inputs for a network, and pools its outputs over the windows of a long text."""
+
+from collections.abc import Mapping
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+
+def input_signature(inputs: Mapping[str, np.ndarray]) -> dict[str, tf.TensorSpec]:
+    """The signature of a graph that takes inputs like these in any batch size and length."""
+    return {name: tf.TensorSpec((None, None), array.dtype) for name, array in inputs.items()}
+
+
+def pool_windows(logits: tf.Tensor, owners: tf.Tensor, row_count: tf.Tensor | int) -> tf.Tensor:
+    """Each row's logits, as the log of the mean of its windows' exponentials.
+
+    One window that is sure outweighs many that are not, and a row of one window keeps its logits.
+    """
+    top = tf.stop_gradient(tf.math.unsorted_segment_max(logits, owners, row_count))
+    return top + tf.math.log(tf.math.unsorted_segment_mean(tf.exp(logits - tf.gather(top, owners)), owners, row_count))
+
+
+def structure_inputs(network: keras.Model, inputs: Mapping[str, np.ndarray | tf.Tensor]) -> object:
+    """The inputs in the structure that this network declared."""
+    if not getattr(network, "inputs", None):
+        return dict(inputs)
+    declared = network.inputs[0] if isinstance(network, keras.Sequential) else network.input
+    if isinstance(declared, Mapping):
+        return {name: inputs[name] for name in declared}
+    if len(network.inputs) == 1:
+        return keras.tree.pack_sequence_as(declared, [inputs["token_ids"]])
+    return keras.tree.map_structure(lambda tensor: inputs[tensor.name], declared)

@@ -1,0 +1,56 @@
+"""Computes logits with a Keras network."""
+
+import keras
+import numpy as np
+import tensorflow as tf
+
+from textclf.devices.selection import prepare_device
+from textclf.findings import warn_all
+from textclf.networks.build import restored_network
+from textclf.networks.custom import Builder
+from textclf.networks.inputs import input_signature, pool_windows, structure_inputs
+from textclf.networks.recovery import Recovery
+from textclf.runtime.stored_model import Member
+from textclf.settings import MachineSettings
+from textclf.text.batching import prediction_batches
+from textclf.text.token_store import TokenStore
+
+
+class KerasEngine:
+    """Runs one graph, traced once for every batch size and length."""
+
+    def __init__(self, network: keras.Model, recovery: Recovery) -> None:
+        self.network = network
+        self._recovery = recovery
+        self._graphs: dict[int, tf.types.experimental.ConcreteFunction] = {}
+
+    @classmethod
+    def open(cls, member: Member, label_count: int, machine: MachineSettings, builder: Builder | None) -> "KerasEngine":
+        warn_all(prepare_device(machine).findings)
+        network = restored_network(member, label_count, builder)
+        return cls(network, Recovery.for_network(network, machine))
+
+    def logits(self, store: TokenStore, rows: np.ndarray) -> np.ndarray:
+        """The logits of the given rows, of which there is at least one, in their order."""
+        lengths = store.lengths(rows)
+        batches = list(prediction_batches(lengths))
+        outputs = np.concatenate([self._batch_logits(store, rows[batch], lengths[batch]) for batch in batches])
+        return outputs[np.argsort(np.concatenate(batches))]
+
+    def _batch_logits(self, store: TokenStore, rows: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+        logits = self._recovery.run(
+            lengths, lambda parts: np.concatenate([self.call(store.padded(rows[part])) for part in parts])
+        )
+        return logits if store.row_starts is None else pool_windows(logits, store.owners(rows), len(rows)).numpy()
+
+    def call(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
+        generation = self._recovery.generation
+        if generation not in self._graphs:
+            forward = tf.function(
+                lambda inputs: tf.cast(
+                    self.network(structure_inputs(self.network, inputs), training=False), tf.float32
+                ),
+                autograph=False,
+            )
+            self._graphs = {generation: forward.get_concrete_function(input_signature(inputs))}
+        return self._graphs[generation]({name: tf.constant(array) for name, array in inputs.items()}).numpy()

@@ -1,0 +1,1 @@
+"""Finds the header of a table, and the columns that hold its texts and labels."""

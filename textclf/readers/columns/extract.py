@@ -1,0 +1,161 @@
+"""Takes the chosen columns out of a Table, and accounts for every row that has no label."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from textclf.errors import InputError
+from textclf.findings import Finding
+from textclf.readers import limits
+from textclf.readers.columns.choose import Choice, choose_columns, reference
+from textclf.readers.columns.grid import EMPTY_ROW
+from textclf.readers.columns.header import could_be_header
+from textclf.readers.columns.overflow import mend_spills, notice_swallowed_rows
+from textclf.readers.columns.profile import NUMBER
+from textclf.readers.corpus import Text
+from textclf.readers.labels.keys import visible
+from textclf.readers.labels.parse import read_labels
+from textclf.readers.options import Request
+from textclf.readers.table import HALF_CHARACTER, Table, cell_text, counted, shorten
+
+NO_LABEL = "the label is empty"
+
+
+@dataclass
+class Rows:
+    texts: Sequence[Text]
+    #: Labels, or lists of labels if `listed`. None if the table has none.
+    labels: list[Any] | None
+    listed: bool
+    groups: list[str] | None
+    columns: dict[str, Sequence[Any]] | None
+    layout: dict[str, Any]
+    choice: str
+
+
+def take_rows(table: Table, request: Request) -> Rows:
+    if not request.predicting:
+        table.drop(table.unanswered)
+    if not table.columns:
+        table.drop(dict.fromkeys(range(len(table)), EMPTY_ROW))
+    if not len(table):
+        return Rows([], None, False, None, None, {}, "")
+    choice = choose_columns(table, request)
+    mend_spills(table, choice, request)
+    notice_swallowed_rows(table, choice, choice.text[-1])
+    if choice.pair is not None:
+        notice_swallowed_rows(table, choice, choice.pair)
+    labels, listed = None, False
+    if choice.label and not request.predicting:
+        labels, listed = read_labels(table, choice.label, request)
+        labels = _without_missing(table, labels, request)
+        _notice_possible_header(table, choice)
+    elif request.labels == "required":
+        raise InputError(
+            f"{table.name}: found texts but no labels (read as {table.fixed}). Give each text a label, as in a CSV "
+            "with the columns text and label. If the labels are there, say how with --format"
+            + (" file-per-class." if table.format == "documents" else ", such as label-first or csv.")
+        )
+    layout = {"format": table.format, "header": table.names is not None, "width": len(table.columns)}
+    if not table.fixed:
+        layout["text_columns"] = [reference(table, column) for column in choice.text]
+        layout["label_columns"] = [reference(table, column) for column in choice.label]
+    if choice.pair is not None:
+        layout["pair_column"] = reference(table, choice.pair)
+    groups = None if choice.group is None else _groups(table, choice.group)
+    columns = _all_columns(table) if request.predicting else None
+    texts = _texts(table, choice.text)
+    paired = texts if choice.pair is None else list(zip(texts, _pairs(table, choice.pair), strict=True))
+    return Rows(paired, labels, listed, groups, columns, layout, _in_words(table, choice, labels))
+
+
+def _notice_possible_header(table: Table, choice: Choice) -> None:
+    if table.names is not None or len(table) < 3:
+        return
+    first, labels = [cell_text(column[0]) for column in table.columns], table.columns[choice.label[0]]
+    label = cell_text(labels[0])
+    if could_be_header(first) and not NUMBER.fullmatch(label) and labels.count(labels[0]) == 1:
+        message = f"{table.place(0)}: read as data, but no other row has the label {shorten(label)!r}."
+        table.warnings.append(Finding("possible_header", f"{message} If it is a header, name it in --label-column."))
+
+
+def _in_words(table: Table, choice: Choice, labels: list[Any] | None) -> str:
+    words = table.fixed or "text from " + " + ".join(map(table.title, choice.text))
+    if choice.pair is not None:
+        words += f", pair from {table.title(choice.pair)}"
+    if labels is not None and not table.fixed:
+        words += ", label from " + shorten(", ".join(map(table.title, choice.label)), 100)
+    return words if choice.group is None else f"{words}, group from {table.title(choice.group)}"
+
+
+def _pairs(table: Table, column: int) -> list[str]:
+    pairs = _texts(table, [column])
+    if empty := [row for row, pair in enumerate(pairs) if not pair.strip()]:
+        message = f"The pair is empty in {counted(len(empty), 'row')} (first: {table.place(empty[0])})."
+        table.warnings.append(Finding("empty_pairs", f"{message} Fill in {table.title(column)} if that is not meant."))
+    return pairs
+
+
+def _texts(table: Table, columns: list[int]) -> list[str]:
+    parts = [_text_column(table, column) for column in columns]
+    texts = parts[0] if len(parts) == 1 else [" ".join(filter(None, cells)) for cells in zip(*parts, strict=True)]
+    if max(map(len, texts), default=0) > limits.TEXT_CHARACTERS:
+        row = next(row for row, text in enumerate(texts) if len(text) > limits.TEXT_CHARACTERS)
+        raise InputError(
+            f"{table.place(row)}: the text has {len(texts[row]):,} characters; the limit is "
+            f"{limits.TEXT_CHARACTERS:,}. Split it, or look for a quotation mark that is never closed."
+        )
+    # JSON can spell half of an emoji, which no tokenizer accepts.
+    if table.typed and (broken := [r for r, t in enumerate(texts) if not t.isascii() and HALF_CHARACTER.search(t)]):
+        for row in broken:
+            texts[row] = HALF_CHARACTER.sub("\ufffd", texts[row])
+        message = (
+            f"Broken characters in {counted(len(broken), 'text')} became \ufffd (first: {table.place(broken[0])})."
+        )
+        table.warnings.append(Finding("undecodable_bytes", f"{message} The export probably cut an emoji in half."))
+    return texts
+
+
+def _text_column(table: Table, column: int) -> list[str]:
+    if not table.typed:
+        return table.columns[column]
+    # A list of strings is a text in tokens or in paragraphs.
+    lists = (row for row, cell in enumerate(table.columns[column]) if type(cell) is list and len(cell) > 1)
+    if (row := next(lists, None)) is not None:
+        message = f"{table.place(row)}: {table.title(column)} holds a list, which is joined into one text."
+        table.warnings.append(Finding("joined_texts", f"{message} If the items are separate texts, give each a row."))
+    return [
+        " ".join(cell) if type(cell) is list and all(isinstance(part, str) for part in cell) else cell_text(cell)
+        for cell in table.columns[column]
+    ]
+
+
+def _without_missing(table: Table, labels: list[Any], request: Request) -> list[Any] | None:
+    if all(labels) or None not in labels:
+        return labels
+    missing = [row for row, label in enumerate(labels) if label is None]
+    if request.labels == "required":
+        others = f" So it is in {counted(len(missing) - 1, 'more row')}." if len(missing) > 1 else ""
+        raise InputError(f"{table.place(missing[0])}: the label is empty.{others} Fill it in or remove the row.")
+    if len(missing) == len(labels):
+        return None
+    message = f"The label is empty in {counted(len(missing), 'row')} (first: {table.place(missing[0])})."
+    table.warnings.append(Finding("missing_labels", f"{message} Fill them in or remove the rows before training."))
+    table.drop(dict.fromkeys(missing, NO_LABEL))
+    return [label for label in labels if label is not None]
+
+
+def _groups(table: Table, column: int) -> list[str]:
+    # A row without a group is related to no other, so it gets one of its own.
+    return [visible(cell) or f"({table.place(row)})" for row, cell in enumerate(table.strings(column))]
+
+
+def _all_columns(table: Table) -> dict[str, Sequence[Any]]:
+    columns: dict[str, Sequence[Any]] = {}
+    for position, cells in enumerate(table.columns, 1):
+        name = table.names[position - 1] if table.names else ""
+        name = name or ("text" if len(table.columns) == 1 else f"column_{position}")
+        while name in columns:
+            name += f"_{position}"
+        columns[name] = cells
+    return columns

@@ -1,0 +1,161 @@
+"""Builds a Table from rows of cells, whether they come from a delimited file, a sheet or JSON arrays."""
+
+from array import array
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
+from typing import Any
+
+from textclf.errors import InputError
+from textclf.findings import Finding
+from textclf.readers import limits
+from textclf.readers.columns.header import Row, filled_cells, find_heading
+from textclf.readers.columns.profile import profile
+from textclf.readers.corpus import Origin
+from textclf.readers.labels.keys import visible
+from textclf.readers.options import Request
+from textclf.readers.table import Table, cell_text, listed
+
+#: Some rows, and the line on which each starts.
+Block = tuple[Sequence[int], list[list[Any]]]
+
+EMPTY_ROW = "empty row"
+_HEAD_ROWS = 500
+
+
+def build_table(
+    blocks: Iterable[Block], name: str, format: str, request: Request, *, unit: str = "line", typed: bool = False
+) -> Table:
+    blocks = iter(blocks)
+    head_lines, head = _take_head(blocks)
+    shown = [list(map(cell_text, row)) for row in head] if typed else head
+    heading = find_heading(shown, request.expected_names)
+    header = None if heading.header is None else [visible(cell) for cell in shown[heading.header]]
+    body = [row for row in shown[heading.body :] if filled_cells(row)]
+    if header and _lacks_index_name(header, body):
+        header = ["", *header]
+    width = _width(header, body)
+    if width > limits.COLUMNS:
+        raise InputError(f"{name}: it has {width:,} columns; the limit is {limits.COLUMNS:,}. Check --format.")
+
+    lines = array("q")
+    names = None if header is None else (header + [""] * width)[:width]
+    table = Table(format, Origin(name, lines, unit), [[] for _ in range(width)], names, typed=typed)
+    for index in range(heading.body):
+        if index != heading.header:
+            table.skip(head_lines[index], "title above the table" if filled_cells(shown[index]) else EMPTY_ROW)
+    if heading.guessed and header:
+        usual = "text,label" if width > 1 else "text"
+        message = f"{table.origin.at(head_lines[heading.body - 1])}: {listed([cell for cell in header if cell])} "
+        message += f"was taken for the header. If it is data, put a line such as {usual!r} above it."
+        table.warnings.append(Finding("header_guessed", message))
+
+    # A block in which this column is filled throughout has no empty rows.
+    probe = max(range(width), key=lambda column: sum(bool(row[column : column + 1] != [""]) for row in body[:50]))
+    blanks: list[int] = []
+    for numbers, rows in chain([(head_lines[heading.body :], head[heading.body :])], blocks):
+        if not typed and _append_regular(table, rows, probe):
+            lines.extend(numbers)
+            continue
+        for number, row in zip(numbers, rows, strict=True):
+            if _append(table, row, request):
+                blanks += [len(lines)] if not row else []
+                lines.append(number)
+            else:
+                table.skip(number, EMPTY_ROW)
+    table.drop({**_trailing(blanks, len(table)), **_repeated_headers(table)})
+    return table
+
+
+def in_blocks(lines: Sequence[int], rows: list[list[Any]]) -> Iterator[Block]:
+    for start in range(0, len(rows), _HEAD_ROWS):
+        yield lines[start : start + _HEAD_ROWS], rows[start : start + _HEAD_ROWS]
+
+
+def _take_head(blocks: Iterator[Block]) -> tuple[list[int], list[list[Any]]]:
+    lines: list[int] = []
+    head: list[list[Any]] = []
+    filled = 0
+    for numbers, rows in blocks:
+        lines += numbers
+        head += rows
+        filled += sum(map(any, rows))
+        if filled >= _HEAD_ROWS:
+            break
+    return lines, head
+
+
+def _used_width(row: Sequence[Any]) -> int:
+    width = len(row)
+    while width and not cell_text(row[width - 1]).strip():
+        width -= 1
+    return width
+
+
+def _lacks_index_name(header: list[str], body: Sequence[Row]) -> bool:
+    """R writes row numbers as a first column with no header cell at all."""
+    wider = len(body) > 1 and all(len(row) == len(header) + 1 and row[0].isdecimal() for row in body)
+    return wider and any(row[-1] for row in body) and len({row[0] for row in body}) == len(body)
+
+
+def _width(header: list[str] | None, body: Sequence[Row]) -> int:
+    """The number of true columns. Cells further right are text that spilled over a separator, or notes."""
+    if not body:
+        return max(1, _used_width(header or []))
+    used = sorted(map(_used_width, body))
+    usual, count = Counter(map(len, body)).most_common(1)[0]
+    rectangular = count >= 0.9 * len(body)
+    if header is not None:
+        # A column without a name is still a column if the header row reaches it and many rows fill it.
+        return max(_used_width(header), min(len(header), used[int(len(used) * 0.7)]) if rectangular else 0, 1)
+    if not rectangular:
+        return min((width for width in used if width > 1), default=1)
+    width = min(usual, used[int(len(used) * 0.7)])
+    ends = profile([row[_used_width(row) - 1] for row in body])
+    last = profile([row[width - 1] if width <= len(row) else "" for row in body])
+    narrowest = min((width for width in used if width > 1), default=1)
+    # The labels end every row but fill no one column: the texts before them spilled.
+    return narrowest if ends.label_like and not ends.singletons and last.singletons > 1 else width
+
+
+def _append_regular(table: Table, rows: list[list[str]], probe: int) -> bool:
+    """The fast path: add a block whose rows are all alike, a column at a time."""
+    width = len(table.columns)
+    try:
+        columns = list(zip(*rows, strict=True))
+    except ValueError:
+        return False
+    if len(columns) < width or not all(map(str.strip, columns[probe])) or any(map(any, columns[width:])):
+        return False
+    for column, cells in zip(table.columns, columns, strict=False):
+        column += cells
+    return True
+
+
+def _append(table: Table, row: list[Any], request: Request) -> bool:
+    width, used = len(table.columns), _used_width(row)
+    # To `predict`, a row of empty cells is a record that needs an answer. So is a blank line of a lone column.
+    if not used and not (request.predicting and (len(row) > 1 or width == 1)):
+        return False
+    if used > width or len(row) == 1 < width:
+        table.overflow[len(table)] = row[width:used]
+    for index, column in enumerate(table.columns):
+        column.append(row[index] if index < len(row) else "")
+    return True
+
+
+def _trailing(blanks: list[int], rows: int) -> dict[int, str]:
+    """Blank lines at the end of a file are left by editors; they are not records."""
+    return {row: EMPTY_ROW for offset, row in enumerate(reversed(blanks), 1) if row == rows - offset}
+
+
+def _repeated_headers(table: Table) -> dict[int, str]:
+    """Files that were joined end to end repeat their header."""
+    names = table.names
+    if not names or len(names) < 2 or not names[-1] or names[-1] not in table.columns[-1]:
+        return {}
+    return {
+        row: "repeats the header"
+        for row, cell in enumerate(table.columns[-1])
+        if cell == names[-1] and [visible(cell_text(column[row])).strip('"') for column in table.columns] == names
+    }

@@ -1,0 +1,104 @@
+"""Mends rows whose text spilled over unquoted separators, and notices quotes that swallowed other rows."""
+
+import re
+from collections import Counter
+
+from textclf.errors import InputError
+from textclf.findings import Finding
+from textclf.readers.columns.choose import Choice
+from textclf.readers.options import Request
+from textclf.readers.table import Table, cell_text, counted
+
+
+def mend_spills(table: Table, choice: Choice, request: Request) -> None:
+    if not table.overflow:
+        return
+    text, width = choice.text[-1], len(table.columns)
+    label = choice.label[0] if choice.label and choice.label[0] > text else None
+    known = _known_labels(table, label) if label is not None else set()
+    first_cells = {cell.strip() for row, cell in enumerate(table.strings(0)) if row not in table.overflow}
+    mended, ignored, broken = [], [], {}
+    for row, extra in table.overflow.items():
+        cells = [column[row] for column in table.columns] + extra
+        if not extra:
+            # One cell, read as a label that no whole row has, is the rest of a text or a footer.
+            if choice.label == [0] and not request.predicting and cell_text(cells[0]).strip() not in first_cells:
+                broken[row] = f"it has one cell where the table has {width}"
+            continue
+        if label is None:
+            # No label after the text can confirm a spill. A spreadsheet has no separators to spill over.
+            spilled = table.separator is not None and (text == width - 1 or request.predicting)
+            certain = spilled or table.separator is None or _rest_is_familiar(table, row, text)
+        else:
+            in_place, shifted = (cell_text(cells[at]).strip() in known for at in (label, label + len(extra)))
+            spilled, certain = shifted or (request.predicting and not in_place), shifted != in_place
+        if choice.pair is not None and table.separator is not None:
+            # Either text may have spilled. Only a label in its place after both shows that neither did.
+            certain = certain and not spilled and label is not None and label > choice.pair
+        if not certain and not request.predicting:
+            broken[row] = f"it has {len(cells)} cells where the table has {width}"
+        elif spilled:
+            stop = text + len(extra) + 1
+            cells[text:stop] = [(table.separator or " ").join(map(cell_text, cells[text:stop]))]
+            for column, cell in zip(table.columns, cells, strict=True):
+                column[row] = cell
+            mended.append(row)
+        else:
+            ignored.append(row)
+    if broken and request.labels == "required":
+        row, cause = next(iter(broken.items()))
+        part = "label" if choice.pair is None else "pair"
+        raise InputError(
+            f"{table.place(row)}: {cause}, so its {part} is in doubt. Put the text in double quotes, or remove the row."
+        )
+    if mended:
+        message = f"In {counted(len(mended), 'row')} the text ran over several cells, which were joined again "
+        message += f"(first: {table.place(mended[0])}). Quoting such texts avoids the guess."
+        table.warnings.append(Finding("spilled_text", message))
+    if ignored:
+        message = f"Cells beyond the last column were not read in {counted(len(ignored), 'row')} "
+        message += f"(first: {table.place(ignored[0])}). Give their column a header if it matters."
+        table.warnings.append(Finding("extra_cells", message))
+    table.overflow = {}
+    table.drop(broken)
+
+
+def notice_swallowed_rows(table: Table, choice: Choice, column: int) -> None:
+    """Two stray quotes make valid CSV of all the rows between them. Their labels give them away."""
+    lines = table.origin.lines
+    if table.separator is None or len(choice.label) != 1 or not lines:
+        return
+    # Unless a row spans lines, the rows and the skipped lines fill the file. The last row's height is unknown.
+    spanning = lines[-1] - lines[0] >= len(lines)
+    texts = table.columns[column]
+    rows = [row for row in (range(len(texts)) if spanning else [len(texts) - 1]) if "\n" in texts[row]]
+    if not rows:
+        return
+    labels, label_first = set(table.columns[choice.label[0]]) - {""}, choice.label[0] < column
+    for row in rows:
+        if table.separator not in texts[row]:
+            continue
+        inner = re.split(r"\r?\n", texts[row])
+        inner = inner[1:] if label_first else inner[:-1]
+        cells = [line.split(table.separator) for line in inner]
+        if all(len(parts) > 1 for parts in cells) and not all(map(labels.isdisjoint, cells)):
+            message = f"{table.place(row)}: a quoted text takes in {counted(len(inner), 'more line')} with labels."
+            table.warnings.append(Finding("stray_quote", f"{message} If they are rows, remove the stray quote."))
+            return
+
+
+def _known_labels(table: Table, label: int) -> set[str]:
+    cells = table.strings(label)
+    known = {cell.strip() for row, cell in enumerate(cells) if row not in table.overflow}
+    # A class may occur only in rows that spilled.
+    shifted = Counter(
+        cell_text([*(column[row] for column in table.columns), *extra][label + len(extra)]).strip()
+        for row, extra in table.overflow.items()
+        if extra and cells[row].strip() not in known
+    )
+    return (known | {cell for cell, count in shifted.items() if count > 1}) - {""}
+
+
+def _rest_is_familiar(table: Table, row: int, text: int) -> bool:
+    """Whether the cell after the text is short and unspaced, so not the rest of a sentence."""
+    return text + 1 < len(table.columns) and " " not in cell_text(table.columns[text + 1][row])

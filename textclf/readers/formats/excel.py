@@ -1,0 +1,132 @@
+"""Reads one sheet of an Excel or OpenDocument workbook."""
+
+import io
+import re
+import zipfile
+import zlib
+from typing import Any
+
+from textclf.errors import InputError, TextclfError
+from textclf.findings import Finding
+from textclf.readers import limits
+from textclf.readers.columns.grid import build_table, in_blocks
+from textclf.readers.options import Request
+from textclf.readers.table import Table, counted, listed
+
+ZIP_SIGNATURE = b"PK\x03\x04"
+OLE_SIGNATURE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
+_FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})([0-9]{1,9})"[^>]*(?<!/)>')
+_ERROR_CELL = re.compile(rb'(<(?:\w+:)?c [^>]*?\bt=)"e"')
+_ERRORS = {"#N/A", "#NAME?", "#VALUE!", "#REF!", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
+
+
+def read_excel(data: bytes, name: str, request: Request) -> Table:
+    from python_calamine import CalamineWorkbook, PasswordError
+
+    try:
+        if data.startswith(ZIP_SIGNATURE):
+            data = _checked_archive(data, name)
+        with CalamineWorkbook.from_filelike(io.BytesIO(data)) as workbook:
+            sheet, named = _choose_sheet(workbook, name, request)
+            # Keeping the empty margin makes row numbers and column positions those that Excel shows.
+            rows = sheet.to_python(skip_empty_area=False)
+            merged = sheet.merged_cell_ranges or []
+    except (TextclfError, KeyboardInterrupt, SystemExit):
+        raise
+    except PasswordError as error:
+        raise InputError(f"{name}: the workbook has a password. Save a copy without one.") from error
+    except BaseException as error:
+        # A panic in calamine's Rust is a BaseException.
+        raise InputError(f"{name}: not a readable workbook ({error}). Open it and save it again as .xlsx.") from error
+    for (top, left), (bottom, right) in merged:
+        # A label merged down over several rows is stored in the first of them only.
+        for row in rows[top + 1 : bottom + 1] if left == right else []:
+            if row.count("") < len(row):
+                row[left : left + 1] = rows[top][left : left + 1]
+    rows = [list(map(_as_typed, row)) if row.count("") < len(row) else [] for row in rows]
+    place = f"{name}, sheet {sheet.name!r}" if named else name
+    table = build_table(in_blocks(range(1, len(rows) + 1), rows), place, "excel", request, unit="row", typed=True)
+    if failed := [number for number, row in enumerate(rows, 1) if not _ERRORS.isdisjoint(row)]:
+        message = f"Formula errors such as #N/A in {counted(len(failed), 'row')} are read as they are shown "
+        message += f"(first: {table.origin.at(failed[0])}). Repair those that stand for a text or a label."
+        table.warnings.append(Finding("error_cells", message))
+    return table
+
+
+def _as_typed(cell: Any) -> Any:
+    return int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e16 else cell
+
+
+def _choose_sheet(workbook: Any, name: str, request: Request) -> tuple[Any, bool]:
+    """The sheet to read, and whether messages need to name it."""
+    from python_calamine import SheetTypeEnum, SheetVisibleEnum
+
+    names = workbook.sheet_names
+    if request.sheet is not None:
+        wanted = str(request.sheet)
+        matches = [n for n in names if n == wanted] or [n for n in names if n.strip().lower() == wanted.strip().lower()]
+        if not matches and wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+            matches = [names[int(wanted) - 1]]
+        if not matches:
+            raise InputError(f"{name}: it has no sheet {wanted!r}. Give --sheet one of {listed(names, 20)}.")
+        return workbook.get_sheet_by_name(matches[0]), len(names) > 1
+    worksheets = [about for about in workbook.sheets_metadata if about.typ == SheetTypeEnum.WorkSheet]
+    sheets = [
+        (about.visible == SheetVisibleEnum.Visible, workbook.get_sheet_by_name(about.name)) for about in worksheets
+    ]
+    # Hidden sheets hold the lists behind drop-down menus.
+    filled = [sheet for shown, sheet in sheets if shown and sheet.end] or [sheet for _, sheet in sheets if sheet.end]
+    if not filled:
+        raise InputError(f"{name}: the workbook is empty. Give a file with one text per row.")
+    if len(filled) > 1:
+        found = ", ".join(f"{sheet.name!r} ({sheet.height:,} rows)" for sheet in filled[:20])
+        largest = max(filled, key=lambda sheet: sheet.height).name
+        raise InputError(f"{name}: several sheets are filled: {found}. Choose one, as in --sheet {largest!r}.")
+    return filled[0], len(names) > 1
+
+
+def _checked_archive(data: bytes, name: str) -> bytes:
+    """calamine allocates a sheet's whole rectangle and aborts the process if it cannot, so sizes are checked first."""
+    try:
+        with zipfile.ZipFile(io.BytesIO(data)) as archive:
+            members = archive.infolist()
+            if not any(member.filename.startswith("xl/") or member.filename == "content.xml" for member in members):
+                raise InputError(f"{name}: this is a zip archive, not a workbook. Unpack it and give what is inside.")
+            if (size := sum(member.file_size for member in members)) > limits.WORKBOOK_BYTES:
+                raise InputError(
+                    f"{name}: the workbook unpacks to {size // 2**20:,} MiB; the limit is "
+                    f"{limits.WORKBOOK_BYTES // 2**20:,} MiB. Save the sheet as CSV."
+                )
+            with_errors = [member for member in members if _scan_member(archive, member, name)]
+            return _errors_as_text(archive, with_errors) if with_errors else data
+    except (zipfile.BadZipFile, zlib.error, EOFError) as error:
+        raise InputError(f"{name}: the workbook is damaged or cut short ({error}). Save or fetch it again.") from error
+
+
+def _errors_as_text(archive: zipfile.ZipFile, sheets: list[zipfile.ZipInfo]) -> bytes:
+    """python-calamine gives an error cell as empty. In this copy of the workbook it is the text that Excel shows."""
+    copy = io.BytesIO()
+    with zipfile.ZipFile(copy, "w") as target:
+        for member in archive.infolist():
+            content = archive.read(member)
+            target.writestr(member.filename, _ERROR_CELL.sub(rb'\1"str"', content) if member in sheets else content)
+    return copy.getvalue()
+
+
+def _scan_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, name: str) -> bool:
+    """Refuse a sheet that reaches too far, and say whether it has error cells."""
+    columns, rows, tail, has_errors = {b"A"}, 0, b"", False
+    with archive.open(member) as stream:
+        # Every member is read to its end, which also proves that its stated size is true.
+        while block := stream.read(2**22):
+            cells = _FILLED_CELL.findall(tail + block) if "worksheets/" in member.filename else []
+            has_errors = has_errors or (b' t="e"' in tail + block and "worksheets/" in member.filename)
+            columns.update(letters for letters, _ in cells)
+            rows, tail = max([rows, *(int(row) for _, row in cells)]), block[-200:]
+    last = max(columns, key=lambda letters: (len(letters), letters))
+    if rows * sum((letter - 64) * 26**power for power, letter in enumerate(reversed(last))) > limits.CELLS:
+        raise InputError(
+            f"{name}: a sheet reaches to column {last.decode()} and row {rows:,}, past the limit of "
+            f"{limits.CELLS:,} cells. Delete the stray cells, or save the sheet as CSV."
+        )
+    return has_errors

@@ -1,0 +1,82 @@
+"""Reads tables that already have names and types: Parquet files and pandas DataFrames."""
+
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from textclf.errors import InputError
+from textclf.readers.corpus import Origin
+from textclf.readers.formats.json import spread_nested
+from textclf.readers.table import Table
+
+PARQUET_SIGNATURE = b"PAR1"
+DATAFRAME = "dataframe"
+_LEAST_ROW_BYTES = 64
+
+
+def read_parquet(data: bytes, name: str) -> Table:
+    with _arrow(name) as pyarrow:
+        # Arrow's thread pool can abort the process at exit, and one file gains little from it.
+        return _table(pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data)).read(use_threads=False), name, 0)
+
+
+def parquet_in_parts(path: Path, part_bytes: int) -> Iterator[Table]:
+    """Tables of about that size. One with nested objects comes whole, since their columns depend on every row."""
+    name, done = str(path), 0
+    with _arrow(name) as pyarrow, pyarrow.parquet.ParquetFile(path, buffer_size=part_bytes, pre_buffer=False) as file:
+        about = file.metadata
+        if not about.num_rows or any(map(pyarrow.types.is_struct, file.schema_arrow.types)):
+            yield _table(file.read(use_threads=False), name, 0)
+            return
+        size = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
+        # Repeated values take next to no room in the file.
+        rows = max(1, part_bytes // max(size // about.num_rows, _LEAST_ROW_BYTES))
+        for batch in file.iter_batches(rows, use_threads=False):
+            yield _table(batch, name, done)
+            done += batch.num_rows
+
+
+@contextmanager
+def _arrow(name: str) -> Iterator[Any]:
+    try:
+        import pyarrow
+        import pyarrow.parquet
+    except ImportError as error:
+        raise InputError(f'{name}: reading Parquet needs pyarrow. Install it with: pip install ".[parquet]"') from error
+    try:
+        yield pyarrow
+    except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
+        cause = str(error).partition("\n")[0]
+        raise InputError(f"{name}: not a readable Parquet file ({cause}). Export or fetch it again.") from error
+
+
+def _table(frame: Any, name: str, rows_before: int) -> Table:
+    columns = spread_nested(frame.to_pydict())
+    origin = Origin(name, range(rows_before + 1, rows_before + frame.num_rows + 1), "row")
+    return Table("parquet", origin, list(columns.values()), list(columns), typed=True)
+
+
+def is_dataframe(source: object) -> bool:
+    # Whoever holds a DataFrame has imported pandas already.
+    pandas = sys.modules.get("pandas")
+    return pandas is not None and isinstance(source, pandas.DataFrame)
+
+
+def read_dataframe(frame: Any) -> Table:
+    columns = []
+    for position in range(frame.shape[1]):
+        series = frame.iloc[:, position]
+        cells = zip(series.tolist(), series.isna().tolist(), strict=True)
+        columns.append([None if missing else _plain(cell) for cell, missing in cells])
+    origin = Origin("the DataFrame", range(len(frame)), "position")
+    return Table(DATAFRAME, origin, columns, [str(name) for name in frame.columns], typed=True)
+
+
+def _plain(cell: Any) -> Any:
+    if isinstance(cell, set | frozenset):
+        return sorted(cell, key=str)
+    if isinstance(cell, tuple):
+        return list(cell)
+    return cell.tolist() if hasattr(cell, "tolist") else cell

@@ -1,0 +1,129 @@
+"""Turns JSON, in the shapes that people and pandas give it, into a Table."""
+
+from collections.abc import Sequence
+from itertools import chain, islice
+from typing import Any
+
+from textclf.errors import InputError
+from textclf.readers import limits
+from textclf.readers.columns.grid import build_table, in_blocks
+from textclf.readers.columns.names import is_known, label_rank, text_rank
+from textclf.readers.columns.profile import profile
+from textclf.readers.corpus import Origin
+from textclf.readers.formats.annotation_exports import from_label_studio, is_label_studio, mark_prodigy_answers
+from textclf.readers.formats.json_values import parse_json
+from textclf.readers.options import Request
+from textclf.readers.table import Table, listed
+
+_NESTED_LEVELS = 3
+_NESTED_KEYS = 100
+
+
+def read_json(data: bytes, name: str, request: Request) -> Table:
+    parsed = parse_json(data, name, skip_broken=request.labels == "optional")
+    if len(parsed.values) == 1 and not _is_record(parsed.values[0], request):
+        records = _records_within(parsed.values[0], name, request)
+        table = _tabulate(records, Origin(name, range(1, len(records) + 1), "item"), "json", request)
+    else:
+        table = _tabulate(parsed.values, Origin(name, parsed.lines), "jsonl", request)
+    for line, reason in parsed.skipped.items():
+        table.skip(line, reason)
+    return table
+
+
+def _is_record(value: Any, request: Request) -> bool:
+    """Whether a file's only value is one row, rather than a container of rows."""
+    if not isinstance(value, dict):
+        return not isinstance(value, list)
+    named = (key for key in value if text_rank(key) in (0, 2) or key in request.expected_names)
+    if any(isinstance(value[key], str) for key in named) or is_label_studio([value]):
+        return True
+    return not any(isinstance(item, list | dict) for item in value.values()) and not _maps_texts_to_labels(value)
+
+
+def _maps_texts_to_labels(document: dict[str, Any]) -> bool:
+    flat = len(document) > 1 and not any(isinstance(item, list | dict) for item in document.values())
+    return flat and not any(map(is_known, document)) and profile(list(islice(document, 300))).prose
+
+
+def _records_within(document: Any, name: str, request: Request) -> list[Any]:
+    if isinstance(document, list):
+        return document
+    if _maps_texts_to_labels(document):
+        return [{"text": text, "label": label} for text, label in document.items()]
+    values = list(document.values())
+    if isinstance(document.get("columns"), list) and isinstance(document.get("data"), list):
+        return [document["columns"], *document["data"]]
+    named = any((is_known(key) and key != "data") or key in request.expected_names for key in document)
+    if all(isinstance(value, dict) for value in values):
+        if named and all(value.keys() == values[0].keys() for value in values):
+            return [{key: column[row] for key, column in document.items()} for row in values[0]]
+        return values if len(values) > 1 else _records_within(values[0], name, request)
+    lists = {key: value for key, value in document.items() if isinstance(value, list) and value}
+    tables = {key: value for key, value in lists.items() if isinstance(value[0], dict | list)}
+    if named and len(lists) == len(document) and len(tables) < len(lists) and len(set(map(len, values))) == 1:
+        return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
+    if request.sheet is not None and str(request.sheet) in lists:
+        return lists[str(request.sheet)]
+    if len(tables) == 1 or len(lists) == 1:
+        return next(iter((tables or lists).values()))
+    if tables:
+        raise InputError(f"{name}: it holds several lists of records: {listed(list(tables), 10)}. Add --sheet NAME.")
+    if not named and len(lists) == len(document):
+        return [{"text": text, "label": label} for label, texts in lists.items() for text in texts]
+    raise InputError(
+        f"{name}: found no list of records under {listed(list(document))}. "
+        'Save it as [{"text": "...", "label": "..."}, ...], or as one such object per line.'
+    )
+
+
+def _tabulate(records: list[Any], origin: Origin, format: str, request: Request) -> Table:
+    if records and all(isinstance(record, list) for record in records):
+        if not all(len(record) == 2 and isinstance(record[1], dict) for record in records):
+            return build_table(
+                in_blocks(origin.lines, records), origin.name, format, request, unit=origin.unit, typed=True
+            )
+        # spaCy's training pairs: [text, {"cats": ...}].
+        records = [{"text": text, **annotations} for text, annotations in records]
+    if not any(isinstance(record, dict | list) for record in records):
+        return Table(format, origin, [records], ["text"], typed=True, fixed="one text per item")
+    for line, record in zip(origin.lines, records, strict=True):
+        if not isinstance(record, dict):
+            raise InputError(f"{origin.at(line)}: this is not an object like the other records. Repair or remove it.")
+    unanswered: dict[int, str] = {}
+    if is_label_studio(records):
+        format, (records, unanswered) = "label-studio", from_label_studio(records)
+    columns = spread_records(records, origin.name)
+    table = Table(format, origin, list(columns.values()), list(columns), typed=True, unanswered=unanswered)
+    mark_prodigy_answers(table, request)
+    return table
+
+
+def spread_records(records: Sequence[dict[str, Any]], name: str) -> dict[str, list[Any]]:
+    keys = dict.fromkeys(chain.from_iterable(records))
+    if len(keys) > limits.COLUMNS or len(keys) * len(records) > limits.CELLS:
+        raise InputError(
+            f"{name}: the records have {len(keys):,} different keys, too many for a table (at most "
+            f"{limits.COLUMNS:,} columns and {limits.CELLS:,} cells). Export only the texts and labels."
+        )
+    return spread_nested({key: [record.get(key) for record in records] for key in keys})
+
+
+def spread_nested(columns: dict[str, list[Any]], level: int = 0) -> dict[str, list[Any]]:
+    """Give each field of a nested object its own column, such as "meta.source"."""
+    spread = {}
+    for name, cells in columns.items():
+        kinds = set(map(type, cells)) - {type(None)}
+        keys = dict.fromkeys(key for cell in cells if cell for key in cell) if kinds == {dict} else {}
+        if not 0 < len(keys) <= _NESTED_KEYS or level == _NESTED_LEVELS or _holds_labels(name, cells):
+            spread[name] = cells
+            continue
+        inner = {f"{name}.{key}": [cell.get(key) if cell else None for cell in cells] for key in keys}
+        spread.update(spread_nested(inner, level + 1) if inner.keys().isdisjoint(columns) else {name: cells})
+    return spread
+
+
+def _holds_labels(name: str, cells: list[Any]) -> bool:
+    """Whether the objects are scores by label, as spaCy's `cats`, or Label Studio's `choices`."""
+    scores = all(isinstance(score, int | float | None) for cell in cells if cell for score in cell.values())
+    return (scores and label_rank(name) is not None) or all(list(cell) == ["choices"] for cell in cells if cell)

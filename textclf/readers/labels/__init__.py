@@ -1,0 +1,1 @@
+"""Parses, names and normalizes labels."""

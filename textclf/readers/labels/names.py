@@ -1,0 +1,103 @@
+"""Gives names to numbered labels, from a file that lists them."""
+
+import json
+import os
+import re
+import shlex
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from textclf.errors import InputError
+from textclf.findings import Finding
+from textclf.readers.decoding import decode
+from textclf.readers.files import read_bytes
+from textclf.readers.labels.keys import label_key, visible
+from textclf.readers.table import counted, listed
+
+LabelNames = str | os.PathLike[str] | Sequence[str] | Mapping[Any, str]
+
+_USUAL_FILES = ("class.txt", "classes.txt", "labels.txt", "label.txt", "label_names.txt")
+_NUMBER = re.compile(r"-?[0-9]{1,9}")
+_NUMBER_FIRST = re.compile(r"(?P<number>-?[0-9]{1,9})[ \t,:=]+(?P<name>.+)")
+_NUMBER_LAST = re.compile(r"(?P<name>.+?) *[\t,:=] *(?P<number>-?[0-9]{1,9})")
+
+
+def are_numbers(labels: Sequence[Any]) -> bool:
+    return bool(labels) and all(_NUMBER.fullmatch(label_key(label)) for label in labels)
+
+
+def number_of(label: Any) -> str:
+    return str(int(label_key(label)))
+
+
+def names_by_number(given: LabelNames, labels: Sequence[Any], warnings: list[Finding]) -> dict[str, str]:
+    """The name of each number, checked against the labels that occur."""
+    source = str(given) if isinstance(given, str | os.PathLike) else "label_names"
+    names = _load(Path(given)) if isinstance(given, str | os.PathLike) else given
+    if not names:
+        raise InputError(f"{source}: it lists no names. Put one name per line, in the order of the numbers.")
+    if not are_numbers(labels):
+        if set(labels) <= set(names.values() if isinstance(names, Mapping) else names):
+            return {}
+        words = [label for label in labels if not are_numbers([label])]
+        raise InputError(
+            f"{source}: --label-names is for numbered labels, but the data has {listed(words)}. "
+            "Leave the flag out, or add --label-separator if a cell holds several numbers."
+        )
+    numbers = {int(number_of(label)) for label in labels}
+    if isinstance(names, Mapping):
+        named = {label_key(number): str(name) for number, name in names.items()}
+    else:
+        first = int(min(numbers) > 0 and max(numbers) == len(names))
+        named = {str(number): str(name) for number, name in enumerate(names, first)}
+        if min(numbers) > 0 and max(numbers) < len(names):
+            message = f"{source}: the labels include neither 0 nor {len(names)}, so the first name was taken to be 0."
+            warnings.append(Finding("label_names_start", f"{message} If it is 1, start each line with its number."))
+    if unnamed := sorted(number for number in numbers if str(number) not in named):
+        raise InputError(
+            f"{source}: it has {counted(len(named), 'name')}, and none for {listed(unnamed)}. "
+            "Put one name per line in the order of the numbers, or start each line with its number."
+        )
+    return named
+
+
+def suggest_label_names(path: Path, labels: Sequence[Any]) -> list[Finding]:
+    """Point at a list of names beside the data. It may belong to another file, so it is never applied unasked."""
+    if are_numbers(labels):
+        for candidate in (path.parent / name for name in _USUAL_FILES):
+            if candidate != path and candidate.is_file():
+                message = f"The labels are numbers, and {candidate.name} lies beside the data."
+                flag = f"--label-names {shlex.quote(candidate.as_posix())}"
+                return [Finding("label_names_available", f"{message} To use its names, add {flag}")]
+    return []
+
+
+def _load(path: Path) -> list[str] | dict[str, str]:
+    text = decode([read_bytes(path)], [str(path)], str(path), None).pieces[0].decode().strip()
+    if path.suffix.lower() == ".json":
+        return _from_json(text, path)
+    lines = [visible(line) for line in re.split(r"\r*\n|\r", text)] if text else []
+    for pattern in (_NUMBER_FIRST, _NUMBER_LAST):
+        matches = [pattern.fullmatch(line) for line in lines if line]
+        numbered = {str(int(match["number"])): match["name"] for match in matches if match}
+        # "1 star", "2 stars" are names, although they begin with numbers.
+        if len(numbered) == len(matches) == len({name.rstrip("s") for name in numbered.values()}):
+            return numbered
+    if "" in lines:
+        raise InputError(f"{path}, line {lines.index('') + 1}: the name is empty. Fill it in or remove the line.")
+    return lines
+
+
+def _from_json(text: str, path: Path) -> list[str] | dict[str, str]:
+    try:
+        names = json.loads(text)
+    except (ValueError, RecursionError):
+        names = None
+    if isinstance(names, list):
+        return [str(name) for name in names]
+    if not isinstance(names, dict):
+        raise InputError(f'{path}: not a JSON list or object of names. Write it as ["first", "second"].')
+    if all(isinstance(number, int) for number in names.values()):
+        return {str(number): name for name, number in names.items()}
+    return {number: str(name) for number, name in names.items()}

@@ -1,0 +1,134 @@
+"""Settles a corpus's labels as a whole: names for numbers, letter case, and one label per text or several."""
+
+import unicodedata
+from collections import Counter, defaultdict
+from collections.abc import Callable
+from itertools import chain
+from typing import Any
+
+from textclf.errors import InputError
+from textclf.findings import Finding
+from textclf.readers import limits
+from textclf.readers.corpus import Corpus
+from textclf.readers.formats.frames import DATAFRAME
+from textclf.readers.labels.keys import label_key, visible
+from textclf.readers.labels.names import LabelNames, are_numbers, names_by_number, number_of
+from textclf.readers.options import Request
+from textclf.readers.table import counted, listed
+
+_SEPARATORS = (",", ";", "|", "#", "，", "、", " ")
+_MISSING_WORDS = {"nan", "null", "#n/a", "n/a", "<na>", "\\n"}
+
+
+def settle_labels(corpus: Corpus, request: Request, label_names: LabelNames | None, merge_case: bool) -> list[Any]:
+    """Rewrite `corpus.labels`, note in its layout what was done, and return the distinct labels."""
+    labels: list[Any] = corpus.labels or []
+    counts = Counter(chain.from_iterable(labels) if corpus.multi_label else labels)
+    renamed = settle_names(corpus, counts, request, label_names, merge_case)
+    if corpus.multi_label:
+        labels = [list(dict.fromkeys(map(renamed.__getitem__, row))) for row in labels]
+        if all(len(row) == 1 for row in labels):
+            labels, corpus.multi_label = [row[0] for row in labels], False
+        elif [] in labels:
+            corpus.warnings.append(no_labels_finding(labels.count([]), corpus.place(labels.index([]))))
+    elif any(old is not new and old != new for old, new in renamed.items()):
+        labels = list(map(renamed.__getitem__, labels))
+    corpus.labels = labels
+    return list(dict.fromkeys(renamed.values()))
+
+
+def require_few_labels(source: str, count: int) -> None:
+    if count > limits.LABELS:
+        raise InputError(
+            f"{source}: it has {count:,} different labels; the limit is {limits.LABELS:,}. "
+            "They look like ids or texts: choose another column with --label-column."
+        )
+
+
+def settle_names(
+    corpus: Corpus, counts: Counter[Any], request: Request, label_names: LabelNames | None, merge_case: bool
+) -> dict[Any, Any]:
+    """What each label of `counts` becomes, in their order. The corpus's layout and warnings are added to."""
+    require_few_labels(corpus.source, len(counts))
+    renamed = {label: label for label in counts}
+    if corpus.format != DATAFRAME:
+        # The shortest of the spellings that look alike.
+        for group in _clusters(list(counts), visible):
+            renamed.update(dict.fromkeys(group, min(group, key=len)))
+    names = request.like.get("label_names") or {}
+    if label_names is not None:
+        names = names_by_number(label_names, list(counts), corpus.warnings)
+    if names and are_numbers(list(counts)):
+        renamed = {label: names.get(number_of(label), label) for label in counts}
+        corpus.layout["label_names"] = names
+    if merge_case or request.like.get("merge_label_case"):
+        # The model's spelling wins, then the commonest one.
+        preferred = [*request.like.get("label_spellings", ()), *(renamed[label] for label, _ in counts.most_common())]
+        spellings = {label.casefold(): label for label in reversed(preferred) if isinstance(label, str)}
+        renamed = {old: spellings[new.casefold()] if isinstance(new, str) else new for old, new in renamed.items()}
+        corpus.layout.update(merge_label_case=True, label_spellings=sorted(spellings.values()))
+    distinct = list(dict.fromkeys(renamed.values()))
+    corpus.warnings += _look_alikes(distinct) + _missing_words(distinct)
+    if separator := request.label_separator or request.like.get("label_separator"):
+        corpus.layout["label_separator"] = separator
+    else:
+        corpus.warnings += _joined_labels(distinct)
+    return renamed
+
+
+def no_labels_finding(count: int, first: str) -> Finding:
+    message = f"The list of labels is empty in {counted(count, 'row')} "
+    message += f"(first: {first}), which is read as multi-label data where no label applies."
+    return Finding("no_labels", f"{message} If those rows are not labelled yet, remove them.")
+
+
+def _clusters(labels: list[Any], key: Callable[[Any], str]) -> list[list[Any]]:
+    groups = defaultdict(list)
+    for label in labels:
+        groups[key(label)].append(label)
+    return [group for group in groups.values() if len(group) > 1]
+
+
+def _look_alikes(labels: list[Any]) -> list[Finding]:
+    findings = []
+    if cased := _clusters([label for label in labels if isinstance(label, str)], str.casefold):
+        message = f"Some labels differ only in letter case, and are kept apart: {_examples(cased)}."
+        findings.append(Finding("label_case", f"{message} If they mean the same, add --merge-label-case."))
+    if alike := [group for group in _clusters(labels, _appearance) if len({repr(one).casefold() for one in group}) > 1]:
+        message = f"Some labels look the same but are spelled differently, and are kept apart: {_examples(alike)}."
+        findings.append(Finding("similar_labels", f"{message} If they mean the same, use one spelling."))
+    return findings
+
+
+def _appearance(label: Any) -> str:
+    """A label apart from full-width forms and a full stop at its end."""
+    return label_key(unicodedata.normalize("NFKC", str(label)).rstrip(".。") or label)
+
+
+def _examples(groups: list[list[Any]]) -> str:
+    shown = "; ".join(" and ".join(listed([label]) for label in group[:4]) for group in groups[:5])
+    return f"{shown}; and {len(groups) - 5:,} more" if len(groups) > 5 else shown
+
+
+def _missing_words(labels: list[Any]) -> list[Finding]:
+    if words := [label for label in labels if str(label).lower() in _MISSING_WORDS]:
+        message = f"{listed(words)} is read as a class like any other. If it marks a missing label, remove those rows."
+        return [Finding("label_like_missing", message)]
+    return []
+
+
+def _joined_labels(labels: list[Any]) -> list[Finding]:
+    """Suggest a separator if some labels are made up of others."""
+    words = {label for label in labels if isinstance(label, str)}
+    for separator in _SEPARATORS:
+        joined = {
+            label: {part.strip() for part in label.split(separator)} for label in sorted(words) if separator in label
+        }
+        parts = Counter(chain.from_iterable(joined.values()))
+        # "very good" beside "good" is no pair, but "a,b" beside "a,c" and "b" is.
+        familiar = words if separator == " " else words | {part for part, count in parts.items() if count > 1}
+        composite = [label for label, own in joined.items() if own <= familiar or (separator != " " and own & words)]
+        if len(composite) * 2 > len(joined):
+            message = f"Labels such as {listed(composite[:2])} are each read as one class."
+            return [Finding("joined_labels", f"{message} If they are lists, add --label-separator '{separator}'")]
+    return []

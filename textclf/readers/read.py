@@ -1,0 +1,202 @@
+"""The one way in: turns files, folders, standard input or a DataFrame into a Corpus."""
+
+import glob
+import os
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from textclf.errors import InputError
+from textclf.findings import Finding
+from textclf.readers.columns.extract import NO_LABEL, Rows, take_rows
+from textclf.readers.columns.grid import EMPTY_ROW
+from textclf.readers.corpus import Corpus
+from textclf.readers.files import STANDARD_INPUT, open_payload
+from textclf.readers.formats.csv import RULE_ROW, SEPARATOR_ROW
+from textclf.readers.formats.detect import empty_error, read_payload
+from textclf.readers.formats.folders import label_by_file, read_folder
+from textclf.readers.formats.frames import is_dataframe, read_dataframe
+from textclf.readers.labels.names import LabelNames, suggest_label_names
+from textclf.readers.labels.normalize import settle_labels
+from textclf.readers.options import Column, LabelMode, Request, format_named
+from textclf.readers.table import Table, counted
+
+# Skips that lose nothing, or that have a warning of their own.
+_UNREMARKABLE = {EMPTY_ROW, NO_LABEL, SEPARATOR_ROW, RULE_ROW, "header", "describes the data"}
+
+
+def read(
+    source: Any,
+    *,
+    text_column: Column | Sequence[Column] | None = None,
+    pair_column: Column | None = None,
+    label_column: Column | None = None,
+    group_column: Column | None = None,
+    label_separator: str | None = None,
+    label_names: LabelNames | None = None,
+    merge_label_case: bool = False,
+    sheet: Column | None = None,
+    encoding: str | None = None,
+    format: str | None = None,
+    labels: LabelMode = "required",
+    like: Mapping[str, Any] | None = None,
+) -> Corpus:
+    """Read texts and labels. Whatever is not given is detected; `describe()` and `warnings` say how.
+
+    Args:
+        source: A file, a folder, a pattern, "-" for standard input, a pandas DataFrame, or a list of paths.
+        text_column: A name or a position from 1, or a list of them to join with spaces.
+        pair_column: A name or a position. Each of `texts` is then a tuple: the text, and this column's cell.
+        label_column: A name or a position. Several, joined by commas, are 0/1 columns named after their labels.
+        group_column: A column whose values mark rows that belong together.
+        label_separator: What separates several labels in one cell.
+        label_names: Names for numbered labels: a file with one per line, a list, or a dict by number.
+        merge_label_case: Treat labels that differ only in letter case as one.
+        sheet: The sheet of a workbook, or the key of a JSON object that holds several lists.
+        encoding: The encoding, if the guess is wrong.
+        format: The format, if the guess is wrong.
+        labels: "required" refuses a row without a label; "optional" skips it, and accepts unlabelled data;
+            "ignore" returns no labels and exactly one text per record.
+        like: The `layout` of an earlier corpus, followed as far as this source is alike. Its pair column is required.
+
+    Raises:
+        InputError: The source is missing, empty, damaged or ambiguous. The message says what to do.
+    """
+    request = make_request(
+        text_column, pair_column, label_column, group_column, label_separator, sheet, encoding, format, labels, like
+    )
+    return read_request(source, request, label_names, merge_label_case)
+
+
+def make_request(
+    text_column: Column | Sequence[Column] | None = None,
+    pair_column: Column | None = None,
+    label_column: Column | None = None,
+    group_column: Column | None = None,
+    label_separator: str | None = None,
+    sheet: Column | None = None,
+    encoding: str | None = None,
+    format: str | None = None,
+    labels: LabelMode = "required",
+    like: Mapping[str, Any] | None = None,
+) -> Request:
+    text_columns = [text_column] if isinstance(text_column, str | int) else text_column or []
+    if isinstance(label_column, list | tuple):
+        label_column = ",".join(map(str, label_column))
+    columns = tuple(text_columns), pair_column, label_column, group_column
+    return Request(*columns, label_separator, sheet, encoding, format_named(format), labels, like or {})
+
+
+def read_request(
+    source: Any, request: Request, label_names: LabelNames | None = None, merge_label_case: bool = False
+) -> Corpus:
+    paths = [] if is_dataframe(source) else paths_of(source)
+    tables = _read_paths(paths, request) if paths else [read_dataframe(source)]
+    name = ", ".join(str(path or STANDARD_INPUT) for path in paths) if len(tables) > 1 else tables[0].name
+    corpus = to_corpus(tables, name, request)
+    if corpus.labels is not None:
+        distinct = settle_labels(corpus, request, label_names, merge_label_case)
+        if paths and paths[0] is not None and "label_names" not in corpus.layout:
+            corpus.warnings += suggest_label_names(paths[0], distinct)
+    return corpus
+
+
+def paths_of(source: Any) -> list[Path | None]:
+    """None stands for standard input."""
+    items = list(source) if isinstance(source, list | tuple) else [source]
+    if not items or not all(isinstance(item, str | os.PathLike) and str(item) for item in items):
+        raise InputError(f"Cannot read {repr(source)[:60]}. Give a path, a list of paths, '-' or a pandas DataFrame.")
+    return [path for item in items for path in ([None] if str(item) == "-" else _matches(os.path.expanduser(item)))]  # noqa: PTH111
+
+
+def _matches(name: str) -> list[Path]:
+    """A name that exists is never a pattern."""
+    if os.path.lexists(name) or "://" in name or not set(name) & set("*?["):
+        return [Path(name)]
+    if not (found := sorted(glob.glob(name, recursive=True))) and "*" in name:  # noqa: PTH207
+        raise InputError(f"{name}: no file matches this pattern. Check the path.")
+    return [Path(item) for item in found or [name]]
+
+
+def _read_paths(paths: list[Path | None], request: Request) -> list[Table]:
+    tables = []
+    for path in paths:
+        # Unlike Path.is_dir, this does not raise for a name that is too long or out of reach.
+        if path is not None and os.path.isdir(path):  # noqa: PTH112
+            tables += read_folder(path, request)
+        else:
+            tables.append(read_payload(open_payload(path), request))
+    files = [path for path in paths if path is not None]
+    plain = len(files) == len(tables) > 1 and all(table.format == "lines" for table in tables)
+    if plain and request.labels == "required" and request.format is None:
+        label_by_file(tables, files)
+    return tables
+
+
+def to_corpus(tables: list[Table], name: str, request: Request) -> Corpus:
+    if name == STANDARD_INPUT and request.predicting and not len(tables[0]):
+        # A filter upstream may have let nothing through.
+        return Corpus([], None, STANDARD_INPUT, tables[0].format, skipped=tables[0].skipped, columns={"text": []})
+    parts: list[tuple[Table, Rows]] = []
+    for table in tables:
+        rows = take_rows(table, request)
+        if len(table):
+            parts.append((table, rows))
+            # Later files are read as the first one was.
+            request = replace(request, like={**request.like, **parts[0][1].layout})
+        elif table.format != "file-per-class":
+            raise _no_rows(table)
+    if not parts:
+        raise empty_error(name)
+    first = parts[0][1]
+    encodings = dict.fromkeys(table.encoding for table in tables if table.encoding)
+    corpus = Corpus([], None, name, " + ".join(dict.fromkeys(table.format for table in tables)))
+    corpus.encoding, corpus.layout = " + ".join(encodings) or None, first.layout
+    corpus.choice = "; then ".join(dict.fromkeys(rows.choice for _, rows in parts))
+    corpus.multi_label = any(rows.listed for _, rows in parts)
+    if len({rows.labels is None for _, rows in parts}) > 1:
+        unlabelled = next(table.name for table, rows in parts if rows.labels is None)
+        raise InputError(f"{unlabelled}: it has no labels, unlike the files beside it. Read it on its own.")
+    start = 0
+    for table, rows in parts:
+        corpus.origins.append((start, table.origin))
+        start += len(table)
+        if corpus.multi_label and not rows.listed and rows.labels is not None:
+            rows.labels = [[label] for label in rows.labels]
+    corpus.texts = _chain([rows.texts for _, rows in parts])
+    corpus.labels = None if first.labels is None else _chain([rows.labels or [] for _, rows in parts])
+    corpus.groups = None if first.groups is None else _chain([rows.groups or [] for _, rows in parts])
+    if first.columns is not None:
+        corpus.columns = {
+            column: _chain([(rows.columns or {}).get(column) or [None] * len(rows.texts) for _, rows in parts])
+            for column in dict.fromkeys(column for _, rows in parts for column in rows.columns or {})
+        }
+    for table in tables:
+        corpus.skipped += sorted(table.skipped, key=lambda skip: skip.line)
+        corpus.warnings += table.warnings
+    first_places = {skip.reason: skip.place for skip in reversed(corpus.skipped)}
+    corpus.warnings += skip_warnings(Counter(skip.reason for skip in corpus.skipped), first_places)
+    return corpus
+
+
+def _chain(parts: list[Any]) -> list[Any]:
+    return parts[0] if len(parts) == 1 else [item for part in parts for item in part]
+
+
+def _no_rows(table: Table) -> InputError:
+    if lost := [skip for skip in table.skipped if skip.reason not in _UNREMARKABLE]:
+        cause = f"{counted(len(lost), 'row')} skipped (first: {lost[0].place}: {lost[0].reason})"
+        return InputError(f"{table.name}: no usable rows are left, with {cause}. Give data with one text per row.")
+    if table.names and not table.fixed:
+        return InputError(f"{table.name}: it is empty apart from its header. Add one text per row.")
+    return empty_error(table.name)
+
+
+def skip_warnings(reasons: Counter[str], first: Mapping[str, str]) -> list[Finding]:
+    counts = Counter({reason: count for reason, count in reasons.items() if reason not in _UNREMARKABLE})
+    return [
+        Finding("skipped_rows", f"Skipped {counted(count, 'row')}: {reason} (first: {first[reason]}).")
+        for reason, count in counts.most_common(10)
+    ]

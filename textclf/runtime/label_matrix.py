@@ -1,0 +1,27 @@
+"""Which rows have which labels, in one form for single-label and multi-label data."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from textclf.runtime.arguments import Label
+
+
+@dataclass(frozen=True)
+class LabelMatrix:
+    """A sparse matrix of rows by labels: row `rows[i]` has the label `names[labels[i]]`. It is sorted by row."""
+
+    rows: np.ndarray
+    labels: np.ndarray
+    row_count: int
+    # The task's classes, then any labels that it does not know.
+    names: list[Label]
+
+    def counts(self) -> np.ndarray:
+        """The number of rows that have each label."""
+        return np.bincount(self.labels, minlength=len(self.names))
+
+    def subset(self, rows: np.ndarray) -> "LabelMatrix":
+        """The given rows, which must be in rising order, numbered from 0."""
+        kept = np.isin(self.rows, rows)
+        return LabelMatrix(np.searchsorted(rows, self.rows[kept]), self.labels[kept], len(rows), self.names)

@@ -1,0 +1,104 @@
+"""The dicts that are stored in a model folder or given to the user. Their keys are part of the public interface."""
+
+from typing import NotRequired, TypedDict
+
+from textclf.readers import Layout
+from textclf.runtime.arguments import Label
+from textclf.stop import StopRecord
+
+History = dict[str, list[float | None]]
+
+
+class RankedLabel(TypedDict):
+    label: Label
+    score: float
+
+
+class Span(TypedDict):
+    """Part of a text, and how far the explained label's log-odds fall without it."""
+
+    start: int
+    end: int
+    text: str
+    weight: float
+
+
+class Prediction(TypedDict, total=False):
+    """The answer for one text: `label` and `score`, or for multi-label `labels` and `scores`. None is an abstention."""
+
+    label: Label | None
+    score: float
+    labels: list[Label] | None
+    scores: list[float]
+    top: list[RankedLabel]
+    explained: Label
+    spans: list[Span]
+
+
+class LabelScores(TypedDict):
+    precision: float | None
+    recall: float | None
+    f1: float | None
+    support: int
+
+
+class ConfusionCell(TypedDict):
+    true: Label
+    predicted: Label
+    count: int
+
+
+class EvaluationRecord(TypedDict):
+    """The keys of `Evaluation.to_dict` that are read by themselves."""
+
+    log_loss: float | None
+    used_for: list[str]
+
+
+class Fingerprint(TypedDict):
+    """What a resumed run must share with the one that it continues: digests of the data, and the settings."""
+
+    data: dict[str, str]
+    settings: dict[str, object]
+
+
+class LeaderboardEntry(TypedDict, total=False):
+    """How one candidate of `auto` did. A candidate that was skipped, or that failed, has no figures."""
+
+    name: str
+    status: str
+    reason: str
+    accuracy: float | None
+    macro_f1: float | None
+    log_loss: float | None
+    seconds: float
+    texts_per_second: float
+    megabytes: float
+
+
+class TrainerDetails(TypedDict, total=False):
+    epochs_run: int | None
+    best_epoch: int | None
+    refitted: bool
+    device: str
+    fallbacks: list[str]
+    history: History
+    leaderboard: list[LeaderboardEntry]
+    # The TOML that repeats the choices of `auto`.
+    recipe: str
+
+
+class TrainingRecord(StopRecord, TrainerDetails):
+    """How a run went. Only a run of the command line has `run_id` and its fingerprint, `identity`."""
+
+    rows: NotRequired[int]
+    run_id: NotRequired[str]
+    identity: NotRequired[Fingerprint]
+
+
+class DataRecord(TypedDict, total=False):
+    """Where the command line got the data, and how it read it."""
+
+    sample: bool
+    files: list[str]
+    layout: Layout

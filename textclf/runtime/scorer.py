@@ -1,0 +1,233 @@
+"""Scores texts with a stored model. `Predictor`, `TextClassifier`, the commands and the server all go through it."""
+
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Protocol, Self, TypedDict
+
+import numpy as np
+
+from textclf.errors import InputError, ModelFolderError
+from textclf.findings import Finding, warn_all
+from textclf.readers import Text
+from textclf.runtime import explanations
+from textclf.runtime.abstention import Abstention
+from textclf.runtime.arguments import Label
+from textclf.runtime.engines.linear import LinearEngine
+from textclf.runtime.engines.onnx import OnnxEngine
+from textclf.runtime.model_folder import from_files, to_files
+from textclf.runtime.records import Prediction, Span
+from textclf.runtime.stored_model import Member, StoredModel
+from textclf.settings import MachineSettings
+from textclf.version import library_versions
+
+if TYPE_CHECKING:
+    import keras
+
+# A part of the texts has at most this many rows, and at most this many scores.
+_PART_ROWS, _PART_SCORES = 2**15, 2**22
+_PROBE_TOLERANCE = 5e-3
+# In 8 bits, a difference in the last digit can tip a rounding.
+_INT8_PROBE_TOLERANCE = 0.15
+_OPENING = threading.Lock()
+
+
+class Engine(Protocol):
+    """Computes one member's logits."""
+
+    def logits(self, store: Any, rows: np.ndarray) -> np.ndarray:
+        """The logits of the given rows of `store`, which is what the member's tokenizer made of the texts."""
+
+
+class ScorerState(TypedDict):
+    """What a pickle holds: the files of a model folder, and no class of ours that could be moved or renamed."""
+
+    files: dict[str, bytes]
+    machine: dict[str, object]
+    builder: "Callable[..., keras.Model] | None"
+    use_keras: bool
+
+
+@dataclass(frozen=True)
+class Scores:
+    """The probabilities of some consecutive texts."""
+
+    # Their positions among all the texts that were given.
+    rows: slice
+    texts: list[Text]
+    probabilities: np.ndarray
+    # For each member, how many of the texts it truncated.
+    truncated_rows: np.ndarray
+
+
+class Scorer:
+    """Opens an engine for each member of a model when it is first needed. Threads may share it.
+
+    Args:
+        model: The model.
+        machine: The device and the threads.
+        builder: The user's function, for a network of their own that has no ONNX form.
+        engines: The members' engines, if training has left them open.
+        use_keras: Run networks in Keras even on a CPU, so that the user can reach and change them.
+    """
+
+    def __init__(
+        self,
+        model: StoredModel,
+        machine: MachineSettings | None = None,
+        *,
+        builder: "Callable[..., keras.Model] | None" = None,
+        engines: list[Engine] | None = None,
+        use_keras: bool = False,
+    ) -> None:
+        self.model = model
+        self._machine, self._builder, self._engines = machine or MachineSettings(), builder, engines
+        self._use_keras = use_keras or self._machine.device == "gpu"
+
+    def open(self) -> Self:
+        """Report whatever is wrong with the model now, and not at the first prediction."""
+        self.engines()
+        warn_all(self.model.findings())
+        return self
+
+    @property
+    def is_open(self) -> bool:
+        return self._engines is not None
+
+    def score_in_parts(self, texts: list[Text], *, doubt_new_words: bool = True) -> Iterator[Scores]:
+        """The probabilities, a part of bounded size at a time. No texts make one empty part."""
+        size = max(1, min(_PART_ROWS, _PART_SCORES // len(self.model.task.classes)))
+        for start in range(0, max(1, len(texts)), size):
+            rows = slice(start, start + size)
+            part = texts[rows]
+            logits, truncated_rows = self._member_logits(part)
+            probabilities = self.model.probabilities(logits, part if doubt_new_words else None)
+            if len(bad := np.flatnonzero(~np.isfinite(probabilities).all(axis=1))):
+                raise ModelFolderError(
+                    f"The model gives NaN for text {start + bad[0] + 1} of {len(texts)}, so its weights have "
+                    "overflowed. Train again with a lower learning_rate."
+                )
+            yield Scores(rows, part, probabilities, truncated_rows)
+
+    def predict_proba(self, texts: list[Text]) -> np.ndarray:
+        return np.concatenate([part.probabilities for part in self.score_in_parts(texts)])
+
+    def predict(self, texts: list[Text]) -> np.ndarray | list[list[Label]]:
+        """The labels, in the form that the training labels had."""
+        # Doubt about new words changes no label, so it is not worked out.
+        scores = self.score_in_parts(texts, doubt_new_words=False)
+        parts = [self.model.task.predictions(part.probabilities) for part in scores]
+        return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else [row for part in parts for row in part]
+
+    def classify(
+        self, texts: list[Text], top_k: int, min_precision: float | None, *, explain: bool = False
+    ) -> list[Prediction]:
+        if not isinstance(top_k, int | np.integer) or top_k < 1:
+            raise InputError(f"top_k must be a whole number, at least 1 (got {top_k!r}).")
+        abstention = None if min_precision is None else self.model.abstention(min_precision)
+        return [
+            prediction
+            for part in self.score_in_parts(texts)
+            for prediction in self.predictions(part, top_k if top_k > 1 else None, abstention, explain=explain)
+        ]
+
+    def predictions(
+        self, scores: Scores, top_k: int | None, abstention: Abstention | None, *, explain: bool
+    ) -> list[Prediction]:
+        """A record for each text of `scores`, with its `top_k` likeliest labels if that is given."""
+        task = self.model.task
+        predictions = task.records(scores.probabilities, top_k, self.model.min_scores(abstention, scores.texts))
+        if explain:
+            labels = scores.probabilities.argmax(axis=1).tolist()
+            for prediction, label, spans in zip(predictions, labels, self.spans(scores.texts, labels), strict=True):
+                prediction.update({"explained": task.classes[label], "spans": spans})
+        return predictions
+
+    def spans(self, texts: list[Text], labels: list[int]) -> list[list[Span]]:
+        """For each text, how much each of its parts speaks for the class with the given number."""
+
+        def log_odds(variants: list[Text]) -> np.ndarray:
+            logits, _ = self._member_logits(variants)
+            return self.model.task.log_odds(self.model.blend(logits))
+
+        limit = max(member.tokenizer.truncation.character_limit for member in self.model.members)
+        return explanations.explain(log_odds, texts, labels, limit)
+
+    def truncation_findings(self, truncated_rows: np.ndarray, row_count: int) -> list[Finding]:
+        """The warnings for the sum of several parts' `truncated_rows`."""
+        members = zip(self.model.members, truncated_rows.tolist(), strict=True)
+        findings = [
+            item for member, count in members for item in member.tokenizer.truncation_findings(count, row_count)
+        ]
+        return list(dict.fromkeys(findings))
+
+    def unchecked_proba(self, texts: list[Text], engines: list[Engine] | None = None) -> np.ndarray:
+        """The probabilities of a few texts, for testing a model: NaN is returned, not refused."""
+        logits, _ = self._member_logits(texts, engines)
+        return self.model.probabilities(logits, texts)
+
+    def networks(self) -> "list[keras.Model | None]":
+        """Each member's Keras network, or None for a linear member."""
+        scorer = self if self._use_keras else Scorer(self.model, self._machine, builder=self._builder, use_keras=True)
+        return [getattr(engine, "network", None) for engine in scorer.engines()]
+
+    def engines(self) -> list[Engine]:
+        if self._engines is not None:
+            return self._engines
+        with _OPENING:
+            if self._engines is None:
+                engines = [self._open_engine(member) for member in self.model.members]
+                self._check_probes(engines)
+                self._engines = engines
+            return self._engines
+
+    def get_state(self) -> ScorerState:
+        machine = self._machine.model_dump(include=set(MachineSettings.model_fields))
+        return ScorerState(
+            files=to_files(self.model), machine=machine, builder=self._builder, use_keras=self._use_keras
+        )
+
+    @classmethod
+    def from_state(cls, state: ScorerState) -> Self:
+        machine = MachineSettings.model_validate(state["machine"])
+        return cls(from_files(state["files"]), machine, builder=state["builder"], use_keras=state["use_keras"])
+
+    def _member_logits(
+        self, texts: list[Text], engines: list[Engine] | None = None
+    ) -> tuple[list[np.ndarray], np.ndarray]:
+        """Each member's logits, and how many of the texts each member truncated."""
+        members = self.model.members
+        if not texts:
+            return [np.zeros((0, len(self.model.task.classes)))] * len(members), np.zeros(len(members), int)
+        logits, truncated_rows = [], []
+        for member, engine in zip(members, engines or self.engines(), strict=True):
+            store = member.tokenizer.encode(texts)
+            logits.append(engine.logits(store, np.arange(len(texts))))
+            truncated_rows.append(store.truncated_rows)
+        return logits, np.array(truncated_rows)
+
+    def _open_engine(self, member: Member) -> Engine:
+        label_count = len(self.model.task.classes)
+        if not member.is_network:
+            return LinearEngine(member.float_weights(), label_count)
+        if member.graph and not self._use_keras:
+            return OnnxEngine(member.graph, member.weights, self._machine.threads)
+        # The one import that points up the layers. It is lazy so that TensorFlow loads only when needed.
+        from textclf.networks.keras_engine import KerasEngine
+
+        return KerasEngine.open(member, label_count, self._machine, self._builder)
+
+    def _check_probes(self, engines: list[Engine]) -> None:
+        """Under other library versions, or with the user's builder, make sure that the model still answers alike."""
+        model, versions = self.model, library_versions()
+        if not model.probes or (model.versions == versions and self._builder is None):
+            return
+        gap = np.abs(self.unchecked_proba(model.probe_texts, engines) - model.probes).max()
+        if not gap <= (_INT8_PROBE_TOLERANCE if model.is_int8 else _PROBE_TOLERANCE):
+            then = [f"{name} {version}" for name, version in model.versions.items() if versions.get(name) != version]
+            remedies = ["Pass the builder that it was trained with."] if self._builder else []
+            remedies += [f"Install {', '.join(then)}, with which it was saved, or train again."] if then else []
+            raise ModelFolderError(
+                f"The model no longer gives the probabilities that were saved with it: they differ by {gap:.3f}. "
+                + " ".join(remedies)
+            )

@@ -1,0 +1,71 @@
+"""Measures how much of a text is made of words that the training texts lack."""
+
+import math
+import re
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from itertools import repeat
+
+import numpy as np
+
+from textclf.readers import Text, text_part
+from textclf.text import rules
+
+CHARACTERS_READ = 400
+# A word of a spaced script, or an emoji.
+WORD_PATTERN = f"{rules.SPACED_LETTER}+|[\u2600-\u27bf\U0001f000-\U0001faff]"
+_WORDS = re.compile(WORD_PATTERN)
+# Single Chinese or Thai characters are nearly all familiar, so there each two neighbours count as a word.
+_NEIGHBOURS = re.compile(f"(?=((?:(?!{rules.SPACED_LETTER})[^\\W_]){{2}}))")
+# A word of one text only may be a name or a number, which a model folder should not give away.
+_MIN_TEXTS = 2
+_MAX_WORDS = 200_000
+_TEXTS_FOR_THE_LIMIT = 5000
+_USUAL_SHARE = 0.98
+_LIMIT_RANGE = (0.25, 0.9)
+# Some of the model's own scores always remain, so that its ranking of the labels does.
+MOST_DOUBT = 0.98
+
+
+@dataclass(frozen=True)
+class NoveltyDetector:
+    """A text's novelty is the share of its words that are unknown, each weighted by how rare it is."""
+
+    # An unknown word weighs 1, and a word of every text nearly 0.
+    weights: dict[str, float]
+    # Nearly all training texts are less novel than this, each measured against the others.
+    limit: float
+
+    @classmethod
+    def fit(cls, texts: Iterable[Text]) -> "NoveltyDetector":
+        distinct = list(dict.fromkeys(text_part(text)[:CHARACTERS_READ] for text in texts))
+        counts = Counter(word for text in distinct for word in _words(text)).most_common(_MAX_WORDS)
+
+        def weights(left_out: int) -> dict[str, float]:
+            scale = math.log(len(distinct) + 2)
+            return {word: round(1 - math.log(n) / scale, 3) for word, n in counts if n - left_out >= _MIN_TEXTS}
+
+        sample = [text for text in distinct[:: -(-len(distinct) // _TEXTS_FOR_THE_LIMIT)] if _words(text)]
+        usual = np.quantile(cls(weights(1), 0.0).novelty(sample or [""]), _USUAL_SHARE)
+        return cls(weights(0), float(np.clip(usual, *_LIMIT_RANGE)))
+
+    def novelty(self, texts: Sequence[Text]) -> np.ndarray:
+        """From 0 to 1. A text without words has nothing familiar in it."""
+        found, weight = np.ones(len(texts)), self.weights.get
+        for index, text in enumerate(texts):
+            if weights := list(map(weight, _words(text_part(text)[:CHARACTERS_READ]), repeat(1))):
+                found[index] = weights.count(1) / sum(weights)
+        return found
+
+    def doubt(self, texts: Sequence[Text]) -> np.ndarray:
+        """0 up to the limit, and from there rising to nearly 1 for a text in which every word is new."""
+        return MOST_DOUBT * np.maximum(self.novelty(texts) - self.limit, 0) / (1 - self.limit)
+
+
+def _words(text: str) -> dict[str, None]:
+    """Each word once, in an order that does not depend on Python's hashing."""
+    if text.isascii():
+        return dict.fromkeys(_WORDS.findall(text.lower()))
+    text = rules.normalize(text)
+    return dict.fromkeys(_WORDS.findall(text) + _NEIGHBOURS.findall(text))

@@ -1,0 +1,39 @@
+"""Fits a loop's schedule to the time that it has."""
+
+from textclf.budget import TimeBudget
+from textclf.training.loop.loop import Loop
+
+_MIN_TIMED_STEPS, _MAX_TIMED_STEPS, _TIMED_SECONDS = 3, 60, 1.5
+# Scoring a token takes about this share of the time of training on it.
+_VALIDATION_COST = 0.45
+_MARGIN = 0.92
+
+
+def keep_within(loop: Loop, budget: TimeBudget, validation_tokens: int) -> None:
+    """Shorten the schedule to what there is time for. Should the machine slow down, the clock still ends the run."""
+    per_token = _seconds_per_token(loop)
+    validation = _VALIDATION_COST * per_token * validation_tokens
+    per_step = (per_token * float(loop.data.store.lengths(loop.data.rows).sum()) + validation) / loop.steps_per_epoch
+    steps = max(1, budget.affords(per_step / _MARGIN, reserve=validation))
+    limits = {"max_steps": steps} if steps < loop.total_steps else {}
+    seconds = max(1e-3, budget.remaining - validation)
+    loop.schedule(loop.settings.model_copy(update={**limits, "time_budget": seconds}))
+
+
+def _seconds_per_token(loop: Loop) -> float:
+    """Time a few steps, and undo them."""
+    saved = [(variable, variable.numpy()) for variable in loop.variables().values()]
+    batches = list(loop.batches(0))
+    # The first step traces the graph.
+    loop.step(batches[0], 1)
+    clock, tokens = TimeBudget(_TIMED_SECONDS), 0
+    for number in range(1, _MAX_TIMED_STEPS + 1):
+        batch = batches[number % len(batches)]
+        loop.step(batch, number + 1)
+        tokens += int(loop.data.store.lengths(batch).sum())
+        if number >= _MIN_TIMED_STEPS and clock.remaining < 0:
+            break
+    seconds = clock.elapsed
+    for variable, value in saved:
+        variable.assign(value)
+    return seconds / tokens

@@ -1,0 +1,133 @@
+"""Checks the data and splits it, before TensorFlow is imported or anything is written.
+
+Data too large for memory is planned on a sample, so that splitting, calibration and the solvers have one code path.
+"""
+
+import time
+from dataclasses import replace
+
+import numpy as np
+
+from textclf.cache.corpus import CachedCorpus
+from textclf.datasets.in_memory import Examples
+from textclf.datasets.protocol import Dataset
+from textclf.datasets.row_facts import text_keys
+from textclf.errors import InputError, SettingsError
+from textclf.evaluation.data_checks import check_overlap, describe_faults, find_faults
+from textclf.evaluation.metrics import unknown_label_findings
+from textclf.findings import Finding
+from textclf.runtime.label_matrix import LabelMatrix
+from textclf.runtime.tasks import Task
+from textclf.settings import Settings
+from textclf.training.planning.checks import require_learnable, unused_setting_findings
+from textclf.training.planning.initialization import find_initialization
+from textclf.training.planning.plan import MIN_VALIDATION_ROWS, Plan
+from textclf.training.planning.sampled import STREAM_SAMPLE_ROWS, sample_findings, with_stream
+from textclf.training.planning.split import fold_rows, held_out_rows
+from textclf.training.planning.weights import normalized_weights
+
+# With fewer rows than this, the trainers that can afford it cross-validate.
+_FEW_ROWS, _FOLDS = 1500, 5
+
+
+def plan_run(
+    settings: Settings,
+    data: Dataset,
+    validation: Examples | None = None,
+    *,
+    min_validation_rows: int = MIN_VALIDATION_ROWS,
+    cross_validate: bool = False,
+    started: float | None = None,
+) -> Plan:
+    """Without `validation`, rows are held out of `data`: one set, or with `cross_validate` five folds."""
+    started = started or time.time()
+    # Only the training loop can read its rows from the cache as it goes.
+    streamed = data if isinstance(data, CachedCorpus) and settings.trainer == "loop" else None
+    if streamed and settings.refit and validation is not None:
+        raise SettingsError(
+            f"{data.about.source} is streamed, and a refit cannot add the validation file to it. "
+            "Give that file as more DATA, or leave --refit out."
+        )
+    rows, sample = data.sample(settings.stream_megabytes, STREAM_SAMPLE_ROWS if streamed else None, settings.seed)
+    if not sample.texts:
+        raise InputError(
+            f"{sample.name}: there are no rows to train on. Give at least one text for each of two labels."
+        )
+    task = Task.from_labels(sample.labels)
+    truth = sample.encode_labels(task)
+    require_learnable(sample, task)
+    weights, facts = normalized_weights(settings, sample, task, truth), data.facts()
+    findings = [*describe_faults(find_faults(facts), data.place), *unused_setting_findings(settings)]
+    before_download = time.time()
+    initialization = find_initialization(settings, sample.texts)
+    plan = Plan(
+        initialization=initialization,
+        task=task,
+        sources=[sample],
+        texts=sample.texts,
+        truth=truth,
+        weights=weights,
+        keys=facts.keys[rows],
+        training_rows=np.arange(len(sample)),
+        folds=[],
+        findings=[*findings, *(initialization.vectors.findings() if initialization.vectors else [])],
+        # A download does not count against a time budget.
+        started=started + time.time() - before_download,
+    )
+    if validation is None:
+        plan = _with_held_out_rows(plan, min_validation_rows, cross_validate)
+    else:
+        plan = _with_validation_file(plan, validation, facts.keys)
+    if streamed:
+        return with_stream(plan, streamed, held_out=rows[plan.validation_rows] if validation is None else rows[:0])
+    return replace(plan, findings=[*plan.findings, *sample_findings(settings.builder, data, len(sample))])
+
+
+def _with_held_out_rows(plan: Plan, min_validation_rows: int, cross_validate: bool) -> Plan:
+    settings, groups, count, findings = plan.settings, plan.sources[0].about.groups, len(plan.texts), [*plan.findings]
+    # Pairs are linked by their first text: one sentence with several aspects would otherwise be on both sides.
+    links = [text_keys(text[0] for text in plan.texts) if plan.initialization.paired else plan.keys]
+    links += [] if groups is None else [np.array(groups, dtype=object)]
+    if cross_validate or (settings.trainer != "loop" and settings.validation_fraction and count < _FEW_ROWS):
+        folds = fold_rows(plan.truth, links, _FOLDS, settings.seed)
+    else:
+        folds = [held_out_rows(plan.truth, links, settings.validation_fraction, settings.seed)]
+    # A weight of 0 is scikit-learn's way to drop a row, so such a row must not choose the best epoch.
+    folds = [rows for fold in folds if len(rows := fold[plan.weights[fold] > 0])]
+    held_out = sum(map(len, folds))
+    if settings.validation_fraction and held_out < min_validation_rows:
+        message = (
+            f"Too few rows to validate: only {held_out} of {count:,} could be held out. All rows are used for a "
+            "fixed number of steps, and there is no validation score. Add rows, or evaluate on other data."
+        )
+        return replace(plan, findings=[*findings, Finding("no_validation", message)])
+    if 0 < held_out < MIN_VALIDATION_ROWS:
+        message = f"Only {held_out} of {count} rows are held out, so validation scores say little. Add rows."
+        findings.append(Finding("few_validation_rows", message))
+    training_rows = np.setdiff1d(plan.training_rows, folds[0]) if len(folds) == 1 else plan.training_rows
+    return replace(plan, training_rows=training_rows, folds=folds, findings=findings)
+
+
+def _with_validation_file(plan: Plan, validation: Examples, training_keys: np.ndarray) -> Plan:
+    data, task, count = plan.sources[0], plan.task, len(plan.texts)
+    truth, keys = validation.encode_labels(task), text_keys(validation.texts)
+    if validation.texts and isinstance(validation.texts[0], str) == plan.initialization.paired:
+        raise InputError(f"Only one of {data.name} and {validation.name} has pairs of texts. Give both in one form.")
+    if not (truth.labels < len(task.classes)).any():
+        raise InputError(
+            f"{validation.name}: no row has a label that occurs in {data.name}, so it cannot validate the model. "
+            "Check its label column."
+        )
+    findings = unknown_label_findings(task, truth) + check_overlap(keys, training_keys, validation.name, data.name)
+    rows, labels = np.append(plan.truth.rows, truth.rows + count), np.append(plan.truth.labels, truth.labels)
+    return replace(
+        plan,
+        sources=[data, validation],
+        texts=data.texts + validation.texts,
+        truth=LabelMatrix(rows, labels, count + len(validation), truth.names),
+        # Validation rows are trained on only in a refit.
+        weights=np.append(plan.weights, normalized_weights(plan.settings, validation, task, truth)),
+        keys=np.append(plan.keys, keys),
+        folds=[np.arange(count, count + len(validation))],
+        findings=[*plan.findings, *findings],
+    )

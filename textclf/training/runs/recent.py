@@ -1,0 +1,67 @@
+"""Remembers the runs started from this directory, and names new ones."""
+
+import json
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+from textclf.errors import InputError, ModelFolderError
+from textclf.findings import warn
+from textclf.training.runs.folder import is_unfinished
+
+_LIST = Path(".textclf") / "runs.jsonl"
+
+
+def create_next_folder(name: str) -> Path:
+    """Create `runs/NAME-N`, with a number above every one in use. Two runs started together get two folders."""
+    runs = Path("runs")
+    try:
+        runs.mkdir(exist_ok=True)
+        suffixes = [path.name.removeprefix(f"{name}-") for path in runs.iterdir() if path.name.startswith(f"{name}-")]
+        number = max((int(suffix) for suffix in suffixes if suffix.isdecimal()), default=0)
+        while True:
+            number += 1
+            with suppress(FileExistsError):
+                (runs / f"{name}-{number}").mkdir()
+                return runs / f"{name}-{number}"
+    except OSError as error:
+        raise ModelFolderError(f"{runs} cannot be written ({error.strerror}). Choose a folder with --out.") from None
+
+
+def remember(event: Literal["started", "completed"], folder: Path) -> None:
+    try:
+        _LIST.parent.mkdir(exist_ok=True)
+        with _LIST.open("a", encoding="utf-8") as file:
+            file.write(json.dumps({"event": event, "folder": str(folder)}) + "\n")
+    except OSError as error:
+        if event == "completed":
+            warn("not_remembered", f"{_LIST} cannot be written ({error.strerror}), so name {folder} to evaluate it.")
+
+
+def last_completed() -> Path:
+    folders = _folders("completed")
+    if not folders:
+        raise InputError(
+            "No training has been completed from this directory. Run `textclf train`, or name a model folder."
+        )
+    if not folders[0].is_dir():
+        raise InputError(f"{folders[0]}, the last model trained from this directory, is gone. Name a model folder.")
+    return folders[0]
+
+
+def newest_unfinished() -> Path:
+    folder = next(filter(is_unfinished, _folders("started")), None)
+    if folder is None:
+        raise InputError("No run from this directory is unfinished. Name its folder with --out, or leave out --resume.")
+    return folder
+
+
+def _folders(event: str) -> list[Path]:
+    """Newest first."""
+    folders = []
+    with suppress(OSError):
+        for line in reversed(_LIST.read_bytes().splitlines()):
+            with suppress(ValueError, KeyError, TypeError):
+                if (entry := json.loads(line))["event"] == event:
+                    folders.append(Path(entry["folder"]))
+    return folders

@@ -1,0 +1,60 @@
+"""What `textclf train` was asked to do."""
+
+import logging
+import time
+from dataclasses import replace
+from pathlib import Path
+
+from textclf import recipe
+from textclf.cache.opening import announce, in_memory, open_dataset, open_sample
+from textclf.datasets.in_memory import Examples
+from textclf.datasets.protocol import Dataset
+from textclf.errors import InputError
+from textclf.findings import warn_all
+from textclf.paths import same_file
+from textclf.runtime.records import DataRecord
+from textclf.settings import Settings
+from textclf.training.planning.planner import plan_run
+from textclf.training.runs.job import TrainingJob
+from textclf.training.runs.request import RunRequest
+
+
+class TrainingRequest(RunRequest):
+    command = "train"
+    product = "model"
+
+    def _settings(self) -> Settings:
+        return recipe.resolve(self.options.get("model", "cnn"), self.overrides)
+
+    def job(self, settings: Settings) -> TrainingJob:
+        started = time.time()
+        data = self._training_data(settings)
+        validation = self._validation_data(settings, data)
+        plan = plan_run(settings, data, validation, started=started)
+        reading_warnings = [*data.about.warnings, *(validation.about.warnings if validation else [])]
+        plan = replace(plan, findings=[*reading_warnings, *warn_all(plan.findings)])
+        # Only file names are kept: a model folder gets shared, and paths say where its author's files are.
+        files = [Path(source).name for source in self.data]
+        record = DataRecord(sample=not self.data, files=files, layout=data.about.layout)
+        return TrainingJob(plan=plan, fingerprint=plan.fingerprint(), data=record)
+
+    def _training_data(self, settings: Settings) -> Dataset:
+        options = {**self.reading, "group_column": self.options.get("group_column")}
+        if self.data:
+            return announce(open_dataset(self.source, settings.stream_megabytes, **options))
+        data = open_sample("train.csv", "the bundled sample", **options)
+        logging.getLogger("textclf").info(
+            "No DATA was given, so this uses the bundled sample: %d model-labelled support messages.", len(data)
+        )
+        return data
+
+    def _validation_data(self, settings: Settings, training_data: Dataset) -> Examples | None:
+        if (path := self.options.get("validation")) is None:
+            return None
+        if any(path == source or same_file(path, source) for source in self.data):
+            raise InputError(
+                f"{path}: the validation file is DATA itself, so its score would mean nothing. "
+                "Give other rows in a file of their own, or leave --validation out."
+            )
+        data = open_dataset(path, settings.stream_megabytes, **self.reading, like=training_data.about.layout)
+        return in_memory(announce(data), "Validation", settings.stream_megabytes)

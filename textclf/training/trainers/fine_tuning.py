@@ -1,0 +1,33 @@
+"""Starts a network from a plan's pretrained weights, and gives each depth its learning rate."""
+
+import keras
+import numpy as np
+
+from textclf.layers import TokenEmbedding, TransformerEncoder
+from textclf.networks.pretrained_weights import load_checkpoint, load_vectors
+from textclf.text.tokenizer import Tokenizer
+from textclf.training.planning.initialization import Initialization
+
+
+def load_pretrained(network: keras.Model, initialization: Initialization, tokenizer: Tokenizer) -> None:
+    if initialization.encoder:
+        load_checkpoint(network, initialization.encoder)
+    elif initialization.checkpoint:
+        ids = np.arange(tokenizer.vocabulary_size)
+        load_vectors(network, ids, initialization.checkpoint.token_vectors()[: len(ids)])
+    elif vectors := initialization.vectors:
+        found = {row: index for row, word in enumerate(vectors.words) if (index := tokenizer.token_id(word))}
+        if found:
+            load_vectors(network, np.array(list(found.values())), vectors.table[list(found)])
+
+
+def rate_factors(network: keras.Model, decay: float) -> dict[int, float]:
+    """By the `id` of a weight, what its learning rate is multiplied by: `decay` once for each block above it."""
+    factors: dict[int, float] = {}
+    for encoder in (layer for layer in network.layers if isinstance(layer, TransformerEncoder)):
+        factors |= {id(weight): decay ** len(encoder.blocks) for weight in encoder.weights}
+        for above, block in enumerate(reversed(encoder.blocks)):
+            factors |= {id(weight): decay**above for weight in block.weights}
+    for embedding in (layer for layer in network.layers if isinstance(layer, TokenEmbedding)):
+        factors[id(embedding.embeddings)] = decay
+    return factors

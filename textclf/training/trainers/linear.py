@@ -1,0 +1,82 @@
+"""Fits and cross-validates a linear model with a scikit-learn solver, for the `svm` and `head` trainers."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+import numpy as np
+from scipy.sparse import csr_matrix
+from sklearn.base import BaseEstimator
+
+from textclf.findings import Finding, warn
+from textclf.training.context import RunContext
+from textclf.training.planning.plan import Plan
+
+Model = TypeVar("Model")
+
+
+def solve(
+    solver: BaseEstimator, features: np.ndarray | csr_matrix, plan: Plan, rows: np.ndarray, context: RunContext
+) -> tuple[np.ndarray, np.ndarray]:
+    """The kernel and the bias of a linear model with one logit for each class. `features` are those of `rows`."""
+    task, targets = plan.task, plan.targets[rows]
+    kernel = np.zeros((features.shape[1], len(task.classes)), np.float32)
+    bias = task.unsolved_logits(targets).astype(np.float32)
+    for y, labels in task.solver_problems(targets):
+        context.check_in()
+        # A solver that has not quite converged is still good, and many labels are no mistake here.
+        with warnings.catch_warnings(action="ignore"):
+            solver.fit(features, y, sample_weight=plan.weights[rows])
+        kernel[:, labels], bias[labels] = solver.coef_.T, solver.intercept_
+    return kernel, bias
+
+
+@dataclass(frozen=True)
+class CrossFit(Generic[Model]):
+    """The model to keep, the rows that it was fitted on, and the validation rows' logits from the folds' models."""
+
+    model: Model
+    rows: np.ndarray
+    logits: list[np.ndarray]
+    refitted: bool
+
+
+def cross_fit(
+    plan: Plan,
+    usable: np.ndarray,
+    fit: Callable[[np.ndarray], Model],
+    logits: Callable[[Model, np.ndarray], np.ndarray],
+) -> CrossFit[Model]:
+    """Score each fold by a model that has not seen it, and then fit the one to keep, on rows among `usable`.
+
+    A solver is quick, so its last fit includes the rows that were held out of the user's data. It trains on a
+    validation file only for a refit.
+    """
+    final = np.intersect1d(plan.final_rows, usable)
+    model, rows, parts = None, final[:0], []
+    for fold in plan.folds:
+        rows = np.setdiff1d(np.intersect1d(plan.training_rows, usable), fold)
+        model = fit(rows)
+        parts.append(logits(model, fold))
+    held_out = [plan.in_row_order(parts)] if parts else []
+    if model is not None and np.array_equal(rows, final):
+        return CrossFit(model, final, held_out, refitted=False)
+    return CrossFit(fit(final), final, held_out, refitted=bool(parts))
+
+
+def usable_rows(plan: Plan, limit: int | None) -> np.ndarray:
+    """The rows to learn from: all that have weight, or a seeded sample of `limit` with every label in it."""
+    rows = plan.final_rows[plan.weights[plan.final_rows] > 0]
+    if limit is None or limit >= len(rows):
+        return rows
+    one_of_each = plan.one_of_each_label(np.intersect1d(rows, plan.training_rows))
+    return np.union1d(np.random.default_rng(plan.settings.seed).permutation(rows)[:limit], one_of_each)
+
+
+def sample_findings(plan: Plan, used: np.ndarray, cause: str) -> list[Finding]:
+    total = len(usable_rows(plan, None))
+    if len(used) == total:
+        return []
+    model = plan.settings.builder
+    return [warn("rows_sampled", f"{model} learned from a random {len(used):,} of the {total:,} rows, {cause}.")]

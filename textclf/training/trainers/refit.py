@@ -1,0 +1,87 @@
+"""The `loop` trainer: trains a network with validation, and then, if `refit` is set, again on all rows."""
+
+import logging
+from dataclasses import asdict, replace
+from functools import partial
+
+from textclf.budget import TimeBudget
+from textclf.findings import Finding, warn
+from textclf.runtime.records import TrainerDetails
+from textclf.runtime.stored_model import Member
+from textclf.stop import Stop
+from textclf.training.context import RunContext
+from textclf.training.loop.checkpoint import State
+from textclf.training.loop.replicas import start_replicas
+from textclf.training.planning.plan import Plan
+from textclf.training.result import TrainerOutput
+from textclf.training.trainers.network import NetworkTrainer
+
+_LOGITS = "validation logits"
+# Of a search's allowance, the rest is for the refit, which has more rows.
+_FIRST_FIT_SHARE = 0.45
+
+
+def train_and_refit(plan: Plan, context: RunContext) -> TrainerOutput:
+    clock, checkpoints, allowance = TimeBudget(), context.checkpoints, context.allowance
+    device, replicas = start_replicas(plan.settings, context)
+    new_trainer = partial(NetworkTrainer, device=device, replicas=replicas, run_clock=clock)
+    saved, seconds_used = checkpoints.load() if checkpoints else None, 0.0
+    if saved:
+        clock.spend(saved.values["seconds"])
+
+    if checkpoints and saved and saved.values["refit"]:
+        first = _from_state(plan, checkpoints.load_before_refit())
+    else:
+        refits = plan.settings.refit and len(plan.validation_rows) > 0
+        portion = allowance.portion(_FIRST_FIT_SHARE) if refits and allowance else allowance
+        trainer = new_trainer(plan, replace(context, allowance=portion))
+        first = trainer.train(saved)
+        if not (refits and first.members and first.stop.ended_well):
+            return first
+        if checkpoints:
+            checkpoints.save_before_refit(_to_state(first))
+        saved, seconds_used = None, trainer.loop.position.seconds
+
+    best_epoch = first.details["best_epoch"]
+    logging.getLogger("textclf").info("Refitting on the training and validation rows, up to epoch %d.", best_epoch)
+    plan = plan.with_settings(max_steps=first.members[0].settings.max_steps)
+    refitter = new_trainer(plan, replace(context, allowance=None), refit_epochs=best_epoch)
+    refitter.loop.position.seconds = seconds_used
+    return replace(_combined(first, refitter.train(saved)), seconds=clock.elapsed)
+
+
+def _combined(first: TrainerOutput, refit: TrainerOutput) -> TrainerOutput:
+    """The refitted model with the first one's validation; or the first model, if the refit did not get to its end."""
+    if not (refit.members and refit.stop.ended_well and refit.stop.code != "time_budget"):
+        stop = replace(refit.stop, message=f"The refit did not finish. {refit.stop.message}")
+        kept = warn("not_refitted", "The model is the one from before the refit, which did not get to its end.")
+        return replace(first, stop=stop, findings=[*first.findings, kept])
+    fallbacks = list(dict.fromkeys([*first.details["fallbacks"], *refit.details["fallbacks"]]))
+    return replace(
+        refit,
+        stop=Stop(first.stop.code, f"{first.stop.message} Then refitted on all rows."),
+        logits=first.logits,
+        findings=[*first.findings, *refit.findings],
+        details=first.details | TrainerDetails(refitted=True, fallbacks=fallbacks, device=refit.details["device"]),
+        chose=first.chose,
+    )
+
+
+def _to_state(output: TrainerOutput) -> State:
+    findings = [item.to_dict() for item in output.findings]
+    values = {"stop": asdict(output.stop), "findings": findings, "details": output.details, "chose": output.chose}
+    return State(values, {**output.members[0].weights, _LOGITS: output.logits[0]})
+
+
+def _from_state(plan: Plan, state: State) -> TrainerOutput:
+    values, weights = state
+    logits, tokenizer = weights.pop(_LOGITS), plan.tokenizer(plan.training_rows)
+    return TrainerOutput(
+        Stop(**values["stop"]),
+        members=[Member(plan.settings, tokenizer, weights, plan.initialization.architecture)],
+        logits=[logits],
+        rows=plan.training_rows,
+        findings=[Finding(**item) for item in values["findings"]],
+        details=values["details"],
+        chose=values["chose"],
+    )
