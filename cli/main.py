@@ -1,11 +1,11 @@
 """Registers the commands, and turns errors into one message and an exit status."""
 
 import functools
-import inspect as signatures
 import logging
 import os
 import sys
 from collections.abc import Callable
+from inspect import Parameter, signature
 from typing import Annotated
 
 import typer
@@ -23,6 +23,7 @@ from .commands.serve import serve
 from .commands.train import train
 from .display import native_output
 from .display.terminal import note, show_error, show_warning
+from .flags import with_parameters
 
 _Debug = Annotated[bool, typer.Option("--debug", help="Show tracebacks and TensorFlow's own messages.")]
 
@@ -50,17 +51,14 @@ def _root(
 
 def _with_debug(command: Callable[..., None]) -> Callable[..., None]:
     """Accept --debug after the command's name as well as before it."""
-    signature = signatures.signature(command)
-    flag = signatures.Parameter("debug", signatures.Parameter.KEYWORD_ONLY, default=False, annotation=_Debug)
+    flag = Parameter("debug", Parameter.KEYWORD_ONLY, default=False, annotation=_Debug)
 
     @functools.wraps(command)
     def run(debug: bool, **options: object) -> None:
         native_output.debugging = native_output.debugging or debug
         command(**options)
 
-    run.__signature__ = signature.replace(parameters=[*signature.parameters.values(), flag])  # type: ignore[attr-defined]
-    run.__annotations__ = {**command.__annotations__, "debug": _Debug}
-    return run
+    return with_parameters(run, [*signature(command).parameters.values(), flag])
 
 
 for _command in (train, evaluate, predict, inspect, pretrain, export, serve, doctor):

@@ -36,6 +36,7 @@ def test_a_clone_has_the_parameters_and_nothing_learned(cnn):
         copy.predict(["a"])
 
 
+@pytest.mark.slow
 def test_it_works_in_cross_validation_a_pipeline_and_a_grid_search(small, rows):
     texts, labels = rows(120)
     assert cross_val_score(small(), texts, labels, cv=2, scoring="roc_auc_ovr").min() > 0.9
@@ -44,6 +45,7 @@ def test_it_works_in_cross_validation_a_pipeline_and_a_grid_search(small, rows):
     assert search.fit(np.array(texts), labels).best_params_ == {"textclassifier__options__vocabulary_size": 99}
 
 
+@pytest.mark.slow
 def test_fit_starts_afresh_and_leaves_global_random_state_alone(cnn, small, rows):
     classifier = small(random_state=1).fit(*rows(30, topics=("food", "tech")))
     state = random.getstate(), np.random.get_state()[1].tolist()
@@ -53,6 +55,7 @@ def test_fit_starts_afresh_and_leaves_global_random_state_alone(cnn, small, rows
     assert classifier.set_params(random_state=1).fit(*rows(150)).history_ != cnn.history_
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("labels", [[10, 2], [True, False], np.array([7, 3], "uint8"), pd.Series([" a", "A"])])
 def test_labels_come_back_with_their_value_and_type(labels, small, rows, tmp_path):
     texts, _ = rows(40, topics=("food", "tech"))
@@ -82,6 +85,7 @@ def test_classify_gives_the_likeliest_labels_in_order(cnn):
     assert [item["score"] for item in record["top"]] == sorted(probabilities, reverse=True)
 
 
+@pytest.mark.slow
 def test_twelve_rows_train_a_fixed_number_of_steps_and_say_so(rows):
     classifier = TextClassifier(verbose=False).fit(*rows(12))
     assert (classifier.stop_reason_, classifier.validation_) == ("fixed_steps", None)
@@ -89,6 +93,7 @@ def test_twelve_rows_train_a_fixed_number_of_steps_and_say_so(rows):
     assert classifier.evaluate(*rows(12)).accuracy == 1
 
 
+@pytest.mark.slow
 def test_five_thousand_labels_train_and_evaluate():
     texts = [f"{filler} item{label}" for label in range(5000) for filler in ("please send", "where is", "i want")]
     labels = np.arange(15000) // 3
@@ -161,6 +166,7 @@ class Rates(keras.callbacks.Callback):
         self.seen.append(round(float(self.model.optimizer.learning_rate), 6))
 
 
+@pytest.mark.slow
 def test_the_schedule_warms_up_and_decays_until_a_callback_sets_the_rate(small, rows):
     scheduled, replaced, by_keras = Rates(), Rates(0.125), Rates()
     for callbacks in (

@@ -79,6 +79,7 @@ def test_the_last_partial_batch_is_not_lost(fitted, rows, count):
     )
 
 
+@pytest.mark.slow
 def test_single_predictions_of_varied_length_neither_retrace_nor_grow(fitted, monkeypatch):
     def predict(count):
         for index in range(count):
@@ -136,6 +137,7 @@ def test_the_deciding_words_get_the_highest_weights_at_their_offsets(fitted):
     assert empty["spans"] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", OFF_DEFAULT)
 def test_nothing_is_lost_in_a_folder_or_a_pickle(model, small, rows, tmp_path):
     texts, labels = rows(80)
@@ -158,6 +160,7 @@ def test_nothing_is_lost_in_a_folder_or_a_pickle(model, small, rows, tmp_path):
 
 
 # A blend reads long texts and pairs as its members do.
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["cnn", "rnn", "ernie", "ngram"])
 def test_the_end_of_a_long_document_decides_with_windows_and_is_reported_as_cut_without(model, small, request):
     def document(word, position, length=120):
@@ -181,6 +184,7 @@ def test_the_end_of_a_long_document_decides_with_windows_and_is_reported_as_cut_
     assert "2 of 2 texts (100.0%)" in cut.message
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("model", ["cnn", "rnn", "ernie", "ngram"])
 def test_a_pair_changes_the_answer_for_the_same_text(model, small, rows, tmp_path):
     texts, labels = rows(90)
@@ -204,6 +208,7 @@ for folder in job["folders"]:
 """
 
 
+@pytest.mark.slow
 def test_another_process_loads_the_same_labels_and_trains_the_same_model(cnn, rnn, ernie, ngram, rows, tmp_path):
     texts, labels = rows(150)
     models = {"cnn": cnn, "rnn": rnn, "ernie": ernie, "ngram": ngram}

@@ -8,6 +8,7 @@ import sys
 from dataclasses import fields
 from pathlib import Path
 
+import pytest
 import typer
 
 from textclf.devices import gpu_errors
@@ -17,6 +18,7 @@ from textclf_cli.reading import ReadingOptions
 ROOT = Path(__file__).parents[1]
 
 
+@pytest.mark.slow
 def test_the_python_examples_run(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = {}
@@ -74,6 +76,7 @@ def test_every_example_uses_commands_and_flags_that_exist():
             assert {item for item in arguments if item.startswith("--")} <= known[command], page.name
 
 
+@pytest.mark.slow
 def test_the_tutorial_runs_from_a_csv_to_a_served_model(tmp_path):
     shutil.copytree(ROOT / "data", tmp_path / "data")
     *steps, serve = ([sys.executable, "-P", "-m", "textclf_cli", *step] for step in examples(ROOT / "docs/tutorial.md"))

@@ -38,6 +38,11 @@ def variable_index(optimizer: keras.optimizers.Optimizer, variable: keras.Variab
     return optimizer._get_variable_index(variable)
 
 
+def learning_rate_schedule(optimizer: keras.optimizers.Optimizer | None) -> object:
+    """The schedule that the optimizer was given, or else its rate. The public attribute is only the current value."""
+    return getattr(optimizer, "_learning_rate", None)
+
+
 def seed_states(model: keras.Model) -> list[keras.Variable]:
     """The state of each layer's seed generator, and last that of the global one, which serves a layer with none."""
     own = [variable for variable in model.non_trainable_variables if variable.name == "seed_generator_state"]

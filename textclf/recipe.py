@@ -5,31 +5,28 @@ import os
 import tomllib
 from collections.abc import Iterable, Mapping
 from difflib import get_close_matches
-from importlib import resources
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 from pydantic_core import PydanticUndefined
 
+from textclf.bundled import model_names, recipe_text
 from textclf.errors import SettingsError
 from textclf.settings import FROM_SCRATCH, OWN_BUILDER, CandidateKeys, MachineSettings, NetworkSettings, Settings
+
+Model = TypeVar("Model", bound=BaseModel)
 
 _COMMON = [name for name in Settings.model_fields if name not in ("builder", "network", "pretrained_part")]
 _TOKENIZER = ("tokenizer", "vocabulary_size", "min_count")
 _CANDIDATE_KEYS = tuple(CandidateKeys.model_fields)
 # These belong to a search as a whole. Any other setting that it is given goes to each candidate.
 SHARED_BY_CANDIDATES = ("seed", "class_weight", "validation_fraction", "refit", "calibrate", "doubt_new_words")
-_OF_THE_SEARCH = (*SHARED_BY_CANDIDATES, *MachineSettings.model_fields, "pretrained", "trainer", "time_budget")
+_SEARCH_KEYS = (*SHARED_BY_CANDIDATES, *MachineSettings.model_fields, "pretrained", "trainer", "time_budget")
 _SECTIONS = ("training", "text", "network", "machine")
 
 
-def model_names() -> list[str]:
-    files = resources.files("textclf.recipes").iterdir()
-    return sorted(file.name.removesuffix(".toml") for file in files if file.name.endswith(".toml"))
-
-
-def resolve(model: object, overrides: Mapping[str, Any]) -> Settings:
+def resolve(model: object, overrides: Mapping[str, object]) -> Settings:
     """The settings for `model`: a bundled recipe's name, the path of a recipe file, or the user's own builder."""
     overrides = {key: _plain(value) for key, value in overrides.items() if value is not None}
     if callable(model):
@@ -53,11 +50,13 @@ def resolve(model: object, overrides: Mapping[str, Any]) -> Settings:
         try:
             if not bases:
                 raise SettingsError('it does not name its network. Start it with a line such as builder = "cnn".')
-            _applied(str(bases[0]), recipe | {key: overrides[key] for key in overrides.keys() & {"pretrained"}})
+            _bundled_settings(
+                str(bases[0]), recipe | {key: overrides[key] for key in overrides.keys() & {"pretrained"}}
+            )
         except SettingsError as error:
             raise SettingsError(f"{name}: {error}") from None
-        return _applied(str(bases[0]), {**recipe, **overrides})
-    return _applied(name, overrides)
+        return _bundled_settings(str(bases[0]), {**recipe, **overrides})
+    return _bundled_settings(name, overrides)
 
 
 def candidate_settings(search: Settings, candidate: Mapping[str, Any], pretrained: str) -> Settings:
@@ -68,11 +67,11 @@ def candidate_settings(search: Settings, candidate: Mapping[str, Any], pretraine
     return resolve(candidate["model"], {**own, **shared, "pretrained": pretrained})
 
 
-def machine_settings(**values: Any) -> MachineSettings:
+def machine_settings(**values: object) -> MachineSettings:
     return _validated(MachineSettings, {key: _plain(value) for key, value in values.items() if value is not None})
 
 
-def parse_assignments(assignments: Iterable[str]) -> dict[str, Any]:
+def parse_assignments(assignments: Iterable[str]) -> dict[str, object]:
     """Read `KEY=VALUE` strings. A value is TOML, or else a bare string."""
     values = {}
     for assignment in assignments:
@@ -93,12 +92,10 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
     return f"Did you mean {nearest[0]!r}?" if nearest else f"The choices are {', '.join(choices)}."
 
 
-def _applied(name: str, overrides: Mapping[str, Any]) -> Settings:
+def _bundled_settings(name: str, overrides: Mapping[str, object]) -> Settings:
     if name not in model_names():
         raise SettingsError(f"There is no model named {name!r}. {suggestion(name, model_names())}")
-    text = resources.files("textclf.recipes").joinpath(f"{name}.toml").read_text(encoding="utf-8")
-    recipe = _flattened(tomllib.loads(text))
-    recipe = _for_its_start(name, recipe, overrides)
+    recipe = _for_initialization(name, _flattened(tomllib.loads(recipe_text(name))), overrides)
     trainers = [recipe.get("trainer", "loop")]
     if trainers == ["loop"] and overrides.get("pretrained", recipe.get("pretrained")) not in (None, FROM_SCRATCH):
         trainers += [] if recipe.get("pretrained_part") == "vectors" else ["head"]
@@ -118,7 +115,7 @@ def _applied(name: str, overrides: Mapping[str, Any]) -> Settings:
     return _with_candidates(settings, overrides) if network.candidates else settings
 
 
-def _for_its_start(name: str, recipe: dict[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+def _for_initialization(name: str, recipe: dict[str, Any], overrides: Mapping[str, object]) -> dict[str, Any]:
     """The recipe, with its section for a start from scratch or from pretrained vectors applied or left out."""
     scratch, vectors = recipe.pop(FROM_SCRATCH, {}), recipe.pop("vectors", None)
     pretrained = overrides.get("pretrained", recipe.get("pretrained", FROM_SCRATCH))
@@ -134,9 +131,9 @@ def _for_its_start(name: str, recipe: dict[str, Any], overrides: Mapping[str, An
     return recipe if vectors is None else recipe | vectors | {"pretrained_part": "vectors"}
 
 
-def _with_candidates(search: Settings, overrides: Mapping[str, Any]) -> Settings:
+def _with_candidates(search: Settings, overrides: Mapping[str, object]) -> Settings:
     """The settings, with each candidate checked and given those that are meant for it."""
-    passed = {key: value for key, value in overrides.items() if key in _COMMON and key not in _OF_THE_SEARCH}
+    passed = {key: value for key, value in overrides.items() if key in _COMMON and key not in _SEARCH_KEYS}
     candidates: list[dict[str, Any]] = []
     for number, given in enumerate(search.network["candidates"], 1):
         candidate = {"name": given.get("model"), **given, **passed}
@@ -177,7 +174,7 @@ def _flattened(recipe: dict[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def _plain(value: Any) -> Any:
+def _plain(value: object) -> object:
     """NumPy numbers and tuples, as a grid search passes them, become what TOML would give."""
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
@@ -188,7 +185,7 @@ def _plain(value: Any) -> Any:
     return value.tolist() if hasattr(value, "tolist") else value
 
 
-def _require_json(options: Mapping[str, Any]) -> None:
+def _require_json(options: Mapping[str, object]) -> None:
     for key, value in options.items():
         try:
             json.dumps(value, allow_nan=False)
@@ -199,7 +196,7 @@ def _require_json(options: Mapping[str, Any]) -> None:
             ) from None
 
 
-def _validated(model: type[BaseModel], values: Mapping[str, Any]) -> Any:
+def _validated(model: type[Model], values: Mapping[str, object]) -> Model:
     try:
         return model(**values)
     except ValidationError as error:

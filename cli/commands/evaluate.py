@@ -14,10 +14,10 @@ from .. import flags
 from ..display import native_output
 from ..display.evaluation import note_reuse, show_evaluation
 from ..display.terminal import note, print_json, safe, stdout
-from ..reading import ReadingOptions, with_reading_options
+from ..reading import ReadingOptions
 
 
-@with_reading_options
+@flags.with_flag_groups
 def evaluate(
     model: Annotated[
         str | None,

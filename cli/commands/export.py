@@ -11,12 +11,12 @@ from textclf.findings import warn_all
 from .. import flags
 from ..display import native_output
 from ..display.terminal import note, print_json, safe, stdout
-from ..reading import ReadingOptions, with_reading_options
+from ..reading import ReadingOptions
 
 _MOST_TEXTS = 5000
 
 
-@with_reading_options
+@flags.with_flag_groups
 def export(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model folder.")],
     to: Annotated[str, typer.Option(metavar="|".join(FORMATS), help="The form to write.")],

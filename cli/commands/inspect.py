@@ -8,17 +8,18 @@ import typer
 from textclf.errors import InputError
 from textclf.paths import same_file
 
+from .. import flags
 from ..display.data_summary import show_summary
 from ..display.terminal import note, print_json
 from ..output_files import check_output, write_table
-from ..reading import ReadingOptions, with_reading_options
+from ..reading import ReadingOptions
 
 if TYPE_CHECKING:
     from textclf.datasets.protocol import Dataset
     from textclf.evaluation.data_summary import DataSummary
 
 
-@with_reading_options
+@flags.with_flag_groups
 def inspect(
     data: Annotated[str, typer.Argument(metavar="DATA", help="A file, a folder, or - for standard input.")],
     against: Annotated[

@@ -15,7 +15,7 @@ from ..display import native_output
 from ..display.predictions import show_predictions
 from ..display.terminal import note, print_json_lines, stdout
 from ..output_files import PredictedPart, check_output, write_predictions
-from ..reading import ReadingOptions, with_reading_options
+from ..reading import ReadingOptions
 
 if TYPE_CHECKING:
     from textclf.readers import Corpus, Text
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from textclf.runtime.scorer import Scorer
 
 
-@with_reading_options
+@flags.with_flag_groups
 def predict(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model folder.")],
     data: Annotated[

@@ -6,10 +6,10 @@ from typing import Annotated
 import typer
 
 from .. import flags
-from ..reading import ReadingOptions, with_reading_options
+from ..reading import ReadingOptions
 
 
-@with_reading_options
+@flags.with_flag_groups
 def pretrain(
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder to write, for `train --pretrained DIR`.")],
     corpus: Annotated[
@@ -38,18 +38,10 @@ def pretrain(
         bool, typer.Option("--overwrite", help="Replace the encoder in --out, once the new one is whole.")
     ] = False,
     resume: Annotated[bool, typer.Option("--resume", help="Go on with the run in --out.")] = False,
-    epochs: flags.Epochs = None,
-    batch_size: flags.BatchSize = None,
-    learning_rate: flags.LearningRate = None,
-    max_length: flags.MaxLength = None,
-    seed: flags.Seed = None,
-    time_budget: flags.TimeBudget = None,
-    assignments: flags.Assignments = None,
     as_json: flags.Json = False,
-    device: flags.Device = None,
-    threads: flags.Threads = None,
-    workers: flags.Workers = None,
     *,
+    settings: flags.SettingFlags,
+    workers: flags.Workers = None,
     reading: ReadingOptions,
 ) -> None:
     """Pre-train an encoder on unlabelled texts, for `train --model ernie --pretrained DIR`."""
@@ -59,18 +51,7 @@ def pretrain(
     from ..display.progress import RunDisplay
     from ..display.run_result import show_run_result
 
-    overrides = flags.overrides(
-        assignments,
-        pretrained=pretrained,
-        epochs=epochs,
-        batch_size=batch_size,
-        learning_rate=learning_rate,
-        max_length=max_length,
-        seed=seed,
-        time_budget=time_budget,
-        device=device,
-        threads=threads,
-    )
+    overrides = settings.overrides(pretrained=pretrained)
     options = flags.given(objective=objective, phrases=phrases, seed_words=seed_words, workers=workers)
     request = PretrainingRequest(corpus or [], options, overrides, reading.given())
     summary = lifecycle.run(request, out, overwrite=overwrite, resume=resume, display=RunDisplay())

@@ -5,11 +5,13 @@ from typing import Annotated
 
 import typer
 
+from textclf.bundled import model_names
+
 from .. import flags
-from ..reading import ReadingOptions, with_reading_options
+from ..reading import ReadingOptions
 
 
-@with_reading_options
+@flags.with_flag_groups
 def train(
     data: Annotated[
         list[str] | None,
@@ -17,7 +19,7 @@ def train(
     ] = None,
     model: Annotated[
         str | None,
-        typer.Option(metavar="cnn|rnn|ernie|ngram|auto|RECIPE.toml", help="The model to train. By default, cnn."),
+        typer.Option(metavar="|".join([*model_names(), "RECIPE.toml"]), help="The model to train. By default, cnn."),
     ] = None,
     out: Annotated[
         Path | None,
@@ -44,21 +46,13 @@ def train(
     refit: Annotated[
         bool, flags.setting(None, "End by training afresh on the validation rows too.", "--refit")
     ] = False,
-    epochs: flags.Epochs = None,
-    batch_size: flags.BatchSize = None,
-    learning_rate: flags.LearningRate = None,
-    max_length: flags.MaxLength = None,
     class_weight: Annotated[
         str | None, flags.setting("balanced", "Give rare labels as much weight as common ones.")
     ] = None,
-    seed: flags.Seed = None,
-    time_budget: flags.TimeBudget = None,
-    assignments: flags.Assignments = None,
     as_json: flags.Json = False,
-    device: flags.Device = None,
-    threads: flags.Threads = None,
-    workers: flags.Workers = None,
     *,
+    settings: flags.SettingFlags,
+    workers: flags.Workers = None,
     reading: ReadingOptions,
 ) -> None:
     """Train a classifier on labelled texts, and save it as a model folder."""
@@ -68,20 +62,7 @@ def train(
     from ..display.progress import RunDisplay
     from ..display.run_result import show_run_result
 
-    overrides = flags.overrides(
-        assignments,
-        pretrained=pretrained,
-        refit=refit or None,
-        epochs=epochs,
-        batch_size=batch_size,
-        learning_rate=learning_rate,
-        max_length=max_length,
-        class_weight=class_weight,
-        seed=seed,
-        time_budget=time_budget,
-        device=device,
-        threads=threads,
-    )
+    overrides = settings.overrides(pretrained=pretrained, refit=refit or None, class_weight=class_weight)
     options = flags.given(model=model, validation=validation, group_column=group_column, workers=workers)
     request = TrainingRequest(data or [], options, overrides, reading.given())
     summary = lifecycle.run(request, out, overwrite=overwrite, resume=resume, display=RunDisplay())

@@ -13,14 +13,14 @@ VARIANTS = {
 }
 
 
-@pytest.mark.parametrize("build", VARIANTS.values(), ids=VARIANTS)
-def test_a_builder_works_in_a_plain_keras_program(build, tmp_path):
+@pytest.mark.parametrize("name", [pytest.param(name, marks=[pytest.mark.slow] * (name != "cnn")) for name in VARIANTS])
+def test_a_builder_works_in_a_plain_keras_program(name, tmp_path):
     keras.utils.set_random_seed(0)
     random, labels = np.random.default_rng(0), np.arange(64) % 2
     ids, mask = random.integers(4, 20, (64, 6)), np.arange(6) < random.integers(1, 7, (64, 1))
     ids[:, 0] = 2 + labels
     inputs = {"token_ids": ids, "padding_mask": mask}
-    model = build()
+    model = VARIANTS[name]()
     model.compile(keras.optimizers.Adam(0.05), keras.losses.SparseCategoricalCrossentropy(from_logits=True))
     model.fit(inputs, labels, epochs=10, batch_size=16, verbose=0)
     logits = model(inputs).numpy()

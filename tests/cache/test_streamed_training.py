@@ -8,7 +8,7 @@ import textclf
 from textclf import recipe
 from textclf.cache.opening import open_dataset
 from textclf.datasets.in_memory import Examples
-from textclf.pretraining.knowledge import Knowledge
+from textclf.pretraining.knowledge import MinedKnowledge
 from textclf.pretraining.masking import NO_TARGET
 from textclf.pretraining.mining import Objective
 from textclf.pretraining.plan import plan_pretraining, pretraining_settings
@@ -53,6 +53,7 @@ def test_streamed_batches_are_those_from_memory_and_hold_no_validation_text(sort
     np.testing.assert_allclose(ours.weights, theirs.weights, rtol=1e-5)
 
 
+@pytest.mark.slow
 def test_a_sorted_file_is_learned_and_a_resumed_run_ends_on_the_same_weights(sorted_file, tmp_path, monkeypatch):
     monkeypatch.setattr(textclf.text.batching, "_BLOCK_ROWS", 512)
     plan = large_plan(sorted_file)
@@ -86,7 +87,7 @@ def test_a_streamed_batch_is_masked_with_what_the_sample_gave(objective, tmp_pat
     corpus = open_dataset(str(tmp_path / "a.txt"), 0.001, labels="ignore")
     plan = plan_pretraining(pretraining_settings({"pretrained": "scratch"}), Objective(objective), corpus)
     rows, store = np.array([7, 200, 2]), replace(plan.stream.tokens.store(), row_starts=None)
-    masker = Knowledge.of(plan.masker, plan.tokenizer, ()).masker(store.subset(rows))
+    masker = MinedKnowledge.of(plan.masker, plan.tokenizer, ()).masker(store.subset(rows))
     assert "new york" in masker.levels[-1].spellings or objective == "knowledge"
     pairs = 0
     for step in range(20):
@@ -105,6 +106,7 @@ def peak_bytes(work):
         tracemalloc.stop()
 
 
+@pytest.mark.slow
 def test_memory_at_most_doubles_with_the_rows_and_a_huge_text_pads_nobody(rows, write_csv, tmp_path):
     def prepare(count, huge=()):
         texts, labels = rows(count)
@@ -128,6 +130,7 @@ def test_memory_at_most_doubles_with_the_rows_and_a_huge_text_pads_nobody(rows, 
     assert widths[-2] <= usual[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("small_parts")
 def test_streaming_takes_no_more_memory_for_more_rows(rows, write_csv, tmp_path):
     small, large = (write_csv(tmp_path / f"{count}.csv", *rows(count)) for count in (6000, 18_000))

@@ -33,6 +33,7 @@ def assert_same_steps(found, expected):
     assert (np.linalg.norm(found - expected, axis=1) < 1e-3 * np.linalg.norm(expected, axis=1)).all()
 
 
+@pytest.mark.slow
 def test_failing_to_get_a_convolution_algorithm_mid_epoch_costs_neither_the_run_nor_the_batch(
     small, rows, monkeypatch, tmp_path
 ):
@@ -69,6 +70,7 @@ def test_out_of_memory_on_one_text_names_what_to_lower(small, rows, monkeypatch)
         small(options=PLAIN).fit(*rows(30))
 
 
+@pytest.mark.slow
 def test_an_rnn_falls_back_from_cudnn(small, rows, monkeypatch):
     faults.break_cudnn_rnn(monkeypatch, "Fail to find the dnn implementation.")
     classifier = small("rnn").fit(*rows(150))
@@ -108,6 +110,7 @@ def always_failing_loss(y, logits):
     return faults.checked(logits, check)[:, 0] if not tf.executing_eagerly() else logits[:, 0]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("allow_cpu", "moves"), [(True, "convolution, cpu"), (False, "convolution")])
 def test_the_cpu_is_the_last_move_and_then_the_error_is_explained(allow_cpu, moves, small, rows, monkeypatch):
     fallback = ConvAlgorithmFallback(allow_cpu=allow_cpu)

@@ -29,6 +29,7 @@ def test_it_names_layers_without_a_gradient_but_not_frozen_ones_or_unused_rows(s
     assert monitor.norms.keys() == {"table", "cut_off", "dead", "out"}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("epochs", [1, 50])
 @pytest.mark.parametrize(
     "loss",

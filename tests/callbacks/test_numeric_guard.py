@@ -26,6 +26,7 @@ def poisoned_loss(is_bad, gradient_only=False):
     return {"loss": loss, "callbacks": [Count()]}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("gradient_only", [False, True])
 def test_a_nan_at_step_five_is_named_and_never_reaches_the_weights(gradient_only, small, rows):
     parts, watcher = poisoned_loss(lambda step: step == 5, gradient_only), WeightsAfterEachStep()

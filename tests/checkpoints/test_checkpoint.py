@@ -111,6 +111,7 @@ def test_a_time_budget_also_limits_the_rows_that_the_head_is_fitted_on(checkpoin
     assert 32 <= len(computed) <= 35
 
 
+@pytest.mark.slow
 def test_frozen_layers_stay_and_lower_layers_move_less(checkpoint, rows):
     def largest_changes(**options):
         watcher = WeightsAfterEachStep()
@@ -142,6 +143,7 @@ def test_an_interruption_while_the_head_is_fitted_keeps_no_model(checkpoint, row
     assert (outcome.stop.code, outcome.model) == ("interrupted", None)
 
 
+@pytest.mark.slow
 def test_a_resumed_fine_tuning_ends_with_the_weights_of_an_unbroken_one(checkpoint, rows, tmp_path):
     texts, labels = rows(120)
     settings = recipe.resolve("ernie", {"pretrained": checkpoint, "epochs": 2, "learning_rate": 0.01})

@@ -1,7 +1,10 @@
 import csv
 import json
 
+import pytest
 
+
+@pytest.mark.slow
 def test_offline_auto_goes_on_and_its_model_abstains_in_every_command(textclf_command):
     run, folder = textclf_command, textclf_command.folder
     (folder / "mine.toml").write_text(

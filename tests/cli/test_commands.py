@@ -24,6 +24,7 @@ def trained(command_in, tmp_path_factory):
     return command
 
 
+@pytest.mark.slow
 def test_train_then_evaluate_works_as_typed_in_an_empty_folder(textclf_command):
     (textclf_command.folder / "data.csv").unlink()
     training, evaluation = textclf_command("train", "--model", "cnn"), textclf_command("evaluate")
@@ -136,6 +137,7 @@ def test_two_runs_cannot_write_one_folder(textclf_command):
         assert "another run" in textclf_command("train", "--out", "model", "--resume", status=2).stderr
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="the cause differs by system")
 def test_device_gpu_without_one_is_refused_and_leaves_no_folder(textclf_command):
     result = textclf_command("train", "--device", "gpu", status=2, env={"CUDA_VISIBLE_DEVICES": "-1"})

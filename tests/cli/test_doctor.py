@@ -16,6 +16,7 @@ def with_module(command, name, source):
     return {"PYTHONPATH": str(command.folder / "site")}
 
 
+@pytest.mark.slow
 def test_a_healthy_installation_passes_a_real_probe_of_each_kernel(textclf_command):
     report = textclf_command.json("doctor")
     assert report["ok"]
@@ -25,6 +26,7 @@ def test_a_healthy_installation_passes_a_real_probe_of_each_kernel(textclf_comma
         assert set(json.loads(record.read_bytes())["doctor_keys"]) <= report.keys()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("source", "detail"),
     [
@@ -62,6 +64,7 @@ if "probes" in " ".join(sys.orig_argv):
 """
 
 
+@pytest.mark.slow
 def test_a_crash_and_a_wrong_result_each_fail_their_own_probe_only(textclf_command):
     report = textclf_command.json("doctor", status=1, env=with_module(textclf_command, "sitecustomize", BROKEN_KERNELS))
     statuses = {name: check["status"] for name, check in by_name(report).items() if name.endswith("CPU:0")}

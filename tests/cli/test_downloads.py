@@ -84,6 +84,7 @@ def opened(folder, endpoint, **variables):
     return subprocess.run([sys.executable, "-P", "-c", code], env=env, capture_output=True, text=True, check=True)
 
 
+@pytest.mark.slow
 def test_a_checkpoint_is_downloaded_once_and_then_works_offline(textclf_command, hub):
     assert "Downloading tiny/whole: 0 MB" in train(textclf_command, hub, "tiny/whole", 0)
     assert "Downloading" not in train(textclf_command, hub, "tiny/whole", 0, HF_HUB_OFFLINE="1")
@@ -100,6 +101,7 @@ def test_a_download_reports_its_progress_and_a_copy_left_by_transformers_gets_it
     assert opened(tmp_path, hub).stdout == "mean\n"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "variables", "message"),
     [

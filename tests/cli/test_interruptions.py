@@ -50,6 +50,7 @@ def running(command, *arguments, **options):
     return process, command.wait_for(process, lambda: checkpoint_stamp(command.folder / "model"))
 
 
+@pytest.mark.slow
 def test_a_run_killed_ten_times_ends_with_the_weights_of_an_unbroken_one(tmp_path):
     subprocess.run(
         [sys.executable, Path(__file__).parents[1] / "killed_runs.py"], cwd=tmp_path, check=True, timeout=600
@@ -62,6 +63,7 @@ def test_a_run_killed_ten_times_ends_with_the_weights_of_an_unbroken_one(tmp_pat
     assert {kill["refit"] for kill in kills} == {False, True}
 
 
+@pytest.mark.slow
 def test_a_killed_command_leaves_no_child_and_no_lock(textclf_command):
     command = textclf_command
     process = command.start(*command.training(*ENDLESS))
@@ -76,6 +78,7 @@ def test_a_killed_command_leaves_no_child_and_no_lock(textclf_command):
     assert read_manifest(command.folder / "model") == finished
 
 
+@pytest.mark.slow
 def test_ctrl_c_leaves_the_best_model_and_a_run_that_resumes_with_nothing_else(textclf_command, rows, write_csv):
     command, folder = textclf_command, textclf_command.folder / "model"
     process, child = running(command, start_new_session=True)
@@ -102,6 +105,7 @@ def test_ctrl_c_leaves_the_best_model_and_a_run_that_resumes_with_nothing_else(t
     assert result["epochs_run"] > epoch
 
 
+@pytest.mark.slow
 def test_an_interrupted_overwrite_leaves_the_finished_model(textclf_command, cnn):
     cnn.save(textclf_command.folder / "model")
     before = read_manifest(textclf_command.folder / "model")
@@ -139,6 +143,7 @@ def test_each_signal_has_its_likely_cause(name, cause):
     assert cause in likely
 
 
+@pytest.mark.slow
 def test_a_native_crash_shows_the_childs_own_error_and_never_ends_without_a_word(textclf_command):
     name, cause = "SIGSEGV", "versions that do not fit"
     process, child = running(textclf_command, "--json")
@@ -164,6 +169,7 @@ os.fsync = stuck_on_a_network_disk
 """
 
 
+@pytest.mark.slow
 def test_a_hung_child_is_reported_with_its_stack_and_ended(textclf_command):
     hooks = textclf_command.folder / "hooks"
     hooks.mkdir()
@@ -174,6 +180,7 @@ def test_a_hung_child_is_reported_with_its_stack_and_ended(textclf_command):
     assert "in stuck_on_a_network_disk" in message
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_a_clear_error_and_damages_nothing(textclf_command, cnn):
     import resource
 

@@ -1,7 +1,10 @@
+import pytest
+
 TINY = ["--pretrained", "scratch", "--set", "hidden_dim=8", "--set", "layers=1", "--epochs", "1"]
 
 
-def test_pretrain_writes_an_encoder_that_nothing_else_may_replace(textclf_command):
+@pytest.mark.slow
+def test_pretrain_writes_an_encoder_that_nothing_else_may_replace(textclf_command, refusal):
     run, folder = textclf_command, textclf_command.folder
     (folder / "phrases.txt").write_text("酸菜鱼\n", encoding="utf-8")
     result = run("pretrain", "data.csv", "--out", "encoder", "--phrases", "phrases.txt", *TINY)
@@ -15,4 +18,4 @@ def test_pretrain_writes_an_encoder_that_nothing_else_may_replace(textclf_comman
         (["train", "data.csv", "--out", "encoder", "--overwrite"], "written by textclf pretrain"),
         (["predict", "encoder", "--text", "soup"], "not yet a classifier"),
     ):
-        assert message in run(*arguments, status=2).stderr
+        assert message in refusal(*arguments)

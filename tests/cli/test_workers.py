@@ -36,6 +36,7 @@ def step_of(folder):
     return position["epoch"], position["batch"]
 
 
+@pytest.mark.slow
 def test_a_killed_worker_ends_the_others_and_the_run_resumes_with_fewer(textclf_command):
     command, folder = textclf_command, textclf_command.folder / "model"
     process = command.start(*command.training(*ENDLESS, "--workers", 2, "--set", "checkpoint_seconds=0.2"))
@@ -63,6 +64,7 @@ def test_a_killed_worker_ends_the_others_and_the_run_resumes_with_fewer(textclf_
     assert read_manifest(folder)["training"]["stop_reason"] == "interrupted"
 
 
+@pytest.mark.slow
 def test_on_a_cluster_all_end_with_the_error_of_the_one_that_raised_and_then_resume(textclf_command, tmp_path):
     command, (first, second) = textclf_command, tf_configs(2)
     (tmp_path / "hooks").mkdir()
@@ -88,6 +90,7 @@ def test_on_a_cluster_all_end_with_the_error_of_the_one_that_raised_and_then_res
     assert not (tmp_path / "b").exists()
 
 
+@pytest.mark.slow
 def test_workers_with_other_data_or_none_end_before_training(textclf_command, rows, write_csv):
     command, (first, second) = textclf_command, tf_configs(2)
     assert (
@@ -105,6 +108,7 @@ def test_workers_with_other_data_or_none_end_before_training(textclf_command, ro
     assert not (command.folder / "runs").exists()
 
 
-def test_what_cannot_be_shared_is_refused(textclf_command):
-    assert "Only cnn, rnn and ernie" in textclf_command("train", "--model", "ngram", "--workers", 2, status=2).stderr
-    assert "Leave --workers out" in textclf_command("train", "--workers", 2, env=tf_configs(2)[0], status=2).stderr
+def test_what_cannot_be_shared_is_refused(refusal, monkeypatch):
+    assert "Only cnn, rnn and ernie" in refusal("train", "--model", "ngram", "--workers", 2)
+    monkeypatch.setenv("TF_CONFIG", tf_configs(2)[0]["TF_CONFIG"])
+    assert "Leave --workers out" in refusal("train", "--workers", 2)

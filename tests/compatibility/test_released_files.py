@@ -68,6 +68,7 @@ def test_a_pickled_corpus_and_evaluation_are_whole(release, rows):
     assert json.loads(json.dumps(evaluation.to_dict()))["per_label"]["food"]["support"] == 10
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["interrupted", "interrupted-refit", "interrupted-encoder"])
 def test_resume_completes_an_interrupted_command_as_if_unbroken(release, name, tmp_path):
     folder, expected = shutil.copytree(release, tmp_path / "copy"), recorded(release, "runs", name)

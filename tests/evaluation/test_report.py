@@ -27,7 +27,9 @@ def test_the_interval_and_the_plotted_numbers_are_those_of_scipy_and_scikit_lear
     draw = np.random.default_rng(0)
     true, scores = draw.random((400, 4)) < 0.3, draw.random((400, 4))
     given = true ^ (scores < 0.15)
-    counts = analysis.Tallies.of(*(LabelMatrix(*np.nonzero(side), 400, [*"abcd"]) for side in (true, given))).counts()
+    counts = analysis.RowOutcomes.of(
+        *(LabelMatrix(*np.nonzero(side), 400, [*"abcd"]) for side in (true, given))
+    ).counts()
     assert analysis.headline_score(counts.sum(axis=0)) == pytest.approx(f1_score(true, given, average="micro"))
 
     def micro_f1(rows):

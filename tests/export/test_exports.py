@@ -55,6 +55,7 @@ def labels_from_exports(classifier, texts, tmp_path):
     return dict(zip(forms, map(json.loads, result.stdout.splitlines()), strict=True))
 
 
+@pytest.mark.slow
 def test_exports_of_an_overwritten_model_classify_raw_text_without_it_or_textclf(cnn, small, rows, tmp_path):
     """keras-hub #784: an export that cannot take text. PaddleNLP #1865: an export of stale weights."""
     texts, labels = rows(90)
@@ -75,6 +76,7 @@ def test_pairs_that_an_export_shortens_in_its_own_way_are_not_compared(small, ro
     assert "1 of the 2 pairs" in caplog.text
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("model", "form"), [("rnn", "keras"), ("ernie", "onnx"), ("auto", "savedmodel")])
 def test_an_export_matches_its_model_on_awkward_texts(request, model, form, tmp_path):
     out = tmp_path / ("out.keras" if form == "keras" else "out")

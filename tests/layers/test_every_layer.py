@@ -57,6 +57,7 @@ def stock_model(name):
     return keras.Model(ids, keras.ops.sum(features, axis=1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", [*OVER_VECTORS, "embedding", "ngrams", "sum_cost"])
 def test_a_layer_trains_in_stock_fit_and_survives_a_keras_file(name, tmp_path):
     keras.utils.set_random_seed(0)

@@ -113,6 +113,7 @@ np.testing.assert_allclose(layer.moving_variance.numpy(), real.var(0), rtol=1e-4
 """
 
 
+@pytest.mark.slow
 def test_masked_statistics_span_replicas():
     # Logical devices can only be set before TensorFlow starts.
     result = subprocess.run([sys.executable, "-c", REPLICAS], capture_output=True, text=True)

@@ -96,6 +96,7 @@ def test_a_batch_with_nothing_masked_has_a_scalar_loss_of_zero_and_finite_gradie
         assert not tf.convert_to_tensor(gradient).numpy().any()
 
 
+@pytest.mark.slow
 def test_an_interrupted_run_resumes_to_the_same_weights(plan, encoder, tmp_path):
     ending = pretrain(plan, tmp_path, interrupt_after=17)
     assert (ending.stop_reason, ending.saved) == ("interrupted", False)

@@ -12,6 +12,8 @@ import shared_runs
 
 from textclf.workers.cluster import local_clusters
 
+pytestmark = pytest.mark.slow
+
 
 def run_programs(folder, environments):
     processes = {

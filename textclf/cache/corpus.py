@@ -95,11 +95,11 @@ class CachedCorpus:
         """These rows in memory. They keep their places in the files."""
         labels: list[Any] | None = None
         if self.about.labels is not None:
-            truth = self._labels().subset(rows)
-            labels = [self.names[number] for number in truth.labels.tolist()]
+            truth, names = self._labels().subset(rows), self.names
             if self.about.multi_label:
-                bounds = np.searchsorted(truth.rows, np.arange(len(rows) + 1)).tolist()
-                labels = [labels[start:end] for start, end in pairwise(bounds)]
+                labels = [[names[number] for number in row] for row in truth.by_row()]
+            else:
+                labels = [names[number] for number in truth.labels.tolist()]
         groups = list(map(str, self.entry["groups"][rows].tolist())) if "groups" in self.entry.columns else None
         return replace(self.about, texts=self.texts(rows), labels=labels, groups=groups, origins=self._origins(rows))
 

@@ -7,13 +7,14 @@ import re
 import shutil
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import numpy as np
+from numpy.typing import ArrayLike, DTypeLike
 
 from textclf.atomic import PARTIAL_SUFFIX, write_error
 from textclf.errors import InputError
@@ -60,32 +61,32 @@ class Columns:
         self.shapes: dict[str, tuple[str, int]] = {}
         self._totals: dict[str, int] = {}
 
-    def add(self, name: str, values: Any, dtype: Any) -> None:
+    def add(self, name: str, values: ArrayLike, dtype: DTypeLike) -> None:
         array = np.ascontiguousarray(values, dtype)
         if name not in self.files:
             self.files[name] = self._stack.enter_context((self._folder / name).open("xb"))
         self.files[name].write(array.data)
         self.shapes[name] = array.dtype.str, self.shapes.get(name, ("", 0))[1] + len(array)
 
-    def add_sizes(self, name: str, sizes: Any) -> None:
+    def add_sizes(self, name: str, sizes: ArrayLike) -> None:
         """The column holds the running total, from 0."""
         if name not in self._totals:
             self.add(name, [0], np.int64)
-        ends = self._totals.setdefault(name, 0) + np.cumsum(sizes, dtype=np.int64)
+        ends = self._totals.setdefault(name, 0) + np.cumsum(np.asarray(sizes), dtype=np.int64)
         self.add(name, ends, np.int64)
-        self._totals[name] += int(np.sum(sizes))
+        self._totals[name] += int(np.sum(np.asarray(sizes)))
 
 
-def cached(kind: str, key: Any, make: Callable[[Columns], dict[str, Any]]) -> Entry:
+def cached(kind: str, key: object, make: Callable[[Columns], Mapping[str, object]]) -> Entry:
     """The entry for a JSON key. If there is none, `make` writes its columns and returns its facts."""
     digest = hashlib.sha256(json.dumps([_VERSION, __version__, key], sort_keys=True).encode()).hexdigest()
     folder = cache_folder() / f"{kind}-{digest[:32]}"
-    if entry := _opened(folder):
+    if entry := _open_entry(folder):
         return entry
     partial = folder.with_name(f"{folder.name}.{uuid.uuid4().hex[:8]}{PARTIAL_SUFFIX}")
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        _tidy(folder.parent)
+        _remove_stale_entries(folder.parent)
         # It holds the user's texts, which others on the machine may not be meant to read.
         partial.mkdir(mode=0o700)
         with ExitStack() as stack:
@@ -95,12 +96,12 @@ def cached(kind: str, key: Any, make: Callable[[Columns], dict[str, Any]]) -> En
             for file in columns.files.values():
                 file.flush()
                 os.fsync(file.fileno())
-        if not _opened(folder):
+        if not _open_entry(folder):
             shutil.rmtree(folder, ignore_errors=True)
             # Another process may get there first, with the same content.
             with suppress(OSError):
                 partial.rename(folder)
-        if not (entry := _opened(folder)):
+        if not (entry := _open_entry(folder)):
             raise OSError("the new entry could not be put in place")
     except OSError as error:
         refusal = write_error(folder.parent, error)
@@ -110,8 +111,8 @@ def cached(kind: str, key: Any, make: Callable[[Columns], dict[str, Any]]) -> En
     return entry
 
 
-def _opened(folder: Path) -> Entry | None:
-    """None if it is missing, or not whole."""
+def _open_entry(folder: Path) -> Entry | None:
+    """The entry in `folder`, or None if it is missing or incomplete."""
     try:
         entry = Entry(folder, **json.loads((folder / _RECORD).read_bytes()))
         for name, (dtype, length) in entry.columns.items():
@@ -124,7 +125,7 @@ def _opened(folder: Path) -> Entry | None:
     return entry
 
 
-def _tidy(root: Path) -> None:
+def _remove_stale_entries(root: Path) -> None:
     """Remove entries that have long been unused, and what killed processes left."""
     for folder in root.iterdir():
         days = _DAYS_PARTIAL if folder.name.endswith(PARTIAL_SUFFIX) else _DAYS_UNUSED

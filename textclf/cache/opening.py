@@ -3,9 +3,9 @@
 import logging
 from collections.abc import Iterator
 from dataclasses import replace
-from importlib import resources
 from typing import Any
 
+from textclf.bundled import sample_path
 from textclf.cache.reading import read_if_large
 from textclf.datasets.in_memory import Examples
 from textclf.datasets.protocol import Dataset
@@ -41,7 +41,7 @@ def read_to_predict(source: str, **options: Any) -> Iterator[Corpus]:
 
 def open_sample(file_name: str, shown_name: str, **options: object) -> Dataset:
     """A split of the bundled sample, which the commands use when they are given no data."""
-    data = open_dataset(str(resources.files("textclf.sample") / file_name), STREAM_MEGABYTES, **options)
+    data = open_dataset(sample_path(file_name), STREAM_MEGABYTES, **options)
     data.about.source = shown_name
     return data
 

@@ -1,9 +1,8 @@
-"""Keeps the rows that were held out of a sample, and their like, out of the rest of a cached corpus."""
+"""The training rows of a cached corpus: all but the validation rows and those with the same text or group."""
 
 import hashlib
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
@@ -35,7 +34,7 @@ class Split:
             keys = text_keys(map(text_part, corpus.texts(rows))) if entry.facts["paired"] else entry["keys"][rows]
             return [keys, entry["groups"][rows]] if "groups" in entry.columns else [keys]
 
-        def make(columns: Columns) -> dict[str, Any]:
+        def make(columns: Columns) -> dict[str, object]:
             taken = links(held_out)
             for rows in (rows for rows, _ in corpus.parts()) if entry.facts["paired"] else chunks(len(corpus)):
                 linked = np.any([np.isin(*pair) for pair in zip(links(rows), taken, strict=True)], axis=0)

@@ -1,5 +1,6 @@
 """What the training loop needs of a cached corpus."""
 
+import math
 from dataclasses import dataclass
 
 import numpy as np
@@ -26,6 +27,6 @@ class Stream:
 
     def training_keys(self, refit: bool) -> np.ndarray:
         rows = self.rows(refit)
-        keys = self.corpus.entry["keys"][rows[:: -(-len(rows) // _KEYS_KEPT)]]
+        keys = self.corpus.entry["keys"][rows[:: math.ceil(len(rows) / _KEYS_KEPT)]]
         keys.sort()
         return keys[np.append(True, keys[1:] != keys[:-1])]

@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
-from typing import Any
 
 import numpy as np
 import tokenizers
@@ -20,7 +19,7 @@ logger = logging.getLogger("textclf")
 def cached_definition(corpus: CachedCorpus, key: object, fit: Callable[[Iterator[Text]], str]) -> str:
     """The tokenizer's JSON that `fit` makes of all texts. `key` holds whatever else it depends on."""
 
-    def make(_: Columns) -> dict[str, Any]:
+    def make(_: Columns) -> dict[str, object]:
         logger.info("Counting the words of %s rows.", f"{len(corpus):,}")
         return {"definition": fit(text for _, texts in corpus.parts() for text in texts)}
 
@@ -34,7 +33,7 @@ class CachedTokens:
 
     @classmethod
     def of(cls, corpus: CachedCorpus, tokenizer: Tokenizer) -> "CachedTokens":
-        def make(columns: Columns) -> dict[str, Any]:
+        def make(columns: Columns) -> dict[str, object]:
             logger.info("Tokenizing %s rows.", f"{len(corpus):,}")
             truncated_rows, present = 0, np.zeros(tokenizer.vocabulary_size, bool)
             for _, texts in corpus.parts():

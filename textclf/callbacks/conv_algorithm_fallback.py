@@ -36,14 +36,14 @@ class ConvAlgorithmFallback(RunCallback):
 
     _state_names = ("moves",)
 
-    def __init__(self, batch: Any = None, allow_cpu: bool = True) -> None:
+    def __init__(self, batch: object = None, allow_cpu: bool = True) -> None:
         super().__init__()
         self.batch = batch
         self.allow_cpu = allow_cpu
         self.moves: list[str] = []
 
     def set_model(self, model: keras.Model | None) -> None:
-        if model is not None and model is not self._model:
+        if model is not None and model is not self.model:
             self.moves = []
         super().set_model(model)
 
@@ -87,7 +87,7 @@ class ConvAlgorithmFallback(RunCallback):
             for finding in findings[-len(new) :]:
                 self._warn(finding.code, f"On another worker: {finding.message}")
 
-    def device_scope(self) -> AbstractContextManager[Any]:
+    def device_scope(self) -> AbstractContextManager[object]:
         return tf.device("/CPU:0") if "cpu" in self.moves else nullcontext()
 
     def set_state(self, state: dict[str, Any], arrays: list[np.ndarray]) -> None:
@@ -99,37 +99,37 @@ class ConvAlgorithmFallback(RunCallback):
 
     def _moves(self) -> dict[str, Callable[[], str | None]]:
         return {
-            "convolution": self._leave_native,
-            "rnn": self._leave_cudnn,
-            "xla": self._leave_xla,
-            "cpu": self._leave_gpu,
+            "convolution": self._use_matmul_convolution,
+            "rnn": self._disable_cudnn,
+            "xla": self._disable_xla,
+            "cpu": self._move_to_cpu,
         }
 
-    def _layers(self, kind: type) -> list[Any]:
+    def _layers(self, kind: type) -> list[keras.layers.Layer]:
         return [layer for layer in keras_internals.all_layers(self.model) if isinstance(layer, kind)]
 
-    def _leave_native(self) -> str | None:
+    def _use_matmul_convolution(self) -> str | None:
         layers = [layer for layer in self._layers(TextConvolution) if layer.chosen_algorithm == "native"]
         for layer in layers:
             layer.algorithm = "matmul"
         return "with the matmul convolution, which needs no cuDNN" if layers else None
 
-    def _leave_cudnn(self) -> str | None:
+    def _disable_cudnn(self) -> str | None:
         layers = [layer for layer in self._layers(keras.layers.RNN) if getattr(layer, "use_cudnn", False)]
         for layer in layers:
             layer.use_cudnn = False
         return "with RNNs that do not use cuDNN" if layers else None
 
-    def _leave_xla(self) -> str | None:
+    def _disable_xla(self) -> str | None:
         if not getattr(self.model, "jit_compile", False):
             return None
         self.model.jit_compile = False
         return "without XLA"
 
-    def _leave_gpu(self) -> str | None:
+    def _move_to_cpu(self) -> str | None:
         return "on the CPU" if self.allow_cpu and tf.config.list_logical_devices("GPU") else None
 
-    def _probe_inputs(self) -> Any:
+    def _probe_inputs(self) -> object:
         if self.batch is not None:
             return keras.tree.map_structure(lambda part: tf.convert_to_tensor(np.asarray(part)), self.batch)
         if not getattr(self.model, "inputs", None):
@@ -140,11 +140,11 @@ class ConvAlgorithmFallback(RunCallback):
             lambda spec: tf.ones([size or _PROBE_SIZE for size in spec.shape], spec.dtype), inputs
         )
 
-    def _try(self, inputs: Any) -> None:
+    def _try(self, inputs: object) -> None:
         if not self.model.built:
             self.model(inputs)
 
-        def forward_and_backward(inputs: Any) -> list[tf.Tensor]:
+        def forward_and_backward(inputs: object) -> list[tf.Tensor]:
             with keras.StatelessScope(), tf.GradientTape() as tape:
                 outputs = keras.tree.flatten(self.model(inputs, training=True))
             gradients = tape.gradient(outputs, [weight.value for weight in self.model.trainable_weights])

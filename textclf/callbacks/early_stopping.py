@@ -7,6 +7,7 @@ from typing import Any
 import keras
 import numpy as np
 
+from textclf import keras_internals
 from textclf.callbacks.base import LOG_NAMES, Logs, RunCallback
 from textclf.errors import SettingsError
 from textclf.recipe import suggestion
@@ -133,7 +134,7 @@ class EarlyStopping(RunCallback):
     def _warmup(self) -> int:
         if self.warmup_steps is not None:
             return self.warmup_steps
-        schedule = getattr(getattr(self.model, "optimizer", None), "_learning_rate", None)
+        schedule = keras_internals.learning_rate_schedule(getattr(self.model, "optimizer", None))
         return int(getattr(schedule, "warmup_steps", 0))
 
     def _require_compiled_metric(self) -> None:

@@ -3,7 +3,7 @@
 import keras
 
 from textclf.devices.memory import configure_gpu_memory
-from textclf.findings import Finding, warn
+from textclf.findings import Finding, warn_all
 
 
 class GpuMemoryGrowth(keras.callbacks.Callback):
@@ -22,4 +22,4 @@ class GpuMemoryGrowth(keras.callbacks.Callback):
     def __init__(self, memory_limit: int | None = None) -> None:
         super().__init__()
         self.memory_limit = memory_limit
-        self.findings: list[Finding] = [warn(item.code, item.message) for item in configure_gpu_memory(memory_limit)]
+        self.findings: list[Finding] = warn_all(configure_gpu_memory(memory_limit))

@@ -1,7 +1,6 @@
 """Notices layers that get no gradient."""
 
 import math
-from typing import Any
 
 import keras
 import numpy as np
@@ -34,7 +33,7 @@ class GradientMonitor(RunCallback):
 
     _state_names = ("_zero_counts", "_named", "_flowed", "_observations")
 
-    def __init__(self, batch: tuple[Any, Any] | None = None, patience: int = 20) -> None:
+    def __init__(self, batch: tuple[object, object] | None = None, patience: int = 20) -> None:
         super().__init__()
         self.batch = batch
         self.patience = patience
@@ -64,9 +63,9 @@ class GradientMonitor(RunCallback):
     def on_train_end(self, logs: Logs = None) -> None:
         # A run shorter than the patience can still have had no gradient from start to end.
         if self.stop is None and (self._observations > 1 or not self._flowed) and self._observations:
-            self._judge(self._observations)
+            self._report_dead_layers(self._observations)
 
-    def _probe(self, batch: tuple[Any, Any]) -> None:
+    def _probe(self, batch: tuple[object, object]) -> None:
         x, y = (keras.tree.map_structure(lambda part: tf.convert_to_tensor(np.asarray(part)), side) for side in batch)
         if not self.model.built:
             self.model(x)
@@ -94,9 +93,9 @@ class GradientMonitor(RunCallback):
         self._zero_counts = {
             name: 0 if norm else self._zero_counts.get(name, 0) + 1 for name, norm in self.norms.items()
         }
-        self._judge(patience)
+        self._report_dead_layers(patience)
 
-    def _judge(self, patience: int) -> None:
+    def _report_dead_layers(self, patience: int) -> None:
         absent = [name for name, norm in self.norms.items() if norm is None]
         zero = [name for name, count in self._zero_counts.items() if count >= patience and name not in absent]
         if len(absent) + len(zero) == len(self._zero_counts):

@@ -1,8 +1,8 @@
 """Keeps NaN and infinity out of the weights, and says where they came from."""
 
 import math
-from typing import Any
 
+import keras
 import numpy as np
 from keras import ops
 
@@ -37,7 +37,7 @@ class NumericGuard(RunCallback):
         self.snapshot_steps = snapshot_steps
         self.bad_steps: list[int] = []
         self._steps = 0
-        self._snapshot: list[tuple[Any, np.ndarray]] = []
+        self._snapshot: list[tuple[keras.Variable, np.ndarray]] = []
 
     def on_train_begin(self, logs: Logs = None) -> None:
         super().on_train_begin(logs)

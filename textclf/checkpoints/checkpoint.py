@@ -68,7 +68,7 @@ class Pretrained:
             raise SettingsError(
                 f"{folder / 'config.json'} does not give {error}. Download the checkpoint again."
             ) from None
-        _account(name, tensor_names.sources(family, architecture), shapes)
+        _require_matching_tensors(name, tensor_names.sources(family, architecture), shapes)
         definition = _tokenizer_definition(name, folder, architecture["vocabulary_size"])
         head = tensor_names.language_head_sources(family, architecture).values()
         has_head = config.get("tie_word_embeddings", True) and all(shapes.get(s.names[0]) == s.shape for s in head)
@@ -157,7 +157,7 @@ def read_architecture(name: str, config: dict[str, Any]) -> Architecture:
     }
 
 
-def _pooling(folder: Path, family: str, places: dict[str, Any]) -> str:
+def _pooling(folder: Path, family: str, places: dict[str, tuple[Path, str]]) -> str:
     """The pooling that the checkpoint was trained with."""
     if (path := folder / POOLING_FILE).exists():
         config = _json(path)
@@ -167,7 +167,9 @@ def _pooling(folder: Path, family: str, places: dict[str, Any]) -> str:
     return "pooler" if family in ("bert", "ernie") and "pooler.dense.weight" in places else "first"
 
 
-def _account(name: str, sources: dict[str, tensor_names.Source], shapes: dict[str, tuple[int, ...]]) -> None:
+def _require_matching_tensors(
+    name: str, sources: dict[str, tensor_names.Source], shapes: dict[str, tuple[int, ...]]
+) -> None:
     needed = {tensor: source.shape for source in sources.values() for tensor in source.names}
     problems = [
         f"{tensor} is missing" if tensor not in shapes else f"{tensor} has shape {shapes[tensor]}, not {shape}"

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -37,7 +38,7 @@ _OFFLINE_REMEDY = "Without a network, pass the folder of a checkpoint, or use --
 
 def default_checkpoint(texts: Sequence[str]) -> str:
     """The small English checkpoint if the texts are nearly all English, and otherwise the multilingual one."""
-    sample = " ".join(text[:500] for text in texts[:: -(-len(texts) // _TEXTS_TO_JUDGE)]).lower()
+    sample = " ".join(text[:500] for text in texts[:: math.ceil(len(texts) / _TEXTS_TO_JUDGE)]).lower()
     words = re.findall(r"[^\W\d_]+", sample)
     letters = "".join(words)
     latin = len(letters.encode("ascii", "ignore")) >= 0.98 * len(letters)
@@ -52,14 +53,13 @@ def local_folder(name: str, progress: Callable[[float], None] | None = None) -> 
         raise SettingsError(
             f"{name} is a file. Give --pretrained the folder that holds config.json; word vectors are for cnn and rnn."
         )
-    with _explained(name):
+    with _explaining_errors(name):
         # A cached copy is used as it is: a resumed run must not meet a newer revision, nor wait for the network.
         with suppress(errors.LocalEntryNotFoundError):
             cached = Path(str(huggingface_hub.snapshot_download(name, allow_patterns=_FILES, local_files_only=True)))
-            if any(cached.glob("model*.safetensors")) and {"tokenizer.json", "vocab.txt"} & {
-                f.name for f in cached.iterdir()
-            }:
-                return _completed(name, cached)
+            has_tokenizer = any((cached / file).exists() for file in ("tokenizer.json", "vocab.txt"))
+            if has_tokenizer and any(cached.glob("model*.safetensors")):
+                return _with_pooling_file(name, cached)
         return _download(name, progress)
 
 
@@ -67,7 +67,7 @@ def config_file(name: str) -> Path:
     """A checkpoint's config.json, without downloading the rest."""
     if Path(name).expanduser().exists():
         return local_folder(name) / "config.json"
-    with _explained(name):
+    with _explaining_errors(name):
         with suppress(errors.LocalEntryNotFoundError):
             return Path(str(huggingface_hub.hf_hub_download(name, "config.json", local_files_only=True)))
         # This fails at once without a network, where a download would try again and again.
@@ -76,7 +76,7 @@ def config_file(name: str) -> Path:
 
 
 @contextmanager
-def _explained(name: str) -> Iterator[None]:
+def _explaining_errors(name: str) -> Iterator[None]:
     try:
         yield
     except errors.HFValidationError:
@@ -96,12 +96,8 @@ def _explained(name: str) -> Iterator[None]:
     except Exception as error:
         # The hub library passes on whatever its HTTP client raises, which has no base class of its own here.
         cause = error.__cause__ or error
-        stalled = "timeout" in type(cause).__name__.lower()
-        what = (
-            "stalled"
-            if stalled
-            else f"failed ({type(cause).__name__}: {str(cause).strip().partition(chr(10))[0][:200]})"
-        )
+        kind, first_line = type(cause).__name__, str(cause).strip().partition("\n")[0]
+        what = "stalled" if "timeout" in kind.lower() else f"failed ({kind}: {first_line[:200]})"
         raise SettingsError(
             f"The download of {name} from {huggingface_hub.constants.ENDPOINT} {what}. Check the connection and try "
             f"again, or set HF_ENDPOINT to a mirror. {_OFFLINE_REMEDY}"
@@ -125,13 +121,13 @@ def require_safetensors(name: str, files: Sequence[str]) -> None:
     raise SettingsError(f"{name} has no model.safetensors. Give --pretrained a checkpoint of the transformers library.")
 
 
-def require_family(name: str, config: dict[str, Any]) -> str:
+def require_family(name: str, config: dict[str, object]) -> str:
     if (family := config.get("model_type")) not in FAMILIES:
         raise SettingsError(f"{name} is a {family!r} model, and textclf's encoder can be {', '.join(FAMILIES)}.")
     return str(family)
 
 
-def _completed(name: str, cached: Path) -> Path:
+def _with_pooling_file(name: str, cached: Path) -> Path:
     """transformers shares the cache, and leaves out the file that says how a sentence encoder pools."""
     if (cached / POOLING_FILE).exists():
         return cached
@@ -140,7 +136,7 @@ def _completed(name: str, cached: Path) -> Path:
         huggingface_hub.get_cached_repo_tree(name, revision=cached.name)
         return cached
     try:
-        with _explained(name):
+        with _explaining_errors(name):
             huggingface_hub.model_info(name, timeout=huggingface_hub.constants.DEFAULT_REQUEST_TIMEOUT)
             huggingface_hub.snapshot_download(name, revision=cached.name, allow_patterns=_FILES)
     except SettingsError:
@@ -162,11 +158,11 @@ def _download(name: str, progress: Callable[[float], None] | None) -> Path:
     logger.info(
         "Downloading %s: %s MB, once, into %s", name, f"{size / 1e6:,.0f}", huggingface_hub.constants.HF_HUB_CACHE
     )
-    bar = progress and _reporting_bar(progress, size)
+    bar = _reporting_bar(progress, size) if progress else None
     return Path(str(huggingface_hub.snapshot_download(name, allow_patterns=_FILES, tqdm_class=bar)))
 
 
-def _reporting_bar(progress: Callable[[float], None], size: int) -> Any:
+def _reporting_bar(progress: Callable[[float], None], size: int) -> type[tqdm]:
     # One bar counts the bytes received and another those written.
     arrived: dict[int, float] = {}
 

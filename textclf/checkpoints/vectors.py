@@ -2,6 +2,7 @@
 
 import gzip
 import itertools
+import math
 import re
 import zlib
 from collections import Counter
@@ -54,7 +55,7 @@ class WordVectors:
 
 def principal_components(table: np.ndarray, size: int) -> np.ndarray:
     """The vectors, centred, in at most `size` dimensions, with a standard deviation of 1 over all their numbers."""
-    sample = table[:: -(-len(table) // _ROWS_FOR_COMPONENTS)].astype(np.float64)
+    sample = table[:: math.ceil(len(table) / _ROWS_FOR_COMPONENTS)].astype(np.float64)
     centre = sample.mean(axis=0) if len(table) > 1 else 0.0
     table = table - np.float32(centre)
     if table.shape[1] > size:

@@ -27,7 +27,7 @@ _CONFIG_KEYS = {
 }
 
 
-def scratch_config(encoder: Mapping[str, Any]) -> dict[str, Any]:
+def scratch_config(encoder: Mapping[str, object]) -> dict[str, object]:
     """The config.json of an encoder that came from no checkpoint."""
     return {
         "model_type": "ernie",

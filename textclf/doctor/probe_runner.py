@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import suppress
 from typing import IO, Any
 
@@ -34,11 +34,12 @@ class ProbeRunner:
 
     def __iter__(self) -> Iterator[Check]:
         while True:
-            unfinished = yield from self._one_child()
+            unfinished = yield from self._run_child()
             if unfinished in (None, "TensorFlow"):
                 return
 
-    def _one_child(self) -> Any:
+    def _run_child(self) -> Generator[Check, None, str | None]:
+        """Yields the checks of one child, and returns the name of the probe that it did not finish, if any."""
         command = [sys.executable, "-P", "-c", "from textclf.doctor.probes import main; main()", *self._done]
         with tempfile.TemporaryFile() as log:
             child = subprocess.Popen(command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=log)
@@ -53,10 +54,8 @@ class ProbeRunner:
                         yield self._result(line)
                 happened, cause = crashes.how_it_died(child.wait(self._seconds))
             except (queue.Empty, subprocess.TimeoutExpired):
-                happened, cause = (
-                    f"gave no answer in {self._seconds:g} s",
-                    "a hung driver, or a machine too busy for --timeout",
-                )
+                happened = f"gave no answer in {self._seconds:g} s"
+                cause = "a hung driver, or a machine too busy for --timeout"
             finally:
                 child.kill()
                 child.wait()

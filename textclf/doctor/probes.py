@@ -5,13 +5,24 @@ import json
 import os
 import sys
 from collections.abc import Callable
-from typing import Any
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+if TYPE_CHECKING:
+    import keras
+
 # From an input to the output, then the gradients of the input and of each weight.
 Run = Callable[[np.ndarray], list[np.ndarray]]
-Probe = tuple[Any, dict[str, Any], np.ndarray, np.ndarray | None]
+
+
+class Probe(NamedTuple):
+    layer: "keras.layers.Layer"
+    call_options: dict[str, object]
+    inputs: np.ndarray
+    # The output as NumPy computes it, where that is simple.
+    expected: np.ndarray | None
+
 
 # Wide enough for TensorFloat-32, which GPUs use for float32 products.
 _TOLERANCE = 2e-2
@@ -67,9 +78,9 @@ def _onnx_runtime() -> str:
 
 def _inputs(*shape: int) -> tuple[np.ndarray, np.ndarray]:
     random = np.random.default_rng(0)
-    return random.normal(size=shape).astype("float32"), np.arange(shape[1]) < random.integers(
-        shape[1] // 2, shape[1] + 1, (shape[0], 1)
-    )
+    values = random.normal(size=shape).astype("float32")
+    lengths = random.integers(shape[1] // 2, shape[1] + 1, (shape[0], 1))
+    return values, np.arange(shape[1]) < lengths
 
 
 def _convolution(algorithm: str) -> Probe:
@@ -83,7 +94,7 @@ def _convolution(algorithm: str) -> Probe:
     layer.build(x.shape)
     padded = np.pad(x * mask[..., None], ((0, 0), (1, 1), (0, 0)))
     expected = sum(padded[:, j : j + 24] @ layer.kernels[0].numpy()[j] for j in range(3)) * mask[..., None]
-    return layer, {"mask": mask}, x, expected
+    return Probe(layer, {"mask": mask}, x, expected)
 
 
 def _recurrent(cell: str, on_gpu: bool) -> Probe:
@@ -92,7 +103,7 @@ def _recurrent(cell: str, on_gpu: bool) -> Probe:
     keras.utils.set_random_seed(0)
     x, mask = _inputs(8, 24, 32)
     # Under "auto", Keras would quietly do without a cuDNN that fails.
-    return getattr(keras.layers, cell)(16, use_cudnn=on_gpu), {"mask": mask}, x, None
+    return Probe(getattr(keras.layers, cell)(16, use_cudnn=on_gpu), {"mask": mask}, x, None)
 
 
 def _batch_norm() -> Probe:
@@ -104,14 +115,14 @@ def _batch_norm() -> Probe:
     layer(x, mask=mask, training=True)
     # Prediction is where fused kernels have failed above 1,024 rows.
     _require_close("the prediction", layer(x, mask=mask).numpy(), expected)
-    return layer, {"mask": mask, "training": True}, x, expected
+    return Probe(layer, {"mask": mask, "training": True}, x, expected)
 
 
 def _sum_cost() -> Probe:
     from textclf.layers import SequenceSumCost
 
     x, mask = _inputs(8, 24)
-    return SequenceSumCost(), {"mask": mask}, x, (x * mask).sum(axis=1)
+    return Probe(SequenceSumCost(), {"mask": mask}, x, (x * mask).sum(axis=1))
 
 
 _PROBES: dict[str, Callable[[bool], Probe]] = {

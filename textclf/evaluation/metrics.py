@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, fields, replace
 from html import escape
-from itertools import islice, pairwise
+from itertools import islice
 from typing import TYPE_CHECKING, Any, Final, Self, cast
 
 import numpy as np
@@ -125,7 +125,7 @@ class MetricTotals:
         task, width, predicted = self._task, len(self._names), self._task.decide(probabilities)
         right = correct_rows(truth, predicted)
         self.rows += truth.row_count
-        hits = np.intersect1d(_cells(truth, width), _cells(predicted, width)) % width
+        hits = np.intersect1d(truth.cells(width), predicted.cells(width)) % width
         self._hits += np.bincount(hits, minlength=width)
         self._predicted += np.bincount(predicted.labels, minlength=width)
         self._support += truth.counts()
@@ -135,13 +135,12 @@ class MetricTotals:
         loss = -np.log(np.maximum(likelihoods, np.finfo(float).eps)).sum()
         self._sums.update(right=int(right.sum()), loss=loss, losses=len(likelihoods), confidences=len(confidences))
         self._sums.update(unknown=_rows_with_unknown_labels(task, truth))
-        bounds, labels = np.searchsorted(truth.rows, np.arange(truth.row_count + 1)).tolist(), truth.labels.tolist()
-        self._answers.update(tuple(labels[start:stop]) for start, stop in pairwise(bounds))
+        self._answers.update(map(tuple, truth.by_row()))
         if not task.multi_label:
-            self._confusion.update(zip(labels, predicted.labels.tolist(), strict=True))
+            self._confusion.update(zip(truth.labels.tolist(), predicted.labels.tolist(), strict=True))
         if min_scores is not None:
             sure = probabilities[predicted.rows, predicted.labels] >= min_scores[predicted.rows]
-            true = np.isin(_cells(predicted, width)[sure], _cells(truth, width))
+            true = np.isin(predicted.cells(width)[sure], truth.cells(width))
             self._sums.update(answered=len(np.unique(predicted.rows[sure])), sure=len(true), true=int(true.sum()))
         return self
 
@@ -185,7 +184,7 @@ def correct_rows(truth: LabelMatrix, predicted: LabelMatrix) -> np.ndarray:
     if not truth.row_count:
         raise InputError("There are no rows to evaluate. Pass at least one text with its label.")
     width = len(truth.names)
-    wrong = np.setxor1d(_cells(truth, width), _cells(predicted, width)) // width
+    wrong = np.setxor1d(truth.cells(width), predicted.cells(width)) // width
     return np.bincount(wrong, minlength=truth.row_count) == 0
 
 
@@ -207,10 +206,6 @@ def _unknown_labels(unknown: list[Label], rows: int, total: int) -> list[Finding
         "wrong, and log loss leaves those labels out. Check the spelling, or add training rows for them."
     )
     return [Finding("unknown_labels", message)]
-
-
-def _cells(matrix: LabelMatrix, width: int) -> np.ndarray:
-    return matrix.rows * width + matrix.labels
 
 
 def _ratio(part: float, whole: float) -> float | None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from numpy.typing import DTypeLike
 from onnx import TensorProto, helper, numpy_helper
 
 _OPSET = 20
@@ -26,7 +27,7 @@ class Graph:
         if not operator[0].isupper():
             raise AttributeError(operator)
 
-        def add_node(*inputs: Any, outputs: int = 1, name: str | None = None, **attributes: Any) -> Any:
+        def add_node(*inputs: object, outputs: int = 1, name: str | None = None, **attributes: Any) -> Any:
             sources = [item if isinstance(item, str) else self._constant(item) for item in inputs]
             names = [name] if name else [next(self._names) for _ in range(outputs)]
             self.nodes.append(helper.make_node(operator, sources, names, **attributes))
@@ -34,7 +35,7 @@ class Graph:
 
         return add_node
 
-    def external(self, name: str, shape: Sequence[int], dtype: Any = np.float32) -> str:
+    def external(self, name: str, shape: Sequence[int], dtype: DTypeLike = np.float32) -> str:
         """A weight that is not stored in the graph, but given to the session under this name."""
         tensor = TensorProto(name=name, dims=shape, data_type=helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
         tensor.data_location = TensorProto.EXTERNAL
@@ -55,7 +56,7 @@ class Graph:
         opsets = [helper.make_opsetid("", _OPSET)]
         return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="textclf")
 
-    def _constant(self, value: Any) -> str:
+    def _constant(self, value: object) -> str:
         array, name = np.asarray(value), next(self._names)
         if not isinstance(value, np.ndarray | np.generic):
             array = array.astype({"f": np.float32, "i": np.int64, "b": np.bool_}[array.dtype.kind])

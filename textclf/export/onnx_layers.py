@@ -7,7 +7,6 @@ operators and a convolution that is computed ahead for the whole vocabulary. Inp
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import keras
 import numpy as np
@@ -59,7 +58,7 @@ def _dense(g: LayerGraph, layer: keras.layers.Dense, x: str) -> str:
     return _activated(g, layer.activation, g.Add(x, g.weight(layer.bias)) if layer.use_bias else x)
 
 
-def _activated(g: LayerGraph, activation: Callable[..., Any], x: str) -> str:
+def _activated(g: LayerGraph, activation: Callable[..., object], x: str) -> str:
     known = keras.activations
     operators = {known.linear: g.Identity, known.relu: g.Relu, known.tanh: g.Tanh, known.gelu: g.Gelu}
     if activation not in operators:
@@ -77,7 +76,7 @@ def _norm(g: LayerGraph, layer: keras.layers.LayerNormalization, x: str) -> str:
     return g.LayerNormalization(x, g.weight(layer.gamma), g.weight(layer.beta), epsilon=layer.epsilon)
 
 
-def _token_embedding(g: LayerGraph, layer: layers.TokenEmbedding, ids: str, segment_ids: str | None = None) -> Any:
+def _token_embedding(g: LayerGraph, layer: layers.TokenEmbedding, ids: str, segment_ids: str | None = None) -> object:
     vectors = g.Gather(g.weight(layer.embeddings), ids)
     if layer.paired:
         same = g.Equal(g.Unsqueeze(ids, [2]), g.Unsqueeze(ids, [1]))
@@ -89,7 +88,9 @@ def _token_embedding(g: LayerGraph, layer: layers.TokenEmbedding, ids: str, segm
     )
 
 
-def _convolution(g: LayerGraph, layer: layers.TextConvolution, x: Any, mask: str, indices: str | None = None) -> str:
+def _convolution(
+    g: LayerGraph, layer: layers.TextConvolution, x: str | _Rows, mask: str, indices: str | None = None
+) -> str:
     table = x.table if isinstance(x, _Rows) else None
     if table is not None and table.shape[0] * sum(layer.kernel_sizes) * layer.filters > _MAX_LOOKUP_SIZE:
         table = None
@@ -132,7 +133,7 @@ def _weighted_sum(g: LayerGraph, shares: str, x: str) -> str:
     return g.Squeeze(g.MatMul(g.Unsqueeze(shares, [1]), x), [1])
 
 
-def _mean_pooling(g: LayerGraph, _: Any, x: str, mask: str) -> str:
+def _mean_pooling(g: LayerGraph, _: object, x: str, mask: str) -> str:
     real = g.Cast(mask, to=FLOAT)
     return _weighted_sum(g, g.Div(real, g.ReduceSum(real, [1])), x)
 
@@ -204,7 +205,7 @@ def _block(g: LayerGraph, block: EncoderBlock, x: str, penalty: str, width: int)
     return _norm(g, block.output_norm, g.Add(x, _dense(g, block.contraction, wide)))
 
 
-def first_position(g: LayerGraph, _: Any, x: str, key: Any) -> str:
+def first_position(g: LayerGraph, _: object, x: str, key: object) -> str:
     if key != (slice(None), 0):
         raise NotConvertible("slicing")
     return g.Gather(x, 0, axis=1)
@@ -213,7 +214,7 @@ def first_position(g: LayerGraph, _: Any, x: str, key: Any) -> str:
 INPUT_TYPES = {"token_ids": INT32, "padding_mask": BOOL, "segment_ids": INT32}
 # By exact type, since a subclass may compute something else. Options that these ignore are caught by the check
 # against the network.
-CONVERTERS: dict[type, Callable[..., Any]] = {
+CONVERTERS: dict[type, Callable[..., object]] = {
     keras.layers.Bidirectional: _bidirectional,
     keras.layers.Concatenate: lambda g, layer, parts: g.Concat(*parts, axis=layer.axis),
     keras.layers.Dense: _dense,

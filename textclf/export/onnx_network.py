@@ -51,7 +51,7 @@ def convert(network: keras.Model, weights: dict[str, np.ndarray]) -> bytes:
     names = [tensor.name for tensor in network.inputs] if len(network.inputs) > 1 else ["token_ids"]
     if not set(names) <= INPUT_TYPES.keys():
         raise NotConvertible("the names of its inputs")
-    values: dict[int, Any] = {id(tensor): name for tensor, name in zip(network.inputs, names, strict=True)}
+    values: dict[int, object] = {id(tensor): name for tensor, name in zip(network.inputs, names, strict=True)}
     for node in nodes:
         outputs = _converted(graph, node, values)
         values |= zip(map(id, node.outputs), outputs if len(node.outputs) > 1 else [outputs], strict=True)
@@ -60,8 +60,8 @@ def convert(network: keras.Model, weights: dict[str, np.ndarray]) -> bytes:
     return graph.model(inputs, "logits", network.outputs[0].shape[-1]).SerializeToString()
 
 
-def _converted(graph: LayerGraph, node: Any, values: dict[int, Any]) -> Any:
-    def value(item: Any) -> Any:
+def _converted(graph: LayerGraph, node: Any, values: dict[int, object]) -> Any:
+    def value(item: object) -> object:
         if isinstance(item, list):
             return [value(part) for part in item]
         return values[id(item)] if isinstance(item, keras.KerasTensor) else item

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import tensorflow as tf
@@ -62,7 +61,7 @@ def write_savedmodel(scorer: Scorer, path: Path) -> None:
 
 
 def run_savedmodel(path: Path, texts: Sequence[Text]) -> np.ndarray:
-    loaded: Any = tf.saved_model.load(str(path))
+    loaded = tf.saved_model.load(str(path))
     batches = (texts[start : start + _TEXTS_PER_BATCH] for start in range(0, len(texts), _TEXTS_PER_BATCH))
     serve = loaded.signatures["serving_default"]
     return np.concatenate([serve(texts=tf.constant(batch))["probabilities"] for batch in batches])

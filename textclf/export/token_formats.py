@@ -5,7 +5,6 @@ import warnings
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 import onnx
@@ -52,7 +51,7 @@ def write_onnx(scorer: Scorer, path: Path) -> None:
             numpy_helper.from_array(member.weights[tensor.name], tensor.name) if stored_apart else tensor
         )
     logits = graph.Add(graph.Mul("logits", float(member.share)), np.array(stored.bias or 0, np.float32))
-    (graph.Sigmoid if stored.task.multi_label else graph.Softmax)(logits, name="probabilities")
+    getattr(graph, stored.task.activation.capitalize())(logits, name="probabilities")
     inputs = dict.fromkeys(list(_ONNX_INPUTS.values())[: 2 + len(segments)], INT64)
     path.mkdir()
     onnx.save_model(graph.model(inputs, "probabilities", len(stored.task.classes)), path / "model.onnx")
@@ -76,8 +75,8 @@ def write_keras(scorer: Scorer, path: Path) -> None:
     member, tokenizer = _only_network(stored, "A .keras file")
     network: keras.Model = scorer.networks()[0]
     logits = keras.layers.Rescaling(member.share, stored.bias or 0.0, name="calibration")(network.output)
-    activation = "sigmoid" if stored.task.multi_label else "softmax"
-    keras.Model(network.input, keras.layers.Activation(activation, name="probabilities")(logits)).save(path)
+    probabilities = keras.layers.Activation(stored.task.activation, name="probabilities")(logits)
+    keras.Model(network.input, probabilities).save(path)
     with zipfile.ZipFile(path, "a") as archive:
         for name, content in _companions(stored, tokenizer).items():
             archive.writestr(name, content)
@@ -88,10 +87,8 @@ def run_keras(path: Path, texts: Sequence[Text]) -> np.ndarray:
 
     model, parts = keras.models.load_model(path), []
     with zipfile.ZipFile(path) as archive:
-        definition, unknown_id = (
-            archive.read("tokenizer.json").decode(),
-            json.loads(archive.read("labels.json"))["unknown_id"],
-        )
+        definition = archive.read("tokenizer.json").decode()
+        unknown_id = json.loads(archive.read("labels.json"))["unknown_id"]
     for inputs in _batches(definition, texts):
         if not inputs["token_ids"].size:
             inputs = {name: np.pad(array, ((0, 0), (0, 1))) for name, array in inputs.items()}
@@ -118,8 +115,8 @@ def _only_network(stored: StoredModel, form: str) -> tuple[Member, Tokenizer]:
 
 
 def _companions(stored: StoredModel, tokenizer: Tokenizer) -> dict[str, str]:
-    """The tokenizer, set to cut and pad by itself, and what its user needs to read the scores."""
-    definition: dict[str, Any] = json.loads(tokenizer.definition)
+    """The tokenizer, set to truncate and pad by itself, and what its user needs to read the scores."""
+    definition = json.loads(tokenizer.definition)
     length = tokenizer.truncation.max_length
     definition["truncation"] = {"direction": "Right", "max_length": length, "strategy": "LongestFirst", "stride": 0}
     definition["padding"] = {

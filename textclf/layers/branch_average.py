@@ -1,7 +1,5 @@
 """The mean of two branches that also have to stand alone."""
 
-from typing import Any
-
 import keras
 from keras import ops
 
@@ -15,7 +13,7 @@ class BranchAverage(keras.layers.Layer):
     Without that, the branch that learns faster would fit the data and leave the other nothing to learn.
     """
 
-    def __init__(self, dropout: float = 0.0, **kwargs: Any) -> None:
+    def __init__(self, dropout: float = 0.0, **kwargs: object) -> None:
         super().__init__(**kwargs)
         self.dropout = dropout
         self.seed_generator = keras.random.SeedGenerator()
@@ -30,5 +28,5 @@ class BranchAverage(keras.layers.Layer):
     def compute_output_shape(self, input_shape: list[Shape]) -> Shape:
         return input_shape[0]
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         return {**super().get_config(), "dropout": self.dropout}

@@ -1,7 +1,6 @@
 """One transformer layer over packed rows."""
 
 import math
-from typing import Any
 
 import keras
 from keras import ops
@@ -26,7 +25,7 @@ class EncoderBlock(keras.layers.Layer):
     """
 
     def __init__(
-        self, heads: int, intermediate_dim: int, activation: str, norm_epsilon: float, dropout: float, **kwargs: Any
+        self, heads: int, intermediate_dim: int, activation: str, norm_epsilon: float, dropout: float, **kwargs: object
     ) -> None:
         super().__init__(**kwargs)
         if activation not in ACTIVATIONS:
@@ -87,7 +86,7 @@ class EncoderBlock(keras.layers.Layer):
         expanded = ACTIVATIONS[self.activation_name](self.expansion(rows))
         return self.output_norm(rows + dropped(self.contraction(expanded)))
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         return {
             **super().get_config(),
             "heads": self.heads,

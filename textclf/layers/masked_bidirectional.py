@@ -25,7 +25,7 @@ class MaskedBidirectional(keras.layers.Bidirectional):
         units: The size of one direction's state.
     """
 
-    def __init__(self, cell: str, units: int, **kwargs: Any) -> None:
+    def __init__(self, cell: str, units: int, **kwargs: object) -> None:
         if cell not in CELLS:
             raise SettingsError(f"cell must be one of {', '.join(CELLS)} (got {cell!r}).")
         inherited = {name: kwargs[name] for name in ("dtype", "trainable") if name in kwargs}
@@ -82,9 +82,9 @@ class MaskedBidirectional(keras.layers.Bidirectional):
         start = [tf.zeros((batch, self.units), inputs.dtype)] * (1 if self.cell == "gru" else 2)
         return tf.scan(step, (projected, real), start, reverse=layer.go_backwards)[0]
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         return {**keras.layers.Layer.get_config(self), "cell": self.cell, "units": self.units}
 
     @classmethod
-    def from_config(cls, config: dict[str, Any], custom_objects: Any = None) -> "MaskedBidirectional":
+    def from_config(cls, config: dict[str, Any], custom_objects: object = None) -> "MaskedBidirectional":
         return cls(**config)

@@ -26,7 +26,7 @@ def zero_padding(vectors: Tensor, mask: Tensor) -> Tensor:
     return ops.where(ops.expand_dims(mask, -1), vectors, ops.zeros((), vectors.dtype))
 
 
-def lowest(dtype: Any) -> Tensor:
+def lowest(dtype: object) -> Tensor:
     """A finite value that loses every comparison."""
     return ops.cast(-6e4 if keras.backend.standardize_dtype(dtype) == "float16" else -1e30, dtype)
 

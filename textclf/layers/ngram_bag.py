@@ -1,7 +1,5 @@
 """A bag of a text's tokens and token pairs."""
 
-from typing import Any
-
 import keras
 from keras import ops
 
@@ -27,7 +25,7 @@ class NgramBag(keras.layers.Layer):
     """
 
     def __init__(
-        self, vocabulary_size: int, output_dim: int, buckets: int, dropout: float = 0.0, **kwargs: Any
+        self, vocabulary_size: int, output_dim: int, buckets: int, dropout: float = 0.0, **kwargs: object
     ) -> None:
         super().__init__(**kwargs)
         self.vocabulary_size = vocabulary_size
@@ -61,7 +59,7 @@ class NgramBag(keras.layers.Layer):
     ) -> Tensor:
         return keras.KerasTensor((token_ids.shape[0], self.output_dim), dtype=self.compute_dtype)
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         return {
             **super().get_config(),
             "vocabulary_size": self.vocabulary_size,

@@ -1,7 +1,5 @@
 """Batch normalization over real tokens only."""
 
-from typing import Any
-
 import keras
 from keras import ops
 
@@ -23,7 +21,9 @@ class SafeBatchNorm(keras.layers.Layer):
         synchronized: Whether statistics span the replicas of a `tf.distribute` strategy.
     """
 
-    def __init__(self, momentum: float = 0.95, epsilon: float = 1e-5, synchronized: bool = True, **kwargs: Any) -> None:
+    def __init__(
+        self, momentum: float = 0.95, epsilon: float = 1e-5, synchronized: bool = True, **kwargs: object
+    ) -> None:
         super().__init__(**kwargs)
         if not 0 <= momentum < 1:
             raise SettingsError(f"momentum must be at least 0 and below 1 (got {momentum}). The default is 0.95.")
@@ -105,7 +105,7 @@ class SafeBatchNorm(keras.layers.Layer):
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         return {
             **super().get_config(),
             "momentum": self.momentum,

@@ -1,7 +1,5 @@
 """A masked, weighted sum of per-position costs."""
 
-from typing import Any
-
 import keras
 from keras import ops
 
@@ -24,7 +22,7 @@ class SequenceSumCost(keras.layers.Layer):
             that total over the total weight, both as a scalar. With nothing unmasked the result is 0.
     """
 
-    def __init__(self, reduction: str = "sequence", **kwargs: Any) -> None:
+    def __init__(self, reduction: str = "sequence", **kwargs: object) -> None:
         kwargs.setdefault("autocast", False)
         super().__init__(**kwargs)
         if reduction not in _REDUCTIONS:
@@ -59,7 +57,7 @@ class SequenceSumCost(keras.layers.Layer):
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor | None = None) -> None:
         return None
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         return {**super().get_config(), "reduction": self.reduction}
 
     @staticmethod

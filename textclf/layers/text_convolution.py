@@ -1,7 +1,6 @@
 """A convolution over tokens: three algorithms, one set of weights."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import keras
 from keras import ops
@@ -39,7 +38,7 @@ class TextConvolution(keras.layers.Layer):
         algorithm: str = "auto",
         use_bias: bool = True,
         max_pool: bool = False,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         super().__init__(**kwargs)
         self.kernel_sizes = (kernel_sizes,) if isinstance(kernel_sizes, int) else tuple(kernel_sizes)
@@ -135,7 +134,7 @@ class TextConvolution(keras.layers.Layer):
         shape = (*(positions[:1] if self.max_pool else positions), self.filters * len(self.kernel_sizes))
         return keras.KerasTensor(shape, dtype=self.compute_dtype)
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         return {
             **super().get_config(),
             "filters": self.filters,

@@ -1,7 +1,5 @@
 """An embedding that fetches each distinct token of a batch once."""
 
-from typing import Any
-
 import keras
 from keras import ops
 
@@ -40,7 +38,7 @@ class TokenEmbedding(keras.layers.Layer):
         unknown_id: int = 1,
         return_distinct: bool = False,
         paired: bool = False,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         super().__init__(**kwargs)
         for name, rate in (("dropout", dropout), ("token_dropout", token_dropout)):
@@ -106,7 +104,7 @@ class TokenEmbedding(keras.layers.Layer):
         rows = keras.KerasTensor((None, self.embedding_dim), dtype=self.compute_dtype)
         return vectors, rows, keras.KerasTensor(token_ids.shape, dtype="int32")
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         return {
             **super().get_config(),
             "vocabulary_size": self.vocabulary_size,

@@ -1,7 +1,5 @@
 """The encoder of ERNIE, BERT, MiniLM, DistilBERT, RoBERTa and XLM-R."""
 
-from typing import Any
-
 import keras
 from keras import ops
 
@@ -51,7 +49,7 @@ class TransformerEncoder(keras.layers.Layer):
         dropout: float = 0.1,
         freeze_embeddings: bool = False,
         freeze_layers: int | float = 0,
-        **kwargs: Any,
+        **kwargs: object,
     ) -> None:
         super().__init__(**kwargs)
         if hidden_dim < heads or hidden_dim % heads:
@@ -146,7 +144,7 @@ class TransformerEncoder(keras.layers.Layer):
     ) -> Tensor:
         return keras.KerasTensor((*token_ids.shape, self.hidden_dim), dtype=self.compute_dtype)
 
-    def get_config(self) -> dict[str, Any]:
+    def get_config(self) -> dict[str, object]:
         names = (
             *("vocabulary_size", "hidden_dim", "heads", "intermediate_dim", "norm_epsilon", "max_positions"),
             *("position_offset", "segment_count", "task_count", "dropout", "freeze_embeddings", "freeze_layers"),

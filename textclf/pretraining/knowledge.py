@@ -15,8 +15,8 @@ from textclf.text.tokenizer import Tokenizer
 
 
 @dataclass(frozen=True)
-class Knowledge:
-    """All by spelling, since each batch numbers its words afresh."""
+class MinedKnowledge:
+    """The sample's phrases and sentiment words, kept by spelling because each batch numbers its words afresh."""
 
     sample: Masker
     tokenizer: Tokenizer
@@ -26,7 +26,7 @@ class Knowledge:
     pairs: set[tuple[str, str]]
 
     @classmethod
-    def of(cls, sample: Masker, tokenizer: Tokenizer, listed: Iterable[tuple[str, ...]]) -> "Knowledge":
+    def of(cls, sample: Masker, tokenizer: Tokenizer, listed: Iterable[tuple[str, ...]]) -> "MinedKnowledge":
         phrases, polarities, pairs = defaultdict(list), {}, set()
         words, units = [None, *sample.levels][-2:]
         if words is not None and units is not None:

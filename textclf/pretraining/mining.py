@@ -4,7 +4,6 @@ import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 import numpy as np
 
@@ -18,7 +17,7 @@ from textclf.text.tokenizer import Tokenizer
 
 logger = logging.getLogger("textclf")
 
-Table = list[tuple[Any, ...]]
+Table = list[tuple[object, ...]]
 
 
 @dataclass(frozen=True)

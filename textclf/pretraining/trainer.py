@@ -12,7 +12,7 @@ from textclf.networks.build import new_network, seeded
 from textclf.networks.keras_engine import KerasEngine
 from textclf.networks.pretrained_weights import load_checkpoint, named_weights
 from textclf.networks.recovery import Recovery
-from textclf.pretraining.knowledge import Knowledge
+from textclf.pretraining.knowledge import MinedKnowledge
 from textclf.pretraining.masking import MASKED_SHARE, NO_TARGET
 from textclf.pretraining.network import PretrainingNetwork
 from textclf.pretraining.plan import PretrainingPlan
@@ -47,7 +47,9 @@ class _MaskedBatches:
         if plan.stream:
             # The plan's masker knows only the sample, so each batch gets its own.
             self.store, self.rows = replace(plan.stream.tokens.store(), row_starts=None), plan.stream.split.rows()
-            self._knowledge = Knowledge.of(masker, plan.tokenizer, as_words(plan.tokenizer, plan.objective.phrases))
+            self._knowledge = MinedKnowledge.of(
+                masker, plan.tokenizer, as_words(plan.tokenizer, plan.objective.phrases)
+            )
 
     def batch(self, rows: np.ndarray, step: int) -> Batch:
         weights = np.full(len(rows), self._row_weight, np.float32)

@@ -44,7 +44,7 @@ class PrecisionCurve:
         order = order[in_scope[given.rows[order]]]
         rows, labels = given.rows[order], given.labels[order]
         is_first = np.bincount(np.unique(rows, return_index=True)[1], minlength=len(rows))
-        right = np.isin(rows * width + labels, truth.rows * width + truth.labels)
+        right = np.isin(rows * width + labels, truth.cells(width))
         return cls(probabilities[rows, labels], right, np.cumsum(is_first) / truth.row_count)
 
     def at(self, threshold: float) -> dict[str, float | None]:

@@ -1,6 +1,7 @@
 """Which rows have which labels, in one form for single-label and multi-label data."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -16,6 +17,15 @@ class LabelMatrix:
     row_count: int
     # The task's classes, then any labels that it does not know.
     names: list[Label]
+
+    def by_row(self) -> list[list[int]]:
+        """The numbers of each row's labels."""
+        bounds, labels = np.searchsorted(self.rows, np.arange(self.row_count + 1)).tolist(), self.labels.tolist()
+        return [labels[start:stop] for start, stop in pairwise(bounds)]
+
+    def cells(self, width: int) -> np.ndarray:
+        """One number for each entry: its position in a flattened `(rows, width)` array."""
+        return self.rows * width + self.labels
 
     def counts(self) -> np.ndarray:
         """The number of rows that have each label."""

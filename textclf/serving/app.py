@@ -55,7 +55,7 @@ def create_app(scorer: Scorer, limits: Limits, min_precision: float | None = Non
     app = FastAPI(title="textclf", version=__version__, docs_url=None, redoc_url=None)
     page = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     stored, workers, waiting = scorer.model, ThreadPoolExecutor(_WORKERS), 0
-    health = {
+    health: dict[str, object] = {
         "status": "ok",
         "checksum": stored.checksum,
         "labels": len(stored.task.classes),
@@ -97,7 +97,7 @@ def create_app(scorer: Scorer, limits: Limits, min_precision: float | None = Non
         return Response(content, media_type="application/json")
 
     @app.get("/health")
-    async def show_health() -> dict[str, Any]:
+    async def show_health() -> dict[str, object]:
         """The model's checksum, and the server's limits."""
         return health
 

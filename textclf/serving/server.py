@@ -3,9 +3,9 @@
 import ipaddress
 import signal
 import socket
-from typing import Any
 
 import uvicorn
+from fastapi import FastAPI
 
 from textclf.errors import InputError
 
@@ -33,7 +33,7 @@ def url(listener: socket.socket) -> str:
     return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
 
 
-def run(app: Any, listener: socket.socket) -> None:
+def run(app: FastAPI, listener: socket.socket) -> None:
     # uvicorn raises the signal again once it has shut down. SIGTERM is a normal end, so this absorbs it.
     signal.signal(signal.SIGTERM, lambda *_: setattr(server, "should_exit", True))
     config = uvicorn.Config(app, log_level="error", access_log=False, timeout_graceful_shutdown=_SECONDS_TO_FINISH)

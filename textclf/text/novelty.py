@@ -46,7 +46,7 @@ class NoveltyDetector:
             scale = math.log(len(distinct) + 2)
             return {word: round(1 - math.log(n) / scale, 3) for word, n in counts if n - left_out >= _MIN_TEXTS}
 
-        sample = [text for text in distinct[:: -(-len(distinct) // _TEXTS_FOR_THE_LIMIT)] if _words(text)]
+        sample = [text for text in distinct[:: math.ceil(len(distinct) / _TEXTS_FOR_THE_LIMIT)] if _words(text)]
         usual = np.quantile(cls(weights(1), 0.0).novelty(sample or [""]), _USUAL_SHARE)
         return cls(weights(0), float(np.clip(usual, *_LIMIT_RANGE)))
 

@@ -4,7 +4,6 @@ import json
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import chain
-from typing import Any
 
 import numpy as np
 import tokenizers
@@ -110,7 +109,7 @@ class Tokenizer:
         texts = [" ".join(words[start::step][:8]) for start, step in ((0, 1), (1, 3), (2, 7), (3, 31), (4, 211))]
         return as_probes(texts, self.paired)
 
-    def __reduce__(self) -> tuple[type, tuple[Any, ...]]:
+    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return type(self), (self.definition, self.truncation, self.paired, self.pad_id)
 
     def _ids(self, texts: list[str]) -> list[tuple[list[int], bool]]:

@@ -34,7 +34,7 @@ class WorkerGroup:
         self._heartbeat = heartbeat
         self._links: dict[int, Link] = {}
         self._alarms: list[Callable[[], None]] = []
-        self._heard = threading.Event()
+        self._peer_failed = threading.Event()
         self._failing = threading.Lock()
 
     @property
@@ -47,7 +47,7 @@ class WorkerGroup:
             raise WorkerError(f"The workers cannot train again until they are all restarted. {self.failure}")
         if self.cluster is not None and not self._links:
             for index, connection in rendezvous(self.cluster, seconds):
-                self._links[index] = Link(connection, self.cluster.name(index), seconds, self._hear)
+                self._links[index] = Link(connection, self.cluster.name(index), seconds, self._on_peer_failure)
             self.gather(None)
 
     def close(self) -> None:
@@ -96,7 +96,7 @@ class WorkerGroup:
 
     def check(self, wait: float = 0.0) -> None:
         """Raise if another worker has failed, or does so within `wait` seconds."""
-        if self._heard.wait(wait):
+        if self._peer_failed.wait(wait):
             raise WorkerError(self.failure)
 
     @contextmanager
@@ -106,10 +106,10 @@ class WorkerGroup:
             yield
         except BaseException as error:
             if self.cluster is not None and self._links:
-                self._tell(_described(error, self.cluster.name(self.index)))
+                self._announce_failure(_described(error, self.cluster.name(self.index)))
             raise
 
-    def _tell(self, message: str) -> bool:
+    def _announce_failure(self, message: str) -> bool:
         with self._failing:
             if self.failure is not None:
                 return False
@@ -118,9 +118,9 @@ class WorkerGroup:
             link.send("failed", message)
         return True
 
-    def _hear(self, message: str) -> None:
-        if self._tell(message):
-            self._heard.set()
+    def _on_peer_failure(self, message: str) -> None:
+        if self._announce_failure(message):
+            self._peer_failed.set()
             for alarm in self._alarms:
                 alarm()
 
@@ -130,15 +130,15 @@ class WorkerGroup:
         if not self.is_chief:
             self._links[0].send("value", *own)
             # The chief knows who is late, so it gets the time to say so.
-            return [self._take(self._links[0], seconds and seconds + 5) for _ in range(self.size)]
+            return [self._next_message(self._links[0], seconds and seconds + 5) for _ in range(self.size)]
         links = [self._links[index] for index in range(1, self.size)]
-        messages = [own, *(self._take(link, seconds) for link in links)]
+        messages = [own, *(self._next_message(link, seconds) for link in links)]
         for link in links:
             for message in messages:
                 link.send("value", *message)
         return messages
 
-    def _take(self, link: Link, seconds: float | None) -> Message:
+    def _next_message(self, link: Link, seconds: float | None) -> Message:
         waited = 0.0
         while seconds is None or waited < seconds:
             try:

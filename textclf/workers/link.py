@@ -18,14 +18,14 @@ _MAX_GREETING = 1 << 20
 Message = tuple[Any, bytes]
 
 
-def send_frame(connection: socket.socket, header: dict[str, Any], body: bytes = b"") -> None:
+def send_frame(connection: socket.socket, header: dict[str, object], body: bytes = b"") -> None:
     text = json.dumps(header).encode()
     connection.sendall(_SIZES.pack(len(text), len(body)) + text)
     if body:
         connection.sendall(body)
 
 
-def read_greeting(connection: socket.socket) -> Any:
+def read_greeting(connection: socket.socket) -> object:
     """The first frame of a new connection, which may come from any program. None if it is not a frame."""
     with suppress(OSError, ValueError, struct.error), connection.makefile("rb", buffering=0) as raw:
         size, _ = _SIZES.unpack(raw.read(_SIZES.size))
@@ -50,7 +50,7 @@ class Link:
         for target in (self._read, self._beat):
             threading.Thread(target=target, daemon=True).start()
 
-    def send(self, kind: str, value: Any = None, body: bytes = b"") -> None:
+    def send(self, kind: str, value: object = None, body: bytes = b"") -> None:
         # A connection that is lost is noticed by the reader.
         with self._sending, suppress(OSError):
             send_frame(self._connection, {"kind": kind, "value": value}, body)

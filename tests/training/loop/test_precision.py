@@ -17,6 +17,7 @@ class ComputeTypes(keras.callbacks.Callback):
         assert int(self.model.optimizer.iterations) == self.steps or self.model.stop_training or not logs["loss"] > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("model", "precision"), [("cnn", "float16"), ("rnn", True), ("ernie", "float16")])
 def test_a_network_learns_in_mixed_precision_and_is_saved_in_float32(model, precision, small, rows, tmp_path):
     types = ComputeTypes()

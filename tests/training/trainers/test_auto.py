@@ -37,6 +37,7 @@ def ordered():
     return (texts[:160], labels[:160]), (texts[160:], labels[160:])
 
 
+@pytest.mark.slow
 def test_the_better_candidate_is_kept_and_its_recipe_repeats_it(ordered, tmp_path):
     data, validation = ordered
     first = searched(data, [{"model": "ngram", "word_ngrams": 1}, {**CNN, "epochs": 6}], validation, seed=3)
@@ -56,6 +57,7 @@ def test_an_allowance_shortens_the_schedule(rows):
     assert model.training["complete"] and model.members[0].settings.max_steps < 10**5
 
 
+@pytest.mark.slow
 def test_the_bundled_candidates_use_a_given_checkpoint(rows, tmp_path):
     classifier = searched(rows(90), None, rows(45, seed=1), pretrained=write_checkpoint(tmp_path), max_steps=4)
     tried = [entry["name"] for entry in classifier.leaderboard_ if "seconds" in entry]
@@ -63,6 +65,7 @@ def test_the_bundled_candidates_use_a_given_checkpoint(rows, tmp_path):
     assert statuses(classifier)["cnn"] == "cnn with vectors took its place"
 
 
+@pytest.mark.slow
 def test_with_few_rows_a_network_is_scored_on_rows_that_it_never_saw():
     texts = [f"word{n} word{n}" for n in range(100)]
     labels = np.random.default_rng(0).integers(2, size=100)

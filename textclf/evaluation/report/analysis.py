@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from itertools import pairwise
 
 import numpy as np
 
@@ -14,16 +13,16 @@ _RELIABILITY_BINS = 10
 
 
 @dataclass(frozen=True)
-class Tallies:
-    """For each row, the numbers of the labels that it rightly got, that it should have got, and that it should not."""
+class RowOutcomes:
+    """For each row, the numbers of its true positive, false negative and false positive labels."""
 
     right: list[list[int]]
     missed: list[list[int]]
     wrong: list[list[int]]
 
     @classmethod
-    def of(cls, truth: LabelMatrix, predicted: LabelMatrix) -> "Tallies":
-        rows = list(zip(_label_sets(truth), _label_sets(predicted), strict=True))
+    def of(cls, truth: LabelMatrix, predicted: LabelMatrix) -> "RowOutcomes":
+        rows = list(zip(map(set, truth.by_row()), map(set, predicted.by_row()), strict=True))
         return cls(
             [sorted(true & given) for true, given in rows],
             [sorted(true - given) for true, given in rows],
@@ -88,11 +87,3 @@ def most_confused(cells: Counter[tuple[int, int]], count: int) -> list[tuple[int
         if true != given:
             both[(given, true) if (given, true) in both else (true, given)] += rows
     return [pair for pair, _ in both.most_common(count)]
-
-
-def _label_sets(assignments: LabelMatrix) -> list[set[int]]:
-    bounds, labels = (
-        np.searchsorted(assignments.rows, np.arange(assignments.row_count + 1)),
-        assignments.labels.tolist(),
-    )
-    return [set(labels[start:stop]) for start, stop in pairwise(bounds.tolist())]

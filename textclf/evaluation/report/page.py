@@ -111,10 +111,10 @@ def _from_stored(result: Evaluation, names: list[Label], curve: PrecisionCurve |
 class _FromRows:
     def __init__(self, scorer: Scorer, scored: ScoredRows) -> None:
         self._scorer, self._scored, self._task = scorer, scored, scorer.model.task
-        self._tallies = analysis.Tallies.of(scored.truth, self._task.decide(scored.probabilities))
+        self._outcomes = analysis.RowOutcomes.of(scored.truth, self._task.decide(scored.probabilities))
 
     def views(self) -> _Views:
-        scored, task, counts, cells = self._scored, self._task, self._tallies.counts(), self._cells()
+        scored, task, counts, cells = self._scored, self._task, self._outcomes.counts(), self._cells()
         lengths = np.array([len(text_part(text)) for text in scored.data.texts])
         in_scope = self._scorer.model.in_scope(scored.data.texts)
         _, confidences, correct = task.outcomes(scored.truth, scored.probabilities)
@@ -129,8 +129,8 @@ class _FromRows:
         )
 
     def _cells(self) -> dict[Cell, list[int]]:
-        tallies, cells = self._tallies, defaultdict(list, self._tallies.confusions())
-        for row, (right, missed, wrong) in enumerate(zip(tallies.right, tallies.missed, tallies.wrong, strict=True)):
+        outcomes, cells = self._outcomes, defaultdict(list, self._outcomes.confusions())
+        for row, (right, missed, wrong) in enumerate(zip(outcomes.right, outcomes.missed, outcomes.wrong, strict=True)):
             own = [(label, label) for label in right]
             if self._task.multi_label:
                 own += [(label, _NONE) for label in missed] + [(_NONE, label) for label in wrong]
@@ -157,17 +157,17 @@ class _FromRows:
 
     def _mistakes(self) -> list[dict[str, object]]:
         """The surest labels that were wrongly given, with the words that led to them."""
-        scored, tallies, texts = self._scored, self._tallies, self._scored.data.texts
+        scored, outcomes, texts = self._scored, self._outcomes, self._scored.data.texts
         surest = [
             max((scored.probabilities[row, label], row, label) for label in wrong)
-            for row, wrong in enumerate(tallies.wrong)
+            for row, wrong in enumerate(outcomes.wrong)
             if wrong
         ]
         surest = sorted(surest, key=lambda item: -item[0])[:_MISTAKES]
         explained = self._scorer.spans([texts[row] for _, row, _ in surest], [label for *_, label in surest])
         return [
             {
-                "truth": sorted(tallies.right[row] + tallies.missed[row]),
+                "truth": sorted(outcomes.right[row] + outcomes.missed[row]),
                 "given": label,
                 "score": score,
                 "place": self._place(row),

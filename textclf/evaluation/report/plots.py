@@ -7,6 +7,7 @@ from typing import Any
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
@@ -23,7 +24,7 @@ _FEWEST_ANSWERS = 10
 
 
 class _Plot:
-    axes: Any
+    axes: Axes
     svg: str
 
 
@@ -70,13 +71,15 @@ def reliability(scores: np.ndarray, shares: np.ndarray, counts: np.ndarray) -> s
     return plot.svg
 
 
-def precision_against_coverage(claims: PrecisionCurve, chosen: dict[str, Any] | None) -> str:
-    count = len(claims.scores)
+def precision_against_coverage(curve: PrecisionCurve, chosen: dict[str, float | None] | None) -> str:
+    count = len(curve.scores)
     at = np.unique(np.linspace(min(_FEWEST_ANSWERS, count) - 1, count - 1, _CURVE_POINTS).astype(int))
     with _plot("Texts answered", "Answers that are right", "xy") as plot:
-        plot.axes.plot(claims.coverage[at], np.cumsum(claims.right)[at] / (at + 1), color=_BLUE, clip_on=False)
+        plot.axes.plot(curve.coverage[at], np.cumsum(curve.right)[at] / (at + 1), color=_BLUE, clip_on=False)
         if chosen and chosen["precision"] is not None:
-            plot.axes.plot(chosen["coverage"], chosen["precision"], "o", color=_ORANGE, label="your minimum precision")
+            plot.axes.plot(
+                chosen["coverage"] or 0, chosen["precision"], "o", color=_ORANGE, label="your minimum precision"
+            )
             plot.axes.legend(loc="lower left")
         plot.axes.set(xlim=(0, 1), ylim=(None, min(1, plot.axes.get_ylim()[1])))
     return plot.svg

@@ -8,7 +8,7 @@ from textclf.settings import MachineSettings, Settings
 from textclf.training.trainers.auto.trial import Trial
 
 
-def recipe_text(settings: Settings, kept: list[Trial]) -> str:
+def chosen_recipe(settings: Settings, kept: list[Trial]) -> str:
     lines = ["# Trains the members that auto chose, for as many rows and steps, however long that takes."]
     # The data is read before any candidate, so the size from which it is sampled belongs up here.
     top_level = {key: getattr(settings, key) for key in (*SHARED_BY_CANDIDATES, "stream_megabytes")}

@@ -21,7 +21,7 @@ from textclf.training.events import Event, StepEnded
 from textclf.training.planning.plan import Plan
 from textclf.training.result import TrainerOutput, finish, with_graphs
 from textclf.training.trainers.auto.blending import choose_members
-from textclf.training.trainers.auto.chosen_recipe import recipe_text
+from textclf.training.trainers.auto.chosen_recipe import chosen_recipe
 from textclf.training.trainers.auto.costs import Costs
 from textclf.training.trainers.auto.downloads import Downloads, Unavailable
 from textclf.training.trainers.auto.trial import Trial, texts_per_second, train_candidate, validation_scores
@@ -175,7 +175,7 @@ class _Search:
         details = TrainerDetails(
             refitted=any(output.details.get("refitted") for output in outputs),
             leaderboard=self._leaderboard(kept, logits),
-            recipe=recipe_text(self._plan.settings, kept),
+            recipe=chosen_recipe(self._plan.settings, kept),
         )
         chose = [choice for output in outputs for choice in output.chose]
         return TrainerOutput(
