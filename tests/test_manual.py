@@ -45,6 +45,15 @@ def test_links_between_pages_lead_somewhere():
             )
 
 
+def test_the_architecture_page_names_files_that_exist():
+    paths = re.findall(r"`([a-z_/]+(?:\.py|\.html|/))`", (ROOT / "docs/architecture.md").read_text(encoding="utf-8"))
+    files = [
+        path.as_posix() + "/" * path.is_dir() for folder in ROOT.glob("[a-z]*") for path in [folder, *folder.rglob("*")]
+    ]
+    assert len(paths) > 50
+    assert [path for path in paths if not any(file.endswith(f"/{path}") for file in files)] == []
+
+
 def flags_by_command():
     commands = typer.main.get_command(app).commands.items()
     return {
