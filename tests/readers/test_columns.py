@@ -18,7 +18,7 @@ NEWS = (
     [
         ("id,reviewText,airline_sentiment,airline_sentiment_confidence", "reviewText", "airline_sentiment"),
         ("序号,评论内容,情感倾向,评分", "评论内容", "情感倾向"),
-        ("no,Remarks,WorkerGroup,ticket_id", "Remarks", "WorkerGroup"),
+        ("no,Remarks,Team,ticket_id", "Remarks", "Team"),
         ("qid,text,label_text,label", "text", "label"),
     ],
 )
@@ -59,7 +59,7 @@ def test_a_like_file_is_read_as_the_model_remembers(load):
     again = load(NEWS, like=json.loads(json.dumps(first.layout)))
     assert (again.texts, again.labels) == (first.texts, ["business", "sport"] * 2)
     assert first.texts[1] == "Team wins the cup A late goal won the final"
-    assert "WorkerGroup" not in json.dumps(first.layout)
+    assert "Team" not in json.dumps(first.layout)
 
 
 def test_flags_beat_the_remembered_layout_and_an_unlike_file_ignores_it(load):

@@ -8,7 +8,7 @@ import pytest
 import xlsxwriter
 
 from textclf.errors import InputError
-from textclf.readers import limits, read
+from textclf.readers import options, read
 
 
 def workbook(*cells):
@@ -64,20 +64,20 @@ def test_what_is_not_a_source_is_refused(source):
 @pytest.mark.parametrize(
     ("limit", "content", "message"),
     [
-        ("TEXT_CHARACTERS", b"text,label\na,x\n" + b"a" * 99 + b",y\n", "line 3: the text has 99 characters"),
-        ("LABELS", b"text,label\n" + b"".join(b"a,%d\n" % n for n in range(99)), "99 different labels"),
-        ("UNPACKED_BYTES", gzip.compress(b"text,label\n" * 99), "unpacks to more than"),
-        ("WORKBOOK_BYTES", workbook("A1"), "workbook unpacks to"),
+        ("MAX_TEXT_CHARACTERS", b"text,label\na,x\n" + b"a" * 99 + b",y\n", "line 3: the text has 99 characters"),
+        ("MAX_LABELS", b"text,label\n" + b"".join(b"a,%d\n" % n for n in range(99)), "99 different labels"),
+        ("MAX_UNPACKED_BYTES", gzip.compress(b"text,label\n" * 99), "unpacks to more than"),
+        ("MAX_WORKBOOK_BYTES", workbook("A1"), "workbook unpacks to"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
 def test_past_a_limit_the_refusal_names_it(load, monkeypatch, limit, content, message):
-    monkeypatch.setattr(limits, limit, 50)
+    monkeypatch.setattr(options, limit, 50)
     with pytest.raises(InputError, match=message):
         load(content)
 
 
 def test_a_small_file_that_unpacks_without_end_is_refused_early(load, monkeypatch):
-    monkeypatch.setattr(limits, "PACKING_GRACE_BYTES", 2**20)
+    monkeypatch.setattr(options, "RATIO_CHECK_BYTES", 2**20)
     with pytest.raises(InputError, match="unpacks to more than"):
         load(gzip.compress(b"a" * 2**23))

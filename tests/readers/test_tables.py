@@ -55,8 +55,7 @@ def test_one_table_saved_in_many_ways_is_one_corpus(load, header):
     [
         "sep=;\ntext;label\n" + BODY.replace(",", ";"),
         "text, label\n" + BODY.replace(",", ", "),
-        "WorkerGroup, Feed\n"
-        + "".join(f"{b}, {a}\n" for a, b in BODY_ROWS).replace(" awful and slow", '"awful and slow"'),
+        "Team, Feed\n" + "".join(f"{b}, {a}\n" for a, b in BODY_ROWS).replace(" awful and slow", '"awful and slow"'),
         "text,label,,\n" + BODY.replace("\n", ",,\n"),
         ",text,,label\n" + "".join(f",{text},,{label}\n" for text, label in BODY_ROWS),
         ",0,1\n" + "".join(f"{n},{text},{label}\n" for n, (text, label) in enumerate(BODY_ROWS)),
@@ -101,7 +100,7 @@ def test_a_rare_label_that_is_a_usual_header_word_does_not_make_a_header(load):
 
 
 def test_a_first_row_that_may_be_a_header_is_pointed_out(load):
-    content = "kundentext,gruppe\n" + "".join(f"this is text {n},group{n}\n" for n in range(5))
+    content = "kundentext,gruppe\n" + "".join(f"this is text {n},team{n}\n" for n in range(5))
     assert codes(load(content)) == ["possible_header"]
     assert len(load(content, label_column="gruppe")) == 5
 

@@ -3,13 +3,36 @@
 from bisect import bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from datetime import date, time, timedelta
+from decimal import Decimal
+from typing import TypedDict
 
 from textclf.findings import Finding
 
 #: A text, or a text and its pair, such as a review and the aspect that is asked about.
 Text = str | tuple[str, str]
-Layout = dict[str, Any]
+#: A column's name, or its position from 1.
+Column = str | int
+#: A value as its format gives it. In delimited text every cell is a string.
+Cell = str | float | Decimal | bytes | date | time | timedelta | Sequence["Cell"] | dict[str, "Cell"] | None
+
+
+class Layout(TypedDict, total=False):
+    """How a source was read, for `read(like=...)`. Models store it under these keys; it holds no texts."""
+
+    format: str
+    header: bool
+    #: The number of columns.
+    width: int
+    text_columns: list[Column]
+    pair_column: Column
+    label_columns: list[Column]
+    label_separator: str
+    #: The name of each numbered label.
+    label_names: dict[str, str]
+    merge_label_case: bool
+    #: The spellings that `merge_label_case` kept.
+    label_spellings: list[str]
 
 
 def text_part(text: Text) -> str:
@@ -25,7 +48,7 @@ class Skipped:
     reason: str
     place: str
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, int | str]:
         return {"line": self.line, "reason": self.reason, "place": self.place}
 
 
@@ -57,14 +80,13 @@ class Corpus:
     encoding: str | None = None
     multi_label: bool = False
     groups: list[str] | None = None
-    #: How the source was read, for `read(like=...)`. It is JSON-safe and holds no texts.
-    layout: dict[str, Any] = field(default_factory=dict)
+    layout: Layout = field(default_factory=Layout)
     skipped: list[Skipped] = field(default_factory=list)
     warnings: list[Finding] = field(default_factory=list)
     #: The columns chosen, in words.
     choice: str = ""
     #: Every column of the input, by name. Kept only with `labels="ignore"`, to be written beside predictions.
-    columns: dict[str, Sequence[Any]] | None = None
+    columns: dict[str, Sequence[Cell]] | None = None
     #: The index of each run's first row, and where the run came from.
     origins: list[tuple[int, Origin]] = field(default_factory=list)
 

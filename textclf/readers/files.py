@@ -15,7 +15,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from textclf.errors import InputError
-from textclf.readers import limits
+from textclf.readers import options
 
 STANDARD_INPUT = "standard input"
 
@@ -67,7 +67,7 @@ def blocks_of(path: Path, size: int) -> Iterator[bytes]:
     with path.open("rb") as file:
         opener, most = (
             _opener(file.peek(16)),
-            max(limits.PACKING_GRACE_BYTES, limits.PACKING_RATIO * path.stat().st_size),
+            max(options.RATIO_CHECK_BYTES, options.MAX_COMPRESSION_RATIO * path.stat().st_size),
         )
         yield from _unpacking(opener, file, str(path), size, most) if opener else iter(lambda: file.read(size), b"")
 
@@ -116,7 +116,7 @@ def _standard_input() -> bytes:
 def unpacked(data: bytes, name: str) -> bytes:
     if (opener := _opener(data)) is None:
         return data
-    most = min(limits.UNPACKED_BYTES, max(limits.PACKING_GRACE_BYTES, limits.PACKING_RATIO * len(data)))
+    most = min(options.MAX_UNPACKED_BYTES, max(options.RATIO_CHECK_BYTES, options.MAX_COMPRESSION_RATIO * len(data)))
     plain = io.BytesIO()
     plain.writelines(_unpacking(opener, io.BytesIO(data), name, 2**22, most))
     return plain.getvalue()

@@ -1,13 +1,25 @@
-"""What the caller asked for, checked once and passed to every reader."""
+"""The options that every reader is given, and the limits on the size of its input."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Literal
 
 from textclf.errors import InputError
+from textclf.readers.corpus import Column, Layout
 
-Column = str | int
 LabelMode = Literal["required", "optional", "ignore"]
+
+# Each limit is far above real data and well below what exhausts a laptop.
+MAX_TEXT_CHARACTERS = 20_000_000
+MAX_LABELS = 100_000
+MAX_JSON_DEPTH = 100
+MAX_COLUMNS = 16_384
+#: Rows times columns, empty cells included, of a sheet or of JSON records.
+MAX_CELLS = 100_000_000
+MAX_WORKBOOK_BYTES = 2**30
+MAX_UNPACKED_BYTES = 4 * 2**30
+#: Text shrinks 3 to 20 times. The ratio is enforced only once `RATIO_CHECK_BYTES` are unpacked.
+MAX_COMPRESSION_RATIO = 200
+RATIO_CHECK_BYTES = 256 * 2**20
 
 FORMATS = (
     "csv", "tsv", "json", "jsonl", "excel", "parquet", "fasttext", "label-first", "lines",
@@ -23,6 +35,8 @@ _ALIASES = {
 
 @dataclass(frozen=True)
 class Request:
+    """The keywords of `read`, checked. `make_request` builds it."""
+
     text_columns: tuple[Column, ...] = ()
     pair_column: Column | None = None
     label_column: Column | None = None
@@ -32,7 +46,7 @@ class Request:
     encoding: str | None = None
     format: str | None = None
     labels: LabelMode = "required"
-    like: Mapping[str, Any] = field(default_factory=dict)
+    like: Layout = field(default_factory=Layout)
 
     def __post_init__(self) -> None:
         if self.labels not in ("required", "optional", "ignore"):
@@ -54,8 +68,8 @@ class Request:
     @property
     def expected_names(self) -> list[str]:
         """Names that mark a row as the header: those that the caller gave, and those that a model remembers."""
-        columns = [*self.columns, *self.like.get("text_columns", ()), *self.like.get("label_columns", ())]
-        columns.append(self.like.get("pair_column"))
+        remembered = [*self.like.get("text_columns", ()), *self.like.get("label_columns", ())]
+        columns = [*self.columns, *remembered, self.like.get("pair_column")]
         return [column for column in columns if isinstance(column, str) and not column.isdecimal()]
 
 

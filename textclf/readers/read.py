@@ -11,8 +11,7 @@ from typing import Any
 from textclf.errors import InputError
 from textclf.findings import Finding
 from textclf.readers.columns.extract import NO_LABEL, Rows, take_rows
-from textclf.readers.columns.grid import EMPTY_ROW
-from textclf.readers.corpus import Corpus
+from textclf.readers.corpus import Column, Corpus, Layout
 from textclf.readers.files import STANDARD_INPUT, open_payload
 from textclf.readers.formats.csv import RULE_ROW, SEPARATOR_ROW
 from textclf.readers.formats.detect import empty_error, read_payload
@@ -20,8 +19,8 @@ from textclf.readers.formats.folders import label_by_file, read_folder
 from textclf.readers.formats.frames import is_dataframe, read_dataframe
 from textclf.readers.labels.names import LabelNames, suggest_label_names
 from textclf.readers.labels.normalize import settle_labels
-from textclf.readers.options import Column, LabelMode, Request, format_named
-from textclf.readers.table import Table, counted
+from textclf.readers.options import LabelMode, Request, format_named
+from textclf.readers.table import EMPTY_ROW, Table, counted
 
 # Skips that lose nothing, or that have a warning of their own.
 _UNREMARKABLE = {EMPTY_ROW, NO_LABEL, SEPARATOR_ROW, RULE_ROW, "header", "describes the data"}
@@ -41,7 +40,7 @@ def read(
     encoding: str | None = None,
     format: str | None = None,
     labels: LabelMode = "required",
-    like: Mapping[str, Any] | None = None,
+    like: Layout | None = None,
 ) -> Corpus:
     """Read texts and labels. Whatever is not given is detected; `describe()` and `warnings` say how.
 
@@ -80,7 +79,7 @@ def make_request(
     encoding: str | None = None,
     format: str | None = None,
     labels: LabelMode = "required",
-    like: Mapping[str, Any] | None = None,
+    like: Layout | None = None,
 ) -> Request:
     text_columns = [text_column] if isinstance(text_column, str | int) else text_column or []
     if isinstance(label_column, list | tuple):

@@ -5,11 +5,13 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import cast
 
 from textclf.findings import Finding
-from textclf.readers.corpus import Origin, Skipped
+from textclf.readers.corpus import Cell, Column, Origin, Skipped
 
+DATAFRAME = "dataframe"
+EMPTY_ROW = "empty row"
 HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 
 
@@ -17,7 +19,7 @@ HALF_CHARACTER = re.compile("[\ud800-\udfff]")
 class Table:
     format: str
     origin: Origin
-    columns: list[list[Any]]
+    columns: list[Sequence[Cell]]
     #: The header, or None where the source has none.
     names: list[str] | None
     #: False if every cell is a string, which spares a pass over a large file.
@@ -27,7 +29,7 @@ class Table:
     #: Set where the format itself says what its columns are: the text first, then the labels, if any.
     fixed: str | None = None
     #: The rows that do not fit: the filled cells to the right of the last column, or no cells if it has only one.
-    overflow: dict[int, list[Any]] = field(default_factory=dict)
+    overflow: dict[int, Sequence[Cell]] = field(default_factory=dict)
     #: Rows that an annotation tool marks as unanswered or rejected, with the reason.
     unanswered: dict[int, str] = field(default_factory=dict)
     skipped: list[Skipped] = field(default_factory=list)
@@ -47,8 +49,16 @@ class Table:
         """How messages refer to a column."""
         return repr(shorten(self.names[column])) if self.names and self.names[column] else f"column {column + 1}"
 
+    def reference(self, column: int) -> Column:
+        """How a flag refers to a column: by its name if that is unique, else by its position."""
+        names = self.names
+        return names[column] if names and names[column] and names.count(names[column]) == 1 else column + 1
+
     def strings(self, column: int) -> list[str]:
-        return list(map(cell_text, self.columns[column])) if self.typed else self.columns[column]
+        return list(map(cell_text, self.columns[column])) if self.typed else cast(list[str], self.columns[column])
+
+    def warn(self, code: str, message: str) -> None:
+        self.warnings.append(Finding(code, message))
 
     def skip(self, line: int, reason: str) -> None:
         self.skipped.append(self.origin.skipped(line, reason))
@@ -75,7 +85,7 @@ class WrittenNumber(float):
         self.spelling = spelling
 
 
-def cell_text(cell: Any) -> str:
+def cell_text(cell: Cell) -> str:
     """A cell as a person would have typed it. A missing value is empty."""
     if isinstance(cell, str):
         return cell
@@ -99,7 +109,7 @@ def shorten(text: str, length: int = 40) -> str:
     return text if len(text) <= length else text[: length - 1] + "…"
 
 
-def listed(values: Sequence[Any], most: int = 5) -> str:
+def listed(values: Sequence[Cell], most: int = 5) -> str:
     """A few values, quoted so that spaces and invisible characters show."""
     shown = ", ".join(repr(shorten(value) if isinstance(value, str) else value) for value in values[:most])
     return f"{shown} and {len(values) - most:,} more" if len(values) > most else shown

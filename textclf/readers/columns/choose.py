@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 from itertools import islice
 
 from textclf.errors import InputError
-from textclf.findings import Finding
 from textclf.readers.columns.names import is_identifier, is_pair, label_rank, name_key, text_rank
 from textclf.readers.columns.profile import Profile, profile
+from textclf.readers.corpus import Column
 from textclf.readers.labels.keys import BITS, label_key
-from textclf.readers.options import Column, Request
+from textclf.readers.options import Request
 from textclf.readers.table import Table, cell_text, listed, shorten
 
 _SAMPLE_CELLS = 30_000
@@ -32,12 +32,6 @@ class Choice:
 
 def choose_columns(table: Table, request: Request) -> Choice:
     return _Chooser(table, request).choose()
-
-
-def reference(table: Table, column: int) -> Column:
-    """What a flag would call the column: its name if that is unique, else its position."""
-    name = table.names[column] if table.names else ""
-    return name if name and table.names and table.names.count(name) == 1 else column + 1
 
 
 class _Chooser:
@@ -238,7 +232,7 @@ class _Chooser:
             raise self._error("no column looks like labels", "Add a column 'label', or name one with --label-column.")
         remedy = f"Add {self._flag('--label-column', candidates[0])}, or another of them."
         if set(candidates) <= set(marks):
-            together = shlex.quote(",".join(str(reference(self.table, column)) for column in candidates))
+            together = shlex.quote(",".join(str(self.table.reference(column)) for column in candidates))
             remedy += f" If each marks one label, add --label-column {together}."
         titles = ", ".join(self.table.title(column) for column in candidates[:_SHOWN_COLUMNS])
         raise self._error(f"several columns could be the label ({titles})", remedy)
@@ -263,7 +257,7 @@ class _Chooser:
         if len(remembered) > 1 or (len(self.names) > 1 and rank(self.names[chosen[0]]) not in (0, 2)):
             message = f"{self.table.name}: unlike the earlier data it has no column {listed(missing)}, so the {role} "
             message += f"is read from {self.table.title(chosen[0])}. If that is wrong, give --{role}-column."
-            self.table.warnings.append(Finding("columns_differ", message))
+            self.table.warn("columns_differ", message)
 
     def _mention_unused_pair(self, unused: list[int]) -> int | None:
         """Suggest a column that is named as pairs are, and return it."""
@@ -273,7 +267,7 @@ class _Chooser:
             return None
         message = f"{self.table.name}: {self.table.title(column)} looks like the second text of a pair, and is not "
         message += f"used. If the label depends on it, add {self._flag('--pair-column', column)}."
-        self.table.warnings.append(Finding("unused_pair_column", message))
+        self.table.warn("unused_pair_column", message)
         return column
 
     def _mention_unused_text(self, text: list[int], free: list[int]) -> None:
@@ -282,10 +276,10 @@ class _Chooser:
         if unused := [c for c in named if self.profiles[c].prose or text_rank(self.names[c]) == 1]:
             flags = " ".join(self._flag("--text-column", column) for column in sorted([*text, unused[0]]))
             message = f"{self.table.name}: {self.table.title(unused[0])} also holds text, and is not used."
-            self.table.warnings.append(Finding("unused_text_column", f"{message} To join it, add {flags}."))
+            self.table.warn("unused_text_column", f"{message} To join it, add {flags}.")
 
     def _flag(self, flag: str, column: int) -> str:
-        name = str(reference(self.table, column))
+        name = str(self.table.reference(column))
         return f"{flag} {name if name.replace('.', '').replace('_', '').isalnum() else shlex.quote(name)}"
 
     def _error(self, cause: str, remedy: str) -> InputError:

@@ -5,10 +5,8 @@ from dataclasses import dataclass
 from typing import Any
 
 from textclf.errors import InputError
-from textclf.findings import Finding
-from textclf.readers import limits
-from textclf.readers.columns.choose import Choice, choose_columns, reference
-from textclf.readers.columns.grid import EMPTY_ROW
+from textclf.readers import options
+from textclf.readers.columns.choose import Choice, choose_columns
 from textclf.readers.columns.header import could_be_header
 from textclf.readers.columns.overflow import mend_spills, notice_swallowed_rows
 from textclf.readers.columns.profile import NUMBER
@@ -16,7 +14,7 @@ from textclf.readers.corpus import Text
 from textclf.readers.labels.keys import visible
 from textclf.readers.labels.parse import read_labels
 from textclf.readers.options import Request
-from textclf.readers.table import HALF_CHARACTER, Table, cell_text, counted, shorten
+from textclf.readers.table import EMPTY_ROW, HALF_CHARACTER, Table, cell_text, counted, shorten
 
 NO_LABEL = "the label is empty"
 
@@ -58,10 +56,10 @@ def take_rows(table: Table, request: Request) -> Rows:
         )
     layout = {"format": table.format, "header": table.names is not None, "width": len(table.columns)}
     if not table.fixed:
-        layout["text_columns"] = [reference(table, column) for column in choice.text]
-        layout["label_columns"] = [reference(table, column) for column in choice.label]
+        layout["text_columns"] = [table.reference(column) for column in choice.text]
+        layout["label_columns"] = [table.reference(column) for column in choice.label]
     if choice.pair is not None:
-        layout["pair_column"] = reference(table, choice.pair)
+        layout["pair_column"] = table.reference(choice.pair)
     groups = None if choice.group is None else _groups(table, choice.group)
     columns = _all_columns(table) if request.predicting else None
     texts = _texts(table, choice.text)
@@ -76,7 +74,7 @@ def _notice_possible_header(table: Table, choice: Choice) -> None:
     label = cell_text(labels[0])
     if could_be_header(first) and not NUMBER.fullmatch(label) and labels.count(labels[0]) == 1:
         message = f"{table.place(0)}: read as data, but no other row has the label {shorten(label)!r}."
-        table.warnings.append(Finding("possible_header", f"{message} If it is a header, name it in --label-column."))
+        table.warn("possible_header", f"{message} If it is a header, name it in --label-column.")
 
 
 def _in_words(table: Table, choice: Choice, labels: list[Any] | None) -> str:
@@ -92,18 +90,18 @@ def _pairs(table: Table, column: int) -> list[str]:
     pairs = _texts(table, [column])
     if empty := [row for row, pair in enumerate(pairs) if not pair.strip()]:
         message = f"The pair is empty in {counted(len(empty), 'row')} (first: {table.place(empty[0])})."
-        table.warnings.append(Finding("empty_pairs", f"{message} Fill in {table.title(column)} if that is not meant."))
+        table.warn("empty_pairs", f"{message} Fill in {table.title(column)} if that is not meant.")
     return pairs
 
 
 def _texts(table: Table, columns: list[int]) -> list[str]:
     parts = [_text_column(table, column) for column in columns]
     texts = parts[0] if len(parts) == 1 else [" ".join(filter(None, cells)) for cells in zip(*parts, strict=True)]
-    if max(map(len, texts), default=0) > limits.TEXT_CHARACTERS:
-        row = next(row for row, text in enumerate(texts) if len(text) > limits.TEXT_CHARACTERS)
+    if max(map(len, texts), default=0) > options.MAX_TEXT_CHARACTERS:
+        row = next(row for row, text in enumerate(texts) if len(text) > options.MAX_TEXT_CHARACTERS)
         raise InputError(
             f"{table.place(row)}: the text has {len(texts[row]):,} characters; the limit is "
-            f"{limits.TEXT_CHARACTERS:,}. Split it, or look for a quotation mark that is never closed."
+            f"{options.MAX_TEXT_CHARACTERS:,}. Split it, or look for a quotation mark that is never closed."
         )
     # JSON can spell half of an emoji, which no tokenizer accepts.
     if table.typed and (broken := [r for r, t in enumerate(texts) if not t.isascii() and HALF_CHARACTER.search(t)]):
@@ -112,7 +110,7 @@ def _texts(table: Table, columns: list[int]) -> list[str]:
         message = (
             f"Broken characters in {counted(len(broken), 'text')} became \ufffd (first: {table.place(broken[0])})."
         )
-        table.warnings.append(Finding("undecodable_bytes", f"{message} The export probably cut an emoji in half."))
+        table.warn("undecodable_bytes", f"{message} The export probably cut an emoji in half.")
     return texts
 
 
@@ -123,7 +121,7 @@ def _text_column(table: Table, column: int) -> list[str]:
     lists = (row for row, cell in enumerate(table.columns[column]) if type(cell) is list and len(cell) > 1)
     if (row := next(lists, None)) is not None:
         message = f"{table.place(row)}: {table.title(column)} holds a list, which is joined into one text."
-        table.warnings.append(Finding("joined_texts", f"{message} If the items are separate texts, give each a row."))
+        table.warn("joined_texts", f"{message} If the items are separate texts, give each a row.")
     return [
         " ".join(cell) if type(cell) is list and all(isinstance(part, str) for part in cell) else cell_text(cell)
         for cell in table.columns[column]
@@ -140,7 +138,7 @@ def _without_missing(table: Table, labels: list[Any], request: Request) -> list[
     if len(missing) == len(labels):
         return None
     message = f"The label is empty in {counted(len(missing), 'row')} (first: {table.place(missing[0])})."
-    table.warnings.append(Finding("missing_labels", f"{message} Fill them in or remove the rows before training."))
+    table.warn("missing_labels", f"{message} Fill them in or remove the rows before training.")
     table.drop(dict.fromkeys(missing, NO_LABEL))
     return [label for label in labels if label is not None]
 

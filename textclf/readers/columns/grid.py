@@ -7,19 +7,17 @@ from itertools import chain
 from typing import Any
 
 from textclf.errors import InputError
-from textclf.findings import Finding
-from textclf.readers import limits
+from textclf.readers import options
 from textclf.readers.columns.header import Row, filled_cells, find_heading
 from textclf.readers.columns.profile import profile
 from textclf.readers.corpus import Origin
 from textclf.readers.labels.keys import visible
 from textclf.readers.options import Request
-from textclf.readers.table import Table, cell_text, listed
+from textclf.readers.table import EMPTY_ROW, Table, cell_text, listed
 
 #: Some rows, and the line on which each starts.
 Block = tuple[Sequence[int], list[list[Any]]]
 
-EMPTY_ROW = "empty row"
 _HEAD_ROWS = 500
 
 
@@ -35,8 +33,8 @@ def build_table(
     if header and _lacks_index_name(header, body):
         header = ["", *header]
     width = _width(header, body)
-    if width > limits.COLUMNS:
-        raise InputError(f"{name}: it has {width:,} columns; the limit is {limits.COLUMNS:,}. Check --format.")
+    if width > options.MAX_COLUMNS:
+        raise InputError(f"{name}: it has {width:,} columns; the limit is {options.MAX_COLUMNS:,}. Check --format.")
 
     lines = array("q")
     names = None if header is None else (header + [""] * width)[:width]
@@ -48,7 +46,7 @@ def build_table(
         usual = "text,label" if width > 1 else "text"
         message = f"{table.origin.at(head_lines[heading.body - 1])}: {listed([cell for cell in header if cell])} "
         message += f"was taken for the header. If it is data, put a line such as {usual!r} above it."
-        table.warnings.append(Finding("header_guessed", message))
+        table.warn("header_guessed", message)
 
     # A block in which this column is filled throughout has no empty rows.
     probe = max(range(width), key=lambda column: sum(bool(row[column : column + 1] != [""]) for row in body[:50]))

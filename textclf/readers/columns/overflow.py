@@ -4,7 +4,6 @@ import re
 from collections import Counter
 
 from textclf.errors import InputError
-from textclf.findings import Finding
 from textclf.readers.columns.choose import Choice
 from textclf.readers.options import Request
 from textclf.readers.table import Table, cell_text, counted
@@ -54,11 +53,11 @@ def mend_spills(table: Table, choice: Choice, request: Request) -> None:
     if mended:
         message = f"In {counted(len(mended), 'row')} the text ran over several cells, which were joined again "
         message += f"(first: {table.place(mended[0])}). Quoting such texts avoids the guess."
-        table.warnings.append(Finding("spilled_text", message))
+        table.warn("spilled_text", message)
     if ignored:
         message = f"Cells beyond the last column were not read in {counted(len(ignored), 'row')} "
         message += f"(first: {table.place(ignored[0])}). Give their column a header if it matters."
-        table.warnings.append(Finding("extra_cells", message))
+        table.warn("extra_cells", message)
     table.overflow = {}
     table.drop(broken)
 
@@ -83,7 +82,7 @@ def notice_swallowed_rows(table: Table, choice: Choice, column: int) -> None:
         cells = [line.split(table.separator) for line in inner]
         if all(len(parts) > 1 for parts in cells) and not all(map(labels.isdisjoint, cells)):
             message = f"{table.place(row)}: a quoted text takes in {counted(len(inner), 'more line')} with labels."
-            table.warnings.append(Finding("stray_quote", f"{message} If they are rows, remove the stray quote."))
+            table.warn("stray_quote", f"{message} If they are rows, remove the stray quote.")
             return
 
 

@@ -6,7 +6,6 @@ import re
 from collections.abc import Iterator
 from itertools import accumulate, islice
 
-from textclf.findings import Finding
 from textclf.readers.columns.grid import Block, build_table
 from textclf.readers.formats.quoting import Dialect, count_line_ends, split_tolerantly
 from textclf.readers.options import Request
@@ -53,7 +52,7 @@ def read_delimited(data: bytes, name: str, dialect: Dialect, request: Request, *
         message = (
             f"Unbalanced quotation marks in {counted(len(set(strays)), 'row')} were kept as text (first: {place})."
         )
-        table.warnings.append(Finding("stray_quote", f"{message} Check that those rows read as you meant."))
+        table.warn("stray_quote", f"{message} Check that those rows read as you meant.")
     return table
 
 

@@ -7,8 +7,7 @@ import zlib
 from typing import Any
 
 from textclf.errors import InputError, TextclfError
-from textclf.findings import Finding
-from textclf.readers import limits
+from textclf.readers import options
 from textclf.readers.columns.grid import build_table, in_blocks
 from textclf.readers.options import Request
 from textclf.readers.table import Table, counted, listed
@@ -49,7 +48,7 @@ def read_excel(data: bytes, name: str, request: Request) -> Table:
     if failed := [number for number, row in enumerate(rows, 1) if not _ERRORS.isdisjoint(row)]:
         message = f"Formula errors such as #N/A in {counted(len(failed), 'row')} are read as they are shown "
         message += f"(first: {table.origin.at(failed[0])}). Repair those that stand for a text or a label."
-        table.warnings.append(Finding("error_cells", message))
+        table.warn("error_cells", message)
     return table
 
 
@@ -92,10 +91,10 @@ def _checked_archive(data: bytes, name: str) -> bytes:
             members = archive.infolist()
             if not any(member.filename.startswith("xl/") or member.filename == "content.xml" for member in members):
                 raise InputError(f"{name}: this is a zip archive, not a workbook. Unpack it and give what is inside.")
-            if (size := sum(member.file_size for member in members)) > limits.WORKBOOK_BYTES:
+            if (size := sum(member.file_size for member in members)) > options.MAX_WORKBOOK_BYTES:
                 raise InputError(
                     f"{name}: the workbook unpacks to {size // 2**20:,} MiB; the limit is "
-                    f"{limits.WORKBOOK_BYTES // 2**20:,} MiB. Save the sheet as CSV."
+                    f"{options.MAX_WORKBOOK_BYTES // 2**20:,} MiB. Save the sheet as CSV."
                 )
             with_errors = [member for member in members if _scan_member(archive, member, name)]
             return _errors_as_text(archive, with_errors) if with_errors else data
@@ -124,9 +123,9 @@ def _scan_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, name: str) -
             columns.update(letters for letters, _ in cells)
             rows, tail = max([rows, *(int(row) for _, row in cells)]), block[-200:]
     last = max(columns, key=lambda letters: (len(letters), letters))
-    if rows * sum((letter - 64) * 26**power for power, letter in enumerate(reversed(last))) > limits.CELLS:
+    if rows * sum((letter - 64) * 26**power for power, letter in enumerate(reversed(last))) > options.MAX_CELLS:
         raise InputError(
             f"{name}: a sheet reaches to column {last.decode()} and row {rows:,}, past the limit of "
-            f"{limits.CELLS:,} cells. Delete the stray cells, or save the sheet as CSV."
+            f"{options.MAX_CELLS:,} cells. Delete the stray cells, or save the sheet as CSV."
         )
     return has_errors

@@ -6,7 +6,6 @@ from pathlib import Path
 from statistics import median
 
 from textclf.errors import InputError
-from textclf.findings import Finding
 from textclf.readers.corpus import Origin
 from textclf.readers.decoding import Decoded, decode, is_binary
 from textclf.readers.files import read_bytes
@@ -145,7 +144,7 @@ def _flat_folder(folder: Path, files: list[Path], request: Request) -> list[Tabl
             if not by_line and median(map(len, tables)) < _FEW_LINES:
                 message = f"{folder}: each file was taken for a class, and each of its few lines for a text."
                 remedy = "If each file is one text, add --format documents."
-                tables[0].warnings.append(Finding("format_guessed", f"{message} {remedy}"))
+                tables[0].warn("format_guessed", f"{message} {remedy}")
             tables[0].warnings += decoded.warnings
             for table in tables:
                 table.encoding = decoded.encoding

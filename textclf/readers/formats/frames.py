@@ -9,10 +9,9 @@ from typing import Any
 from textclf.errors import InputError
 from textclf.readers.corpus import Origin
 from textclf.readers.formats.json import spread_nested
-from textclf.readers.table import Table
+from textclf.readers.table import DATAFRAME, Table
 
 PARQUET_SIGNATURE = b"PAR1"
-DATAFRAME = "dataframe"
 _LEAST_ROW_BYTES = 64
 
 

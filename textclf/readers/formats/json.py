@@ -5,7 +5,7 @@ from itertools import chain, islice
 from typing import Any
 
 from textclf.errors import InputError
-from textclf.readers import limits
+from textclf.readers import options
 from textclf.readers.columns.grid import build_table, in_blocks
 from textclf.readers.columns.names import is_known, label_rank, text_rank
 from textclf.readers.columns.profile import profile
@@ -101,10 +101,10 @@ def _tabulate(records: list[Any], origin: Origin, format: str, request: Request)
 
 def spread_records(records: Sequence[dict[str, Any]], name: str) -> dict[str, list[Any]]:
     keys = dict.fromkeys(chain.from_iterable(records))
-    if len(keys) > limits.COLUMNS or len(keys) * len(records) > limits.CELLS:
+    if len(keys) > options.MAX_COLUMNS or len(keys) * len(records) > options.MAX_CELLS:
         raise InputError(
             f"{name}: the records have {len(keys):,} different keys, too many for a table (at most "
-            f"{limits.COLUMNS:,} columns and {limits.CELLS:,} cells). Export only the texts and labels."
+            f"{options.MAX_COLUMNS:,} columns and {options.MAX_CELLS:,} cells). Export only the texts and labels."
         )
     return spread_nested({key: [record.get(key) for record in records] for key in keys})
 

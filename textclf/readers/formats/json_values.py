@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from textclf.errors import InputError
-from textclf.readers import limits
-from textclf.readers.columns.grid import EMPTY_ROW
-from textclf.readers.table import WrittenNumber
+from textclf.readers import options
+from textclf.readers.table import EMPTY_ROW, WrittenNumber
 
 # Not strict: hand-made files have real tabs and line breaks inside strings.
 _DECODER = json.JSONDecoder(parse_float=WrittenNumber, strict=False)
@@ -93,7 +92,7 @@ def _parse_documents(data: bytes, name: str) -> Values:
 
 def _is_too_deep(values: list[Any]) -> bool:
     level: list[Any] = [values]
-    for _ in range(limits.JSON_DEPTH + 1):
+    for _ in range(options.MAX_JSON_DEPTH + 1):
         level = [
             child
             for parent in level
@@ -106,7 +105,9 @@ def _is_too_deep(values: list[Any]) -> bool:
 
 
 def _too_deep(place: str) -> InputError:
-    return InputError(f"{place}: the JSON is nested more than {limits.JSON_DEPTH} deep. Export flat records instead.")
+    return InputError(
+        f"{place}: the JSON is nested more than {options.MAX_JSON_DEPTH} deep. Export flat records instead."
+    )
 
 
 def _invalid(name: str, line: int, error: ValueError) -> InputError:

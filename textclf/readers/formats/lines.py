@@ -3,13 +3,11 @@
 import re
 from collections import Counter
 
-from textclf.findings import Finding
-from textclf.readers.columns.grid import EMPTY_ROW
 from textclf.readers.columns.names import is_known
 from textclf.readers.columns.profile import LABEL_WORD
 from textclf.readers.corpus import Origin
 from textclf.readers.options import Request
-from textclf.readers.table import Table, listed
+from textclf.readers.table import EMPTY_ROW, Table, listed
 
 _FASTTEXT_PREFIX = "__label__"
 _FASTTEXT_LEADING = re.compile(r"\s*(?:__label__\S+(?:\s+(?=__label__)|\s|$))*")
@@ -79,7 +77,7 @@ def read_label_first(lines: list[str], name: str, request: Request) -> Table:
     words = list(dict.fromkeys(table.columns[1]))
     if request.format is None and not all(_INTEGER.fullmatch(word) or _LABEL_WORDS.fullmatch(word) for word in words):
         message = f"{name}: the first word of each line was taken for its label ({listed(words)})."
-        table.warnings.append(Finding("format_guessed", f"{message} If it is part of the text, add --format lines."))
+        table.warn("format_guessed", f"{message} If it is part of the text, add --format lines.")
     return table
 
 

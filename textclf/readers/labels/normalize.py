@@ -8,13 +8,12 @@ from typing import Any
 
 from textclf.errors import InputError
 from textclf.findings import Finding
-from textclf.readers import limits
+from textclf.readers import options
 from textclf.readers.corpus import Corpus
-from textclf.readers.formats.frames import DATAFRAME
 from textclf.readers.labels.keys import label_key, visible
 from textclf.readers.labels.names import LabelNames, are_numbers, names_by_number, number_of
 from textclf.readers.options import Request
-from textclf.readers.table import counted, listed
+from textclf.readers.table import DATAFRAME, counted, listed
 
 _SEPARATORS = (",", ";", "|", "#", "，", "、", " ")
 _MISSING_WORDS = {"nan", "null", "#n/a", "n/a", "<na>", "\\n"}
@@ -38,9 +37,9 @@ def settle_labels(corpus: Corpus, request: Request, label_names: LabelNames | No
 
 
 def require_few_labels(source: str, count: int) -> None:
-    if count > limits.LABELS:
+    if count > options.MAX_LABELS:
         raise InputError(
-            f"{source}: it has {count:,} different labels; the limit is {limits.LABELS:,}. "
+            f"{source}: it has {count:,} different labels; the limit is {options.MAX_LABELS:,}. "
             "They look like ids or texts: choose another column with --label-column."
         )
 

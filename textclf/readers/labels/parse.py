@@ -7,12 +7,9 @@ from contextlib import suppress
 from typing import Any
 
 from textclf.errors import InputError
-from textclf.findings import Finding
-from textclf.readers.columns.choose import reference
-from textclf.readers.formats.frames import DATAFRAME
 from textclf.readers.labels.keys import BITS, label_key, spelling
 from textclf.readers.options import Request
-from textclf.readers.table import HALF_CHARACTER, Table, cell_text, shorten
+from textclf.readers.table import DATAFRAME, HALF_CHARACTER, Table, cell_text, shorten
 
 _LIST_CELL = re.compile(r"""\[[^\[\]]*\]|\[\s*['"].*\]|\(\s*(['"].*)?\)|\{\s*(['"].*)?\}|set\(\)""", re.DOTALL)
 # Brackets around one bare word, as in "[bug]", may just be how the label is written.
@@ -55,7 +52,7 @@ def _from_indicators(table: Table, labels: list[Any]) -> list[Any] | None:
     if None in bits.values():
         return None
     message = f"{table.name}: each row's labels are {min(lengths):,} marks of 0 or 1, so a label is a position from 0."
-    table.warnings.append(Finding("indicator_labels", f"{message} To name the positions, add --label-names FILE."))
+    table.warn("indicator_labels", f"{message} To name the positions, add --label-names FILE.")
     return [row and [str(position) for position, mark in enumerate(row) if bits[mark]] for row in labels]
 
 
@@ -108,7 +105,7 @@ def _parse_list(cell: str) -> Any:
 def _marked_labels(table: Table, columns: list[int]) -> list[list[str]]:
     labels: list[list[str]] = [[] for _ in range(len(table))]
     for column in columns:
-        name, cells = str(reference(table, column)), table.strings(column)
+        name, cells = str(table.reference(column)), table.strings(column)
         marks = {cell: _MARKS.get(label_key(cell).lower()) for cell in set(cells)}
         for row, cell in enumerate(cells):
             if marks[cell] is None:
