@@ -2,7 +2,7 @@ import pytest
 
 from textclf.cache import corpus
 from textclf.datasets import row_facts
-from textclf.readers import large, parts
+from textclf.readers import chunks
 
 
 @pytest.fixture(autouse=True)
@@ -14,10 +14,10 @@ def cache(tmp_path, monkeypatch):
 @pytest.fixture
 def small_parts(monkeypatch):
     """Every bound is so low that a small file crosses it many times."""
-    for module in (large, parts):
+    for module in (chunks, parts):
         monkeypatch.setattr(module, "PART_BYTES", 4000)
         monkeypatch.setattr(module, "HEAD_BYTES", 1500)
-    monkeypatch.setattr(large, "_SMALL_BYTES", 8000)
-    monkeypatch.setattr(large, "_SURVEY_BYTES", 6000)
+    monkeypatch.setattr(chunks, "_SMALL_BYTES", 8000)
+    monkeypatch.setattr(chunks, "_SURVEY_BYTES", 6000)
     monkeypatch.setattr(row_facts, "ROWS_AT_ONCE", 300)
     monkeypatch.setattr(corpus, "_PART_ROWS", 250)

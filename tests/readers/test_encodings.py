@@ -46,21 +46,44 @@ def test_one_accent_at_the_end_of_a_long_file_is_noticed(load):
     assert load(table(["plain words"] * 5000 + ["café"]).encode("cp1252")).texts[-1] == "café"
 
 
-def test_bytes_that_do_not_decode_are_reported_with_their_line(load):
-    corpus = load(table(CHINESE).encode().replace("再点".encode(), "再点".encode()[:-1]))
-    assert (corpus.encoding, codes(corpus)) == ("utf-8", ["undecodable_bytes"])
-    assert "line 3" in corpus.warnings[0].message
+def test_a_guess_gives_the_encoding_the_first_line_that_needed_it_and_the_flag(load):
+    [warning] = load(table(["plain words", "it’s a café, très bon", "£5"]).encode("cp1252")).warnings
+    assert warning.message.endswith(
+        "data.csv: not UTF-8, so the encoding cp1252 was guessed. Line 3 reads '1\\tit’s a café, très bon'. "
+        "If that looks wrong, give --encoding."
+    )
 
 
-def test_files_joined_in_two_encodings_are_read_line_by_line(load):
-    corpus = load(table(CHINESE).encode("gbk") + f"1\t{CHINESE[0]}\n".encode())
-    assert corpus.texts == [*CHINESE, CHINESE[0]] and "mixed_encodings" in codes(corpus)
+@pytest.mark.parametrize(
+    ("encoding", "warnings"), [("utf-8-sig", []), ("utf-16", []), ("utf-16-le", ["encoding_guessed"])]
+)
+def test_a_byte_order_mark_is_no_guess(load, encoding, warnings):
+    texts = ["plain words", "more plain words"]
+    corpus = load(table(texts).encode(encoding))
+    assert (corpus.texts, codes(corpus)) == (texts, warnings)
 
 
-def test_a_short_file_that_is_utf8_by_accident_follows_its_folder(save, tmp_path):
-    for number, text in enumerate(CHINESE):
-        save(text.encode("gbk"), f"class{number}/a.txt")
-    assert read(tmp_path).texts == CHINESE
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_byte_order_mark_outranks_the_flag(load, encoding):
+    assert load(table(CHINESE).encode(encoding), encoding="cp1252").texts == CHINESE
+
+
+def test_damaged_utf8_is_announced_and_the_flag_saves_the_rest(load):
+    damaged = table(CHINESE).encode().replace("再点".encode(), "再点".encode()[:-1])
+    assert "Line 3 reads" in load(damaged).warnings[0].message
+    corpus = load(damaged, encoding="utf-8")
+    assert corpus.texts == [text.replace("点", "\ufffd") for text in CHINESE]
+    assert codes(corpus) == ["undecodable_bytes"] and "line 3" in corpus.warnings[0].message
+
+
+def test_the_files_of_a_folder_share_one_guess_and_utf8_files_keep_their_encoding(save, tmp_path):
+    save(CHINESE[0].encode("gbk"), "a/1.txt")
+    save(CHINESE[1].encode("gbk"), "a/2.txt")
+    save(CHINESE[0].encode("gbk") + b"\xff ", "b/1.txt")
+    save(CHINESE[1], "b/2.txt")
+    corpus = read(tmp_path)
+    assert corpus.texts == [*CHINESE[:2], CHINESE[0] + "\ufffd ", CHINESE[1]]
+    assert codes(corpus) == ["encoding_guessed", "undecodable_bytes"]
 
 
 def test_a_given_encoding_is_used_without_a_guess_and_refused_if_it_cannot_be_right(load):

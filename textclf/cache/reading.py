@@ -19,14 +19,14 @@ from textclf.cache.entries import Columns, cache_folder, cached
 from textclf.datasets.row_facts import row_facts
 from textclf.errors import InputError
 from textclf.findings import Finding
-from textclf.readers import Corpus
-from textclf.readers.files import blocks_of, is_packed, plain_suffix
+from textclf.readers import Corpus, Layout
+from textclf.readers.chunks import PART_BYTES, CannotSplit, read_large, read_whole
+from textclf.readers.files import Chunk, Source, blocks_of, is_compressed
+from textclf.readers.formats.detect import read_table
 from textclf.readers.labels.names import LabelNames
 from textclf.readers.labels.normalize import require_few_labels
-from textclf.readers.large import read_large, read_whole
 from textclf.readers.options import Request
-from textclf.readers.parts import PART_BYTES, NotInParts, parser
-from textclf.readers.read import paths_of, skip_warnings
+from textclf.readers.read import paths_of, skip_warnings, to_corpus
 
 logger = logging.getLogger("textclf")
 
@@ -40,13 +40,13 @@ def read_if_large(
     """None unless `source` is files that together are larger than `megabytes`."""
     named = paths_of(source)
     paths = [path for path in named if path and os.access(path, os.R_OK) and path.is_file()]
-    size = sum(path.stat().st_size * (_USUAL_PACKING if is_packed(path) else 1) for path in paths)
+    size = sum(path.stat().st_size * (_USUAL_PACKING if is_compressed(path) else 1) for path in paths)
     if len(paths) < len(named) or size <= megabytes * 2**20:
         return None
     if len(paths) > 1 and request.labels == "required" and not request.format and _is_plain_text(paths[0]):
         # Each is named after its class, which only the files together can show.
         return None
-    stamps, whole = _stamps(paths), set[Path | None]()
+    stamps, whole = _stamps(paths), set[Path]()
     key = [[str(path), _content(path)] for path in paths], asdict(request)
 
     def make(columns: Columns) -> dict[str, Any]:
@@ -58,17 +58,17 @@ def read_if_large(
         return facts
 
     while True:
-        try:
+        # Each failure adds a file to `whole`.
+        with suppress(CannotSplit):
             return CachedCorpus.open(cached("rows", key, make), paths, request, label_names, merge_case)
-        except NotInParts as error:
-            whole.add(error.path)
 
 
 def _is_plain_text(path: Path) -> bool:
     start = next(blocks_of(path, PART_BYTES), b"")
     with suppress(InputError):
         lines = start[: start.rfind(b"\n") + 1] or start
-        return parser(str(path), plain_suffix(path))(lines, Request(labels="optional")).format == "lines"
+        request = Request(labels="optional")
+        return to_corpus([read_table(Source.of(path, Chunk(lines)), request)], request).format == "lines"
     return False
 
 
@@ -81,14 +81,18 @@ def _content(path: Path) -> str:
         return hashlib.file_digest(file, "sha1").hexdigest()
 
 
-def _parts(paths: list[Path], request: Request, whole: set[Path | None]) -> Iterator[Corpus]:
-    """Later files are read as the first one was."""
-    first = None
+def _parts(paths: list[Path], request: Request, whole: set[Path]) -> Iterator[Corpus]:
+    """Later files are read as the first one was. A file that turns out not to split is added to `whole`."""
+    first = Layout()
     for path in paths:
-        asked = replace(request, like={**request.like, **(first or {})})
-        for part in [read_whole(path, asked)] if path in whole else read_large(path, asked):
-            first = part.layout if first is None else first
-            yield part
+        asked = replace(request, like=request.like | first)
+        try:
+            for part in [read_whole(path, asked)] if path in whole else read_large(path, asked):
+                first = first or part.layout
+                yield part
+        except CannotSplit:
+            whole.add(path)
+            raise
 
 
 class _Writer:

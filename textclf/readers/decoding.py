@@ -1,92 +1,82 @@
-"""Turns bytes in any usual encoding into valid UTF-8, and says what was guessed or lost."""
+"""Turns bytes into valid UTF-8, and warns of a guessed encoding and of bytes that did not decode."""
 
 import codecs
 import re
+from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 
 from textclf.errors import InputError
 from textclf.findings import Finding
-from textclf.readers.code_pages import guess_code_page
-from textclf.readers.table import counted
+from textclf.readers.files import Source
+from textclf.readers.table import counted, shorten
 
 # UTF-32's little-endian mark begins with UTF-16's, so it goes first.
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-]
-_FAMILIAR_NAMES = {"cp950": "big5", "cp932": "shift-jis", "cp949": "euc-kr", "euc_jp": "euc-jp"}
+_BYTE_ORDER_MARKS = {
+    (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE): "utf-32",
+    (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE): "utf-16",
+}
+_FAMILIAR_NAMES = {"cp950": "big5", "cp932": "shift-jis", "cp949": "euc-kr"}
 # Files that go by the narrow name are nearly always written by Windows in the wider encoding.
 _SUPERSETS = {"gbk": "gb18030", "gb2312": "gb18030", "big5": "cp950", "shift_jis": "cp932", "euc_kr": "cp949"}
-_HIGH_BYTE = re.compile(rb"[\x80-\xff]")
 _CONTROL_BYTE = re.compile(rb"[\x00-\x08\x0e-\x19\x1c]")
-_LINE_END = re.compile(rb"[\r\n]")
-# Two-byte characters that are not inside a Latin word, and planes that nobody writes in.
-_ACCIDENTAL_UTF8 = re.compile(rb"[\xc6-\xdf\xf1-\xf4]|(?<![A-Za-z])[\xc2-\xc5][\x80-\xbf](?![ -~])")
-_CONTINUATION = bytes(range(0x80, 0xC0))
-_BLOCK = 2**20
-_LOST = "\ufffd"
+_BLOCK_BYTES = 2**20
+_SAMPLED_FILES = 50
+_REPLACEMENT = "\ufffd"
 
 
-@dataclass
-class Decoded:
-    #: Valid UTF-8 without a mark. It stays bytes, because one emoji would make a str four times the size.
-    pieces: list[bytes]
-    encoding: str
-    warnings: list[Finding] = field(default_factory=list)
+def decode(sources: Sequence[Source], encoding: str | None) -> tuple[str, list[Finding]]:
+    """Convert a file, or the files of a folder, to UTF-8 in place. Return the encoding used and the warnings.
 
-
-def decode(pieces: Sequence[bytes], names: Sequence[str], source: str, encoding: str | None) -> Decoded:
-    """Decode the files of one source. They share one guess, since a short file alone gives too little to go on."""
-    forced = _codec(encoding) if encoding else None
-    found = [_unicode_encoding(piece, forced) for piece in pieces]
-    warnings, legacy = [], forced
-    if forced is None and (unknown := [piece for piece, own in zip(pieces, found, strict=True) if own is None]):
-        legacy = _guess(unknown)
-    if forced is None and legacy not in (None, "utf-8"):
-        familiar = _FAMILIAR_NAMES.get(str(legacy), legacy)
-        message = f"{source}: not UTF-8, so the encoding {familiar} was guessed. If texts look wrong, give --encoding."
-        warnings.append(Finding("encoding_guessed", message))
-    results, lost, places = [], 0, []
-    for piece, name, own in zip(pieces, names, found, strict=True):
-        codec = own or legacy or "utf-8"
-        if own == "utf-8" and legacy and not forced and not _is_surely_utf8(piece, legacy):
-            own, codec = None, legacy
-        if own == "utf-8":
-            results.append(piece.removeprefix(codecs.BOM_UTF8))
-            continue
-        if own in ("utf-16-le", "utf-16-be") and not forced:
-            warnings.append(Finding("encoding_guessed", f"{name}: it has no byte-order mark, so {own} was guessed."))
-        if own is None and not forced and _mixes_utf8(piece, codec):
-            result, count = _by_line(piece, codec)
-            if codec != "utf-8":
-                message = f"{name}: some lines are UTF-8 and some are not; each was read in its own encoding."
-                warnings.append(Finding("mixed_encodings", f"{message} Save the file as UTF-8 to be sure."))
-        else:
-            result, count = _transcode(piece, codec)
-        results.append(result.removeprefix(codecs.BOM_UTF8))
-        if count:
-            lost += count
-            before = result[: result.find(_LOST.encode())]
-            places.append(f"{name}, line {(before.count(10) or before.count(13)) + 1}")
-    chosen = legacy or next((own for own in found if own != "utf-8"), None) or "utf-8"
-    chosen = _FAMILIAR_NAMES.get(chosen, chosen)
-    if lost:
-        warnings.append(_loss(lost, places, chosen, results, forced=forced is not None))
-    return Decoded(results, chosen, warnings)
+    The data stays bytes, because one emoji would make a str four times the size.
+    """
+    given = _codec_named(encoding) if encoding else None
+    declared = [_declared_encoding(source.data, given) for source in sources]
+    unknown = [source for source, codec in zip(sources, declared, strict=True) if codec is None]
+    shared = given or (_guess(unknown) if unknown else None)
+    used = shared or next((codec for codec in declared if codec and codec != "utf-8"), "utf-8")
+    used = _FAMILIAR_NAMES.get(used, used)
+    warnings = [_guess_warning(unknown[0], used)] if unknown and not given else []
+    losses = []
+    for source, codec in zip(sources, declared, strict=True):
+        for chunk in source.chunks:
+            chunk.data, lost = (chunk.data, 0) if codec == "utf-8" else _transcode(chunk.data, codec or shared or used)
+            if chunk.first_line == 1:
+                chunk.data = chunk.data.removeprefix(codecs.BOM_UTF8)
+            if lost:
+                losses.append((lost, f"{source.name}, line {chunk.line_at(chunk.data.find(_REPLACEMENT.encode()))}"))
+    if losses:
+        warnings.append(_loss_warning(losses, sources, used, given=given is not None))
+    return used, warnings
 
 
 def is_binary(data: bytes) -> bool:
-    head = data[:4096]
-    controls = len(_CONTROL_BYTE.findall(head))
-    if controls < 8 or controls < 0.05 * len(head) or _wide_encoding(data):
-        return False
-    return controls > 0.3 * len(head) or not _is_utf8(data)
+    return bool(_CONTROL_BYTE.search(data, 0, 4096)) and not _declared_encoding(data, None) and not _detect(data)[0]
 
 
-def _codec(encoding: str) -> str:
+def _detect(data: bytes) -> tuple[str | None, float]:
+    """The likeliest encoding and its confidence. None means that the data is not text."""
+    import chardet
+
+    era = chardet.EncodingEra.MODERN_WEB
+    found = chardet.detect(data, encoding_era=era, max_bytes=len(data), prefer_superset=True, compat_names=False)
+    return found["encoding"], found["confidence"]
+
+
+def _guess(sources: Sequence[Source]) -> str:
+    """The files of a folder share the guess with the most confidence in all: a short or damaged one misleads."""
+    totals: dict[str, float] = defaultdict(float)
+    for source in sources[:: max(1, len(sources) // _SAMPLED_FILES)]:
+        encoding, confidence = _detect(source.data)
+        if encoding:
+            totals[encoding] += confidence
+    if not totals:
+        raise InputError(
+            f"{sources[0].name}: this is not text, Excel or Parquet. Export it as CSV, or give --encoding."
+        )
+    return max(totals, key=totals.__getitem__)
+
+
+def _codec_named(encoding: str) -> str:
     try:
         name = codecs.lookup(encoding).name
         b"a".decode(name, "replace")
@@ -97,110 +87,65 @@ def _codec(encoding: str) -> str:
     return "utf-8" if name == "utf-8-sig" else _SUPERSETS.get(name, name)
 
 
-def _unicode_encoding(data: bytes, forced: str | None) -> str | None:
-    """The encoding that the bytes declare or prove, if any."""
-    if forced not in (None, "utf-8"):
-        # A mark is certain, whereas a flag often serves several files.
-        marked = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-        return marked or ("utf-8" if data.startswith(codecs.BOM_UTF8) and _is_utf8(data) else None)
-    return _wide_encoding(data) or ("utf-8" if _is_utf8(data) else None)
-
-
-def _wide_encoding(data: bytes) -> str | None:
-    for mark, name in _MARKS:
-        if data.startswith(mark):
+def _declared_encoding(data: bytes, given: str | None) -> str | None:
+    """The encoding where there is nothing to guess. A byte-order mark outranks a flag, which may serve many files."""
+    for marks, name in _BYTE_ORDER_MARKS.items():
+        if data.startswith(marks):
             return name
-    head = data[: min(len(data), 8192) // 2 * 2]
-    if b"\x00" not in head or (len(_CONTROL_BYTE.findall(head)) < 0.25 * len(head) and _is_utf8(head)):
+    if given not in (None, "utf-8") and not data.startswith(codecs.BOM_UTF8):
         return None
-    texts = {name: head.decode(name, "replace") for name in ("utf-16-le", "utf-16-be")}
-    plain = {name: len(re.findall(r"[\t\r\n -~]", text)) for name, text in texts.items()}
-    name = max(plain, key=plain.__getitem__)
-    odd = len(re.findall("[\x00-\x08\ue000-\uf8ff\ufffd]", texts[name]))
-    has_lines = "\n" in texts[name] or "\r" in texts[name] or plain[name] * 4 > len(head)
-    return name if has_lines and odd <= len(head) // 200 else None
+    # Zeros are valid UTF-8, and so is English in UTF-16.
+    controls = len(_CONTROL_BYTE.findall(data, 0, 4096))
+    is_text = controls < 8 or controls <= 0.3 * min(len(data), 4096)
+    return "utf-8" if is_text and _utf8_error(data) is None else None
 
 
-def _is_utf8(data: bytes) -> bool:
-    if data.isascii():
-        return True
-    decoder = codecs.getincrementaldecoder("utf-8")()
-    try:
-        for start in range(0, len(data), _BLOCK):
-            decoder.decode(data[start : start + _BLOCK], final=start + _BLOCK >= len(data))
-    except UnicodeDecodeError:
-        return False
-    return True
-
-
-def _foreign_lines(data: bytes, most: int) -> list[bytes]:
-    """Up to `most` lines, or starts of lines, with non-ASCII bytes, from all over `data`."""
-    lines, position, stride = [], 0, len(data) // most
-    while match := _HIGH_BYTE.search(data, position):
-        # The line is entered a little before its first high byte, where every encoding is still in step.
-        start = max(position, match.start() - 20)
-        end = _LINE_END.search(data, match.start())
-        stop = end.start() if end else len(data)
-        line = data[start:stop]
-        lines.append(line if len(line) <= 400 else line[:400].rstrip(_CONTINUATION)[:-1] or line[:400])
-        end = _LINE_END.search(data, max(stop, position + stride))
-        position = end.end() if end else len(data)
-    return lines
-
-
-def _guess(pieces: list[bytes]) -> str:
-    spread = pieces[:: max(1, len(pieces) // 200)]
-    lines = [line for piece in spread for line in _foreign_lines(piece, max(1, 200 // len(spread)))]
-    invalid = [line for line in lines if not _is_utf8(line)]
-    if not invalid:
-        invalid = [line[:400] for line in spread[0].splitlines() if not _is_utf8(line)][:200]
-    sample = b"\n".join(invalid)
-    text = sample.decode("utf-8", "replace")
-    lost = text.count(_LOST)
-    # Lines with a character cut in half are still mostly valid; other encodings are so only by rare accident.
-    if len(re.findall(r"[^\x00-\x7f]", text)) - lost > lost:
-        return "utf-8"
-    return guess_code_page(sample)
-
-
-def _mixes_utf8(data: bytes, codec: str) -> bool:
-    lines = _foreign_lines(data, 400)
-    valid = sum(_is_surely_utf8(line, codec) for line in lines)
-    return data.startswith(codecs.BOM_UTF8) or valid > 0.02 * len(lines)
-
-
-def _is_surely_utf8(data: bytes, rival: str) -> bool:
-    """A few legacy bytes can be valid UTF-8 by accident: 谢谢 in GBK is лл."""
-    if not _is_utf8(data):
-        return False
-    high = len(_HIGH_BYTE.findall(data, 0, 4096))
-    if rival == "utf-8" or high == 0 or high > 12 or data.startswith(codecs.BOM_UTF8):
-        return True
-    return not _ACCIDENTAL_UTF8.search(data) or _transcode(data, rival)[1] > 0
-
-
-def _by_line(data: bytes, codec: str) -> tuple[bytes, int]:
-    done = [(line, 0) if _is_surely_utf8(line, codec) else _transcode(line, codec) for line in data.splitlines(True)]
-    return b"".join(line for line, _ in done), sum(count for _, count in done)
+def _utf8_error(data: bytes) -> int | None:
+    """The position of the first byte that is not valid UTF-8."""
+    start = len(data) if data.isascii() else 0
+    while start < len(data):
+        stop = start + _BLOCK_BYTES
+        try:
+            start += codecs.utf_8_decode(data[start:stop], "strict", stop >= len(data))[1]
+        except UnicodeDecodeError as error:
+            return start + error.start
+    return None
 
 
 def _transcode(data: bytes, codec: str) -> tuple[bytes, int]:
-    """UTF-8 bytes, and the number of places that did not decode."""
+    """UTF-8 bytes, and the number of byte sequences that did not decode."""
     try:
         return data.decode(codec).encode("utf-8", "replace"), 0
     except UnicodeDecodeError:
         text = data.decode(codec, "replace")
-    return text.encode("utf-8", "replace"), text.count(_LOST) - data.decode(codec, "ignore").count(_LOST)
+    return text.encode("utf-8", "replace"), text.count(_REPLACEMENT) - data.decode(codec, "ignore").count(_REPLACEMENT)
 
 
-def _loss(lost: int, places: list[str], encoding: str, results: list[bytes], *, forced: bool) -> Finding:
-    characters = sum(len(result) - len(result.translate(None, bytes(range(0xC0, 0x100)))) for result in results)
-    if lost > 0.2 * characters and (lost > 20 or (forced and sum(map(len, results)) < 2**16)):
-        remedy = "Leave --encoding out to have it detected" if forced else "Name the encoding with --encoding"
-        raise InputError(f"{places[0]}: this is not {encoding} text. {remedy}, or save the file as UTF-8.")
-    files = f" in {len(places):,} files" if len(places) > 1 else ""
+def _guess_warning(source: Source, encoding: str) -> Finding:
+    """Quote the first line that is not UTF-8, so that a wrong guess shows."""
+    chunk = next((chunk for chunk in source.chunks if _utf8_error(chunk.data) is not None), source.chunks[0])
+    position = _utf8_error(chunk.data) or 0
+    before = len(chunk.data[:position].decode(_codec_named(encoding), "ignore"))
+    text = chunk.data[: position + 400].decode(_codec_named(encoding), "replace")
+    line = re.split(r"[\r\n]", text[:before][-40:])[-1] + re.split(r"[\r\n]", text[before:])[0]
+    return Finding(
+        "encoding_guessed",
+        f"{source.name}: not UTF-8, so the encoding {encoding} was guessed. Line {chunk.line_at(position)} reads "
+        f"{shorten(line, 80)!r}. If that looks wrong, give --encoding.",
+    )
+
+
+def _loss_warning(losses: list[tuple[int, str]], sources: Sequence[Source], encoding: str, *, given: bool) -> Finding:
+    """`losses` has a count and a first place for each file. If much was lost, the encoding is wrong: that is an error."""
+    lost, place = sum(count for count, _ in losses), losses[0][1]
+    data = b"".join(source.data for source in sources)
+    non_ascii = len(data) - len(data.translate(None, bytes(range(0xC0, 0x100))))
+    if lost > 0.2 * non_ascii and (lost > 20 or (given and len(data) < 2**16)):
+        remedy = "Leave --encoding out to have it detected" if given else "Name the encoding with --encoding"
+        raise InputError(f"{place}: this is not {encoding} text. {remedy}, or save the file as UTF-8.")
+    files = f" in {len(losses):,} files" if len(losses) > 1 else ""
     return Finding(
         "undecodable_bytes",
-        f"{counted(lost, 'byte sequence')}{files} could not be read as {encoding} and became {_LOST} "
-        f"(first: {places[0]}). Repair the text, or give --encoding if the encoding is wrong.",
+        f"{counted(lost, 'byte sequence')}{files} could not be read as {encoding} and became {_REPLACEMENT} "
+        f"(first: {place}). Repair the text, or give --encoding if the encoding is wrong.",
     )

@@ -1,75 +1,119 @@
-"""Gets the bytes of a file or of standard input, unpacked."""
+"""Gets the bytes of a file or of standard input, decompressed."""
 
 import bz2
 import difflib
 import gzip
 import io
 import lzma
-import re
+import math
+import os
+import queue
 import sys
+import threading
+import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from textclf.errors import InputError
+from textclf.findings import Finding
 from textclf.readers import options
 
 STANDARD_INPUT = "standard input"
 
-_PACKERS: list[tuple[re.Pattern[bytes], Callable[[BinaryIO], Any]]] = [
-    (re.compile(rb"\x1f\x8b"), gzip.open),
-    (re.compile(rb"BZh[1-9]1AY&SY"), bz2.open),
-    (re.compile(rb"\xfd7zXZ\x00"), lzma.open),
-]
-_PACKED_SUFFIXES = (".gz", ".gzip", ".bz2", ".xz")
-_EXPORT = "Export the texts and labels as CSV or JSON Lines"
-_FOREIGN = [
-    (rb"%PDF-", "a PDF", _EXPORT),
-    (rb"\x89PNG|\xff\xd8\xff|GIF8[79]a", "an image", _EXPORT),
-    (rb"SQLite format 3\x00", "an SQLite database", _EXPORT),
-    (rb"\x80[\x02-\x05][\x95}\]c(]", "a Python pickle, which is unsafe to open", _EXPORT),
-    (rb"ARROW1\x00", "an Arrow or Feather file", "Save it as Parquet or CSV"),
-    (rb"\{\\rtf", "rich text", "Save it as plain text"),
-    (rb"Rar!\x1a|7z\xbc\xaf|\x28\xb5\x2f\xfd|(?s:.{257})ustar(\x00|  \x00)", "an archive", "Unpack it first"),
-    (rb"version https://git-lfs", "a Git LFS pointer, not the data", "Run `git lfs pull`"),
-]
-_MARKUP = re.compile(rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html[ >]|\?xml )")
+_DECOMPRESSORS: dict[bytes, Callable[[BinaryIO], io.BufferedIOBase]] = {
+    b"\x1f\x8b": gzip.open,
+    b"\xfd7zXZ\x00": lzma.open,
+    **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
+}
+# A pipe that pauses is read up to that point, but no more often than this.
+_PAUSE_SECONDS = 0.05
 
 
 @dataclass
-class Payload:
-    name: str
-    #: In lower case, and without the packer's: ".csv" for "Reviews.CSV.gz".
-    suffix: str
+class Chunk:
+    """Whole records in a row, and the number of the line on which they start."""
+
     data: bytes
+    first_line: int = 1
+
+    def line_at(self, position: int) -> int:
+        return self.first_line + (self.data.count(b"\n", 0, position) or self.data.count(b"\r", 0, position))
 
 
-def open_payload(path: Path | None) -> Payload:
-    """Read a file, or standard input for None."""
-    if path is None:
-        return Payload(STANDARD_INPUT, "", unpacked(_standard_input(), STANDARD_INPUT))
-    return Payload(str(path), plain_suffix(path), unpacked(read_bytes(path), str(path)))
+@dataclass
+class Source:
+    """What a format's reader is given: a whole file as one chunk, or the head of a large one and later chunks."""
+
+    name: str
+    #: In lower case, and without the compressor's: ".csv" for "Reviews.CSV.gz".
+    suffix: str
+    chunks: list[Chunk]
+    #: What decoding found. The chunks are UTF-8 once this is set.
+    encoding: str | None = None
+    warnings: list[Finding] = field(default_factory=list)
+
+    @classmethod
+    def of(cls, path: Path | None, *chunks: Chunk) -> "Source":
+        """Here and below, a path of None is standard input."""
+        suffix = "" if path is None else (Path(path.stem) if is_compressed(path) else path).suffix.lower()
+        return cls(str(path or STANDARD_INPUT), suffix, list(chunks))
+
+    @property
+    def data(self) -> bytes:
+        return b"".join([chunk.data for chunk in self.chunks])
 
 
-def is_packed(path: Path) -> bool:
-    return path.suffix.lower() in _PACKED_SUFFIXES
+def open_source(path: Path | None) -> Source:
+    return Source.of(path, Chunk(decompress(_standard_input() if path is None else read_bytes(path), path)))
 
 
-def plain_suffix(path: Path) -> str:
-    return (Path(path.stem) if is_packed(path) else path).suffix.lower()
+def is_compressed(path: Path) -> bool:
+    return path.suffix.lower() in (".gz", ".gzip", ".bz2", ".xz")
 
 
 def blocks_of(path: Path, size: int) -> Iterator[bytes]:
-    """A file's bytes, unpacked, `size` at a time."""
+    """A file's bytes, decompressed, `size` at a time."""
     with path.open("rb") as file:
-        opener, most = (
-            _opener(file.peek(16)),
-            max(options.RATIO_CHECK_BYTES, options.MAX_COMPRESSION_RATIO * path.stat().st_size),
-        )
-        yield from _unpacking(opener, file, str(path), size, most) if opener else iter(lambda: file.read(size), b"")
+        yield from _decompressed_blocks(file, path, block_bytes=size)
+
+
+def decompress(data: bytes, path: Path | None) -> bytes:
+    if not data.startswith(tuple(_DECOMPRESSORS)):
+        return data
+    plain = io.BytesIO()
+    plain.writelines(_decompressed_blocks(io.BytesIO(data), path, block_bytes=2**22, limit=options.MAX_UNPACKED_BYTES))
+    return plain.getvalue()
+
+
+def pipe_blocks(size: int) -> Iterator[bytes]:
+    """Standard input as it comes, with an empty block at each pause. It takes a thread: Windows cannot poll a pipe."""
+    blocks: queue.Queue[bytes | OSError] = queue.Queue(maxsize=8)
+
+    def pump() -> None:
+        try:
+            while sys.stdin is not None and (block := os.read(sys.stdin.fileno(), size)):
+                blocks.put(block)
+            blocks.put(b"")
+        except OSError as error:
+            blocks.put(error)
+
+    threading.Thread(target=pump, daemon=True).start()
+    paused = time.monotonic()
+    while True:
+        try:
+            block = blocks.get(timeout=max(0.0, paused + _PAUSE_SECONDS - time.monotonic()))
+        except queue.Empty:
+            yield b""
+            block, paused = blocks.get(), time.monotonic()
+        if isinstance(block, OSError):
+            raise InputError(f"{STANDARD_INPUT} cannot be read ({block.strerror}). Give a file instead.")
+        if not block:
+            return
+        yield block
 
 
 def read_bytes(path: Path) -> bytes:
@@ -84,17 +128,6 @@ def read_bytes(path: Path) -> bytes:
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"{path}: cannot be read ({cause}). Check the path and its permissions.") from error
-
-
-def refuse_foreign(payload: Payload) -> None:
-    """Name the common kinds of file that would otherwise be taken for lines of text."""
-    for signature, kind, remedy in _FOREIGN:
-        if re.match(signature, payload.data):
-            raise InputError(f"{payload.name}: this is {kind}. {remedy}.")
-    if payload.name != STANDARD_INPUT and _MARKUP.match(payload.data):
-        raise InputError(f"{payload.name}: this is HTML or XML. If it is a download, fetch the raw file. {_EXPORT}.")
-    if payload.suffix == ".spacy":
-        raise InputError(f"{payload.name}: this is spaCy's binary format. Export JSON Lines with 'text' and 'cats'.")
 
 
 def _remedy_for_missing(path: Path) -> str:
@@ -113,26 +146,22 @@ def _standard_input() -> bytes:
     return sys.stdin.buffer.read() if hasattr(sys.stdin, "buffer") else sys.stdin.read().encode("utf-8", "replace")
 
 
-def unpacked(data: bytes, name: str) -> bytes:
-    if (opener := _opener(data)) is None:
-        return data
-    most = min(options.MAX_UNPACKED_BYTES, max(options.RATIO_CHECK_BYTES, options.MAX_COMPRESSION_RATIO * len(data)))
-    plain = io.BytesIO()
-    plain.writelines(_unpacking(opener, io.BytesIO(data), name, 2**22, most))
-    return plain.getvalue()
-
-
-def _opener(start: bytes) -> Callable[[BinaryIO], Any] | None:
-    return next((opener for signature, opener in _PACKERS if signature.match(start)), None)
-
-
-def _unpacking(opener: Callable[[BinaryIO], Any], file: BinaryIO, name: str, size: int, most: int) -> Iterator[bytes]:
+def _decompressed_blocks(
+    file: BinaryIO, path: Path | None, *, block_bytes: int, limit: float = math.inf
+) -> Iterator[bytes]:
+    name, start, size = path or STANDARD_INPUT, file.read(16), file.seek(0, os.SEEK_END)
+    file.seek(0)
+    opener = next((opener for signature, opener in _DECOMPRESSORS.items() if start.startswith(signature)), None)
+    if opener is None:
+        yield from iter(lambda: file.read(block_bytes), b"")
+        return
+    limit = min(limit, max(options.RATIO_CHECK_BYTES, options.MAX_COMPRESSION_RATIO * size))
     try:
         with opener(file) as stream:
-            while block := stream.read(size):
-                if stream.tell() > most:
+            while block := stream.read(block_bytes):
+                if stream.tell() > limit:
                     raise InputError(
-                        f"{name}: it unpacks to more than {most // 2**20:,} MiB, the limit for a packed file of this "
+                        f"{name}: it unpacks to more than {limit // 2**20:,} MiB, the limit for a packed file of this "
                         "size. If that is expected, unpack it first."
                     )
                 yield block

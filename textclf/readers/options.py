@@ -21,17 +21,6 @@ MAX_UNPACKED_BYTES = 4 * 2**30
 MAX_COMPRESSION_RATIO = 200
 RATIO_CHECK_BYTES = 256 * 2**20
 
-FORMATS = (
-    "csv", "tsv", "json", "jsonl", "excel", "parquet", "fasttext", "label-first", "lines",
-    "folder-per-class", "file-per-class", "documents",
-)  # fmt: skip
-_ALIASES = {
-    **dict.fromkeys(("xlsx", "xls", "ods"), "excel"),
-    **dict.fromkeys(("txt", "text"), "lines"),
-    **dict.fromkeys(("label-studio", "doccano", "prodigy", "spacy"), "json"),
-    "ndjson": "jsonl",
-}
-
 
 @dataclass(frozen=True)
 class Request:
@@ -71,13 +60,3 @@ class Request:
         remembered = [*self.like.get("text_columns", ()), *self.like.get("label_columns", ())]
         columns = [*self.columns, *remembered, self.like.get("pair_column")]
         return [column for column in columns if isinstance(column, str) and not column.isdecimal()]
-
-
-def format_named(name: str | None) -> str | None:
-    if name is None:
-        return None
-    key = str(name).lower().lstrip(".").replace("_", "-")
-    key = _ALIASES.get(key, key)
-    if key not in FORMATS:
-        raise InputError(f"--format {name}: no such format. Choose from {', '.join(FORMATS)}, or leave the flag out.")
-    return key

@@ -12,18 +12,18 @@ from textclf.errors import InputError
 from textclf.findings import Finding
 from textclf.readers.columns.extract import NO_LABEL, Rows, take_rows
 from textclf.readers.corpus import Column, Corpus, Layout
-from textclf.readers.files import STANDARD_INPUT, open_payload
+from textclf.readers.files import STANDARD_INPUT, open_source
 from textclf.readers.formats.csv import RULE_ROW, SEPARATOR_ROW
-from textclf.readers.formats.detect import empty_error, read_payload
-from textclf.readers.formats.folders import label_by_file, read_folder
+from textclf.readers.formats.detect import empty_error, format_named, read_table
+from textclf.readers.formats.folders import ABOUT_THE_DATA, label_by_file, read_folder
 from textclf.readers.formats.frames import is_dataframe, read_dataframe
 from textclf.readers.labels.names import LabelNames, suggest_label_names
 from textclf.readers.labels.normalize import settle_labels
-from textclf.readers.options import LabelMode, Request, format_named
+from textclf.readers.options import LabelMode, Request
 from textclf.readers.table import EMPTY_ROW, Table, counted
 
 # Skips that lose nothing, or that have a warning of their own.
-_UNREMARKABLE = {EMPTY_ROW, NO_LABEL, SEPARATOR_ROW, RULE_ROW, "header", "describes the data"}
+_UNREMARKABLE = {EMPTY_ROW, NO_LABEL, SEPARATOR_ROW, RULE_ROW, "header", ABOUT_THE_DATA}
 
 
 def read(
@@ -85,7 +85,9 @@ def make_request(
     if isinstance(label_column, list | tuple):
         label_column = ",".join(map(str, label_column))
     columns = tuple(text_columns), pair_column, label_column, group_column
-    return Request(*columns, label_separator, sheet, encoding, format_named(format), labels, like or {})
+    return Request(
+        *columns, label_separator, sheet, encoding, None if format is None else format_named(format), labels, like or {}
+    )
 
 
 def read_request(
@@ -93,8 +95,8 @@ def read_request(
 ) -> Corpus:
     paths = [] if is_dataframe(source) else paths_of(source)
     tables = _read_paths(paths, request) if paths else [read_dataframe(source)]
-    name = ", ".join(str(path or STANDARD_INPUT) for path in paths) if len(tables) > 1 else tables[0].name
-    corpus = to_corpus(tables, name, request)
+    name = ", ".join(str(path or STANDARD_INPUT) for path in paths) if len(tables) > 1 else None
+    corpus = to_corpus(tables, request, name)
     if corpus.labels is not None:
         distinct = settle_labels(corpus, request, label_names, merge_label_case)
         if paths and paths[0] is not None and "label_names" not in corpus.layout:
@@ -126,7 +128,7 @@ def _read_paths(paths: list[Path | None], request: Request) -> list[Table]:
         if path is not None and os.path.isdir(path):  # noqa: PTH112
             tables += read_folder(path, request)
         else:
-            tables.append(read_payload(open_payload(path), request))
+            tables.append(read_table(open_source(path), request))
     files = [path for path in paths if path is not None]
     plain = len(files) == len(tables) > 1 and all(table.format == "lines" for table in tables)
     if plain and request.labels == "required" and request.format is None:
@@ -134,7 +136,8 @@ def _read_paths(paths: list[Path | None], request: Request) -> list[Table]:
     return tables
 
 
-def to_corpus(tables: list[Table], name: str, request: Request) -> Corpus:
+def to_corpus(tables: list[Table], request: Request, name: str | None = None) -> Corpus:
+    name = name or tables[0].name
     if name == STANDARD_INPUT and request.predicting and not len(tables[0]):
         # A filter upstream may have let nothing through.
         return Corpus([], None, STANDARD_INPUT, tables[0].format, skipped=tables[0].skipped, columns={"text": []})

@@ -57,6 +57,9 @@ class Table:
     def strings(self, column: int) -> list[str]:
         return list(map(cell_text, self.columns[column])) if self.typed else cast(list[str], self.columns[column])
 
+    def row(self, row: int) -> list[str]:
+        return [cell_text(column[row]) for column in self.columns]
+
     def warn(self, code: str, message: str) -> None:
         self.warnings.append(Finding(code, message))
 

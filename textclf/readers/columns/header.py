@@ -9,6 +9,8 @@ from textclf.readers.columns.profile import NUMBER, Profile, profile, word_count
 
 Row = Sequence[str]
 
+#: The values of `header_score` above 0.
+FAMILIAR, SURE = 1, 2
 _TITLE_ROWS = 30
 _SENTENCE = re.compile(r"[!,，。！？]|[.?]$")
 
@@ -32,7 +34,7 @@ def find_heading(rows: Sequence[Row], expected: Sequence[str]) -> Heading:
         return Heading(1, 0)
     top = filled[:_TITLE_ROWS]
     widths = sorted(filled_cells(rows[index]) for index in filled)
-    if widths[-1] == 1 or (widths[len(widths) // 2] == 1 and all(naming(rows[i], expected) < 2 for i in top)):
+    if widths[-1] == 1 or (widths[len(widths) // 2] == 1 and all(header_score(rows[i], expected) < SURE for i in top)):
         single = _single_column(rows, top, expected)
         if single.header is not None or widths[-1] == 1:
             return single
@@ -44,7 +46,7 @@ def find_heading(rows: Sequence[Row], expected: Sequence[str]) -> Heading:
     above = []
     for position, index in enumerate(top):
         below = [rows[later] for later in filled[position + 1 :]]
-        if naming(rows[index], expected) == 2 and not _name_is_a_label(rows[index], below):
+        if header_score(rows[index], expected) == SURE and not _name_is_a_label(rows[index], below):
             return Heading(index + 1, index)
         if _shares_a_label(rows[index], below, profiles):
             break
@@ -52,7 +54,7 @@ def find_heading(rows: Sequence[Row], expected: Sequence[str]) -> Heading:
 
     wide = [index for index in above if filled_cells(rows[index]) > 1 or _has_index_gap(rows[index])]
     for index in wide[:1] + [index for index in wide[1:] if _is_set_apart(rows, index)] + wide[-1:]:
-        familiar = naming(rows[index], expected) and _names_fit(rows[index], profiles, expected)
+        familiar = header_score(rows[index], expected) and _names_fit(rows[index], profiles, expected)
         if familiar and _may_follow_titles(rows, index, wide, above == top):
             return Heading(index + 1, index)
     # With many classes, the first label to recur may be well below the header.
@@ -62,8 +64,8 @@ def find_heading(rows: Sequence[Row], expected: Sequence[str]) -> Heading:
     return Heading(_end_of_titles(rows, top))
 
 
-def naming(row: Row, expected: Sequence[str]) -> int:
-    """2 if the row surely names a table's columns, 1 if it has a familiar name, else 0."""
+def header_score(row: Row, expected: Sequence[str]) -> int:
+    """`SURE` if the row surely names a table's columns, `FAMILIAR` if it has a familiar name, else 0."""
     cells = [cell for cell in row[:200] if cell.strip()]
     keys = {name_key(name) for name in expected}
     asked = {cell for cell in cells if len(cell) < 300 and name_key(cell) in keys}
@@ -72,8 +74,8 @@ def naming(row: Row, expected: Sequence[str]) -> int:
     labels = {cell for cell in cells if label_rank(cell) is not None}
     both = bool(texts and labels and len(texts | labels) > 1)
     if len(known) > 1 or (both and known and not any(_SENTENCE.search(cell) for cell in texts | labels)):
-        return 2
-    return 1 if known or (both and all(map(_is_name_like, cells))) else 0
+        return SURE
+    return FAMILIAR if known or (both and all(map(_is_name_like, cells))) else 0
 
 
 def filled_cells(row: Row) -> int:
@@ -90,9 +92,9 @@ def _single_column(rows: Sequence[Row], top: list[int], expected: Sequence[str])
         # A title is set apart from the header; without that, a later line that says "review" is just a text.
         if index == top[0] or _is_set_apart(rows, index) or name_key(name[:60]) == "text":
             compound = text_rank(name) is not None and index == top[0] and (" " not in name or name.istitle())
-            if filled_cells(rows[index]) == 1 and (naming(rows[index], expected) or compound):
+            if filled_cells(rows[index]) == 1 and (header_score(rows[index], expected) or compound):
                 # "review_text" can only be a name, but "Great Review" and "内容不错" may be texts.
-                sure = naming(rows[index], expected) or (name.isascii() and " " not in name)
+                sure = header_score(rows[index], expected) or (name.isascii() and " " not in name)
                 return Heading(index + 1, index, guessed=not sure)
     # pandas heads a Series with 0.
     if list(rows[top[0]]) == ["0"] and profile(["".join(rows[index]) for index in top[1:]]).prose:
@@ -143,7 +145,7 @@ def _may_follow_titles(rows: Sequence[Row], index: int, wide: list[int], nothing
 
 def _names_fit(row: Row, profiles: Sequence[Profile], expected: Sequence[str]) -> bool:
     """Beside a sentence, a familiar word such as "description" or "time" may be that sentence's label."""
-    if all(map(_is_name_like, row)) or naming(row, expected) > naming(row, []):
+    if all(map(_is_name_like, row)) or header_score(row, expected) > header_score(row, []):
         return True
     known = [(cell, found) for cell, found in zip(row, profiles, strict=False) if is_known(cell)]
     return any(

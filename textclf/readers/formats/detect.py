@@ -1,122 +1,159 @@
-"""Tells a file's format from its content, with its suffix as a hint, and calls that format's reader."""
+"""The table of formats, and the detection that chooses among them: by content, with the suffix as a hint."""
 
 import re
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
 
 from textclf.errors import InputError
-from textclf.readers.decoding import decode, is_binary
-from textclf.readers.files import Payload, refuse_foreign
-from textclf.readers.formats import lines as line_formats
-from textclf.readers.formats.csv import SEPARATOR_LINE, read_delimited
-from textclf.readers.formats.excel import OLE_SIGNATURE, ZIP_SIGNATURE, read_excel
+from textclf.readers.columns.header import SURE
+from textclf.readers.decoding import decode
+from textclf.readers.files import STANDARD_INPUT, Source
+from textclf.readers.formats import csv, excel, frames, json, lines
 from textclf.readers.formats.folders import FOLDER_FORMATS
-from textclf.readers.formats.frames import PARQUET_SIGNATURE, read_parquet
-from textclf.readers.formats.json import read_json
-from textclf.readers.formats.json_values import looks_like_json
-from textclf.readers.formats.quoting import Dialect, tsv_is_quoted
-from textclf.readers.formats.sniff import head_text, is_table, uses_returns, weigh_dialects
+from textclf.readers.formats.sniff import best_dialect, head_text, is_table
 from textclf.readers.options import Request
 from textclf.readers.table import Table
 
-_TABLE_SUFFIXES = {".csv": "csv", ".tsv": "tsv", ".tab": "tsv", ".psv": "csv"}
-_JSON_SUFFIXES = (".json", ".jsonl", ".ndjson")
-_LINE_READERS = {
-    "lines": line_formats.read_lines,
-    "fasttext": line_formats.read_fasttext,
-    "label-first": line_formats.read_label_first,
+Reader = Callable[[Source, Request], Table]
+
+
+@dataclass(frozen=True)
+class Format:
+    """A new file format is a module with a reader, and a row in `FORMATS`."""
+
+    read: Reader
+    #: Whether a source is in this format. Formats are tried in order, the binary ones first.
+    matches: Callable[[Source, Request], bool] | None = None
+    #: Other names for `--format`.
+    aliases: tuple[str, ...] = ()
+    #: Whether it takes the file's own bytes, and not UTF-8.
+    binary: bool = False
+    #: Whether each line is a record, so that a large file can be read in chunks.
+    by_line: bool = False
+
+
+FORMATS = {
+    "json": Format(json.read_json, json.is_json, aliases=("label-studio", "doccano", "prodigy", "spacy")),
+    "jsonl": Format(json.read_json, aliases=("ndjson",), by_line=True),
+    "excel": Format(excel.read_excel, excel.is_workbook, aliases=("xlsx", "xls", "ods"), binary=True),
+    "parquet": Format(frames.read_parquet, frames.is_parquet, binary=True),
+    "fasttext": Format(lines.read_fasttext, by_line=True),
+    "label-first": Format(lines.read_label_first, by_line=True),
+    "lines": Format(lines.read_lines, aliases=("txt", "text"), by_line=True),
 }
+#: These have no row, because their reader depends on the dialect that is detected.
+DELIMITED = ("csv", "tsv")
+_EXPORT = "Export the texts and labels as CSV or JSON Lines"
+_UNSUPPORTED = [
+    (rb"%PDF-", "a PDF", _EXPORT),
+    (rb"\x89PNG|\xff\xd8\xff|GIF8[79]a", "an image", _EXPORT),
+    (rb"SQLite format 3\x00", "an SQLite database", _EXPORT),
+    (rb"\x80[\x02-\x05][\x95}\]c(]", "a Python pickle, which is unsafe to open", _EXPORT),
+    (rb"ARROW1\x00", "an Arrow or Feather file", "Save it as Parquet or CSV"),
+    (rb"\{\\rtf", "rich text", "Save it as plain text"),
+    (rb"Rar!\x1a|7z\xbc\xaf|\x28\xb5\x2f\xfd|(?s:.{257})ustar(\x00|  \x00)", "an archive", "Unpack it first"),
+    (rb"version https://git-lfs", "a Git LFS pointer, not the data", "Run `git lfs pull`"),
+]
+_MARKUP = re.compile(rb"(?i)(\xef\xbb\xbf)?\s*<(!doctype html|html[ >]|\?xml )")
 
 
-def read_payload(payload: Payload, request: Request) -> Table:
-    name, data = payload.name, payload.data
-    if request.format in FOLDER_FORMATS:
-        raise InputError(f"{name}: --format {request.format} is for a folder. Give the folder, or leave the flag out.")
-    if not data and request.predicting:
-        return line_formats.read_lines([], name, request)
-    if not data:
-        raise empty_error(name)
-    if request.format == "excel" or data.startswith((ZIP_SIGNATURE, OLE_SIGNATURE)):
-        return read_excel(data, name, request)
-    is_parquet = data.startswith(PARQUET_SIGNATURE) and (b"\x00" in data[:200] or payload.suffix == ".parquet")
-    if request.format == "parquet" or is_parquet:
-        return read_parquet(data, name)
-    if request.format is None:
-        refuse_foreign(payload)
-    if request.encoding is None and request.format is None and is_binary(data):
-        raise InputError(f"{name}: this is not text, Excel or Parquet. Export it as CSV, or give --encoding.")
-    decoded = decode([data], [name], name, request.encoding)
-    # Lets go of the original bytes, which matters when they were transcoded.
-    data = payload.data = decoded.pieces.pop()
-    if data.endswith(b"\n\x1a"):
-        # The end-of-file mark of DOS tools.
-        data = data[:-1]
-    if data.startswith(b"```") and not request.predicting:
-        # A table pasted from a chat or a README. The fences become blank lines, so line numbers hold.
-        data = re.sub(rb"\A```\w*(?=\r?\n)|(?<=\n)```(?=\s*\Z)", b"", data)
-    table = _read_text(data, name, payload.suffix, request)
-    table.encoding = decoded.encoding
-    table.warnings[:0] = decoded.warnings
+def format_named(name: str) -> str:
+    """The format that `--format NAME` means."""
+    key, known = str(name).lower().lstrip(".").replace("_", "-"), [*DELIMITED, *FORMATS, *FOLDER_FORMATS]
+    key = next((own for own, format in FORMATS.items() if key in format.aliases), key)
+    if key not in known:
+        raise InputError(f"--format {name}: no such format. Choose from {', '.join(known)}, or leave the flag out.")
+    return key
+
+
+def read_table(source: Source, request: Request, reader: Reader | None = None) -> Table:
+    """Give `reader` for a source that is already decoded, and whose format is known."""
+    reader = reader or detect_reader(source, request)
+    table = reader(_unwrapped(source, request) if source.encoding else source, request)
+    table.encoding = source.encoding
+    table.warnings[:0] = source.warnings
     return table
+
+
+def detect_reader(source: Source, request: Request) -> Reader:
+    """Choose the reader for a source. Unless its format is binary, the source is decoded in place."""
+    name, asked = source.name, request.format
+    if asked in FOLDER_FORMATS:
+        raise InputError(f"{name}: --format {asked} is for a folder. Give the folder, or leave the flag out.")
+    if not source.data and request.predicting:
+        return lines.read_lines
+    if not source.data:
+        raise empty_error(name)
+    for own, format in FORMATS.items():
+        if format.binary and (asked == own or (format.matches and format.matches(source, request))):
+            return format.read
+    if asked is None:
+        _refuse_unsupported(source)
+    source.encoding, source.warnings = decode([source], request.encoding)
+    source = _unwrapped(source, request)
+    if asked in FORMATS:
+        return FORMATS[asked].read
+    for format in FORMATS.values():
+        if asked is None and not format.binary and format.matches and format.matches(source, request):
+            return format.read
+    return _delimited_or_lines(source, request)
 
 
 def empty_error(name: str) -> InputError:
     return InputError(f"{name}: it is empty. Give data with one text per row.")
 
 
-def _read_text(data: bytes, name: str, suffix: str, request: Request) -> Table:
-    head = head_text(data)
-    format = request.format
-    if format in ("json", "jsonl"):
-        return read_json(data, name, request)
-    if format is None and (looks_like_json(head) or (suffix in _JSON_SUFFIXES and re.match(r'\s*[\[{"]', head))):
-        try:
-            return read_json(data, name, request)
-        except InputError:
-            # A table's first cell, or a line to classify, may merely begin like JSON.
-            could_be_other = suffix in _TABLE_SUFFIXES or (request.predicting and suffix not in _JSON_SUFFIXES)
-            if _is_json_object(head) or not could_be_other:
-                raise
-    returns = uses_returns(head)
-    if format not in _LINE_READERS:
-        table_or_format = _read_table(data, head, name, format or _TABLE_SUFFIXES.get(suffix), request)
-        if isinstance(table_or_format, Table):
-            return table_or_format
-        format = table_or_format
-        if format == "lines" and suffix in _JSON_SUFFIXES and head.strip():
-            return read_json(data, name, request)
-    return _LINE_READERS[str(format)](line_formats.split_lines(data.decode(), returns), name, request)
+def _refuse_unsupported(source: Source) -> None:
+    """Name the common kinds of file that would otherwise be taken for lines of text."""
+    for signature, kind, remedy in _UNSUPPORTED:
+        if re.match(signature, source.data):
+            raise InputError(f"{source.name}: this is {kind}. {remedy}.")
+    if source.name != STANDARD_INPUT and _MARKUP.match(source.data):
+        raise InputError(f"{source.name}: this is HTML or XML. If it is a download, fetch the raw file. {_EXPORT}.")
+    if source.suffix == ".spacy":
+        raise InputError(f"{source.name}: this is spaCy's binary format. Export JSON Lines with 'text' and 'cats'.")
 
 
-def _is_json_object(head: str) -> bool:
-    first_line = head.lstrip().partition("\n")[0].rstrip()
-    return re.match(r'\s*(\[\s*)?\{\s*"', head) is not None and first_line.endswith(("{", "[", "}", "]", ","))
+def _unwrapped(source: Source, request: Request) -> Source:
+    """The source without a DOS end-of-file mark or Markdown's code fences. Line numbers stay as they are."""
+    chunks = [replace(chunk) for chunk in source.chunks]
+    first, last = chunks[0], chunks[-1]
+    if last.data[-2:] in (b"\n\x1a", b"\x1a"):
+        last.data = last.data[:-1]
+    if first.data.startswith(b"```") and not request.predicting:
+        first.data = re.sub(rb"\A```\w*(?=\r?\n)", b"", first.data)
+        last.data = re.sub(rb"(?m)^```(?=\s*\Z)", b"", last.data)
+    return replace(source, chunks=chunks)
 
 
-def _read_table(data: bytes, head: str, name: str, announced: str | None, request: Request) -> Table | str:
-    """Read a delimited table, or else name the line format that fits."""
-    if announcement := SEPARATOR_LINE.match(data):
-        separator = announcement[1].decode()
-        evidence = weigh_dialects(data, head[announcement.end() :], request, separator)
-        return read_delimited(data, name, evidence.dialect if evidence else Dialect(separator), request)
-    returns = uses_returns(head)
-    lines = line_formats.split_lines(head, returns)[:2000]
-    evidence = weigh_dialects(data, head, request, "\t" if request.format == "tsv" else None)
-    headed = evidence is not None and evidence.named == 2
-    # A header is above the labels, so a line that has one is no header.
-    has_header = headed and not line_formats.is_fasttext(lines[:1])
-    if request.format is None and not has_header and announced != "csv" and line_formats.is_fasttext(lines):
-        return "fasttext"
-    is_announced = bool(announced or request.columns)
-    fits = evidence is not None and is_table(evidence, head, announced=is_announced, request=request)
-    # Positions past the first can only mean a table, however little the content says so.
-    fits = fits or (evidence is not None and evidence.split >= 0.8 and any(str(c) != "1" for c in request.columns))
-    sure = evidence is not None and fits and (is_announced or headed or evidence.tabbed)
-    expected = not request.predicting or request.like.get("format") == "label-first"
-    if request.format is None and not sure and expected and line_formats.is_label_first(lines):
-        return "label-first"
-    if evidence is not None and fits:
-        return read_delimited(data, name, evidence.dialect, request)
-    if announced or (request.expected_names and request.columns):
-        tabs = announced == "tsv"
-        dialect = Dialect("\t" if tabs else ",", '"' if not tabs or tsv_is_quoted(data) else None, returns=returns)
-        return read_delimited(data, name, dialect, request, whole_rows=True)
-    return "lines"
+def _delimited_or_lines(source: Source, request: Request) -> Reader:
+    """Choose among the formats that have no signature, by weighing one against another."""
+    data, head = source.data, head_text(source.data)
+    if sep_line := csv.SEPARATOR_LINE.match(data):
+        separator = sep_line[1].decode()
+        fit = best_dialect(data, head[sep_line.end() :], request, separator)
+        return partial(csv.read_delimited, dialect=fit.dialect if fit else csv.Dialect(separator))
+    declared, detecting = request.format or csv.SUFFIXES.get(source.suffix), request.format is None
+    cr_ends_lines = csv.cr_ends_lines(head)
+    first_lines = lines.split_lines(head, cr_ends_lines)[:2000]
+    fit = best_dialect(data, head, request, "\t" if request.format == "tsv" else None)
+    sure_header = fit is not None and fit.header == SURE
+    # A line with a fastText label is never a header.
+    has_header = sure_header and not lines.is_fasttext(first_lines[:1])
+    if detecting and not has_header and declared != "csv" and lines.is_fasttext(first_lines):
+        return lines.read_fasttext
+    expects_table = bool(declared or request.columns)
+    if fit is not None and not is_table(fit, head, expected=expects_table, request=request):
+        # Positions past the first can only mean a table, however little the content says so.
+        fit = fit if fit.split >= 0.8 and any(str(column) != "1" for column in request.columns) else None
+    sure_table = fit is not None and (expects_table or sure_header or fit.tabbed)
+    expects_labels = not request.predicting or request.like.get("format") == "label-first"
+    if detecting and not sure_table and expects_labels and lines.is_label_first(first_lines):
+        return lines.read_label_first
+    if fit is not None:
+        return partial(csv.read_delimited, dialect=fit.dialect)
+    if declared or (request.expected_names and request.columns):
+        dialect = csv.Dialect.of("\t" if declared == "tsv" else ",", data, cr_ends_lines=cr_ends_lines)
+        return partial(csv.read_delimited, dialect=dialect, one_column=True)
+    return json.read_json if source.suffix in json.SUFFIXES and head.strip() else lines.read_lines

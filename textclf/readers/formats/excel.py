@@ -9,21 +9,27 @@ from typing import Any
 from textclf.errors import InputError, TextclfError
 from textclf.readers import options
 from textclf.readers.columns.grid import build_table, in_blocks
+from textclf.readers.files import Source
 from textclf.readers.options import Request
 from textclf.readers.table import Table, counted, listed
 
-ZIP_SIGNATURE = b"PK\x03\x04"
-OLE_SIGNATURE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
+_ZIP_SIGNATURE = b"PK\x03\x04"
+_OLE_SIGNATURE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
 _FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})([0-9]{1,9})"[^>]*(?<!/)>')
 _ERROR_CELL = re.compile(rb'(<(?:\w+:)?c [^>]*?\bt=)"e"')
 _ERRORS = {"#N/A", "#NAME?", "#VALUE!", "#REF!", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
 
 
-def read_excel(data: bytes, name: str, request: Request) -> Table:
+def is_workbook(source: Source, request: Request) -> bool:
+    return source.data.startswith((_ZIP_SIGNATURE, _OLE_SIGNATURE))
+
+
+def read_excel(source: Source, request: Request) -> Table:
     from python_calamine import CalamineWorkbook, PasswordError
 
+    data, name = source.data, source.name
     try:
-        if data.startswith(ZIP_SIGNATURE):
+        if data.startswith(_ZIP_SIGNATURE):
             data = _checked_archive(data, name)
         with CalamineWorkbook.from_filelike(io.BytesIO(data)) as workbook:
             sheet, named = _choose_sheet(workbook, name, request)

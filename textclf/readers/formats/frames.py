@@ -1,5 +1,6 @@
 """Reads tables that already have names and types: Parquet files and pandas DataFrames."""
 
+import os
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -8,14 +9,30 @@ from typing import Any
 
 from textclf.errors import InputError
 from textclf.readers.corpus import Origin
+from textclf.readers.files import Source
 from textclf.readers.formats.json import spread_nested
+from textclf.readers.options import Request
 from textclf.readers.table import DATAFRAME, Table
 
-PARQUET_SIGNATURE = b"PAR1"
+_PARQUET_SIGNATURE = b"PAR1"
 _LEAST_ROW_BYTES = 64
 
 
-def read_parquet(data: bytes, name: str) -> Table:
+def is_parquet(source: Source, request: Request) -> bool:
+    # A text may begin with the same four letters.
+    return source.data.startswith(_PARQUET_SIGNATURE) and (b"\x00" in source.data[:200] or source.suffix == ".parquet")
+
+
+def is_parquet_file(path: Path) -> bool:
+    """Whether it begins and ends with the signature. Unlike `is_parquet`, this does not load the file."""
+    with path.open("rb") as file:
+        start = file.read(len(_PARQUET_SIGNATURE))
+        file.seek(-len(_PARQUET_SIGNATURE), os.SEEK_END)
+        return start == file.read() == _PARQUET_SIGNATURE
+
+
+def read_parquet(source: Source, request: Request) -> Table:
+    data, name = source.data, source.name
     with _arrow(name) as pyarrow:
         # Arrow's thread pool can abort the process at exit, and one file gains little from it.
         return _table(pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data)).read(use_threads=False), name, 0)

@@ -1,6 +1,10 @@
-"""Turns JSON, in the shapes that people and pandas give it, into a Table."""
+"""Reads JSON and JSON Lines, in the shapes that people and pandas give them."""
 
+import io
+import json
+import re
 from collections.abc import Sequence
+from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
 
@@ -10,25 +14,119 @@ from textclf.readers.columns.grid import build_table, in_blocks
 from textclf.readers.columns.names import is_known, label_rank, text_rank
 from textclf.readers.columns.profile import profile
 from textclf.readers.corpus import Origin
+from textclf.readers.files import Source
+from textclf.readers.formats import csv
 from textclf.readers.formats.annotation_exports import from_label_studio, is_label_studio, mark_prodigy_answers
-from textclf.readers.formats.json_values import parse_json
+from textclf.readers.formats.sniff import head_text
 from textclf.readers.options import Request
-from textclf.readers.table import Table, listed
+from textclf.readers.table import EMPTY_ROW, Table, WrittenNumber, listed
 
+SUFFIXES = (".json", ".jsonl", ".ndjson")
 _NESTED_LEVELS = 3
 _NESTED_KEYS = 100
+# Not strict: hand-made files have real tabs and line breaks inside strings.
+_DECODER = json.JSONDecoder(parse_float=WrittenNumber, strict=False)
+_BETWEEN_VALUES = re.compile(r"[\s,\ufeff]*")
+_OPENING = re.compile(r'\s*(\{\s*"[^"\n]*"\s*:|\[\s*(\{\s*"|\[\s*["\d\[]|"[^\n]*\]\s*$|"[^\n]*",\s*\n))')
 
 
-def read_json(data: bytes, name: str, request: Request) -> Table:
-    parsed = parse_json(data, name, skip_broken=request.labels == "optional")
-    if len(parsed.values) == 1 and not _is_record(parsed.values[0], request):
-        records = _records_within(parsed.values[0], name, request)
+def is_json(source: Source, request: Request) -> bool:
+    head, has_suffix = head_text(source.data), source.suffix in SUFFIXES
+    if not (_OPENING.match(head) or (has_suffix and re.match(r'\s*[\[{"]', head))):
+        return False
+    first_line = head.lstrip().partition("\n")[0].rstrip()
+    is_object = re.match(r'\s*(\[\s*)?\{\s*"', head) and first_line.endswith(("{", "[", "}", "]", ","))
+    # A table's first cell, or a line to classify, may merely begin like JSON.
+    if not is_object and (source.suffix in csv.SUFFIXES or (request.predicting and not has_suffix)):
+        try:
+            read_json(source, request)
+        except InputError:
+            return False
+    return True
+
+
+def read_json(source: Source, request: Request, *, rows_on_lines: bool = False) -> Table:
+    """Read one document, one value per line, or several documents in a row. `rows_on_lines` settles which."""
+    name, skipped = source.name, dict[int, str]()
+    by_line = rows_on_lines or _has_value_per_line(source.data)
+    values, lines = _parse_lines(source, request, skipped) if by_line else _parse_documents(source)
+    _check_depth(values, name)
+    if len(values) == 1 and not rows_on_lines and not _is_record(values[0], request):
+        records = _records_within(values[0], name, request)
         table = _tabulate(records, Origin(name, range(1, len(records) + 1), "item"), "json", request)
     else:
-        table = _tabulate(parsed.values, Origin(name, parsed.lines), "jsonl", request)
-    for line, reason in parsed.skipped.items():
+        table = _tabulate(values, Origin(name, lines), "jsonl", request)
+    for line, reason in skipped.items():
         table.skip(line, reason)
     return table
+
+
+def _has_value_per_line(data: bytes) -> bool:
+    lines = [line.strip() for line in data[: 2**22].split(b"\n", 20)[:20] if line.strip()]
+    if len(lines) < 2 or lines[0].rstrip(b",")[-1:] not in (b"}", b"]", b'"') or lines[0].startswith(b"[{"):
+        return False
+    for line in lines[:2]:
+        with suppress(ValueError, RecursionError):
+            _DECODER.decode(line.rstrip(b",").decode(errors="replace"))
+            return True
+    return False
+
+
+def _parse_lines(source: Source, request: Request, skipped: dict[int, str]) -> tuple[list[Any], list[int]]:
+    """The values and their lines. A line that holds no value is added to `skipped`, with the reason."""
+    values, lines = [], []
+    for chunk in source.chunks:
+        text = io.TextIOWrapper(io.BytesIO(chunk.data), encoding="utf-8", newline="\n")
+        for number, line in enumerate(text, chunk.first_line):
+            if not (content := line.strip(" \t\r\n,\ufeff")):
+                skipped[number] = EMPTY_ROW
+                continue
+            try:
+                value, end = _DECODER.raw_decode(content)
+                if end < len(content):
+                    raise json.JSONDecodeError("Extra data", content, end)
+            except (ValueError, RecursionError) as error:
+                if request.labels != "optional" or isinstance(error, RecursionError):
+                    raise _invalid(f"{source.name}, line {number}", error) from None
+                skipped[number] = "not valid JSON"
+            else:
+                values.append(value)
+                lines.append(number)
+    return values, lines
+
+
+def _parse_documents(source: Source) -> tuple[list[Any], list[int]]:
+    text, values, lines = source.data.decode(), [], []
+    line_end, position, line, counted_to = "\n" if "\n" in text else "\r", 0, 1, 0
+    while (gap := _BETWEEN_VALUES.match(text, position)) and gap.end() < len(text):
+        line, counted_to = line + text.count(line_end, counted_to, gap.end()), gap.end()
+        try:
+            value, position = _DECODER.raw_decode(text, gap.end())
+        except (ValueError, RecursionError) as error:
+            raise _invalid(f"{source.name}, line {getattr(error, 'lineno', line)}", error) from None
+        values.append(value)
+        lines.append(line)
+    return values, lines
+
+
+def _check_depth(values: list[Any], name: str) -> None:
+    level: list[Any] = [values]
+    for _ in range(options.MAX_JSON_DEPTH + 1):
+        children = (child for parent in level for child in (parent.values() if type(parent) is dict else parent))
+        if not (level := [child for child in children if type(child) is dict or type(child) is list]):
+            return
+    raise _invalid(name, RecursionError())
+
+
+def _invalid(place: str, error: ValueError | RecursionError) -> InputError:
+    if isinstance(error, RecursionError):
+        return InputError(
+            f"{place}: the JSON is nested more than {options.MAX_JSON_DEPTH} deep. Export flat records instead."
+        )
+    cause = (
+        f"{error.msg.removesuffix(' at')} at column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
+    )
+    return InputError(f"{place}: not valid JSON ({cause}). Repair the line; if the file is not JSON, give --format.")
 
 
 def _is_record(value: Any, request: Request) -> bool:

@@ -1,11 +1,16 @@
 """Reads the formats with one record per line and no columns: plain lines, fastText, and a label before the text."""
 
 import re
+from array import array
 from collections import Counter
+from collections.abc import Sequence
 
 from textclf.readers.columns.names import is_known
 from textclf.readers.columns.profile import LABEL_WORD
-from textclf.readers.corpus import Origin
+from textclf.readers.corpus import Cell, Origin
+from textclf.readers.files import Source
+from textclf.readers.formats import csv
+from textclf.readers.formats.sniff import head_text
 from textclf.readers.options import Request
 from textclf.readers.table import EMPTY_ROW, Table, listed
 
@@ -20,16 +25,31 @@ _OPENING_WORDS = re.compile(
 )
 
 
-def split_lines(text: str, returns: bool) -> list[str]:
+def split_lines(text: str, cr_ends_lines: bool) -> list[str]:
     # Not `splitlines`, which also breaks at form feeds and Unicode separators that texts may contain.
-    lines = re.split(r"\r\n?|\n", text) if returns else text.split("\n")
+    lines = re.split(r"\r\n?|\n", text) if cr_ends_lines else text.split("\n")
     if not lines[-1]:
         lines.pop()
     return [line.rstrip("\r") for line in lines] if "\r" in text else lines
 
 
-def read_lines(lines: list[str], name: str, request: Request) -> Table:
-    return _table("lines", name, [lines], lines, request, "one text per line")
+def read_lines(source: Source, request: Request) -> Table:
+    cr_ends_lines = csv.cr_ends_lines(head_text(source.data))
+    numbers, lines = array("q"), []
+    for chunk in source.chunks:
+        own = split_lines(chunk.data.decode(), cr_ends_lines)
+        numbers.extend(range(chunk.first_line, chunk.first_line + len(own)))
+        lines += own
+    table = Table("lines", Origin(source.name, numbers), [lines], names=["text"], fixed="one text per line")
+    if not request.predicting:
+        table.drop({row: EMPTY_ROW for row, line in enumerate(lines) if not line or line.isspace()})
+    return table
+
+
+def add_labels(table: Table, labels: Sequence[Cell], *, format: str, description: str) -> None:
+    """Turn a table of lines into one of texts and labels."""
+    table.columns.append(labels)
+    table.names, table.format, table.fixed = ["text", "label"], format, description
 
 
 def is_fasttext(lines: list[str]) -> bool:
@@ -37,15 +57,16 @@ def is_fasttext(lines: list[str]) -> bool:
     return sum(bool(_FASTTEXT_LABEL.search(line)) for line in filled) * 2 >= len(filled) > 0
 
 
-def read_fasttext(lines: list[str], name: str, request: Request) -> Table:
+def read_fasttext(source: Source, request: Request) -> Table:
+    table = read_lines(source, request)
     texts, labels = [], []
-    for line in lines:
+    for line in table.strings(0):
         leading = _FASTTEXT_LEADING.match(line)
         text = line[leading.end() :] if leading and _FASTTEXT_PREFIX in leading[0] else line
         texts.append(_FASTTEXT_LABEL.sub("", text) if _FASTTEXT_PREFIX in text else text)
         labels.append(_FASTTEXT_LABEL.findall(line) or None)
-    table = _table("fasttext", name, [texts, labels], lines, request, "labels from __label__")
-    table.typed = True
+    table.columns[0], table.typed = texts, True
+    add_labels(table, labels, format="fasttext", description="labels from __label__")
     return table
 
 
@@ -68,15 +89,16 @@ def is_label_first(lines: list[str]) -> bool:
     return len(pairs) >= 10 and singletons <= 0.02 * len(pairs) and varied and not ordinary
 
 
-def read_label_first(lines: list[str], name: str, request: Request) -> Table:
-    pairs = [_first_word(line) for line in lines]
-    labels = [word for word, _ in pairs]
-    table = _table("label-first", name, [[text for _, text in pairs], labels], lines, request, "label, space, text")
-    if len(table) and _is_header((table.columns[1][0], table.columns[0][0])):
+def read_label_first(source: Source, request: Request) -> Table:
+    table = read_lines(source, request)
+    pairs = [_first_word(line) for line in table.strings(0)]
+    table.columns[0] = [text for _, text in pairs]
+    add_labels(table, [word for word, _ in pairs], format="label-first", description="label, space, text")
+    if pairs and _is_header(pairs[0]):
         table.drop({0: "header"})
-    words = list(dict.fromkeys(table.columns[1]))
+    words = list(dict.fromkeys(table.strings(1)))
     if request.format is None and not all(_INTEGER.fullmatch(word) or _LABEL_WORDS.fullmatch(word) for word in words):
-        message = f"{name}: the first word of each line was taken for its label ({listed(words)})."
+        message = f"{source.name}: the first word of each line was taken for its label ({listed(words)})."
         table.warn("format_guessed", f"{message} If it is part of the text, add --format lines.")
     return table
 
@@ -89,11 +111,3 @@ def _first_word(line: str) -> tuple[str, str]:
 
 def _is_header(pair: tuple[str, str]) -> bool:
     return pair[0].lower() in ("label", "class", "category") and is_known(pair[1])
-
-
-def _table(format: str, name: str, columns: list[list], lines: list[str], request: Request, fixed: str) -> Table:
-    table = Table(format, Origin(name, range(1, len(lines) + 1)), columns, ["text", "label"][: len(columns)])
-    table.fixed = fixed
-    if not request.predicting:
-        table.drop({row: EMPTY_ROW for row, line in enumerate(lines) if not line or line.isspace()})
-    return table

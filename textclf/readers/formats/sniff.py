@@ -5,10 +5,11 @@ from collections import Counter
 from dataclasses import dataclass, replace
 from itertools import islice
 
-from textclf.readers.columns.header import filled_cells, naming
+from textclf.readers.columns.header import FAMILIAR, SURE, filled_cells, header_score
 from textclf.readers.columns.names import is_known, text_rank
 from textclf.readers.columns.profile import profile
-from textclf.readers.formats.quoting import Dialect, split_tolerantly, tsv_is_quoted
+from textclf.readers.files import Chunk
+from textclf.readers.formats.csv import Dialect, cr_ends_lines, records
 from textclf.readers.options import Request
 
 # Prose is full of commas, so on equal evidence any other separator is the likelier.
@@ -19,13 +20,13 @@ _LINE_END_CHARACTERS = 2**12
 
 
 @dataclass(frozen=True)
-class Evidence:
+class DialectFit:
     """How well one dialect explains the first rows."""
 
     dialect: Dialect
     rows: int
-    #: As `header.naming`, for the best of the first rows.
-    named: int
+    #: The best `header_score` of the first rows.
+    header: int
     #: The number of rows above the header or the first row with a separator.
     titles: int
     #: The shares of rows that have several cells, and that have the usual number of them.
@@ -37,7 +38,7 @@ class Evidence:
     structured: bool
     #: Whether the separators are mostly followed by a space, as punctuation is.
     punctuation: bool
-    strays: int
+    stray_quotes: int
 
     @property
     def tabbed(self) -> bool:
@@ -45,11 +46,11 @@ class Evidence:
 
     @property
     def strength(self) -> tuple[float, ...]:
-        clean = self.strays <= 0.2 * self.rows
-        named = self.named if self.named == 2 or self.regular >= 0.5 else 0
+        clean = self.stray_quotes <= 0.2 * self.rows
+        header = self.header if self.header == SURE or self.regular >= 0.5 else 0
         labelled = self.labelled and self.split >= 0.8
-        earliest = -self.titles if named == 2 else 0
-        return (named, earliest, clean, self.tabbed, labelled, round(self.regular, 1), -self.strays)
+        earliest = -self.titles if header == SURE else 0
+        return (header, earliest, clean, self.tabbed, labelled, round(self.regular, 1), -self.stray_quotes)
 
 
 def head_text(data: bytes) -> str:
@@ -71,61 +72,60 @@ def _clipped(line: str) -> str:
     return line[:_LINE_END_CHARACTERS].rstrip('"\\') + line[-_LINE_END_CHARACTERS:].lstrip('"')
 
 
-def uses_returns(head: str) -> bool:
-    """Whether lines end in a carriage return alone."""
-    unquoted = re.sub(r'"[^"]*"', "", head) if "\r" in head and "\n" in head else head
-    return len(re.findall(r"\r(?!\r*\n)", unquoted)) >= max(1, unquoted.count("\n"))
-
-
-def weigh_dialects(data: bytes, head: str, request: Request, separator: str | None = None) -> Evidence | None:
+def best_dialect(data: bytes, head: str, request: Request, separator: str | None = None) -> DialectFit | None:
     """The dialect that fits best, or None if no row has a separator."""
-    returns = uses_returns(head)
-    found = []
+    found, cr_ends = [], cr_ends_lines(head)
     for candidate in [separator] if separator else [other for other in _SEPARATORS if other in head]:
-        quoted = candidate != "\t" or tsv_is_quoted(data)
-        dialect = Dialect(candidate, '"' if quoted else None, returns=returns)
-        best = _weigh(head, dialect, request)
+        dialect = Dialect.of(candidate, data, cr_ends_lines=cr_ends)
+        best = _measure(head, dialect, request)
         if candidate != "\t" and _is_spaced(head, dialect):
-            best = replace(_weigh(head, replace(dialect, spaced=True), request), punctuation=True)
+            best = replace(_measure(head, replace(dialect, spaced=True), request), punctuation=True)
         if re.search(rf"(?:^|[\r\n{re.escape(candidate)}]) ?'", head):
             # Apostrophes are quotes only if they make a ragged table regular, or wrap every cell of the first row.
-            other = _weigh(head, replace(best.dialect, quote="'"), request)
+            other = _measure(head, replace(best.dialect, quote="'"), request)
             wrapped = re.match(rf"('[^'\r\n]+'{re.escape(candidate)} ?)+'[^'\r\n]+'[\r\n]", head)
-            if not other.strays and other.rows == best.rows and other.regular == 1 and (wrapped or best.regular < 1):
+            if (
+                not other.stray_quotes
+                and other.rows == best.rows
+                and other.regular == 1
+                and (wrapped or best.regular < 1)
+            ):
                 best = other
         found.append(best)
     return max((one for one in found if one.split or separator), key=lambda one: one.strength, default=None)
 
 
-def is_table(evidence: Evidence, head: str, *, announced: bool, request: Request) -> bool:
-    """Whether to split at the separator. `announced` means that a suffix or a flag says this is a table."""
-    if request.predicting and not announced:
+def is_table(fit: DialectFit, head: str, *, expected: bool, request: Request) -> bool:
+    """Whether to split at the separator. `expected` means that a suffix or a flag says this is a table."""
+    if request.predicting and not expected:
         # Lines of text are the default here. Only a header, tabs throughout, or the model's layout outweigh that.
-        if evidence.dialect.separator == "\t":
-            throughout = evidence.rows > 1 and evidence.split == 1 and evidence.regular >= 0.9
-            expected = evidence.structured or evidence.named == 1 or request.like.get("format") == "tsv"
-            return evidence.named == 2 or (throughout and expected)
+        if fit.dialect.separator == "\t":
+            throughout = fit.rows > 1 and fit.split == 1 and fit.regular >= 0.9
+            likely = fit.structured or fit.header == FAMILIAR or request.like.get("format") == "tsv"
+            return fit.header == SURE or (throughout and likely)
         as_trained = request.like.get("format") == "csv" and not request.like.get("header")
-        if as_trained and evidence.labelled and evidence.regular == 1 < evidence.rows and not evidence.punctuation:
+        if as_trained and fit.labelled and fit.regular == 1 < fit.rows and not fit.punctuation:
             return True
-        heads_all = evidence.regular == 1 < evidence.rows and not evidence.titles
-        named = evidence.named == 2 or (evidence.named == 1 and heads_all)
-        return named and (not evidence.punctuation or (evidence.named == 2 and evidence.regular == 1 < evidence.rows))
-    if evidence.named == 2 or evidence.tabbed:
+        heads_all = fit.regular == 1 < fit.rows and not fit.titles
+        header = fit.header == SURE or (fit.header == FAMILIAR and heads_all)
+        return header and (not fit.punctuation or (fit.header == SURE and fit.regular == 1 < fit.rows))
+    if fit.header == SURE or fit.tabbed:
         return True
     first = re.match(r"\s*([^\r\n]*)", head)
     title = first[1] if first else ""
-    if evidence.dialect.separator not in title and text_rank(title) == 0:
+    if fit.dialect.separator not in title and text_rank(title) == 0:
         return False
-    if evidence.named and (evidence.regular >= 0.5 or not evidence.punctuation):
+    if fit.header and (fit.regular >= 0.5 or not fit.punctuation):
         return True
-    if evidence.labelled and evidence.split >= 0.8 and not (request.predicting and evidence.punctuation):
+    if fit.labelled and fit.split >= 0.8 and not (request.predicting and fit.punctuation):
         return True
-    return evidence.regular >= (0.7 if announced else 0.95) and not evidence.punctuation
+    return fit.regular >= (0.7 if expected else 0.95) and not fit.punctuation
 
 
-def _rows(head: str, dialect: Dialect, strays: list[int]) -> list[list[str]]:
-    return list(islice((row for _, row in split_tolerantly(head, dialect, strays) if filled_cells(row)), _ROWS))
+def _rows(head: str, dialect: Dialect, stray_quotes: list[int]) -> list[list[str]]:
+    return list(
+        islice((row for _, row in records([Chunk(head.encode())], dialect, stray_quotes) if filled_cells(row)), _ROWS)
+    )
 
 
 def _is_spaced(head: str, dialect: Dialect) -> bool:
@@ -135,31 +135,31 @@ def _is_spaced(head: str, dialect: Dialect) -> bool:
     return len(seconds) > 1 and spaced[0] and (sum(spaced) >= 0.8 * len(spaced) or is_known(seconds[0]))
 
 
-def _weigh(head: str, dialect: Dialect, request: Request) -> Evidence:
-    strays: list[int] = []
-    rows = _rows(head, dialect, strays)
+def _measure(head: str, dialect: Dialect, request: Request) -> DialectFit:
+    stray_quotes: list[int] = []
+    rows = _rows(head, dialect, stray_quotes)
     expected = request.expected_names
-    names = [naming(row, expected) if len(row) > 1 else 0 for row in rows[:30]]
+    scores = [header_score(row, expected) if len(row) > 1 else 0 for row in rows[:30]]
     first = next((index for index, row in enumerate(rows[:30]) if len(row) > 1), 0)
-    named = 2 if 2 in names else names[first] if names else 0
+    header = SURE if SURE in scores else scores[first] if scores else 0
     # Title rows and the header are no evidence for or against the body.
-    start = names.index(2) if named == 2 else first if first <= len(rows) // 3 or named else 0
+    start = scores.index(SURE) if header == SURE else first if first <= len(rows) // 3 or header else 0
     body = rows[start:]
     split = [row for row in body if len(row) > 1]
     usual = Counter(map(len, split)).most_common(1)
-    cells = [[cell for cell in row if cell.strip()] for row in split[bool(named) :]]
+    cells = [[cell for cell in row if cell.strip()] for row in split[bool(header) :]]
     edges = [profile([row[edge] for row in cells]) for edge in (0, -1)]
-    columns = [profile(column) for column in islice(zip(*split[bool(named) :], strict=False), 10)]
+    columns = [profile(column) for column in islice(zip(*split[bool(header) :], strict=False), 10)]
     later = [cell for row in split for cell in row[1:] if cell]
-    return Evidence(
+    return DialectFit(
         dialect,
         rows=len(body),
-        named=named,
+        header=header,
         titles=start,
         split=len(split) / max(len(body), 1),
         regular=usual[0][1] / len(body) if usual else 0.0,
         labelled=any(edge.label_like and not edge.prose for edge in edges),
         structured=any(column.label_like or column.id_like for column in columns),
         punctuation=sum(cell.startswith(" ") for cell in later) > 0.7 * len(later),
-        strays=len(strays),
+        stray_quotes=len(stray_quotes),
     )

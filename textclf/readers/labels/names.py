@@ -11,7 +11,7 @@ from typing import Any
 from textclf.errors import InputError
 from textclf.findings import Finding
 from textclf.readers.decoding import decode
-from textclf.readers.files import read_bytes
+from textclf.readers.files import Chunk, Source, read_bytes
 from textclf.readers.labels.keys import label_key, visible
 from textclf.readers.table import counted, listed
 
@@ -74,7 +74,9 @@ def suggest_label_names(path: Path, labels: Sequence[Any]) -> list[Finding]:
 
 
 def _load(path: Path) -> list[str] | dict[str, str]:
-    text = decode([read_bytes(path)], [str(path)], str(path), None).pieces[0].decode().strip()
+    source = Source.of(path, Chunk(read_bytes(path)))
+    decode([source], encoding=None)
+    text = source.data.decode().strip()
     if path.suffix.lower() == ".json":
         return _from_json(text, path)
     lines = [visible(line) for line in re.split(r"\r*\n|\r", text)] if text else []

@@ -4,8 +4,7 @@ import json
 import pytest
 
 import textclf
-from textclf.readers import parts as truncation
-from textclf.readers import streaming
+from textclf.readers import chunks
 from textclf.readers.read import make_request
 
 TEXTS = [
@@ -15,9 +14,8 @@ TEXTS = [
 
 @pytest.fixture(autouse=True)
 def small_parts(monkeypatch):
-    for module in (streaming, truncation):
-        monkeypatch.setattr(module, "PART_BYTES", 700)
-        monkeypatch.setattr(module, "HEAD_BYTES", 500)
+    monkeypatch.setattr(chunks, "PART_BYTES", 700)
+    monkeypatch.setattr(chunks, "HEAD_BYTES", 500)
 
 
 def write(path, encoding="utf-8"):
@@ -52,7 +50,7 @@ def test_the_parts_add_up_to_the_whole(tmp_path, name, encoding, in_parts):
     path = write(tmp_path / name, encoding)
     whole, parts = (
         textclf.read(path, labels="ignore"),
-        list(streaming.read_in_parts(str(path), make_request(labels="ignore"))),
+        list(chunks.read_in_parts(str(path), make_request(labels="ignore"))),
     )
     assert [text for part in parts for text in part.texts] == whole.texts
     for column, cells in whole.columns.items():
@@ -65,7 +63,7 @@ def test_a_parquet_file_comes_in_parts_that_know_their_rows(tmp_path):
     # A whole part has no text, and there the other column looks more like one.
     texts, remarks = [*TEXTS, *[None] * 30], [None] * 400 + ["a remark that is not the text"] * 30
     pandas.DataFrame({"blurb": texts, "remark": remarks}).to_parquet(tmp_path / "a.parquet")
-    parts = list(streaming.read_in_parts(str(tmp_path / "a.parquet"), make_request(labels="ignore")))
+    parts = list(chunks.read_in_parts(str(tmp_path / "a.parquet"), make_request(labels="ignore")))
     assert max(map(len, parts)) < 15
     assert [text for part in parts for text in part.texts] == [*TEXTS, *[""] * 30]
     assert parts[-1].place(len(parts[-1]) - 1).endswith("a.parquet, row 430")
@@ -76,7 +74,7 @@ def test_an_error_far_down_gives_its_true_line(tmp_path):
     lines[349] = '{"text": oops}'
     (tmp_path / "a.jsonl").write_text("\n".join(lines))
     with pytest.raises(textclf.InputError, match="line 350"):
-        list(streaming.read_in_parts(str(tmp_path / "a.jsonl"), make_request(labels="ignore")))
+        list(chunks.read_in_parts(str(tmp_path / "a.jsonl"), make_request(labels="ignore")))
 
 
 @pytest.mark.parametrize(
@@ -98,15 +96,15 @@ def test_an_error_far_down_gives_its_true_line(tmp_path):
 )
 def test_a_pipe_that_sends_one_line_at_a_time_is_read_like_the_whole(monkeypatch, tmp_path, content, format):
     lines = content.encode().splitlines(keepends=True)
-    monkeypatch.setattr(streaming, "_from_pipe", lambda: (block for line in lines for block in (line, b"")))
+    monkeypatch.setattr(chunks, "pipe_blocks", lambda size: (block for line in lines for block in (line, b"")))
     (tmp_path / "whole").write_bytes(content.encode())
-    parts = streaming.read_in_parts("-", make_request(format=format, labels="ignore"))
+    parts = chunks.read_in_parts("-", make_request(format=format, labels="ignore"))
     assert [text for part in parts for text in part.texts] == textclf.read(
         tmp_path / "whole", format=format, labels="ignore"
     ).texts
 
 
 def test_a_header_below_a_line_that_was_answered_is_an_error(monkeypatch):
-    monkeypatch.setattr(streaming, "_from_pipe", lambda: iter([b"Reviews of May\n", b"", b"id,text\n1,good\n", b""]))
+    monkeypatch.setattr(chunks, "pipe_blocks", lambda size: iter([b"Reviews of May\n", b"", b"id,text\n1,good\n", b""]))
     with pytest.raises(textclf.InputError, match="Give --format"):
-        list(streaming.read_in_parts("-", make_request(labels="ignore")))
+        list(chunks.read_in_parts("-", make_request(labels="ignore")))
