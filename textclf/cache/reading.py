@@ -4,7 +4,7 @@ import hashlib
 import json
 import logging
 import os
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import asdict, replace
@@ -19,41 +19,46 @@ from textclf.cache.entries import Columns, cache_folder, cached
 from textclf.datasets.row_facts import row_facts
 from textclf.errors import InputError
 from textclf.findings import Finding
-from textclf.readers import Corpus, Layout
+from textclf.readers import Corpus, Layout, Skipped
 from textclf.readers.chunks import PART_BYTES, CannotSplit, read_large, read_whole
 from textclf.readers.files import Chunk, Source, blocks_of, is_compressed
 from textclf.readers.formats.detect import read_table
 from textclf.readers.labels.names import LabelNames
 from textclf.readers.labels.normalize import require_few_labels
 from textclf.readers.options import Request
-from textclf.readers.read import paths_of, skip_warnings, to_corpus
+from textclf.readers.read import Readable, paths_of, skip_warnings, to_corpus
+from textclf.readers.table import counted
 
 logger = logging.getLogger("textclf")
 
-_USUAL_PACKING = 3
+_USUAL_COMPRESSION = 3
 _SKIPS_KEPT = 1000
 
 
 def read_if_large(
-    source: Any, request: Request, megabytes: float, label_names: LabelNames | None = None, merge_case: bool = False
+    source: Readable,
+    request: Request,
+    megabytes: float,
+    label_names: LabelNames | None = None,
+    merge_case: bool = False,
 ) -> CachedCorpus | None:
-    """None unless `source` is files that together are larger than `megabytes`."""
+    """Read `source` into the cache if it names files that together are larger than `megabytes`. Else None."""
     named = paths_of(source)
     paths = [path for path in named if path and os.access(path, os.R_OK) and path.is_file()]
-    size = sum(path.stat().st_size * (_USUAL_PACKING if is_compressed(path) else 1) for path in paths)
+    size = sum(path.stat().st_size * (_USUAL_COMPRESSION if is_compressed(path) else 1) for path in paths)
     if len(paths) < len(named) or size <= megabytes * 2**20:
         return None
     if len(paths) > 1 and request.labels == "required" and not request.format and _is_plain_text(paths[0]):
-        # Each is named after its class, which only the files together can show.
+        # Files such as pos.txt and neg.txt take their labels from their names, so they are read together.
         return None
-    stamps, whole = _stamps(paths), set[Path]()
-    key = [[str(path), _content(path)] for path in paths], asdict(request)
+    before, whole = _sizes_and_times(paths), set[Path]()
+    key = [[str(path), _file_digest(path)] for path in paths], asdict(request)
 
     def make(columns: Columns) -> dict[str, Any]:
         if not whole:
             logger.info("The data is large, so it is read into the cache, %s. Later commands reuse it.", cache_folder())
         facts = _Writer(columns).write(_parts(paths, request, whole))
-        if stamps != _stamps(paths):
+        if before != _sizes_and_times(paths):
             raise InputError(f"{paths[0]}: the data changed while it was read. Wait until it is written, or copy it.")
         return facts
 
@@ -72,11 +77,11 @@ def _is_plain_text(path: Path) -> bool:
     return False
 
 
-def _stamps(paths: list[Path]) -> list[tuple[int, int]]:
+def _sizes_and_times(paths: list[Path]) -> list[tuple[int, int]]:
     return [(status.st_size, status.st_mtime_ns) for status in map(Path.stat, paths)]
 
 
-def _content(path: Path) -> str:
+def _file_digest(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha1").hexdigest()
 
@@ -100,15 +105,17 @@ class _Writer:
 
     def __init__(self, columns: Columns) -> None:
         self._columns, self._rows, self._digest = columns, 0, hashlib.sha256()
-        # Each label as the file has it, with its number and then its rows.
-        self._numbers: dict[Any, int] = {}
+        # The number of each label as the file spells it, and the rows with each number.
+        self._numbers: dict[str, int] = {}
         self._counts: Counter[int] = Counter()
-        self._origins: list[dict[str, Any]] = []
-        self._skipped: list[Any] = []
-        self._skips: dict[str, list[Any]] = {}
-        self._warnings: dict[tuple[str, str], list[Any]] = {}
+        self._origins: list[dict[str, object]] = []
+        self._skipped: list[Skipped] = []
+        self._skip_counts: Counter[str] = Counter()
+        self._first_skip_places: dict[str, str] = {}
+        # The messages of every part, by file and code.
+        self._messages: dict[tuple[str, str], list[str]] = defaultdict(list)
         self._seen: dict[str, dict[str, None]] = {"format": {}, "encoding": {}, "choice": {}}
-        self._listed = False
+        self._multi_label = False
 
     def write(self, parts: Iterator[Corpus]) -> dict[str, Any]:
         first = next(parts)
@@ -116,24 +123,24 @@ class _Writer:
             if (part.labels is None) != (first.labels is None):
                 raise InputError(f"{part.source}: only some of the files have labels. Read this one on its own.")
             self._add_rows(part)
-            self._add_account(part)
+            self._add_details(part)
         warnings = [
-            Finding(code, message + f" That is for one part of the file; {more:,} more have the same." * bool(more))
-            for (_, code), (message, more) in self._warnings.items()
+            Finding(code, f"{message} Likewise in {counted(len(more), 'more part')} of the file." if more else message)
+            for (_, code), (message, *more) in self._messages.items()
         ]
-        counts, places = ({reason: item[index] for reason, item in self._skips.items()} for index in (0, 1))
+        warnings += skip_warnings(self._skip_counts, self._first_skip_places)
         return {
             "rows": self._rows,
             "content": self._digest.hexdigest(),
             "paired": not isinstance(first.texts[0], str),
             "labels": None if first.labels is None else [[name, self._counts[n]] for name, n in self._numbers.items()],
-            "listed": self._listed,
+            "listed": self._multi_label,
             "layout": first.layout,
             "seen": {name: [value for value in values if value] for name, values in self._seen.items()},
             "origins": self._origins,
             "skipped": [skip.to_dict() for skip in self._skipped],
-            "skip_count": sum(counts.values()),
-            "warnings": [item.to_dict() for item in [*warnings, *skip_warnings(Counter(counts), places)]],
+            "skip_count": self._skip_counts.total(),
+            "warnings": [item.to_dict() for item in warnings],
         }
 
     def _add_rows(self, part: Corpus) -> None:
@@ -154,12 +161,12 @@ class _Writer:
             numbers = [self._numbers.setdefault(label, len(self._numbers)) for label in labels]
             require_few_labels(part.source, len(self._numbers))
             self._counts.update(numbers)
-            self._listed |= part.multi_label and any(len(row) != 1 for row in rows)
+            self._multi_label |= part.multi_label and any(len(row) != 1 for row in rows)
             columns.add("labels", numbers, np.int32)
             columns.add_sizes("label_starts", list(map(len, rows)) if part.multi_label else np.ones(len(rows), int))
         self._digest.update(json.dumps([part.texts, part.labels, part.groups]).encode())
 
-    def _add_account(self, part: Corpus) -> None:
+    def _add_details(self, part: Corpus) -> None:
         for start, origin in part.origins:
             named = {"name": origin.name, "unit": origin.unit, "files": origin.files and list(origin.files)}
             if not self._origins or self._origins[-1]["origin"] != named:
@@ -168,9 +175,10 @@ class _Writer:
         self._rows += len(part)
         self._skipped += part.skipped[: _SKIPS_KEPT - len(self._skipped)]
         for skip in part.skipped:
-            self._skips.setdefault(skip.reason, [0, skip.place])[0] += 1
+            self._skip_counts[skip.reason] += 1
+            self._first_skip_places.setdefault(skip.reason, skip.place)
         for finding in part.warnings:
             if finding.code != "skipped_rows":
-                self._warnings.setdefault((part.source, finding.code), [finding.message, -1])[1] += 1
+                self._messages[part.source, finding.code].append(finding.message)
         for name, values in self._seen.items():
             values[getattr(part, name)] = None

@@ -77,11 +77,11 @@ class PartReader:
                 return None
             format = reader.first.format
             if format in DELIMITED:
-                splits, evident = quoted, reader.first.layout.get("header")
+                splits, evident = quoted, reader.first.layout.get("header", False)
             else:
                 splits = format in FORMATS and FORMATS[format].by_line
                 may_be_table = any(b"\t" in line or _has_header_cells(line) for line in lines)
-                evident = format == "jsonl" or request.format or not may_be_table
+                evident = format == "jsonl" or request.format is not None or not may_be_table
             sure = evident or len(lines) >= _LINES_TO_TELL or len(start) >= PART_BYTES
             return reader if splits and sure and len(reader.first) else None
         return None

@@ -136,7 +136,7 @@ def _guess_warning(source: Source, encoding: str) -> Finding:
 
 
 def _loss_warning(losses: list[tuple[int, str]], sources: Sequence[Source], encoding: str, *, given: bool) -> Finding:
-    """`losses` has a count and a first place for each file. If much was lost, the encoding is wrong: that is an error."""
+    """`losses` has a count and a first place for each file. A large loss is an error: the encoding is wrong."""
     lost, place = sum(count for count, _ in losses), losses[0][1]
     data = b"".join(source.data for source in sources)
     non_ascii = len(data) - len(data.translate(None, bytes(range(0xC0, 0x100))))

@@ -1,33 +1,38 @@
-"""The one way in: turns files, folders, standard input or a DataFrame into a Corpus."""
+"""Turns files, folders, standard input or a DataFrame into a Corpus."""
 
 import glob
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import accumulate
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 from textclf.errors import InputError
 from textclf.findings import Finding
-from textclf.readers.columns.extract import NO_LABEL, Rows, take_rows
-from textclf.readers.corpus import Column, Corpus, Layout
+from textclf.readers.columns.extract import NO_LABEL, extract_corpus
+from textclf.readers.corpus import Cell, Column, Corpus, Layout
 from textclf.readers.files import STANDARD_INPUT, open_source
 from textclf.readers.formats.csv import RULE_ROW, SEPARATOR_ROW
 from textclf.readers.formats.detect import empty_error, format_named, read_table
 from textclf.readers.formats.folders import ABOUT_THE_DATA, label_by_file, read_folder
 from textclf.readers.formats.frames import is_dataframe, read_dataframe
 from textclf.readers.labels.names import LabelNames, suggest_label_names
-from textclf.readers.labels.normalize import settle_labels
+from textclf.readers.labels.normalize import normalize_labels
 from textclf.readers.options import LabelMode, Request
 from textclf.readers.table import EMPTY_ROW, Table, counted
 
+if TYPE_CHECKING:
+    from pandas import DataFrame
+
+Readable: TypeAlias = "str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | DataFrame"
 # Skips that lose nothing, or that have a warning of their own.
-_UNREMARKABLE = {EMPTY_ROW, NO_LABEL, SEPARATOR_ROW, RULE_ROW, "header", ABOUT_THE_DATA}
+_SILENT_SKIPS = {EMPTY_ROW, NO_LABEL, SEPARATOR_ROW, RULE_ROW, "header", ABOUT_THE_DATA}
 
 
 def read(
-    source: Any,
+    source: Readable,
     *,
     text_column: Column | Sequence[Column] | None = None,
     pair_column: Column | None = None,
@@ -58,62 +63,67 @@ def read(
         format: The format, if the guess is wrong.
         labels: "required" refuses a row without a label; "optional" skips it, and accepts unlabelled data;
             "ignore" returns no labels and exactly one text per record.
-        like: The `layout` of an earlier corpus, followed as far as this source is alike. Its pair column is required.
+        like: The `layout` of an earlier corpus, to choose the same columns. Only its pair column must exist.
 
     Raises:
         InputError: The source is missing, empty, damaged or ambiguous. The message says what to do.
     """
     request = make_request(
-        text_column, pair_column, label_column, group_column, label_separator, sheet, encoding, format, labels, like
+        text_column=text_column,
+        pair_column=pair_column,
+        label_column=label_column,
+        group_column=group_column,
+        label_separator=label_separator,
+        sheet=sheet,
+        encoding=encoding,
+        format=format,
+        labels=labels,
+        like=like,
     )
     return read_request(source, request, label_names, merge_label_case)
 
 
 def make_request(
+    *,
     text_column: Column | Sequence[Column] | None = None,
-    pair_column: Column | None = None,
     label_column: Column | None = None,
-    group_column: Column | None = None,
-    label_separator: str | None = None,
-    sheet: Column | None = None,
-    encoding: str | None = None,
     format: str | None = None,
-    labels: LabelMode = "required",
     like: Layout | None = None,
+    **others: Any,
 ) -> Request:
-    text_columns = [text_column] if isinstance(text_column, str | int) else text_column or []
+    """Check the keywords of `read`. The `others` are fields of `Request` under the same names."""
+    text_columns = (text_column,) if isinstance(text_column, str | int) else tuple(text_column or ())
     if isinstance(label_column, list | tuple):
         label_column = ",".join(map(str, label_column))
-    columns = tuple(text_columns), pair_column, label_column, group_column
-    return Request(
-        *columns, label_separator, sheet, encoding, None if format is None else format_named(format), labels, like or {}
-    )
+    format = None if format is None else format_named(format)
+    return Request(text_columns=text_columns, label_column=label_column, format=format, like=like or {}, **others)
 
 
 def read_request(
-    source: Any, request: Request, label_names: LabelNames | None = None, merge_label_case: bool = False
+    source: Readable, request: Request, label_names: LabelNames | None = None, merge_label_case: bool = False
 ) -> Corpus:
     paths = [] if is_dataframe(source) else paths_of(source)
     tables = _read_paths(paths, request) if paths else [read_dataframe(source)]
     name = ", ".join(str(path or STANDARD_INPUT) for path in paths) if len(tables) > 1 else None
     corpus = to_corpus(tables, request, name)
     if corpus.labels is not None:
-        distinct = settle_labels(corpus, request, label_names, merge_label_case)
+        distinct = normalize_labels(corpus, request, label_names, merge_label_case)
         if paths and paths[0] is not None and "label_names" not in corpus.layout:
             corpus.warnings += suggest_label_names(paths[0], distinct)
     return corpus
 
 
-def paths_of(source: Any) -> list[Path | None]:
-    """None stands for standard input."""
+def paths_of(source: Readable) -> list[Path | None]:
+    """The paths that `source` names, with patterns expanded. None stands for standard input."""
     items = list(source) if isinstance(source, list | tuple) else [source]
     if not items or not all(isinstance(item, str | os.PathLike) and str(item) for item in items):
         raise InputError(f"Cannot read {repr(source)[:60]}. Give a path, a list of paths, '-' or a pandas DataFrame.")
-    return [path for item in items for path in ([None] if str(item) == "-" else _matches(os.path.expanduser(item)))]  # noqa: PTH111
+    names = [os.path.expanduser(cast(str, item)) for item in items]  # noqa: PTH111
+    return [path for name in names for path in ([None] if name == "-" else _matches(name))]
 
 
 def _matches(name: str) -> list[Path]:
-    """A name that exists is never a pattern."""
+    """The files that a pattern matches. A name that exists is never a pattern."""
     if os.path.lexists(name) or "://" in name or not set(name) & set("*?["):
         return [Path(name)]
     if not (found := sorted(glob.glob(name, recursive=True))) and "*" in name:  # noqa: PTH207
@@ -137,44 +147,24 @@ def _read_paths(paths: list[Path | None], request: Request) -> list[Table]:
 
 
 def to_corpus(tables: list[Table], request: Request, name: str | None = None) -> Corpus:
+    """The rows of the tables, with labels as the files spell them."""
     name = name or tables[0].name
     if name == STANDARD_INPUT and request.predicting and not len(tables[0]):
         # A filter upstream may have let nothing through.
-        return Corpus([], None, STANDARD_INPUT, tables[0].format, skipped=tables[0].skipped, columns={"text": []})
-    parts: list[tuple[Table, Rows]] = []
+        return Corpus([], None, name, format=tables[0].format, skipped=tables[0].skipped, columns={"text": []})
+    parts = []
     for table in tables:
-        rows = take_rows(table, request)
-        if len(table):
-            parts.append((table, rows))
+        if part := extract_corpus(table, request):
+            parts.append(part)
             # Later files are read as the first one was.
-            request = replace(request, like={**request.like, **parts[0][1].layout})
+            request = replace(request, like=request.like | parts[0].layout)
         elif table.format != "file-per-class":
             raise _no_rows(table)
     if not parts:
         raise empty_error(name)
-    first = parts[0][1]
-    encodings = dict.fromkeys(table.encoding for table in tables if table.encoding)
-    corpus = Corpus([], None, name, " + ".join(dict.fromkeys(table.format for table in tables)))
-    corpus.encoding, corpus.layout = " + ".join(encodings) or None, first.layout
-    corpus.choice = "; then ".join(dict.fromkeys(rows.choice for _, rows in parts))
-    corpus.multi_label = any(rows.listed for _, rows in parts)
-    if len({rows.labels is None for _, rows in parts}) > 1:
-        unlabelled = next(table.name for table, rows in parts if rows.labels is None)
-        raise InputError(f"{unlabelled}: it has no labels, unlike the files beside it. Read it on its own.")
-    start = 0
-    for table, rows in parts:
-        corpus.origins.append((start, table.origin))
-        start += len(table)
-        if corpus.multi_label and not rows.listed and rows.labels is not None:
-            rows.labels = [[label] for label in rows.labels]
-    corpus.texts = _chain([rows.texts for _, rows in parts])
-    corpus.labels = None if first.labels is None else _chain([rows.labels or [] for _, rows in parts])
-    corpus.groups = None if first.groups is None else _chain([rows.groups or [] for _, rows in parts])
-    if first.columns is not None:
-        corpus.columns = {
-            column: _chain([(rows.columns or {}).get(column) or [None] * len(rows.texts) for _, rows in parts])
-            for column in dict.fromkeys(column for _, rows in parts for column in rows.columns or {})
-        }
+    corpus = parts[0] if len(parts) == 1 else _concatenate(parts)
+    corpus.source, corpus.format = name, " + ".join(dict.fromkeys(table.format for table in tables))
+    corpus.encoding = " + ".join(dict.fromkeys(table.encoding for table in tables if table.encoding)) or None
     for table in tables:
         corpus.skipped += sorted(table.skipped, key=lambda skip: skip.line)
         corpus.warnings += table.warnings
@@ -183,12 +173,33 @@ def to_corpus(tables: list[Table], request: Request, name: str | None = None) ->
     return corpus
 
 
-def _chain(parts: list[Any]) -> list[Any]:
-    return parts[0] if len(parts) == 1 else [item for part in parts for item in part]
+def _concatenate(parts: list[Corpus]) -> Corpus:
+    if len({part.labels is None for part in parts}) > 1:
+        unlabelled = next(part.source for part in parts if part.labels is None)
+        raise InputError(f"{unlabelled}: it has no labels, unlike the files beside it. Read it on its own.")
+    first, multi_label = parts[0], any(part.multi_label for part in parts)
+    labels: list[Any] = [
+        [row] if multi_label and not part.multi_label else row for part in parts for row in part.labels or []
+    ]
+    columns: dict[str, Sequence[Cell]] = {
+        name: [cell for part in parts for cell in (part.columns or {}).get(name) or [None] * len(part)]
+        for name in dict.fromkeys(name for part in parts for name in part.columns or {})
+    }
+    starts = accumulate(map(len, parts), initial=0)
+    return replace(
+        first,
+        texts=[text for part in parts for text in part.texts],
+        labels=first.labels and labels,
+        multi_label=multi_label,
+        groups=first.groups and [group for part in parts for group in part.groups or []],
+        columns=first.columns and columns,
+        choice="; then ".join(dict.fromkeys(part.choice for part in parts)),
+        origins=[(start, part.origins[0][1]) for start, part in zip(starts, parts, strict=False)],
+    )
 
 
 def _no_rows(table: Table) -> InputError:
-    if lost := [skip for skip in table.skipped if skip.reason not in _UNREMARKABLE]:
+    if lost := [skip for skip in table.skipped if skip.reason not in _SILENT_SKIPS]:
         cause = f"{counted(len(lost), 'row')} skipped (first: {lost[0].place}: {lost[0].reason})"
         return InputError(f"{table.name}: no usable rows are left, with {cause}. Give data with one text per row.")
     if table.names and not table.fixed:
@@ -197,7 +208,8 @@ def _no_rows(table: Table) -> InputError:
 
 
 def skip_warnings(reasons: Counter[str], first: Mapping[str, str]) -> list[Finding]:
-    counts = Counter({reason: count for reason, count in reasons.items() if reason not in _UNREMARKABLE})
+    """One warning for each reason, given its number of rows and its first place."""
+    counts = Counter({reason: count for reason, count in reasons.items() if reason not in _SILENT_SKIPS})
     return [
         Finding("skipped_rows", f"Skipped {counted(count, 'row')}: {reason} (first: {first[reason]}).")
         for reason, count in counts.most_common(10)

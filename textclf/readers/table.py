@@ -12,7 +12,7 @@ from textclf.readers.corpus import Cell, Column, Origin, Skipped
 
 DATAFRAME = "dataframe"
 EMPTY_ROW = "empty row"
-HALF_CHARACTER = re.compile("[\ud800-\udfff]")
+SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 @dataclass
@@ -45,7 +45,7 @@ class Table:
     def place(self, row: int) -> str:
         return self.origin.at(self.origin.lines[row])
 
-    def title(self, column: int) -> str:
+    def column_title(self, column: int) -> str:
         """How messages refer to a column."""
         return repr(shorten(self.names[column])) if self.names and self.names[column] else f"column {column + 1}"
 

@@ -11,7 +11,7 @@ from textclf.errors import InputError
 from textclf.readers.columns.names import is_identifier, is_pair, label_rank, name_key, text_rank
 from textclf.readers.columns.profile import Profile, profile
 from textclf.readers.corpus import Column
-from textclf.readers.labels.keys import BITS, label_key
+from textclf.readers.labels.keys import INDICATORS, label_key
 from textclf.readers.options import Request
 from textclf.readers.table import Table, cell_text, listed, shorten
 
@@ -23,6 +23,8 @@ _LONGEST_LABEL = 80
 
 @dataclass(frozen=True)
 class Choice:
+    """The index of the column or columns in each role."""
+
     text: list[int]
     #: No column, one, or several 0/1 columns that are each named after a label.
     label: list[int]
@@ -70,28 +72,34 @@ class _Chooser:
         group = None if request.group_column is None else self._find(request.group_column, "--group-column")
         label = self._asked_labels()
         if fixed:
-            return Choice(text or [0], label or ([1] if "label" in self.names else []), group)
+            return Choice(text=text or [0], label=label or ([1] if "label" in self.names else []), group=group)
         if set(text) & set(label):
             raise self._error("the texts and the labels cannot be the same column", "Change one of the two flags.")
         if pair is not None and pair in (*text, *label):
-            cause = f"{self.table.title(pair)} cannot be both the pair and the {'text' if pair in text else 'label'}"
+            cause = (
+                f"{self.table.column_title(pair)} cannot be both the pair and the {'text' if pair in text else 'label'}"
+            )
             raise self._error(cause, "Give --pair-column a column of its own.")
         taken = {*text, *label, group, pair}
         # A pair leaves the same choice between the other columns as a table without it would.
         two_columns = len(self.names) - (pair is not None) == 2
         free = [column for column in range(len(self.names)) if column not in taken]
-        text = text or self._remembered("text_columns", free) or self._guess_text(free, two_columns)
+        text = text or self._remembered_text(free) or self._guess_text(free, two_columns)
         free = [column for column in free if column not in text]
-        label = label or self._remembered("label_columns", free) or self._guess_label(free, two_columns)
+        label = (
+            label
+            or self._find_remembered(request.like.get("label_columns") or [], free)
+            or self._guess_label(free, two_columns)
+        )
         unused = [column for column in free if column not in label]
-        suggested = self._mention_unused_pair(unused) if pair is None and not request.like else None
+        suggested = self._warn_of_unused_pair(unused) if pair is None and not request.like else None
         if not request.text_columns and not request.like:
-            self._mention_unused_text(text, [column for column in unused if column != suggested])
+            self._warn_of_unused_text(text, [column for column in unused if column != suggested])
         if not request.text_columns:
-            self._mention_change("text", text, text_rank)
+            self._warn_of_missing("text", text, text_rank)
         if request.label_column is None and not request.predicting:
-            self._mention_change("label", label, label_rank)
-        return Choice(text, label, group, pair)
+            self._warn_of_missing("label", label, label_rank)
+        return Choice(text=text, label=label, group=group, pair=pair)
 
     def _lookup(self, column: Column) -> list[int]:
         wanted = str(column)
@@ -126,7 +134,7 @@ class _Chooser:
             )
         if asked is not None:
             return self._find(asked, "--pair-column")
-        if found := self._recall([self.request.like["pair_column"]], list(range(len(self.names)))):
+        if found := self._find_remembered([self.request.like["pair_column"]], list(range(len(self.names)))):
             return found[0]
         cause = f"the earlier data had its pairs in column {remembered!r}, which cannot be identified here"
         raise self._error(cause, "Add that column, or name the one to use with --pair-column.")
@@ -138,7 +146,7 @@ class _Chooser:
         parts = [asked] if self._lookup(asked) else str(asked).split(",")
         return [self._find(part, "--label-column") for part in parts]
 
-    def _recall(self, columns: list[Column], free: list[int]) -> list[int]:
+    def _find_remembered(self, columns: list[Column], free: list[int]) -> list[int]:
         """Where the columns of an earlier table are in this one: all of them, or none."""
         like = self.request.like
         # A position means the same only in a table of the same shape.
@@ -148,9 +156,9 @@ class _Chooser:
             return []
         return [matches[0] for matches in found]
 
-    def _remembered(self, key: str, free: list[int]) -> list[int]:
-        chosen = self._recall(self.request.like.get(key) or [], free)
-        if key == "text_columns" and self.table.names is None and chosen:
+    def _remembered_text(self, free: list[int]) -> list[int]:
+        chosen = self._find_remembered(self.request.like.get("text_columns") or [], free)
+        if self.table.names is None and chosen:
             # The same two columns may come in the other order.
             mine = [self.profiles[column] for column in chosen]
             elsewhere = any(self.profiles[column].prose for column in free if column not in chosen)
@@ -207,10 +215,10 @@ class _Chooser:
         if len(candidates) > 1:
             candidates = [c for c in candidates if profiles[c].label_like and profiles[c].distinct > 1] or candidates
         others = [c for c in free if profiles[c].filled and not self._is_bookkeeping(c)]
-        marks = [column for column in others if self._holds_marks(column)]
-        if len(marks) > 2 and len(candidates) == 1 and candidates[0] in marks:
+        indicators = [column for column in others if self._holds_indicators(column)]
+        if len(indicators) > 2 and len(candidates) == 1 and candidates[0] in indicators:
             # Among 0/1 columns, "topic_news" is one label of several rather than the column of labels.
-            candidates = marks if label_rank(self.names[candidates[0]]) not in (0, 2) else candidates
+            candidates = indicators if label_rank(self.names[candidates[0]]) not in (0, 2) else candidates
         if not candidates:
             candidates = [c for c in others if profiles[c].label_like and profiles[c].filled * 2 > profiles[c].rows]
             candidates = [column for column in candidates if profiles[column].distinct > 1] or candidates
@@ -231,10 +239,10 @@ class _Chooser:
         if not candidates:
             raise self._error("no column looks like labels", "Add a column 'label', or name one with --label-column.")
         remedy = f"Add {self._flag('--label-column', candidates[0])}, or another of them."
-        if set(candidates) <= set(marks):
+        if set(candidates) <= set(indicators):
             together = shlex.quote(",".join(str(self.table.reference(column)) for column in candidates))
             remedy += f" If each marks one label, add --label-column {together}."
-        titles = ", ".join(self.table.title(column) for column in candidates[:_SHOWN_COLUMNS])
+        titles = ", ".join(self.table.column_title(column) for column in candidates[:_SHOWN_COLUMNS])
         raise self._error(f"several columns could be the label ({titles})", remedy)
 
     def _is_bookkeeping(self, column: int) -> bool:
@@ -243,12 +251,13 @@ class _Chooser:
         is_index = column == 0 and not name and self.table.names is not None and self.profiles[column].numeric
         return is_index or is_identifier(name) or name_key(name[:60]) in ("split", "fold")
 
-    def _holds_marks(self, column: int) -> bool:
-        return all(label_key(cell) in BITS for cell in set(self.samples[column]) - {""})
+    def _holds_indicators(self, column: int) -> bool:
+        return all(label_key(cell) in INDICATORS for cell in set(self.samples[column]) - {""})
 
-    def _mention_change(self, role: str, chosen: list[int], rank: Callable[[str], int | None]) -> None:
-        """Speak up if a column that a model remembers by name is missing, and no sure name stands in for it."""
-        remembered = self.request.like.get(f"{role}_columns") or []
+    def _warn_of_missing(self, role: str, chosen: list[int], rank: Callable[[str], int | None]) -> None:
+        """Warn if a column that a model remembers by name is missing, and no sure name stands in for it."""
+        like = self.request.like
+        remembered = (like.get("text_columns") if role == "text" else like.get("label_columns")) or []
         missing = [name for name in remembered if isinstance(name, str) and not self._lookup(name)]
         if not missing or not chosen or self.table.names is None:
             return
@@ -256,26 +265,28 @@ class _Chooser:
             raise self._error(f"it lacks the label columns {listed(missing)}", "Add them, or give --label-column.")
         if len(remembered) > 1 or (len(self.names) > 1 and rank(self.names[chosen[0]]) not in (0, 2)):
             message = f"{self.table.name}: unlike the earlier data it has no column {listed(missing)}, so the {role} "
-            message += f"is read from {self.table.title(chosen[0])}. If that is wrong, give --{role}-column."
+            message += f"is read from {self.table.column_title(chosen[0])}. If that is wrong, give --{role}-column."
             self.table.warn("columns_differ", message)
 
-    def _mention_unused_pair(self, unused: list[int]) -> int | None:
+    def _warn_of_unused_pair(self, unused: list[int]) -> int | None:
         """Suggest a column that is named as pairs are, and return it."""
         filled = (c for c in unused if self.profiles[c].filled and not self.profiles[c].numeric)
         column = next((c for c in filled if is_pair(self.names[c])), None)
         if column is None or self.request.predicting:
             return None
-        message = f"{self.table.name}: {self.table.title(column)} looks like the second text of a pair, and is not "
+        message = (
+            f"{self.table.name}: {self.table.column_title(column)} looks like the second text of a pair, and is not "
+        )
         message += f"used. If the label depends on it, add {self._flag('--pair-column', column)}."
         self.table.warn("unused_pair_column", message)
         return column
 
-    def _mention_unused_text(self, text: list[int], free: list[int]) -> None:
+    def _warn_of_unused_text(self, text: list[int], free: list[int]) -> None:
         named = [c for c in free if text_rank(self.names[c]) is not None and not self.profiles[c].id_like]
         named = [column for column in named if self.profiles[column].filled * 2 > self.profiles[column].rows]
         if unused := [c for c in named if self.profiles[c].prose or text_rank(self.names[c]) == 1]:
             flags = " ".join(self._flag("--text-column", column) for column in sorted([*text, unused[0]]))
-            message = f"{self.table.name}: {self.table.title(unused[0])} also holds text, and is not used."
+            message = f"{self.table.name}: {self.table.column_title(unused[0])} also holds text, and is not used."
             self.table.warn("unused_text_column", f"{message} To join it, add {flags}.")
 
     def _flag(self, flag: str, column: int) -> str:

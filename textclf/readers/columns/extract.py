@@ -1,96 +1,94 @@
 """Takes the chosen columns out of a Table, and accounts for every row that has no label."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from typing import cast
 
 from textclf.errors import InputError
 from textclf.readers import options
 from textclf.readers.columns.choose import Choice, choose_columns
 from textclf.readers.columns.header import could_be_header
-from textclf.readers.columns.overflow import mend_spills, notice_swallowed_rows
+from textclf.readers.columns.overflow import repair_overflow, warn_of_swallowed_rows
 from textclf.readers.columns.profile import NUMBER
-from textclf.readers.corpus import Text
+from textclf.readers.corpus import Cell, Corpus, Layout, Text
 from textclf.readers.labels.keys import visible
-from textclf.readers.labels.parse import read_labels
+from textclf.readers.labels.parse import RowLabels, read_labels
 from textclf.readers.options import Request
-from textclf.readers.table import EMPTY_ROW, HALF_CHARACTER, Table, cell_text, counted, shorten
+from textclf.readers.table import EMPTY_ROW, SURROGATE, Table, cell_text, counted, shorten
 
 NO_LABEL = "the label is empty"
 
 
-@dataclass
-class Rows:
-    texts: Sequence[Text]
-    #: Labels, or lists of labels if `listed`. None if the table has none.
-    labels: list[Any] | None
-    listed: bool
-    groups: list[str] | None
-    columns: dict[str, Sequence[Any]] | None
-    layout: dict[str, Any]
-    choice: str
-
-
-def take_rows(table: Table, request: Request) -> Rows:
+def extract_corpus(table: Table, request: Request) -> Corpus | None:
+    """None if the table has no rows. Skipped rows and warnings are added to the table."""
     if not request.predicting:
         table.drop(table.unanswered)
     if not table.columns:
         table.drop(dict.fromkeys(range(len(table)), EMPTY_ROW))
     if not len(table):
-        return Rows([], None, False, None, None, {}, "")
+        return None
     choice = choose_columns(table, request)
-    mend_spills(table, choice, request)
-    notice_swallowed_rows(table, choice, choice.text[-1])
+    repair_overflow(table, choice, request)
+    warn_of_swallowed_rows(table, choice, choice.text[-1])
     if choice.pair is not None:
-        notice_swallowed_rows(table, choice, choice.pair)
-    labels, listed = None, False
+        warn_of_swallowed_rows(table, choice, choice.pair)
+    labels, multi_label = None, False
     if choice.label and not request.predicting:
-        labels, listed = read_labels(table, choice.label, request)
+        labels, multi_label = read_labels(table, choice.label, request)
         labels = _without_missing(table, labels, request)
-        _notice_possible_header(table, choice)
+        _warn_of_possible_header(table, choice)
     elif request.labels == "required":
         raise InputError(
             f"{table.name}: found texts but no labels (read as {table.fixed}). Give each text a label, as in a CSV "
             "with the columns text and label. If the labels are there, say how with --format"
             + (" file-per-class." if table.format == "documents" else ", such as label-first or csv.")
         )
-    layout = {"format": table.format, "header": table.names is not None, "width": len(table.columns)}
+    layout = Layout(format=table.format, header=table.names is not None, width=len(table.columns))
     if not table.fixed:
         layout["text_columns"] = [table.reference(column) for column in choice.text]
         layout["label_columns"] = [table.reference(column) for column in choice.label]
     if choice.pair is not None:
         layout["pair_column"] = table.reference(choice.pair)
-    groups = None if choice.group is None else _groups(table, choice.group)
-    columns = _all_columns(table) if request.predicting else None
     texts = _texts(table, choice.text)
     paired = texts if choice.pair is None else list(zip(texts, _pairs(table, choice.pair), strict=True))
-    return Rows(paired, labels, listed, groups, columns, layout, _in_words(table, choice, labels))
+    return Corpus(
+        texts=cast(list[Text], paired),
+        # Only a DataFrame's labels can be other than strings.
+        labels=cast(list[str] | list[list[str]] | None, labels),
+        source=table.name,
+        format=table.format,
+        multi_label=multi_label,
+        groups=None if choice.group is None else _groups(table, choice.group),
+        layout=layout,
+        choice=_describe_choice(table, choice, labelled=labels is not None),
+        columns=_all_columns(table) if request.predicting else None,
+        origins=[(0, table.origin)],
+    )
 
 
-def _notice_possible_header(table: Table, choice: Choice) -> None:
+def _warn_of_possible_header(table: Table, choice: Choice) -> None:
     if table.names is not None or len(table) < 3:
         return
-    first, labels = [cell_text(column[0]) for column in table.columns], table.columns[choice.label[0]]
+    first, labels = table.row(0), table.columns[choice.label[0]]
     label = cell_text(labels[0])
     if could_be_header(first) and not NUMBER.fullmatch(label) and labels.count(labels[0]) == 1:
         message = f"{table.place(0)}: read as data, but no other row has the label {shorten(label)!r}."
         table.warn("possible_header", f"{message} If it is a header, name it in --label-column.")
 
 
-def _in_words(table: Table, choice: Choice, labels: list[Any] | None) -> str:
-    words = table.fixed or "text from " + " + ".join(map(table.title, choice.text))
+def _describe_choice(table: Table, choice: Choice, *, labelled: bool) -> str:
+    words = table.fixed or "text from " + " + ".join(map(table.column_title, choice.text))
     if choice.pair is not None:
-        words += f", pair from {table.title(choice.pair)}"
-    if labels is not None and not table.fixed:
-        words += ", label from " + shorten(", ".join(map(table.title, choice.label)), 100)
-    return words if choice.group is None else f"{words}, group from {table.title(choice.group)}"
+        words += f", pair from {table.column_title(choice.pair)}"
+    if labelled and not table.fixed:
+        words += ", label from " + shorten(", ".join(map(table.column_title, choice.label)), 100)
+    return words if choice.group is None else f"{words}, group from {table.column_title(choice.group)}"
 
 
 def _pairs(table: Table, column: int) -> list[str]:
     pairs = _texts(table, [column])
     if empty := [row for row, pair in enumerate(pairs) if not pair.strip()]:
         message = f"The pair is empty in {counted(len(empty), 'row')} (first: {table.place(empty[0])})."
-        table.warn("empty_pairs", f"{message} Fill in {table.title(column)} if that is not meant.")
+        table.warn("empty_pairs", f"{message} Fill in {table.column_title(column)} if that is not meant.")
     return pairs
 
 
@@ -104,9 +102,9 @@ def _texts(table: Table, columns: list[int]) -> list[str]:
             f"{options.MAX_TEXT_CHARACTERS:,}. Split it, or look for a quotation mark that is never closed."
         )
     # JSON can spell half of an emoji, which no tokenizer accepts.
-    if table.typed and (broken := [r for r, t in enumerate(texts) if not t.isascii() and HALF_CHARACTER.search(t)]):
+    if table.typed and (broken := [r for r, t in enumerate(texts) if not t.isascii() and SURROGATE.search(t)]):
         for row in broken:
-            texts[row] = HALF_CHARACTER.sub("\ufffd", texts[row])
+            texts[row] = SURROGATE.sub("\ufffd", texts[row])
         message = (
             f"Broken characters in {counted(len(broken), 'text')} became \ufffd (first: {table.place(broken[0])})."
         )
@@ -116,11 +114,11 @@ def _texts(table: Table, columns: list[int]) -> list[str]:
 
 def _text_column(table: Table, column: int) -> list[str]:
     if not table.typed:
-        return table.columns[column]
+        return table.strings(column)
     # A list of strings is a text in tokens or in paragraphs.
     lists = (row for row, cell in enumerate(table.columns[column]) if type(cell) is list and len(cell) > 1)
     if (row := next(lists, None)) is not None:
-        message = f"{table.place(row)}: {table.title(column)} holds a list, which is joined into one text."
+        message = f"{table.place(row)}: {table.column_title(column)} holds a list, which is joined into one text."
         table.warn("joined_texts", f"{message} If the items are separate texts, give each a row.")
     return [
         " ".join(cell) if type(cell) is list and all(isinstance(part, str) for part in cell) else cell_text(cell)
@@ -128,12 +126,13 @@ def _text_column(table: Table, column: int) -> list[str]:
     ]
 
 
-def _without_missing(table: Table, labels: list[Any], request: Request) -> list[Any] | None:
+def _without_missing(table: Table, labels: list[RowLabels], request: Request) -> list[RowLabels] | None:
+    """Refuse or skip the rows without a label. None if labels are optional and no row has one."""
     if all(labels) or None not in labels:
         return labels
     missing = [row for row, label in enumerate(labels) if label is None]
     if request.labels == "required":
-        others = f" So it is in {counted(len(missing) - 1, 'more row')}." if len(missing) > 1 else ""
+        others = f" It is also empty in {counted(len(missing) - 1, 'more row')}." if len(missing) > 1 else ""
         raise InputError(f"{table.place(missing[0])}: the label is empty.{others} Fill it in or remove the row.")
     if len(missing) == len(labels):
         return None
@@ -148,8 +147,8 @@ def _groups(table: Table, column: int) -> list[str]:
     return [visible(cell) or f"({table.place(row)})" for row, cell in enumerate(table.strings(column))]
 
 
-def _all_columns(table: Table) -> dict[str, Sequence[Any]]:
-    columns: dict[str, Sequence[Any]] = {}
+def _all_columns(table: Table) -> dict[str, Sequence[Cell]]:
+    columns: dict[str, Sequence[Cell]] = {}
     for position, cells in enumerate(table.columns, 1):
         name = table.names[position - 1] if table.names else ""
         name = name or ("text" if len(table.columns) == 1 else f"column_{position}")

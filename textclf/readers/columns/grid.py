@@ -4,19 +4,18 @@ from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain
-from typing import Any
 
 from textclf.errors import InputError
 from textclf.readers import options
 from textclf.readers.columns.header import Row, filled_cells, find_heading
 from textclf.readers.columns.profile import profile
-from textclf.readers.corpus import Origin
+from textclf.readers.corpus import Cell, Origin
 from textclf.readers.labels.keys import visible
 from textclf.readers.options import Request
 from textclf.readers.table import EMPTY_ROW, Table, cell_text, listed
 
 #: Some rows, and the line on which each starts.
-Block = tuple[Sequence[int], list[list[Any]]]
+Block = tuple[Sequence[int], Sequence[Sequence[Cell]]]
 
 _HEAD_ROWS = 500
 
@@ -24,9 +23,10 @@ _HEAD_ROWS = 500
 def build_table(
     blocks: Iterable[Block], name: str, format: str, request: Request, *, unit: str = "line", typed: bool = False
 ) -> Table:
+    """The first rows decide the header and the width. `unit` is what messages call a row."""
     blocks = iter(blocks)
     head_lines, head = _take_head(blocks)
-    shown = [list(map(cell_text, row)) for row in head] if typed else head
+    shown = [list(map(cell_text, row)) for row in head]
     heading = find_heading(shown, request.expected_names)
     header = None if heading.header is None else [visible(cell) for cell in shown[heading.header]]
     body = [row for row in shown[heading.body :] if filled_cells(row)]
@@ -38,7 +38,8 @@ def build_table(
 
     lines = array("q")
     names = None if header is None else (header + [""] * width)[:width]
-    table = Table(format, Origin(name, lines, unit), [[] for _ in range(width)], names, typed=typed)
+    columns: list[list[Cell]] = [[] for _ in range(width)]
+    table = Table(format, Origin(name, lines, unit), [*columns], names=names, typed=typed)
     for index in range(heading.body):
         if index != heading.header:
             table.skip(head_lines[index], "title above the table" if filled_cells(shown[index]) else EMPTY_ROW)
@@ -52,27 +53,33 @@ def build_table(
     probe = max(range(width), key=lambda column: sum(bool(row[column : column + 1] != [""]) for row in body[:50]))
     blanks: list[int] = []
     for numbers, rows in chain([(head_lines[heading.body :], head[heading.body :])], blocks):
-        if not typed and _append_regular(table, rows, probe):
+        if not typed and _append_regular(columns, rows, probe):
             lines.extend(numbers)
             continue
         for number, row in zip(numbers, rows, strict=True):
-            if _append(table, row, request):
-                blanks += [len(lines)] if not row else []
-                lines.append(number)
-            else:
+            used = _used_width(row)
+            # To `predict`, a row of empty cells is a record that needs an answer. So is a blank line of a lone column.
+            if not used and not (request.predicting and (len(row) > 1 or width == 1)):
                 table.skip(number, EMPTY_ROW)
+                continue
+            if used > width or len(row) == 1 < width:
+                table.overflow[len(lines)] = row[width:used]
+            for index, column in enumerate(columns):
+                column.append(row[index] if index < len(row) else "")
+            blanks += [len(lines)] if not row else []
+            lines.append(number)
     table.drop({**_trailing(blanks, len(table)), **_repeated_headers(table)})
     return table
 
 
-def in_blocks(lines: Sequence[int], rows: list[list[Any]]) -> Iterator[Block]:
+def in_blocks(lines: Sequence[int], rows: Sequence[Sequence[Cell]]) -> Iterator[Block]:
     for start in range(0, len(rows), _HEAD_ROWS):
         yield lines[start : start + _HEAD_ROWS], rows[start : start + _HEAD_ROWS]
 
 
-def _take_head(blocks: Iterator[Block]) -> tuple[list[int], list[list[Any]]]:
+def _take_head(blocks: Iterator[Block]) -> tuple[list[int], list[Sequence[Cell]]]:
     lines: list[int] = []
-    head: list[list[Any]] = []
+    head: list[Sequence[Cell]] = []
     filled = 0
     for numbers, rows in blocks:
         lines += numbers
@@ -83,7 +90,7 @@ def _take_head(blocks: Iterator[Block]) -> tuple[list[int], list[list[Any]]]:
     return lines, head
 
 
-def _used_width(row: Sequence[Any]) -> int:
+def _used_width(row: Sequence[Cell]) -> int:
     width = len(row)
     while width and not cell_text(row[width - 1]).strip():
         width -= 1
@@ -116,29 +123,16 @@ def _width(header: list[str] | None, body: Sequence[Row]) -> int:
     return narrowest if ends.label_like and not ends.singletons and last.singletons > 1 else width
 
 
-def _append_regular(table: Table, rows: list[list[str]], probe: int) -> bool:
-    """The fast path: add a block whose rows are all alike, a column at a time."""
-    width = len(table.columns)
+def _append_regular(columns: list[list[Cell]], rows: Sequence[Sequence[Cell]], probe: int) -> bool:
+    """The fast path: add a block of strings whose rows are all alike, a column at a time."""
     try:
-        columns = list(zip(*rows, strict=True))
+        block = list(zip(*rows, strict=True))
     except ValueError:
         return False
-    if len(columns) < width or not all(map(str.strip, columns[probe])) or any(map(any, columns[width:])):
+    if len(block) < len(columns) or not all(map(str.strip, block[probe])) or any(map(any, block[len(columns) :])):
         return False
-    for column, cells in zip(table.columns, columns, strict=False):
+    for column, cells in zip(columns, block, strict=False):
         column += cells
-    return True
-
-
-def _append(table: Table, row: list[Any], request: Request) -> bool:
-    width, used = len(table.columns), _used_width(row)
-    # To `predict`, a row of empty cells is a record that needs an answer. So is a blank line of a lone column.
-    if not used and not (request.predicting and (len(row) > 1 or width == 1)):
-        return False
-    if used > width or len(row) == 1 < width:
-        table.overflow[len(table)] = row[width:used]
-    for index, column in enumerate(table.columns):
-        column.append(row[index] if index < len(row) else "")
     return True
 
 
@@ -155,5 +149,5 @@ def _repeated_headers(table: Table) -> dict[int, str]:
     return {
         row: "repeats the header"
         for row, cell in enumerate(table.columns[-1])
-        if cell == names[-1] and [visible(cell_text(column[row])).strip('"') for column in table.columns] == names
+        if cell == names[-1] and [visible(value).strip('"') for value in table.row(row)] == names
     }

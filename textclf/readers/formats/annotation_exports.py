@@ -2,25 +2,29 @@
 
 import json
 from collections import Counter
-from typing import Any
 
 from textclf.errors import InputError
+from textclf.readers.corpus import Cell
 from textclf.readers.options import Request
 from textclf.readers.table import Table
+
+#: A JSON object.
+Record = dict[str, Cell]
 
 _PRODIGY_ANSWERS = {"accept": None, "reject": "rejected in Prodigy", "ignore": "ignored in Prodigy"}
 
 
-def is_label_studio(records: list[dict[str, Any]]) -> bool:
+def is_label_studio(records: list[Record]) -> bool:
     return all(isinstance(task.get("data"), dict) for task in records) and any(
         isinstance(task.get("annotations", task.get("completions")), list) for task in records
     )
 
 
-def from_label_studio(tasks: list[dict[str, Any]]) -> tuple[list[dict[str, Any]], dict[int, str]]:
+def from_label_studio(tasks: list[Record]) -> tuple[list[Record], dict[int, str]]:
     """Flat records, with a column per question, and the tasks that have no usable answer."""
     records, unanswered = [], {}
-    fields = {key for task in tasks for key in task["data"]}
+    imported = _objects([task["data"] for task in tasks])
+    fields = {key for data in imported for key in data}
     for row, task in enumerate(tasks):
         annotations = [
             a for a in _objects(task.get("annotations", task.get("completions"))) if not a.get("was_cancelled")
@@ -28,7 +32,7 @@ def from_label_studio(tasks: list[dict[str, Any]]) -> tuple[list[dict[str, Any]]
         annotations = [annotation for annotation in annotations if annotation.get("ground_truth")] or annotations
         answers = [answer for answer in map(_answers, annotations) if answer]
         votes = Counter(json.dumps(answer, sort_keys=True) for answer in answers).most_common(2)
-        record = dict(task["data"])
+        record = dict(imported[row])
         if not votes:
             unanswered[row] = "not annotated in Label Studio"
         elif len(votes) == 2 and votes[0][1] == votes[1][1]:
@@ -68,11 +72,11 @@ def mark_prodigy_answers(table: Table, request: Request) -> None:
             table.unanswered[row] = reason
 
 
-def _objects(value: Any) -> list[dict[str, Any]]:
+def _objects(value: Cell) -> list[Record]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
-def _answers(annotation: dict[str, Any]) -> dict[str, list[str]]:
+def _answers(annotation: Record) -> dict[str, list[str]]:
     answers = {}
     for result in _objects(annotation.get("result")):
         value = result.get("value")
@@ -86,7 +90,7 @@ def _answers(annotation: dict[str, Any]) -> dict[str, list[str]]:
     return answers
 
 
-def _as_label(record: dict[str, Any], question: str) -> dict[str, Any]:
+def _as_label(record: Record, question: str) -> Record:
     """With one question, its answers are the labels, whatever the question and the data's columns are called."""
     renamed = {question: "label", "label": "imported.label"} if question != "label" else {}
     return {renamed.get(key, key): value for key, value in record.items()}

@@ -57,7 +57,9 @@ def read_delimited(source: Source, request: Request, *, dialect: Dialect, one_co
 
     def build(blocks: Iterable[Block]) -> Table:
         if one_column:
-            blocks = ((lines, [[separator.join(row)] if row else row for row in rows]) for lines, rows in blocks)
+            blocks = (
+                (lines, [[separator.join(map(str, row))] if row else row for row in rows]) for lines, rows in blocks
+            )
         return build_table(blocks, source.name, "tsv" if separator == "\t" else "csv", request)
 
     # The module's own limit is 128 KiB. It is global, so it is put back afterwards.
@@ -83,7 +85,7 @@ def read_delimited(source: Source, request: Request, *, dialect: Dialect, one_co
 
 
 def records(chunks: Sequence[Chunk], dialect: Dialect, stray_quotes: list[int]) -> Iterator[tuple[int, list[str]]]:
-    """Yield each record's line and cells. A quote that never closes is text, and its line is added to `stray_quotes`."""
+    """Yield each record's line and cells. A quote that never closes is text; its line goes into `stray_quotes`."""
     separator, quote = dialect.separator, dialect.quote
     line_content = re.compile(r"([^\r\n]*)(?:\r\n?|\n|\Z)" if dialect.cr_ends_lines else r"([^\n]*)\n?")
     line_end = r"\r\n?|\n" if dialect.cr_ends_lines else r"\r*+\n|\r*+\Z"

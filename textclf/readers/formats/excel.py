@@ -4,14 +4,18 @@ import io
 import re
 import zipfile
 import zlib
-from typing import Any
+from typing import TYPE_CHECKING
 
 from textclf.errors import InputError, TextclfError
 from textclf.readers import options
 from textclf.readers.columns.grid import build_table, in_blocks
+from textclf.readers.corpus import Cell
 from textclf.readers.files import Source
 from textclf.readers.options import Request
 from textclf.readers.table import Table, counted, listed
+
+if TYPE_CHECKING:
+    from python_calamine import CalamineSheet, CalamineWorkbook
 
 _ZIP_SIGNATURE = b"PK\x03\x04"
 _OLE_SIGNATURE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
@@ -48,21 +52,22 @@ def read_excel(source: Source, request: Request) -> Table:
         for row in rows[top + 1 : bottom + 1] if left == right else []:
             if row.count("") < len(row):
                 row[left : left + 1] = rows[top][left : left + 1]
-    rows = [list(map(_as_typed, row)) if row.count("") < len(row) else [] for row in rows]
+    cells = [list(map(_as_typed, row)) if row.count("") < len(row) else [] for row in rows]
     place = f"{name}, sheet {sheet.name!r}" if named else name
-    table = build_table(in_blocks(range(1, len(rows) + 1), rows), place, "excel", request, unit="row", typed=True)
-    if failed := [number for number, row in enumerate(rows, 1) if not _ERRORS.isdisjoint(row)]:
+    table = build_table(in_blocks(range(1, len(cells) + 1), cells), place, "excel", request, unit="row", typed=True)
+    if failed := [number for number, row in enumerate(cells, 1) if not _ERRORS.isdisjoint(row)]:
         message = f"Formula errors such as #N/A in {counted(len(failed), 'row')} are read as they are shown "
         message += f"(first: {table.origin.at(failed[0])}). Repair those that stand for a text or a label."
         table.warn("error_cells", message)
     return table
 
 
-def _as_typed(cell: Any) -> Any:
+def _as_typed(cell: Cell) -> Cell:
+    """A workbook stores the 1 that was typed as 1.0."""
     return int(cell) if isinstance(cell, float) and cell.is_integer() and abs(cell) < 1e16 else cell
 
 
-def _choose_sheet(workbook: Any, name: str, request: Request) -> tuple[Any, bool]:
+def _choose_sheet(workbook: "CalamineWorkbook", name: str, request: Request) -> tuple["CalamineSheet", bool]:
     """The sheet to read, and whether messages need to name it."""
     from python_calamine import SheetTypeEnum, SheetVisibleEnum
 

@@ -2,17 +2,22 @@
 
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import TYPE_CHECKING, Any
 
 from textclf.errors import InputError
-from textclf.readers.corpus import Origin
+from textclf.readers.corpus import Cell, Origin
 from textclf.readers.files import Source
-from textclf.readers.formats.json import spread_nested
+from textclf.readers.formats.json import flatten_nested
 from textclf.readers.options import Request
 from textclf.readers.table import DATAFRAME, Table
+
+if TYPE_CHECKING:
+    import pandas
+    import pyarrow
 
 _PARQUET_SIGNATURE = b"PAR1"
 _LEAST_ROW_BYTES = 64
@@ -33,29 +38,30 @@ def is_parquet_file(path: Path) -> bool:
 
 def read_parquet(source: Source, request: Request) -> Table:
     data, name = source.data, source.name
-    with _arrow(name) as pyarrow:
+    with _pyarrow(name) as pyarrow:
         # Arrow's thread pool can abort the process at exit, and one file gains little from it.
-        return _table(pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data)).read(use_threads=False), name, 0)
+        return _table(pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data)).read(use_threads=False), name)
 
 
 def parquet_in_parts(path: Path, part_bytes: int) -> Iterator[Table]:
     """Tables of about that size. One with nested objects comes whole, since their columns depend on every row."""
     name, done = str(path), 0
-    with _arrow(name) as pyarrow, pyarrow.parquet.ParquetFile(path, buffer_size=part_bytes, pre_buffer=False) as file:
+    with _pyarrow(name) as pyarrow, pyarrow.parquet.ParquetFile(path, buffer_size=part_bytes, pre_buffer=False) as file:
         about = file.metadata
         if not about.num_rows or any(map(pyarrow.types.is_struct, file.schema_arrow.types)):
-            yield _table(file.read(use_threads=False), name, 0)
+            yield _table(file.read(use_threads=False), name)
             return
         size = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
         # Repeated values take next to no room in the file.
         rows = max(1, part_bytes // max(size // about.num_rows, _LEAST_ROW_BYTES))
         for batch in file.iter_batches(rows, use_threads=False):
-            yield _table(batch, name, done)
+            yield _table(batch, name, rows_before=done)
             done += batch.num_rows
 
 
 @contextmanager
-def _arrow(name: str) -> Iterator[Any]:
+def _pyarrow(name: str) -> Iterator[ModuleType]:
+    """Import pyarrow, and turn its errors into InputError."""
     try:
         import pyarrow
         import pyarrow.parquet
@@ -68,8 +74,8 @@ def _arrow(name: str) -> Iterator[Any]:
         raise InputError(f"{name}: not a readable Parquet file ({cause}). Export or fetch it again.") from error
 
 
-def _table(frame: Any, name: str, rows_before: int) -> Table:
-    columns = spread_nested(frame.to_pydict())
+def _table(frame: "pyarrow.Table | pyarrow.RecordBatch", name: str, *, rows_before: int = 0) -> Table:
+    columns = flatten_nested(frame.to_pydict())
     origin = Origin(name, range(rows_before + 1, rows_before + frame.num_rows + 1), "row")
     return Table("parquet", origin, list(columns.values()), list(columns), typed=True)
 
@@ -80,8 +86,8 @@ def is_dataframe(source: object) -> bool:
     return pandas is not None and isinstance(source, pandas.DataFrame)
 
 
-def read_dataframe(frame: Any) -> Table:
-    columns = []
+def read_dataframe(frame: "pandas.DataFrame") -> Table:
+    columns: list[Sequence[Cell]] = []
     for position in range(frame.shape[1]):
         series = frame.iloc[:, position]
         cells = zip(series.tolist(), series.isna().tolist(), strict=True)
@@ -90,7 +96,7 @@ def read_dataframe(frame: Any) -> Table:
     return Table(DATAFRAME, origin, columns, [str(name) for name in frame.columns], typed=True)
 
 
-def _plain(cell: Any) -> Any:
+def _plain(cell: Any) -> Cell:
     if isinstance(cell, set | frozenset):
         return sorted(cell, key=str)
     if isinstance(cell, tuple):

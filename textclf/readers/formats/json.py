@@ -13,10 +13,10 @@ from textclf.readers import options
 from textclf.readers.columns.grid import build_table, in_blocks
 from textclf.readers.columns.names import is_known, label_rank, text_rank
 from textclf.readers.columns.profile import profile
-from textclf.readers.corpus import Origin
+from textclf.readers.corpus import Cell, Origin
 from textclf.readers.files import Source
 from textclf.readers.formats import csv
-from textclf.readers.formats.annotation_exports import from_label_studio, is_label_studio, mark_prodigy_answers
+from textclf.readers.formats.annotation_exports import Record, from_label_studio, is_label_studio, mark_prodigy_answers
 from textclf.readers.formats.sniff import head_text
 from textclf.readers.options import Request
 from textclf.readers.table import EMPTY_ROW, Table, WrittenNumber, listed
@@ -72,7 +72,7 @@ def _has_value_per_line(data: bytes) -> bool:
     return False
 
 
-def _parse_lines(source: Source, request: Request, skipped: dict[int, str]) -> tuple[list[Any], list[int]]:
+def _parse_lines(source: Source, request: Request, skipped: dict[int, str]) -> tuple[list[Cell], list[int]]:
     """The values and their lines. A line that holds no value is added to `skipped`, with the reason."""
     values, lines = [], []
     for chunk in source.chunks:
@@ -95,7 +95,7 @@ def _parse_lines(source: Source, request: Request, skipped: dict[int, str]) -> t
     return values, lines
 
 
-def _parse_documents(source: Source) -> tuple[list[Any], list[int]]:
+def _parse_documents(source: Source) -> tuple[list[Cell], list[int]]:
     text, values, lines = source.data.decode(), [], []
     line_end, position, line, counted_to = "\n" if "\n" in text else "\r", 0, 1, 0
     while (gap := _BETWEEN_VALUES.match(text, position)) and gap.end() < len(text):
@@ -109,7 +109,7 @@ def _parse_documents(source: Source) -> tuple[list[Any], list[int]]:
     return values, lines
 
 
-def _check_depth(values: list[Any], name: str) -> None:
+def _check_depth(values: list[Cell], name: str) -> None:
     level: list[Any] = [values]
     for _ in range(options.MAX_JSON_DEPTH + 1):
         children = (child for parent in level for child in (parent.values() if type(parent) is dict else parent))
@@ -129,7 +129,7 @@ def _invalid(place: str, error: ValueError | RecursionError) -> InputError:
     return InputError(f"{place}: not valid JSON ({cause}). Repair the line; if the file is not JSON, give --format.")
 
 
-def _is_record(value: Any, request: Request) -> bool:
+def _is_record(value: Cell, request: Request) -> bool:
     """Whether a file's only value is one row, rather than a container of rows."""
     if not isinstance(value, dict):
         return not isinstance(value, list)
@@ -139,7 +139,7 @@ def _is_record(value: Any, request: Request) -> bool:
     return not any(isinstance(item, list | dict) for item in value.values()) and not _maps_texts_to_labels(value)
 
 
-def _maps_texts_to_labels(document: dict[str, Any]) -> bool:
+def _maps_texts_to_labels(document: Record) -> bool:
     flat = len(document) > 1 and not any(isinstance(item, list | dict) for item in document.values())
     return flat and not any(map(is_known, document)) and profile(list(islice(document, 300))).prose
 
@@ -191,37 +191,38 @@ def _tabulate(records: list[Any], origin: Origin, format: str, request: Request)
     unanswered: dict[int, str] = {}
     if is_label_studio(records):
         format, (records, unanswered) = "label-studio", from_label_studio(records)
-    columns = spread_records(records, origin.name)
+    columns = _to_columns(records, origin.name)
     table = Table(format, origin, list(columns.values()), list(columns), typed=True, unanswered=unanswered)
     mark_prodigy_answers(table, request)
     return table
 
 
-def spread_records(records: Sequence[dict[str, Any]], name: str) -> dict[str, list[Any]]:
+def _to_columns(records: Sequence[Record], name: str) -> dict[str, list[Cell]]:
     keys = dict.fromkeys(chain.from_iterable(records))
     if len(keys) > options.MAX_COLUMNS or len(keys) * len(records) > options.MAX_CELLS:
         raise InputError(
             f"{name}: the records have {len(keys):,} different keys, too many for a table (at most "
             f"{options.MAX_COLUMNS:,} columns and {options.MAX_CELLS:,} cells). Export only the texts and labels."
         )
-    return spread_nested({key: [record.get(key) for record in records] for key in keys})
+    return flatten_nested({key: [record.get(key) for record in records] for key in keys})
 
 
-def spread_nested(columns: dict[str, list[Any]], level: int = 0) -> dict[str, list[Any]]:
+def flatten_nested(columns: dict[str, list[Cell]], level: int = 0) -> dict[str, list[Cell]]:
     """Give each field of a nested object its own column, such as "meta.source"."""
     spread = {}
     for name, cells in columns.items():
         kinds = set(map(type, cells)) - {type(None)}
-        keys = dict.fromkeys(key for cell in cells if cell for key in cell) if kinds == {dict} else {}
-        if not 0 < len(keys) <= _NESTED_KEYS or level == _NESTED_LEVELS or _holds_labels(name, cells):
+        objects = [cell if isinstance(cell, dict) else {} for cell in cells] if kinds == {dict} else []
+        keys = dict.fromkeys(chain.from_iterable(objects))
+        if not 0 < len(keys) <= _NESTED_KEYS or level == _NESTED_LEVELS or _holds_labels(name, objects):
             spread[name] = cells
             continue
-        inner = {f"{name}.{key}": [cell.get(key) if cell else None for cell in cells] for key in keys}
-        spread.update(spread_nested(inner, level + 1) if inner.keys().isdisjoint(columns) else {name: cells})
+        inner = {f"{name}.{key}": [cell.get(key) for cell in objects] for key in keys}
+        spread.update(flatten_nested(inner, level + 1) if inner.keys().isdisjoint(columns) else {name: cells})
     return spread
 
 
-def _holds_labels(name: str, cells: list[Any]) -> bool:
+def _holds_labels(name: str, cells: list[Record]) -> bool:
     """Whether the objects are scores by label, as spaCy's `cats`, or Label Studio's `choices`."""
-    scores = all(isinstance(score, int | float | None) for cell in cells if cell for score in cell.values())
+    scores = all(isinstance(score, int | float | None) for cell in cells for score in cell.values())
     return (scores and label_rank(name) is not None) or all(list(cell) == ["choices"] for cell in cells if cell)

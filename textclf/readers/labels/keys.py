@@ -3,6 +3,9 @@
 import re
 import unicodedata
 
+#: A DataFrame's labels keep their type. From a file they are strings.
+Label = str | int | float
+
 # Control characters, soft hyphens, zero-width characters, direction marks, variation selectors and byte-order marks.
 _INVISIBLE = re.compile(
     "[\x00-\x08\x0e-\x1a\x1c-\x1f\x7f-\x84\x86-\x9f\xad\u034f\u061c\u180e\u200b-\u200f\u202a-\u202e\u2060-\u206f"
@@ -14,8 +17,8 @@ _SHAPING = re.compile(
 )
 _ODD_SPACE = re.compile("[\xa0\u2000-\u200a\u202f\u205f\u3000]")
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
-#: The meaning of a 0/1 mark, by its `label_key`.
-BITS = {"1": True, "true": True, "0": False, "false": False}
+#: The meaning of a cell in a 0/1 column, by its `label_key`.
+INDICATORS = {"1": True, "true": True, "0": False, "false": False}
 
 
 def visible(value: str) -> str:
@@ -25,8 +28,8 @@ def visible(value: str) -> str:
     return unicodedata.normalize("NFC", _ODD_SPACE.sub(" ", _INVISIBLE.sub("", value))).strip()
 
 
-def spelling(value: str) -> str:
-    """As `visible`, but with the invisible characters that change how their neighbours are drawn."""
+def clean_label(value: str) -> str:
+    """`value` without outer spaces or invisible characters, except those that shape an emoji or a word."""
     if value.isascii():
         return visible(value)
     kept = _INVISIBLE.sub(lambda match: match[0] if _SHAPING.match(value, match.start()) else "", value)

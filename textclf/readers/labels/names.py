@@ -6,16 +6,15 @@ import re
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from textclf.errors import InputError
 from textclf.findings import Finding
 from textclf.readers.decoding import decode
 from textclf.readers.files import Chunk, Source, read_bytes
-from textclf.readers.labels.keys import label_key, visible
+from textclf.readers.labels.keys import Label, label_key, visible
 from textclf.readers.table import counted, listed
 
-LabelNames = str | os.PathLike[str] | Sequence[str] | Mapping[Any, str]
+LabelNames = str | os.PathLike[str] | Sequence[str] | Mapping[int, str] | Mapping[str, str]
 
 _USUAL_FILES = ("class.txt", "classes.txt", "labels.txt", "label.txt", "label_names.txt")
 _NUMBER = re.compile(r"-?[0-9]{1,9}")
@@ -23,15 +22,15 @@ _NUMBER_FIRST = re.compile(r"(?P<number>-?[0-9]{1,9})[ \t,:=]+(?P<name>.+)")
 _NUMBER_LAST = re.compile(r"(?P<name>.+?) *[\t,:=] *(?P<number>-?[0-9]{1,9})")
 
 
-def are_numbers(labels: Sequence[Any]) -> bool:
+def are_numbers(labels: Sequence[Label]) -> bool:
     return bool(labels) and all(_NUMBER.fullmatch(label_key(label)) for label in labels)
 
 
-def number_of(label: Any) -> str:
+def number_of(label: Label) -> str:
     return str(int(label_key(label)))
 
 
-def names_by_number(given: LabelNames, labels: Sequence[Any], warnings: list[Finding]) -> dict[str, str]:
+def names_by_number(given: LabelNames, labels: Sequence[Label], warnings: list[Finding]) -> dict[str, str]:
     """The name of each number, checked against the labels that occur."""
     source = str(given) if isinstance(given, str | os.PathLike) else "label_names"
     names = _load(Path(given)) if isinstance(given, str | os.PathLike) else given
@@ -62,7 +61,7 @@ def names_by_number(given: LabelNames, labels: Sequence[Any], warnings: list[Fin
     return named
 
 
-def suggest_label_names(path: Path, labels: Sequence[Any]) -> list[Finding]:
+def suggest_label_names(path: Path, labels: Sequence[Label]) -> list[Finding]:
     """Point at a list of names beside the data. It may belong to another file, so it is never applied unasked."""
     if are_numbers(labels):
         for candidate in (path.parent / name for name in _USUAL_FILES):

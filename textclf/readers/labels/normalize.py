@@ -1,25 +1,26 @@
-"""Settles a corpus's labels as a whole: names for numbers, letter case, and one label per text or several."""
+"""Normalizes a corpus's labels as a whole: names for numbers, letter case, and one label per text or several."""
 
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable
 from itertools import chain
-from typing import Any
+from typing import Any, TypeVar
 
 from textclf.errors import InputError
 from textclf.findings import Finding
 from textclf.readers import options
 from textclf.readers.corpus import Corpus
-from textclf.readers.labels.keys import label_key, visible
+from textclf.readers.labels.keys import Label, label_key, visible
 from textclf.readers.labels.names import LabelNames, are_numbers, names_by_number, number_of
 from textclf.readers.options import Request
 from textclf.readers.table import DATAFRAME, counted, listed
 
+_L = TypeVar("_L", bound=Label)
 _SEPARATORS = (",", ";", "|", "#", "，", "、", " ")
 _MISSING_WORDS = {"nan", "null", "#n/a", "n/a", "<na>", "\\n"}
 
 
-def settle_labels(corpus: Corpus, request: Request, label_names: LabelNames | None, merge_case: bool) -> list[Any]:
+def normalize_labels(corpus: Corpus, request: Request, label_names: LabelNames | None, merge_case: bool) -> list[Label]:
     """Rewrite `corpus.labels`, note in its layout what was done, and return the distinct labels."""
     labels: list[Any] = corpus.labels or []
     counts = Counter(chain.from_iterable(labels) if corpus.multi_label else labels)
@@ -45,14 +46,14 @@ def require_few_labels(source: str, count: int) -> None:
 
 
 def settle_names(
-    corpus: Corpus, counts: Counter[Any], request: Request, label_names: LabelNames | None, merge_case: bool
-) -> dict[Any, Any]:
-    """What each label of `counts` becomes, in their order. The corpus's layout and warnings are added to."""
+    corpus: Corpus, counts: Counter[Label], request: Request, label_names: LabelNames | None, merge_case: bool
+) -> dict[Label, Label]:
+    """Map each label in `counts` to its final name. This adds to the corpus's layout and warnings."""
     require_few_labels(corpus.source, len(counts))
     renamed = {label: label for label in counts}
     if corpus.format != DATAFRAME:
         # The shortest of the spellings that look alike.
-        for group in _clusters(list(counts), visible):
+        for group in _groups_by([label for label in counts if isinstance(label, str)], visible):
             renamed.update(dict.fromkeys(group, min(group, key=len)))
     names = request.like.get("label_names") or {}
     if label_names is not None:
@@ -65,7 +66,7 @@ def settle_names(
         preferred = [*request.like.get("label_spellings", ()), *(renamed[label] for label, _ in counts.most_common())]
         spellings = {label.casefold(): label for label in reversed(preferred) if isinstance(label, str)}
         renamed = {old: spellings[new.casefold()] if isinstance(new, str) else new for old, new in renamed.items()}
-        corpus.layout.update(merge_label_case=True, label_spellings=sorted(spellings.values()))
+        corpus.layout.update({"merge_label_case": True, "label_spellings": sorted(spellings.values())})
     distinct = list(dict.fromkeys(renamed.values()))
     corpus.warnings += _look_alikes(distinct) + _missing_words(distinct)
     if separator := request.label_separator or request.like.get("label_separator"):
@@ -81,42 +82,45 @@ def no_labels_finding(count: int, first: str) -> Finding:
     return Finding("no_labels", f"{message} If those rows are not labelled yet, remove them.")
 
 
-def _clusters(labels: list[Any], key: Callable[[Any], str]) -> list[list[Any]]:
+def _groups_by(labels: list[_L], key: Callable[[_L], str]) -> list[list[_L]]:
+    """The groups of two or more labels that have the same key."""
     groups = defaultdict(list)
     for label in labels:
         groups[key(label)].append(label)
     return [group for group in groups.values() if len(group) > 1]
 
 
-def _look_alikes(labels: list[Any]) -> list[Finding]:
+def _look_alikes(labels: list[Label]) -> list[Finding]:
     findings = []
-    if cased := _clusters([label for label in labels if isinstance(label, str)], str.casefold):
+    if cased := _groups_by([label for label in labels if isinstance(label, str)], str.casefold):
         message = f"Some labels differ only in letter case, and are kept apart: {_examples(cased)}."
         findings.append(Finding("label_case", f"{message} If they mean the same, add --merge-label-case."))
-    if alike := [group for group in _clusters(labels, _appearance) if len({repr(one).casefold() for one in group}) > 1]:
+    if alike := [
+        group for group in _groups_by(labels, _appearance) if len({repr(one).casefold() for one in group}) > 1
+    ]:
         message = f"Some labels look the same but are spelled differently, and are kept apart: {_examples(alike)}."
         findings.append(Finding("similar_labels", f"{message} If they mean the same, use one spelling."))
     return findings
 
 
-def _appearance(label: Any) -> str:
+def _appearance(label: Label) -> str:
     """A label apart from full-width forms and a full stop at its end."""
     return label_key(unicodedata.normalize("NFKC", str(label)).rstrip(".。") or label)
 
 
-def _examples(groups: list[list[Any]]) -> str:
+def _examples(groups: list[list[_L]]) -> str:
     shown = "; ".join(" and ".join(listed([label]) for label in group[:4]) for group in groups[:5])
     return f"{shown}; and {len(groups) - 5:,} more" if len(groups) > 5 else shown
 
 
-def _missing_words(labels: list[Any]) -> list[Finding]:
+def _missing_words(labels: list[Label]) -> list[Finding]:
     if words := [label for label in labels if str(label).lower() in _MISSING_WORDS]:
         message = f"{listed(words)} is read as a class like any other. If it marks a missing label, remove those rows."
         return [Finding("label_like_missing", message)]
     return []
 
 
-def _joined_labels(labels: list[Any]) -> list[Finding]:
+def _joined_labels(labels: list[Label]) -> list[Finding]:
     """Suggest a separator if some labels are made up of others."""
     words = {label for label in labels if isinstance(label, str)}
     for separator in _SEPARATORS:

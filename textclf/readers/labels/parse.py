@@ -4,77 +4,83 @@ import ast
 import re
 import warnings
 from contextlib import suppress
-from typing import Any
 
 from textclf.errors import InputError
-from textclf.readers.labels.keys import BITS, label_key, spelling
+from textclf.readers.corpus import Cell
+from textclf.readers.labels.keys import INDICATORS, Label, clean_label, label_key
 from textclf.readers.options import Request
-from textclf.readers.table import DATAFRAME, HALF_CHARACTER, Table, cell_text, shorten
+from textclf.readers.table import DATAFRAME, SURROGATE, Table, cell_text, shorten
+
+#: A row's label, its list of labels, or None if the cell is empty.
+RowLabels = Label | list[Label] | None
 
 _LIST_CELL = re.compile(r"""\[[^\[\]]*\]|\[\s*['"].*\]|\(\s*(['"].*)?\)|\{\s*(['"].*)?\}|set\(\)""", re.DOTALL)
 # Brackets around one bare word, as in "[bug]", may just be how the label is written.
 _SURELY_A_LIST = re.compile(r"""[\[({]['"\])}]|.*,|\[[\d. ]*[\d.] +\d""", re.DOTALL)
-_MARKS = {**BITS, "yes": True, "x": True, "no": False, "": False}
+_MARKED = {**INDICATORS, "yes": True, "x": True, "no": False, "": False}
 
 
-def read_labels(table: Table, columns: list[int], request: Request) -> tuple[list[Any], bool]:
-    """A label, a list of labels or None for each row, and whether they are lists."""
+def read_labels(table: Table, columns: list[int], request: Request) -> tuple[list[RowLabels], bool]:
+    """Each row's labels, and whether they are lists."""
     if len(columns) > 1:
-        return _marked_labels(table, columns), True
+        return [*_from_indicator_columns(table, columns)], True
     cells = table.columns[columns[0]]
     separator = request.label_separator or request.like.get("label_separator")
     separator = "\t" if separator == "\\t" else separator
-    as_given = table.format == DATAFRAME
-    if not table.typed:
-        distinct = set(cells)
-        lists = _are_written_lists(distinct)
-        meanings = {cell: _label(_parse_list(cell) if lists else cell, separator, False) for cell in distinct}
-        labels = list(map(meanings.__getitem__, cells))
-        listed = any(isinstance(label, list) for label in meanings.values())
-    else:
-        if not as_given and _are_written_lists({cell for cell in cells if isinstance(cell, str)}):
+    keep_type = table.format == DATAFRAME
+    if table.typed:
+        if not keep_type and _are_written_lists({cell for cell in cells if isinstance(cell, str)}):
             cells = [_parse_list(cell) if isinstance(cell, str) else cell for cell in cells]
-        json_words = {True: "true", False: "false"} if table.encoding else {}
-        labels = [_label(json_words.get(c, c) if isinstance(c, bool) else c, separator, as_given) for c in cells]
-        listed = any(isinstance(label, list) for label in labels)
-    if listed:
+        # Of the typed formats only JSON has an encoding, and it spells true and false in lower case.
+        cells = [str(cell).lower() if isinstance(cell, bool) and table.encoding else cell for cell in cells]
+        labels = [_labels_in(cell, separator, keep_type=keep_type) for cell in cells]
+        multi_label = any(isinstance(label, list) for label in labels)
+    else:
+        distinct = set(strings := table.strings(columns[0]))
+        lists = _are_written_lists(distinct)
+        parsed = {cell: _labels_in(_parse_list(cell) if lists else cell, separator) for cell in distinct}
+        labels = list(map(parsed.__getitem__, strings))
+        multi_label = any(isinstance(label, list) for label in parsed.values())
+    if multi_label:
         labels = [label if label is None or isinstance(label, list) else [label] for label in labels]
-        labels = _from_indicators(table, labels) or labels
-    return labels, listed
+        labels = _from_indicator_lists(table, labels) or labels
+    return labels, multi_label
 
 
-def _from_indicators(table: Table, labels: list[Any]) -> list[Any] | None:
+def _from_indicator_lists(table: Table, labels: list[RowLabels]) -> list[RowLabels] | None:
     """Read lists such as [0, 1, 1], all of one length, as marking the labels 1 and 2. None for any other lists."""
-    rows = [row for row in labels if row is not None]
+    rows = [row for row in labels if isinstance(row, list)]
     if len(lengths := set(map(len, rows))) != 1 or min(lengths) < 2:
         return None
-    bits = {mark: BITS.get(label_key(mark)) for mark in {mark for row in rows for mark in row}}
-    if None in bits.values():
+    is_set = {mark: INDICATORS.get(label_key(mark)) for mark in {mark for row in rows for mark in row}}
+    if None in is_set.values():
         return None
     message = f"{table.name}: each row's labels are {min(lengths):,} marks of 0 or 1, so a label is a position from 0."
     table.warn("indicator_labels", f"{message} To name the positions, add --label-names FILE.")
-    return [row and [str(position) for position, mark in enumerate(row) if bits[mark]] for row in labels]
+    return [
+        [str(at) for at, mark in enumerate(row) if is_set[mark]] if isinstance(row, list) else row for row in labels
+    ]
 
 
-def _label(cell: Any, separator: str | None, as_given: bool) -> Any:
+def _labels_in(cell: Cell, separator: str | None, *, keep_type: bool = False) -> RowLabels:
     if isinstance(cell, dict):
         if "choices" in cell:
             cell = cell["choices"]
         elif all(isinstance(score, int | float | None) for score in cell.values()):
-            cell = [name for name, score in cell.items() if score and score >= 0.5]
+            cell = [name for name, score in cell.items() if isinstance(score, int | float) and score >= 0.5]
     if isinstance(cell, str) and separator:
-        cell, as_given = cell.split(separator), False
+        cell, keep_type = cell.split(separator), False
     if isinstance(cell, list):
-        return [label for item in cell if (label := _one_label(item, as_given)) is not None]
-    return _one_label(cell, as_given)
+        return [label for item in cell if (label := _one_label(item, keep_type)) is not None]
+    return _one_label(cell, keep_type)
 
 
-def _one_label(cell: Any, as_given: bool) -> Any:
+def _one_label(cell: Cell, keep_type: bool) -> Label | None:
     if isinstance(cell, dict):
         cell = next((cell[key] for key in ("label", "name", "value") if key in cell), cell)
     text = cell_text(cell)
-    label = spelling(text if text.isascii() else HALF_CHARACTER.sub("\ufffd", text))
-    if label and as_given and isinstance(cell, str | int | float):
+    label = clean_label(text if text.isascii() else SURROGATE.sub("\ufffd", text))
+    if label and keep_type and isinstance(cell, str | int | float):
         return cell
     return label or None
 
@@ -84,7 +90,7 @@ def _are_written_lists(cells: set[str]) -> bool:
     return all(map(_LIST_CELL.fullmatch, filled)) and any(map(_SURELY_A_LIST.match, filled))
 
 
-def _parse_list(cell: str) -> Any:
+def _parse_list(cell: str) -> Cell:
     """pandas saves a list, tuple or set as Python spells it, an array without commas; people leave out the quotes."""
     written = cell.strip()
     if written in ("()", "{}", "set()"):
@@ -102,16 +108,17 @@ def _parse_list(cell: str) -> Any:
     return written[1:-1].split(",") if written.startswith("[") else cell
 
 
-def _marked_labels(table: Table, columns: list[int]) -> list[list[str]]:
-    labels: list[list[str]] = [[] for _ in range(len(table))]
+def _from_indicator_columns(table: Table, columns: list[int]) -> list[list[Label]]:
+    """Each row's labels, from 0/1 columns that are named after them."""
+    labels: list[list[Label]] = [[] for _ in range(len(table))]
     for column in columns:
         name, cells = str(table.reference(column)), table.strings(column)
-        marks = {cell: _MARKS.get(label_key(cell).lower()) for cell in set(cells)}
+        marks = {cell: _MARKED.get(label_key(cell).lower()) for cell in set(cells)}
         for row, cell in enumerate(cells):
             if marks[cell] is None:
                 raise InputError(
-                    f"{table.place(row)}: {table.title(column)} holds {shorten(cell)!r}. With several label columns, "
-                    "each cell must be 0 or 1. Correct it, or give --label-column one column."
+                    f"{table.place(row)}: {table.column_title(column)} holds {shorten(cell)!r}. With several label "
+                    "columns, each cell must be 0 or 1. Correct it, or give --label-column one column."
                 )
             if marks[cell]:
                 labels[row].append(name)
