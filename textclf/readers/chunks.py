@@ -17,7 +17,7 @@ from textclf.readers.columns.names import text_rank
 from textclf.readers.corpus import Corpus
 from textclf.readers.decoding import decode
 from textclf.readers.files import Chunk, Source, blocks_of, decompress, open_source, pipe_blocks
-from textclf.readers.formats.csv import last_record_end
+from textclf.readers.formats.csv import cr_ends_lines, last_record_end
 from textclf.readers.formats.detect import DELIMITED, FORMATS, detect_reader, read_table
 from textclf.readers.formats.frames import is_parquet_file, parquet_in_parts
 from textclf.readers.formats.json import read_json
@@ -58,6 +58,7 @@ class PartReader:
             # Even a single object is then a row, and not a document that holds rows.
             self._reader = partial(read_json, rows_on_lines=True)
         self.first = to_corpus([read_table(self._decoded_head, request, self._reader)], request)
+        self._cr_ends_lines = cr_ends_lines(self._decoded_head.data.decode())
         self._request = _request_like(self.first, request)
 
     @classmethod
@@ -88,11 +89,11 @@ class PartReader:
 
     def chunks(self, blocks: Iterable[bytes], max_bytes: float = math.inf) -> Iterator[Chunk]:
         """Cut what follows the head into chunks. `blocks` holds the source from its first byte."""
-        buffer, line = bytearray(), self.head.count(b"\n") + 1
+        buffer, line = bytearray(), self._count_lines(self.head) + 1
         for data in _buffered(blocks, buffer, skip=len(self.head), max_bytes=max_bytes):
             if end := _cut_position(data, quoted=self.first.format in DELIMITED):
                 yield Chunk(data[:end], line)
-                line += data.count(b"\n", 0, end)
+                line += self._count_lines(data[:end])
                 del buffer[:end]
         if buffer:
             yield Chunk(bytes(buffer), line)
@@ -118,6 +119,9 @@ class PartReader:
             skipped=[skip for skip in both.skipped if skip.line >= chunk.first_line],
             warnings=[finding for finding in both.warnings if finding not in self.first.warnings],
         )
+
+    def _count_lines(self, data: bytes) -> int:
+        return len(data.splitlines()) if self._cr_ends_lines else data.count(b"\n")
 
     def _has_late_header(self, chunk: Chunk) -> bool:
         """Whether the lines that were taken for the first texts were a title, with a header below it."""

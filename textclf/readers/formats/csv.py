@@ -4,7 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, islice
 
 from textclf.readers.columns.grid import Block, build_table
@@ -24,7 +24,8 @@ _LARGEST_FIELD = 2**31 - 1
 _QUOTED = '"((?:[^"]++|"")*+)'
 _QUOTED_TSV_CELL = re.compile(rf'{_QUOTED}"(?=[\t\r\n]|\Z)'.encode())
 _TSV_CELL_END = re.compile(rb"[\t\n]|\Z")
-_TSV_CELLS_JUDGED = 2000
+_JUDGED_BYTES = 2**18
+_JUDGED_CELLS = 2000
 # A quoted cell that may be unfinished, after each usual separator.
 _QUOTED_CELLS = [re.compile(rf'"(?<![^{mark}\r\n]"){_QUOTED[1:]}(?:"|\Z)'.encode()) for mark in ",;\t|"]
 
@@ -40,17 +41,19 @@ class Dialect:
     cr_ends_lines: bool = False
 
     @classmethod
-    def of(cls, separator: str, data: bytes, *, cr_ends_lines: bool) -> "Dialect":
+    def of(cls, separator: str, data: bytes, *, head: str) -> "Dialect":
+        """The quoting and line ends that `data` has with this separator. `head` is its first lines."""
         quoted = separator != "\t" or _tsv_is_quoted(data)
-        return cls(separator, '"' if quoted else None, cr_ends_lines=cr_ends_lines)
+        return cls(separator, '"' if quoted else None, cr_ends_lines=cr_ends_lines(head))
 
 
 def read_delimited(source: Source, request: Request, *, dialect: Dialect, one_column: bool = False) -> Table:
     """With `one_column`, a separator outside quotes is part of the text."""
     chunks, separator = source.chunks, dialect.separator
-    if len(chunks) > 1 and separator == "\t" and dialect.quote != "'":
-        # The head of a TSV may have had no quotes to judge by.
-        dialect = Dialect.of(separator, source.data, cr_ends_lines=dialect.cr_ends_lines)
+    if len(chunks) > 1:
+        # The head may have had no carriage returns, or in a TSV no quotes, to judge by.
+        judged = Dialect.of(separator, source.data, head=source.data[:_JUDGED_BYTES].decode(errors="ignore"))
+        dialect = replace(judged, spaced=dialect.spaced, quote="'" if dialect.quote == "'" else judged.quote)
     if sep_line := SEPARATOR_LINE.match(chunks[0].data):
         chunks = [Chunk(chunks[0].data[sep_line.end() :], first_line=2), *chunks[1:]]
     stray_quotes: list[int] = []
@@ -120,7 +123,7 @@ def records(chunks: Sequence[Chunk], dialect: Dialect, stray_quotes: list[int]) 
 
 def cr_ends_lines(head: str) -> bool:
     """Whether lines end in a carriage return alone."""
-    unquoted = re.sub(f'{_QUOTED}"', "", head) if "\r" in head and "\n" in head else head
+    unquoted = re.sub('"[^"]*"', "", head) if "\r" in head and "\n" in head else head
     return len(re.findall(r"\r(?!\r*\n)", unquoted)) >= max(1, unquoted.count("\n"))
 
 
@@ -205,7 +208,7 @@ def _tsv_is_quoted(data: bytes) -> bool:
     """Many TSV files are written with no quoting, and then a text may begin with a quotation mark."""
     # Cells whose quotes are `needed` or `needless` as quoting, and cells with a `stray` quote.
     needed = stray = needless = commas = position = 0
-    while (position := data.find(b'"', position)) >= 0 and needed + stray + needless < _TSV_CELLS_JUDGED:
+    while (position := data.find(b'"', position)) >= 0 and needed + stray + needless < _JUDGED_CELLS:
         starts_cell = position == 0 or data[position - 1] in b"\t\r\n"
         match = _QUOTED_TSV_CELL.match(data, position) if starts_cell else None
         if match is None or _swallows_rows(data, match):

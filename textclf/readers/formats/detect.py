@@ -135,8 +135,7 @@ def _delimited_or_lines(source: Source, request: Request) -> Reader:
         fit = best_dialect(data, head[sep_line.end() :], request, separator)
         return partial(csv.read_delimited, dialect=fit.dialect if fit else csv.Dialect(separator))
     declared, detecting = request.format or csv.SUFFIXES.get(source.suffix), request.format is None
-    cr_ends_lines = csv.cr_ends_lines(head)
-    first_lines = lines.split_lines(head, cr_ends_lines)[:2000]
+    first_lines = lines.split_lines(head, csv.cr_ends_lines(head))[:2000]
     fit = best_dialect(data, head, request, "\t" if request.format == "tsv" else None)
     sure_header = fit is not None and fit.header == SURE
     # A line with a fastText label is never a header.
@@ -154,6 +153,6 @@ def _delimited_or_lines(source: Source, request: Request) -> Reader:
     if fit is not None:
         return partial(csv.read_delimited, dialect=fit.dialect)
     if declared or (request.expected_names and request.columns):
-        dialect = csv.Dialect.of("\t" if declared == "tsv" else ",", data, cr_ends_lines=cr_ends_lines)
+        dialect = csv.Dialect.of("\t" if declared == "tsv" else ",", data, head=head)
         return partial(csv.read_delimited, dialect=dialect, one_column=True)
     return json.read_json if source.suffix in json.SUFFIXES and head.strip() else lines.read_lines

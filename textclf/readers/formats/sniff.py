@@ -9,7 +9,7 @@ from textclf.readers.columns.header import FAMILIAR, SURE, filled_cells, header_
 from textclf.readers.columns.names import is_known, text_rank
 from textclf.readers.columns.profile import profile
 from textclf.readers.files import Chunk
-from textclf.readers.formats.csv import Dialect, cr_ends_lines, records
+from textclf.readers.formats.csv import Dialect, records
 from textclf.readers.options import Request
 
 # Prose is full of commas, so on equal evidence any other separator is the likelier.
@@ -74,9 +74,9 @@ def _clipped(line: str) -> str:
 
 def best_dialect(data: bytes, head: str, request: Request, separator: str | None = None) -> DialectFit | None:
     """The dialect that fits best, or None if no row has a separator."""
-    found, cr_ends = [], cr_ends_lines(head)
+    found = []
     for candidate in [separator] if separator else [other for other in _SEPARATORS if other in head]:
-        dialect = Dialect.of(candidate, data, cr_ends_lines=cr_ends)
+        dialect = Dialect.of(candidate, data, head=head)
         best = _measure(head, dialect, request)
         if candidate != "\t" and _is_spaced(head, dialect):
             best = replace(_measure(head, replace(dialect, spaced=True), request), punctuation=True)
