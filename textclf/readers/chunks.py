@@ -204,8 +204,12 @@ def _survey(path: Path, outline: PartReader, request: Request) -> Corpus | None:
     if len(chunk.data) > 2 * size:
         last = _cut_position(chunk.data[:-size], quoted)
         samples.append(Chunk(chunk.data[last:], chunk.line_at(last)))
+    source = Source.of(path, Chunk(outline.head), *samples)
     try:
-        return to_corpus([read_table(Source.of(path, Chunk(outline.head), *samples), request)], request)
+        source.encoding, source.warnings = decode([source], request.encoding)
+        # Only the encoding's warning needs true line numbers. The rest is detected as in one small file.
+        source.chunks = [Chunk(source.data)]
+        return to_corpus([read_table(source, request)], request)
     except InputError:
         # A faulty row comes up again in its own part.
         return None

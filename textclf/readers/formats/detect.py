@@ -68,7 +68,7 @@ def format_named(name: str) -> str:
 
 
 def read_table(source: Source, request: Request, reader: Reader | None = None) -> Table:
-    """Give `reader` for a source that is already decoded, and whose format is known."""
+    """Give `reader` to skip detection, for a source that is already decoded."""
     reader = reader or detect_reader(source, request)
     table = reader(_unwrapped(source, request) if source.encoding else source, request)
     table.encoding = source.encoding
@@ -90,7 +90,8 @@ def detect_reader(source: Source, request: Request) -> Reader:
             return format.read
     if asked is None:
         _refuse_unsupported(source)
-    source.encoding, source.warnings = decode([source], request.encoding)
+    if source.encoding is None:
+        source.encoding, source.warnings = decode([source], request.encoding)
     source = _unwrapped(source, request)
     if asked in FORMATS:
         return FORMATS[asked].read
