@@ -14,9 +14,8 @@ def cache(tmp_path, monkeypatch):
 @pytest.fixture
 def small_parts(monkeypatch):
     """Every bound is so low that a small file crosses it many times."""
-    for module in (chunks, parts):
-        monkeypatch.setattr(module, "PART_BYTES", 4000)
-        monkeypatch.setattr(module, "HEAD_BYTES", 1500)
+    monkeypatch.setattr(chunks, "PART_BYTES", 4000)
+    monkeypatch.setattr(chunks, "HEAD_BYTES", 1500)
     monkeypatch.setattr(chunks, "_SMALL_BYTES", 8000)
     monkeypatch.setattr(chunks, "_SURVEY_BYTES", 6000)
     monkeypatch.setattr(row_facts, "ROWS_AT_ONCE", 300)

@@ -42,7 +42,7 @@ class CachedCorpus:
         facts, seen = entry.facts, entry.facts["seen"]
         source = ", ".join(map(str, paths)) if len(paths) < 4 else f"{paths[0]} and {len(paths) - 1:,} more files"
         about = Corpus([], None, source, " + ".join(seen["format"]), " + ".join(seen["encoding"]) or None)
-        about.multi_label, about.layout = facts["listed"], dict(facts["layout"])
+        about.multi_label, about.layout = facts["listed"], facts["layout"].copy()
         about.choice, about.skipped = "; then ".join(seen["choice"]), [Skipped(**skip) for skip in facts["skipped"]]
         about.warnings = [Finding(**item) for item in facts["warnings"]]
         if facts["labels"] is None:

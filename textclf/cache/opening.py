@@ -11,8 +11,8 @@ from textclf.datasets.in_memory import Examples
 from textclf.datasets.protocol import Dataset
 from textclf.findings import warn, warn_all
 from textclf.readers import Corpus
-from textclf.readers.read import make_request, read_request
 from textclf.readers.chunks import read_in_parts
+from textclf.readers.read import make_request, read_request
 from textclf.settings import STREAM_MEGABYTES
 
 logger = logging.getLogger("textclf")

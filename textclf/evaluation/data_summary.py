@@ -10,6 +10,7 @@ from textclf.datasets.row_facts import chunks
 from textclf.evaluation.data_checks import check_overlap, count_overlap, describe_faults, find_faults
 from textclf.findings import Finding, FindingRecord
 from textclf.readers import Corpus, Text
+from textclf.readers.corpus import Column, SkippedRecord
 from textclf.runtime.arguments import Label
 
 _PERCENTILES = {"min": 0, "p50": 50, "p90": 90, "p95": 95, "p99": 99, "max": 100}
@@ -40,9 +41,9 @@ class DataSummary(TypedDict):
     format: str
     encoding: str | None
     read_as: str
-    text_columns: list[str]
-    pair_column: str | None
-    label_columns: list[str]
+    text_columns: list[Column]
+    pair_column: Column | None
+    label_columns: list[Column]
     multi_label: bool
     labels: dict[str, int]
     length: dict[str, int]
@@ -52,7 +53,7 @@ class DataSummary(TypedDict):
     tiny_classes: list[str]
     overlap: Overlap | None
     skipped_rows: int
-    skipped: list[dict[str, str]]
+    skipped: list[SkippedRecord]
     warnings: list[FindingRecord]
     label_errors: NotRequired[list[LabelError]]
 

@@ -40,6 +40,12 @@ def text_part(text: Text) -> str:
     return text if isinstance(text, str) else text[0]
 
 
+class SkippedRecord(TypedDict):
+    line: int
+    reason: str
+    place: str
+
+
 @dataclass(frozen=True)
 class Skipped:
     """A row that was left out. `line` counts from 1: a line, a sheet's row, a JSON item or a folder's file."""
@@ -48,7 +54,7 @@ class Skipped:
     reason: str
     place: str
 
-    def to_dict(self) -> dict[str, int | str]:
+    def to_dict(self) -> SkippedRecord:
         return {"line": self.line, "reason": self.reason, "place": self.place}
 
 
