@@ -66,6 +66,7 @@ def test_labels_come_back_with_their_value_and_type(labels, small, rows, tmp_pat
     assert predicted.tolist() == np.asarray(y).tolist()
 
 
+@pytest.mark.slow
 def test_multi_label_answers_in_kind(small, rows):
     texts, labels = rows(150)
     texts = [*texts, *(f"{a} {b}" for a, b in pairwise(texts[:61]))]
@@ -103,6 +104,7 @@ def test_five_thousand_labels_train_and_evaluate():
     assert result.accuracy > 0.9
 
 
+@pytest.mark.slow
 def test_balanced_weights_raise_the_recall_of_a_rare_class(small):
     # "offer" is in every spam, but most texts with it are ham.
     texts = [f"{'offer' if index >= 920 else 'hello'} {index % 2}" for index in range(1000)]
@@ -123,6 +125,7 @@ def test_rows_of_weight_zero_teach_nothing(small, rows):
     assert classifier.score(texts, labels) > 0.9
 
 
+@pytest.mark.slow
 def test_the_tokenizer_learns_from_training_rows_only_unless_refitted(small, rows):
     validation = (["zebra zebra soup", "goal coach"], ["food", "sport"])
     lengths = [

@@ -78,6 +78,7 @@ def test_an_rnn_falls_back_from_cudnn(small, rows, monkeypatch):
     assert classifier.score(*rows(60, seed=1)) > 0.95
 
 
+@pytest.mark.slow
 def test_a_reused_fallback_starts_afresh(small, rows, monkeypatch):
     faults.break_native_convolution(monkeypatch)
     classifier = small(epochs=1, options=PLAIN, callbacks=[ConvAlgorithmFallback()])
@@ -130,6 +131,7 @@ def test_prediction_falls_back_too(small, rows, monkeypatch, tmp_path, caplog):
     assert caplog.text.count("No algorithm worked") == 1
 
 
+@pytest.mark.slow
 def test_in_stock_fit_it_probes_and_switches_before_training(monkeypatch):
     faults.break_native_convolution(monkeypatch)
     model, fallback = build_cnn(9, 2, embedding_dim=4, filters=2, conv_algorithm="native"), ConvAlgorithmFallback()

@@ -49,6 +49,7 @@ def test_bad_steps_that_go_on_stop_the_run_and_keep_the_best_model(small, rows):
     assert classifier.score(*rows(60, seed=1)) > 0.9
 
 
+@pytest.mark.slow
 def test_a_refit_that_fails_leaves_the_validated_model(small, rows):
     classifier = small(options={"refit": True}, **poisoned_loss(lambda step: step > 54)).fit(*rows(150))
     assert classifier.stop_message_.startswith("The refit did not finish. Stopped at step 5")

@@ -89,6 +89,7 @@ def test_a_max_length_beyond_the_checkpoint_is_refused(checkpoint, rows):
         TextClassifier("ernie", pretrained=checkpoint, max_length=257).fit(*rows(30))
 
 
+@pytest.mark.slow
 def test_the_head_is_fitted_first_and_the_saved_model_needs_no_checkpoint(checkpoint, rows, tmp_path):
     source = shutil.copytree(checkpoint, tmp_path / "checkpoint")
     texts, labels = rows(300)

@@ -1,7 +1,10 @@
 import csv
 import json
 
+import pytest
 
+
+@pytest.mark.slow
 def test_changed_labels_are_ranked_first_with_their_lines_and_the_file_stays(textclf_command, rows, write_csv):
     texts, labels = rows(150)
     texts[9], labels[9], labels[100] = "=1+1 tasty soup", "tech", "food"
@@ -17,6 +20,7 @@ def test_changed_labels_are_ranked_first_with_their_lines_and_the_file_stays(tex
     assert "would be lost" in refused.stderr and path.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_a_missing_label_of_a_multi_label_row_is_suggested(textclf_command, rows, write_csv):
     texts, labels = rows(150)
     cells = [label if number == 30 else f"{label};any" for number, label in enumerate(labels)]
@@ -25,6 +29,7 @@ def test_a_missing_label_of_a_multi_label_row_is_suggested(textclf_command, rows
     assert "any, food" in next(line for line in result.stdout.splitlines() if line.lstrip().startswith("32 "))
 
 
+@pytest.mark.slow
 def test_explanations_come_as_offsets_and_the_stored_report_has_the_curves(textclf_command, model_folder):
     record = json.loads(textclf_command("predict", model_folder, "--text", "the soup", "--explain").stdout)
     assert [(span["start"], span["end"]) for span in record["spans"]] == [(0, 3), (4, 8)]

@@ -11,6 +11,7 @@ def command(textclf_command, monkeypatch, tmp_path):
     return textclf_command
 
 
+@pytest.mark.slow
 def test_a_large_file_is_inspected_and_evaluated(command, ngram, rows, tmp_path):
     records = ({"text": text, "label": label, "id": "0" * 28_000} for text, label in zip(*rows(1200), strict=True))
     (tmp_path / "large.jsonl").write_text("".join(f"{json.dumps(record)}\n" for record in records))

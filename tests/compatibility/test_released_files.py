@@ -44,6 +44,7 @@ def test_a_pickled_model_gives_the_same_answers_and_pickles_again(release, name)
     assert_same_answers(pickle.loads(pickle.dumps(model)), expected)
 
 
+@pytest.mark.slow
 def test_a_pickled_classifier_can_be_saved_and_fitted_again(release, rows, tmp_path):
     classifier = unpickled(release, "classifier")
     assert classifier.validation_.per_label["food"]["support"] == 5

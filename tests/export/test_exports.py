@@ -84,6 +84,7 @@ def test_an_export_matches_its_model_on_awkward_texts(request, model, form, tmp_
     assert result.largest_gap < 1e-4 and result.texts == len(AWKWARD) and out.exists()
 
 
+@pytest.mark.slow
 def test_a_multi_label_saved_model_names_the_labels_that_apply(small, rows, tmp_path):
     import tensorflow as tf
 

@@ -104,6 +104,7 @@ def test_an_interrupted_run_resumes_to_the_same_weights(plan, encoder, tmp_path)
     assert (tmp_path / "model.safetensors").read_bytes() == (encoder / "model.safetensors").read_bytes()
 
 
+@pytest.mark.slow
 def test_a_checkpoint_without_a_language_head_gets_one_and_keeps_its_layout(planned, rows, tmp_path, caplog):
     source = write_checkpoint(tmp_path / "source")
     plan = planned(rows(40)[0], settings={"pretrained": source, "max_steps": 2, "learning_rate": 1e-9})

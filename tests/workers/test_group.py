@@ -63,6 +63,7 @@ def test_one_workers_error_is_what_all_others_report():
     assert [str(error) for error in others] == ["The run failed on worker 2: ZeroDivisionError: its own words"] * 2
 
 
+@pytest.mark.slow
 def test_a_worker_that_never_starts_is_named_to_all():
     first, second, _ = local_clusters(3)
     for error in together(lambda group: None, [first, second], seconds=2):
