@@ -42,7 +42,7 @@ from suite import RESULTS, print_table, read_split, record
 class BareStep(TrainStep):
     """Clips and applies without looking at the numbers."""
 
-    def _commit(self, computed: Any) -> tf.Tensor:
+    def _commit(self, computed: Any, scale: tf.Tensor) -> tf.Tensor:
         summed = [gradients.sum_duplicates(gradient) for gradient in computed.gradients.values()]
         factor = self._clip_norm / tf.maximum(
             tf.norm(tf.stack([gradients.norm(item) for item in summed])), self._clip_norm
