@@ -1,97 +1,34 @@
-"""Registers the commands, and turns errors into one message and an exit status."""
+"""The entry point. It imports next to nothing until Ctrl-C is taken care of."""
 
-import functools
-import logging
 import os
-import sys
-from collections.abc import Callable
-from inspect import Parameter, signature
-from typing import Annotated
-
-import typer
-
-from textclf.errors import InputError, TextclfError
-from textclf.version import __version__
-
-from .commands.doctor import doctor
-from .commands.evaluate import evaluate
-from .commands.export import export
-from .commands.inspect import inspect
-from .commands.predict import predict
-from .commands.pretrain import pretrain
-from .commands.serve import serve
-from .commands.train import train
-from .display import native_output
-from .display.terminal import note, show_error, show_warning
-from .flags import with_parameters
-
-_Debug = Annotated[bool, typer.Option("--debug", help="Show tracebacks and TensorFlow's own messages.")]
-
-app = typer.Typer(
-    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown"
-)
-
-
-def _show_version(asked: bool) -> None:
-    if asked:
-        print(f"textclf {__version__}")
-        raise typer.Exit
-
-
-@app.callback()
-def _root(
-    version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
-    ] = False,
-    debug: _Debug = False,
-) -> None:
-    """Train, evaluate and use text classifiers. To try it: `textclf train`, then `textclf evaluate`."""
-    native_output.debugging = debug
-
-
-def _with_debug(command: Callable[..., None]) -> Callable[..., None]:
-    """Accept --debug after the command's name as well as before it."""
-    flag = Parameter("debug", Parameter.KEYWORD_ONLY, default=False, annotation=_Debug)
-
-    @functools.wraps(command)
-    def run(debug: bool, **options: object) -> None:
-        native_output.debugging = native_output.debugging or debug
-        command(**options)
-
-    return with_parameters(run, [*signature(command).parameters.values(), flag])
-
-
-for _command in (train, evaluate, predict, inspect, pretrain, export, serve, doctor):
-    app.command()(_with_debug(_command))
-
-
-class _Messages(logging.Handler):
-    """Shows what the library logs."""
-
-    def emit(self, record: logging.LogRecord) -> None:
-        if record.levelno >= logging.WARNING:
-            show_warning(record.getMessage())
-        else:
-            note(record.getMessage())
+import signal
 
 
 def main() -> None:
-    # textclf's training needs TensorFlow, whatever backend the user's keras.json names.
-    os.environ["KERAS_BACKEND"] = "tensorflow"
-    logger = logging.getLogger("textclf")
-    logger.addHandler(_Messages())
-    logger.setLevel(logging.INFO)
-    logger.propagate = False
+    earlier = signal.getsignal(signal.SIGINT), signal.getsignal(signal.SIGTERM)
+    if earlier[0] is signal.default_int_handler:
+        # Nothing is there to clean up yet, and an interrupted import may raise anything.
+        signal.signal(signal.SIGINT, lambda *_: os._exit(130))
+    from .app import run
+
     try:
-        app(prog_name="textclf")
+        signal.signal(signal.SIGINT, earlier[0])
+        signal.signal(signal.SIGTERM, _terminate)
+        run()
     except KeyboardInterrupt:
-        sys.exit(130)
-    except Exception as error:
-        if native_output.debugging:
-            sys.excepthook(type(error), error, error.__traceback__)
-        elif isinstance(error, TextclfError):
-            show_error(str(error))
-        else:
-            advice = "Add --debug for the traceback. `textclf doctor` checks the installation."
-            show_error(f"{type(error).__name__}: {error}\n{advice}")
-        sys.exit(2 if isinstance(error, InputError) else 1)
+        raise SystemExit(130) from None
+    finally:
+        signal.signal(signal.SIGTERM, earlier[1])
+
+
+def _terminate(number: int, _: object) -> None:
+    """End by an exception, so that half-written files are removed on the way out."""
+    raise SystemExit(128 + number)
+
+
+def __getattr__(name: str) -> object:
+    if name != "app":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from .app import app
+
+    return app

@@ -38,13 +38,27 @@ class ReadingOptions:
         str | None, _flag("NAME", "The encoding, such as utf-8, gb18030 or cp1252. Detected if left out.")
     ] = None
     format: Annotated[
-        str | None,
-        _flag("FORMAT", "csv, tsv, json, jsonl, excel, parquet, fasttext, label-first or lines. Detected if left out."),
+        str | None, _flag("FORMAT", "Such as csv, jsonl, excel, fasttext, label-first or lines. Detected if left out.")
     ] = None
+    separator: Annotated[
+        str | None, _flag("CHARACTER", "What stands between the columns, such as '@'. Detected if left out.")
+    ] = None
+    header: Annotated[
+        bool | None,
+        _flag(None, "Whether the first row names the columns. Detected if left out.", "--header/--no-header"),
+    ] = None
+    labels_from: Annotated[Path | None, _flag("FILE", "A file that has each text's label on the same line.")] = None
 
     def given(self) -> dict[str, object]:
         """The flags that were given, as JSON values."""
-        return {key: str(value) if isinstance(value, Path) else value for key, value in asdict(self).items() if value}
+        defaults = asdict(ReadingOptions())
+        values = {key: value for key, value in asdict(self).items() if value != defaults[key]}
+        return {key: str(value) if isinstance(value, Path) else value for key, value in values.items()}
+
+    @property
+    def files(self) -> list[Path]:
+        """The files that the flags name, which no output may replace."""
+        return [path for path in (self.label_names, self.labels_from) if path]
 
     def open(self, source: str, **options: object) -> "Dataset":
         """Read `source` with these flags, and say on stderr how it was read and what to look out for."""

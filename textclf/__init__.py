@@ -3,6 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from textclf import tensorflow_start  # noqa: F401  It watches for forks from here on.
 from textclf.errors import (
     DeviceError,
     InputError,

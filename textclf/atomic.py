@@ -2,9 +2,13 @@
 
 import errno
 import os
+import platform
+import re
+import shutil
 import sys
 import time
 import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -13,12 +17,13 @@ from typing import BinaryIO
 from textclf.errors import WriteError
 
 PARTIAL_SUFFIX = ".textclf-partial"
+_ABANDONED_SECONDS = 2 * 24 * 3600
 
 
 @contextmanager
 def open_atomic(path: Path) -> Iterator[BinaryIO]:
     """Yield a binary file that takes the place of `path` once the block ends without an error."""
-    partial = path.with_name(f".{uuid.uuid4().hex[:12]}{PARTIAL_SUFFIX}")
+    partial = partial_beside(path)
     try:
         with partial.open("xb") as file:
             yield file
@@ -31,6 +36,25 @@ def open_atomic(path: Path) -> Iterator[BinaryIO]:
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def partial_beside(path: Path) -> Path:
+    """A hidden name for work in progress. What killed processes left under such names in that folder is removed."""
+    machine = f"{zlib.crc32(platform.node().encode()):08x}"
+    with suppress(OSError):
+        for other in path.parent.glob(f".*{PARTIAL_SUFFIX}"):
+            if _is_abandoned(other, machine):
+                shutil.rmtree(other) if other.is_dir() else other.unlink()
+    return path.with_name(f".{machine}-{os.getpid()}-{uuid.uuid4().hex[:12]}{PARTIAL_SUFFIX}")
+
+
+def _is_abandoned(partial: Path, machine: str) -> bool:
+    import psutil
+
+    if owner := re.match(rf"\.{machine}-(\d+)-", partial.name):
+        return not psutil.pid_exists(int(owner[1]))
+    # On a shared disk, another machine may still be writing it.
+    return time.time() - partial.stat().st_mtime > _ABANDONED_SECONDS
 
 
 def write_atomic(path: Path, content: bytes) -> None:

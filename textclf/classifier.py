@@ -27,13 +27,14 @@ from textclf.runtime.arguments import Label, Texts, as_texts
 from textclf.runtime.folder_lock import MANIFEST, lock_folder
 from textclf.runtime.model_folder import read_model, write_model
 from textclf.runtime.records import Prediction
-from textclf.runtime.scorer import Scorer
+from textclf.runtime.scorer import Engine, Scorer
 from textclf.settings import OWN_BUILDER, MachineSettings, Settings
 from textclf.text.tokenizer import Tokenizer
 from textclf.training.context import Progress, RunContext, UserObjects
 from textclf.training.planning.planner import MIN_VALIDATION_ROWS, plan_run
 from textclf.training.result import with_graphs
 from textclf.training.train import train_in_process
+from textclf.training.user_callbacks import borrowed
 
 if TYPE_CHECKING:
     import keras
@@ -80,8 +81,12 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         warnings_: The run's findings, each with a `code` and a `message`.
         settings_: Every setting that was used.
         leaderboard_: For `"auto"`, how each candidate did. `recipe_` is the TOML that repeats its choices.
-        keras_model_: The network, if the model is a single one. Its logits are not calibrated.
+        keras_model_: The network, if the model is a single one. Its logits are not calibrated. Once it has been
+            read, predictions run in Keras and follow changes to it; until then they run as `Predictor`'s do.
     """
+
+    # What training left open: the networks that its callbacks saw. `keras_model_` is among them.
+    _engines: list[Engine] | None = None
 
     def __init__(
         self,
@@ -140,18 +145,14 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         builder = self.model if callable(self.model) else None
         optimizer = None if isinstance(self.optimizer, str) else self.optimizer
         user = UserObjects(builder=builder, loss=self.loss, optimizer=optimizer, callbacks=callbacks)
-        try:
+        with borrowed(callbacks):
             result = train_in_process(plan, RunContext(user, Progress(keras_bar=self._shows_progress())))
-        finally:
-            for callback in callbacks:
-                if hasattr(callback, "set_model"):
-                    # A callback that kept the network would drag it into every clone and pickle.
-                    callback.set_model(None)
         if result.model is None:
             raise TrainingError(result.stop.message)
         if result.stop.failed:
             warn(result.stop.code, f"{result.stop.message} The best model so far was kept.")
-        return self._set_fitted(Scorer(result.model, settings, builder=builder, engines=result.engines, use_keras=True))
+        model = with_graphs(result.model, result.engines)
+        return self._set_fitted(Scorer(model, settings, builder=builder), result.engines)
 
     def predict(self, X: Texts) -> Any:
         """The label of each text. Multi-label answers are lists of labels or a 0/1 array, as `y` was."""
@@ -171,12 +172,14 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
     def abstention(self, min_precision: float) -> Abstention:
         """The `threshold` that `min_precision` leads to, with its `expected_coverage` and `expected_precision`."""
-        return self._fitted().model.abstention(min_precision)
+        return self._fitted().abstention(min_precision)
 
     def score(self, X: Texts, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Accuracy. For multi-label, the share of rows whose whole set of labels is right."""
-        data, task = Examples.from_python(X, y, sample_weight), self._fitted().model.task
-        correct = correct_rows(data.encode_labels(task), task.decide(self.predict_proba(data.texts)))
+        data, scorer = Examples.from_python(X, y, sample_weight), self._fitted()
+        truth, rows, decide = data.encode_labels(scorer.model.task), np.arange(len(data)), scorer.model.task.decide
+        parts = scorer.score_in_parts(data.texts)
+        correct = np.concatenate([correct_rows(truth.subset(rows[p.rows]), decide(p.probabilities)) for p in parts])
         return float(np.average(correct, weights=data.weights))
 
     def evaluate(
@@ -206,7 +209,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     def summary(self, **options: Any) -> None:
         """Show each member: a network's layers, with the options of `keras.Model.summary`, or a linear model's size."""
         scorer = self._fitted()
-        for member, network in zip(scorer.model.members, scorer.networks(), strict=True):
+        for member, network in zip(scorer.model.members, scorer.in_keras(self._engines).networks(), strict=True):
             if network is not None:
                 network.summary(**options)
             else:
@@ -216,7 +219,11 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = True) -> None:
         """Write a model folder. A model that is there stays whole until the new one is; other folders are refused."""
         self._take_edited_weights()
-        model, folder = with_graphs(self._scorer.model, self._scorer.engines()), Path(path)
+        model, folder = self._scorer.model, Path(path)
+        # A classifier that the first release pickled has no graph yet.
+        lacks_graph = any(member.is_network and member.graph is None for member in model.members)
+        if lacks_graph and all(finding.code != "no_onnx_graph" for finding in self.warnings_):
+            model = with_graphs(model, self._scorer.engines())
         with lock_folder(folder):
             if not overwrite and (folder / MANIFEST).exists():
                 raise ModelFolderError(f"{folder} already holds a model. Pass overwrite=True, or choose another path.")
@@ -225,7 +232,9 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     @property
     def keras_model_(self) -> "keras.Model":
         self._network_tokenizer()
-        return self._fitted().networks()[0]
+        # From here on the user may change the network, so predictions come from it.
+        self._scorer = self._fitted().in_keras(self._engines)
+        return self._scorer.networks()[0]
 
     def get_params(self, deep: bool = True) -> dict[str, object]:
         options = self.options if deep and isinstance(self.options, dict) else {}
@@ -248,7 +257,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         if not hasattr(self, "_scorer"):
             return super().__getstate__()
         self._take_edited_weights()
-        return {**super().__getstate__(), "_scorer": self._scorer.get_state()}
+        return {**super().__getstate__(), "_scorer": self._scorer.get_state(), "_engines": None}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = old_pickles.upgrade_classifier(state)
@@ -273,7 +282,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             return bool(self.verbose)
         return "ipykernel" in sys.modules or (sys.stdout is not None and sys.stdout.isatty())
 
-    def _set_fitted(self, scorer: Scorer) -> Self:
+    def _set_fitted(self, scorer: Scorer, engines: list[Engine] | None = None) -> Self:
+        self._engines = engines
         self._scorer, stored, training = scorer, scorer.model, scorer.model.training
         self.classes_ = stored.task.class_array()
         self.history_ = {
@@ -303,20 +313,21 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     def _take_edited_weights(self) -> None:
         """Bring the stored model up to date, if the user has trained or edited `keras_model_`."""
         scorer = self._fitted()
-        if not (scorer.is_open and hasattr(self, "keras_model_")):
+        if not scorer.uses_keras or len(scorer.model.members) > 1:
             return
         from textclf.networks.build import weight_arrays
 
-        (member,), weights = scorer.model.members, weight_arrays(self.keras_model_)
+        (member,), weights = scorer.model.members, weight_arrays(scorer.engines()[0].network)  # type: ignore[attr-defined]
         stored = member.float_weights()
         if not all(map(np.array_equal, weights.values(), (stored[key] for key in sorted(stored)))):
-            scorer.model = replace(
+            edited = replace(
                 scorer.model,
                 members=[replace(member, weights=weights, graph=None)],
                 probes=scorer.predict_proba(scorer.model.probe_texts).tolist(),
                 validation=None,
                 precision_curve=None,
             )
+            scorer.model = with_graphs(edited, scorer.engines())
 
 
 def load(path: str | os.PathLike[str], *, builder: "Builder | None" = None) -> TextClassifier:
@@ -325,7 +336,7 @@ def load(path: str | os.PathLike[str], *, builder: "Builder | None" = None) -> T
     settings = stored.settings
     if builder is not None and settings.builder != OWN_BUILDER:
         raise InputError(f"{path} holds a {settings.builder} model, which needs no builder. Leave builder out.")
-    scorer = Scorer(stored, builder=builder, use_keras=True).open()
+    scorer = Scorer(stored, builder=builder).open()
     model = builder or settings.builder
     defaults = recipe.resolve(model, {"pretrained": settings.pretrained}).flat()
     defaults["pretrained"] = recipe.resolve(model, {}).pretrained

@@ -13,15 +13,19 @@ from pydantic_core import PydanticUndefined
 
 from textclf.bundled import model_names, recipe_text
 from textclf.errors import SettingsError
+from textclf.findings import warn
 from textclf.settings import FROM_SCRATCH, OWN_BUILDER, CandidateKeys, MachineSettings, NetworkSettings, Settings
 
 Model = TypeVar("Model", bound=BaseModel)
 
 _COMMON = [name for name in Settings.model_fields if name not in ("builder", "network", "pretrained_part")]
-_TOKENIZER = ("tokenizer", "vocabulary_size", "min_count")
+_TOKENIZER = ("tokenizer", "vocabulary_size", "min_count", "lowercase")
 _CANDIDATE_KEYS = tuple(CandidateKeys.model_fields)
 # These belong to a search as a whole. Any other setting that it is given goes to each candidate.
-SHARED_BY_CANDIDATES = ("seed", "class_weight", "validation_fraction", "refit", "calibrate", "doubt_new_words")
+SHARED_BY_CANDIDATES = (
+    *("seed", "class_weight", "validation_fraction", "refit", "calibrate", "doubt_new_words", "multi_label"),
+    *("fold_spellings", "fold_accents"),
+)
 _SEARCH_KEYS = (*SHARED_BY_CANDIDATES, *MachineSettings.model_fields, "pretrained", "trainer", "time_budget")
 _SECTIONS = ("training", "text", "network", "machine")
 
@@ -78,6 +82,8 @@ def parse_assignments(assignments: Iterable[str]) -> dict[str, object]:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not (key and equals):
             raise SettingsError(f"--set {assignment}: expected KEY=VALUE, as in --set filters=64.")
+        if key in values:
+            warn("repeated_flag", f"--set {key} is given several times, and only the last value, {text!r}, is used.")
         try:
             values[key] = tomllib.loads(f"value = {text}")["value"]
         except tomllib.TOMLDecodeError:

@@ -1,6 +1,7 @@
 """Every setting, with its range and default."""
 
-from typing import Annotated, Any, Literal, TypedDict
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, Self, TypedDict
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
@@ -9,6 +10,9 @@ OWN_BUILDER = "custom"
 FROM_SCRATCH = "scratch"
 # Files larger than this are streamed.
 STREAM_MEGABYTES = 32.0
+
+# What a saved model or run that lacks one of these settings was made with.
+EARLIER_DEFAULTS: dict[str, object] = {"fold_spellings": False}
 
 Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
 Positive = Annotated[float, Field(gt=0)]
@@ -86,15 +90,24 @@ class Settings(MachineSettings):
     max_rows: Count | None = None
     stream_megabytes: Positive = STREAM_MEGABYTES
     inverse_penalty: Positive = 10.0
+    # None goes by the form of the labels.
+    multi_label: bool | None = None
     calibrate: bool = True
     doubt_new_words: bool = True
 
+    lowercase: bool = True
+    fold_spellings: bool = True
+    fold_accents: bool | Literal["auto"] = "auto"
     tokenizer: Literal["auto", "characters"] = "auto"
     vocabulary_size: Annotated[int, Field(ge=3)] = 50_000
     min_count: Count = 2
     max_length: Count = 512
     long_text: Literal["head", "head_tail", "windows"] = "head"
     max_windows: Count = 16
+
+    @classmethod
+    def from_stored(cls, values: Mapping[str, Any]) -> Self:
+        return cls(**{**EARLIER_DEFAULTS, **values})
 
     @field_validator("epsilon")
     @classmethod

@@ -12,7 +12,7 @@ from textclf.paths import same_file
 
 from .. import flags
 from ..display import native_output
-from ..display.evaluation import note_reuse, show_evaluation
+from ..display.evaluation import note_reuse, rows_covered, show_evaluation
 from ..display.terminal import note, print_json, safe, stdout
 from ..reading import ReadingOptions
 
@@ -70,7 +70,7 @@ def evaluate(
     elif validation := stored_evaluation(stored, min_precision):
         result, scored, name, reading_warnings = validation, None, "validation", []
         before = ", before the refit" if stored.training["refitted"] else ""
-        title = f"Stored validation report of {folder}: {result.rows:,} rows{before}"
+        title = f"Stored validation report of {folder}: {rows_covered(result)}{before}"
     else:
         raise InputError(
             f"{folder} was trained without validation rows, so it has no stored report. "

@@ -1,5 +1,6 @@
 """textclf inspect: says what is in a data file before training."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -40,7 +41,7 @@ def inspect(
     if out is not None and not find_label_errors:
         raise InputError("--out is for the rows that --find-label-errors finds. Add that, or leave --out out.")
     if out is not None:
-        check_output(out, [Path(path) for path in (data, against, reading.label_names) if path])
+        check_output(out, [*(Path(path) for path in (data, against) if path), *reading.files])
     dataset = reading.open_quietly(data, labels="optional")
     summary = summarize(dataset, None if against is None else _open_other(against, data, dataset, reading))
     if find_label_errors:
@@ -55,7 +56,7 @@ def _open_other(path: str, data_path: str, data: "Dataset", reading: ReadingOpti
     if path == data_path or same_file(path, data_path):
         raise InputError(f"{path}: --against names DATA itself. Give the other split; duplicates are counted anyway.")
     try:
-        return reading.open(path, labels="optional", like=data.about.layout)
+        return replace(reading, labels_from=None).open(path, labels="optional", like=data.about.layout)
     except InputError:
         if reading == ReadingOptions() or path == "-":
             raise

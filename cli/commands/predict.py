@@ -61,13 +61,14 @@ def predict(
         raise InputError("Give one --pair for each --text. For a file, name the second texts with --pair-column.")
     machine = machine_settings(device=device, threads=threads)
     stored = read_model(model)
-    abstention = None if min_precision is None else stored.abstention(min_precision)
+    scorer = Scorer(stored, machine)
+    abstention = None if min_precision is None else scorer.abstention(min_precision)
     if abstention:
         note(abstention.describe())
     if out is not None:
-        check_output(out, [Path(path) for path in (data, reading.label_names) if path])
+        check_output(out, [*([Path(data)] if data else []), *reading.files])
     with native_output.hidden():
-        scorer = Scorer(stored, machine).open()
+        scorer.open()
     corpora: Iterable[Corpus]
     if data is None:
         texts: list[Text] = [*zip(text or [], pair, strict=True)] if pair else [*(text or [])]

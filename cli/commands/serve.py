@@ -28,7 +28,7 @@ def serve(
     min_precision: flags.MinPrecision = None,
     max_bytes: Annotated[int, _limit("A larger body gets status 413.")] = 1_000_000,
     max_texts: Annotated[int, _limit("A request with more texts gets status 422.")] = 256,
-    max_queue: Annotated[int, _limit("With this many requests under way, the next gets status 503.")] = 64,
+    max_queue: Annotated[int, _limit("With this many requests waiting for the model, the next gets status 503.")] = 64,
     device: flags.Device = None,
     threads: flags.Threads = None,
 ) -> None:
@@ -49,7 +49,7 @@ def serve(
         scorer = Scorer(read_model(model), machine).open()
     app = create_app(scorer, Limits(max_bytes, max_texts, max_queue), min_precision, token)
     if min_precision is not None:
-        note(scorer.model.abstention(min_precision).describe())
+        note(scorer.abstention(min_precision).describe())
     with server.listen(host, port) as listener:
         if not token and not server.is_private(listener):
             warn("open_server", f"Anyone who can reach this machine can use the model. Set {_TOKEN} to prevent it.")

@@ -34,6 +34,9 @@ def train(
     validation: Annotated[
         str | None, typer.Option(metavar="FILE", help="Validation data. By default a tenth of DATA is held out.")
     ] = None,
+    validation_labels_from: Annotated[
+        str | None, typer.Option(metavar="FILE", help="What --labels-from is to DATA, for the validation data.")
+    ] = None,
     group_column: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Keep rows with the same value here on one side of that split.")
     ] = None,
@@ -64,6 +67,7 @@ def train(
 
     overrides = settings.overrides(pretrained=pretrained, refit=refit or None, class_weight=class_weight)
     options = flags.given(model=model, validation=validation, group_column=group_column, workers=workers)
+    options |= flags.given(validation_labels_from=validation_labels_from)
     request = TrainingRequest(data or [], options, overrides, reading.given())
     summary = lifecycle.run(request, out, overwrite=overwrite, resume=resume, display=RunDisplay())
     show_run_result(summary, as_json=as_json)

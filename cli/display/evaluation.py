@@ -32,6 +32,11 @@ def headline(result: "Evaluation") -> str:
     return f"accuracy {accuracy}, macro-F1 {percent(result.macro_f1)}"
 
 
+def rows_covered(result: "Evaluation") -> str:
+    unvalidated = f", of which {result.unvalidated_rows:,} could not be validated and count as wrong"
+    return f"{result.rows:,} rows{unvalidated if result.unvalidated_rows else ''}"
+
+
 def note_reuse(result: "Evaluation") -> None:
     if choices := result.used_for:
         listed = " and ".join(filter(None, [", ".join(choices[:-1]), choices[-1]]))
@@ -59,6 +64,9 @@ def show_evaluation(result: "Evaluation") -> None:
         _show_abstention(result.abstention)
     stdout.print()
     _show_labels(result.per_label)
+    if result.per_label_answered:
+        stdout.print("\nAfter abstention, where a withheld answer counts as missed")
+        _show_labels(result.per_label_answered)
     if result.confusion:
         stdout.print()
         _show_confusion(list(result.per_label), result.confusion)

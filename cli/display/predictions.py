@@ -32,7 +32,9 @@ def show_predictions(texts: "list[readers.Text]", predictions: "list[Prediction]
     stdout.print(grid)
     if predictions and "spans" in predictions[0]:
         green, red = ("Green", "green"), ("red", "red")
-        stdout.print(Text.assemble(green, " words speak for the likeliest label, and ", red, " ones against it."))
+        stdout.print(
+            Text.assemble(green, " words speak for the label in the first line, and ", red, " ones against it.")
+        )
 
 
 def _answers(prediction: "Prediction") -> list[tuple[object, float | None]]:
@@ -40,11 +42,11 @@ def _answers(prediction: "Prediction") -> list[tuple[object, float | None]]:
     top: list[tuple[object, float | None]] = [(item["label"], item["score"]) for item in prediction.get("top", ())]
     if prediction.get("label", prediction.get("labels")) is None:
         return [("(not sure)", prediction.get("score")), *top]
-    if top:
-        return top
-    if "labels" in prediction:
-        return [*zip(prediction["labels"] or [], prediction["scores"], strict=True)] or [("(none)", None)]
-    return [(prediction["label"], prediction["score"])]
+    if "labels" not in prediction:
+        return top or [(prediction["label"], prediction["score"])]
+    labels = prediction["labels"] or []
+    given: list[tuple[object, float | None]] = [*zip(labels, prediction["scores"], strict=True)] or [("(none)", None)]
+    return given + [(f"(not given) {label}", score) for label, score in top if label not in labels]
 
 
 def _coloured(text: "readers.Text", spans: "list[Span]") -> Text:

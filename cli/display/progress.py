@@ -29,7 +29,7 @@ class RunDisplay:
             redirect_stdout=False,
             redirect_stderr=False,
         )
-        self._task = self._bar.add_task("Starting TensorFlow", total=None)
+        self._task = self._bar.add_task("Working", total=None)
         self._last_line = time.monotonic()
 
     def __enter__(self) -> Callable[[Event], None]:

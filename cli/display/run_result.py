@@ -8,6 +8,7 @@ from pathlib import Path
 import typer
 from rich.text import Text
 
+from textclf.evaluation.leaks import LEAKS
 from textclf.evaluation.metrics import Evaluation
 from textclf.runtime.model_folder import RECIPE, Manifest
 from textclf.runtime.records import TrainingRecord
@@ -17,9 +18,9 @@ from textclf.training.runs.lifecycle import RunSummary
 from textclf.training.runs.request import RunRequest
 from textclf.workers.cluster import find_cluster
 
-from .evaluation import headline, note_reuse
+from .evaluation import headline, note_reuse, rows_covered
 from .leaderboard import show_leaderboard
-from .terminal import note, print_json, safe, show_error, stdout
+from .terminal import note, print_json, safe, show_error, show_warning, stdout
 
 _JSON_KEYS = (
     *("stop_reason", "stop_message", "epochs_run", "best_epoch", "seconds", "device", "fallbacks", "warnings"),
@@ -86,7 +87,10 @@ def _show_model(folder: Path, manifest: Manifest, request: RunRequest) -> None:
     stdout.print(safe(training["stop_message"] + (f" Kept epoch {training['best_epoch']}." if chose_epoch else "")))
     if validation:
         report = Evaluation.from_dict(validation, [])
-        stdout.print(Text(f"Validation: {headline(report)}", style="bold"))
+        stdout.print(Text(f"Validation: {headline(report)}, on {rows_covered(report)}", style="bold"))
+        for finding in report.warnings:
+            if finding.code in LEAKS:
+                show_warning(f"Do not trust this score. {finding.message}")
         note_reuse(report)
     stdout.print(safe(f"Saved the model to {folder}, after {training['seconds']:.0f} s of training."))
     if "recipe" in training:

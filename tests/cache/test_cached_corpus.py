@@ -11,6 +11,7 @@ import pytest
 
 import textclf
 from textclf.cache import reading
+from textclf.cache.opening import open_dataset
 from textclf.cache.reading import read_if_large
 from textclf.datasets.in_memory import Examples
 from textclf.errors import InputError, WriteError
@@ -169,3 +170,11 @@ def test_a_streamed_evaluation_is_that_of_the_whole(ngram, rows, tmp_path, monke
     assert {item.code for item in ours.warnings} >= {"unknown_labels", "conflicting_labels", "overlap"}
     np.testing.assert_allclose(scored.probabilities, ngram.predict_proba(scored.data.texts))
     assert f"a random {len(scored.data.texts)} of" in ours.warnings[-1].message
+
+
+def test_an_entry_with_damage_of_the_same_size_is_made_again(rows, write_csv, tmp_path, cache):
+    texts, labels = rows(3000)
+    path = str(write_csv(tmp_path / "data.csv", texts, labels))
+    column = open_dataset(path, 0.001).entry.folder / "labels"
+    column.write_bytes(bytes(column.stat().st_size))
+    assert open_dataset(path, 0.001).take(np.arange(3000)).labels == labels

@@ -32,6 +32,7 @@ def test_a_model_trains_on_the_gpu_without_a_fallback_and_predicts_as_the_cpu_do
     result = textclf_json("train", *arguments, folder=tmp_path)
     assert result["device"].startswith("GPU")
     assert result["fallbacks"] == []
+    assert list(tmp_path.glob("model/graph-*.onnx"))
     for text in ("", "where is my parcel " * 300):
         records = [
             textclf_json("predict", "model", "--text", text, "--device", device, folder=tmp_path)

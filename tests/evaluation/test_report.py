@@ -108,3 +108,39 @@ def test_a_report_on_texts_of_which_none_would_be_answered(ngram, tmp_path):
     result = ngram.evaluate(["knead flour", "bake it"], ["food"] * 2, min_precision=0.8, report=tmp_path / "r.html")
     assert result.abstention["coverage"] == 0
     assert not re.search(r"\bnan\b", (tmp_path / "r.html").read_text(encoding="utf-8"))
+
+
+def test_a_multi_label_mistake_names_every_label_that_was_given(small, rows, tmp_path):
+    texts, labels = rows(90)
+    classifier = small("ngram").fit(texts, [[label, "any"] for label in labels])
+    classifier.evaluate(["tasty soup"], [["any"]], report=tmp_path / "r.html")
+    page = re.sub("<[^>]*>", "", (tmp_path / "r.html").read_text(encoding="utf-8"))
+    assert "Labelled any, predicted any, and wrongly food" in page
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
+def test_many_long_labels_stay_usable_by_keyboard_on_a_phone_and_in_the_dark(small, tmp_path):
+    from playwright.sync_api import expect, sync_playwright
+
+    labels = [f"balance_not_updated_after_{number}_transfer_from_a_bank" for number in range(30)] * 40
+    texts = [f"word{row % 30} number {row}" for row in range(1200)]
+    classifier = small("ngram", {"character_ngrams": []}).fit(texts, labels)
+    classifier.evaluate(texts, [*labels[1:60], *labels[59:]], min_precision=0.9, report=tmp_path / "r.html")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 360, "height": 640}, color_scheme="dark")
+        page.goto((tmp_path / "r.html").as_uri())
+        expect(page.locator("#abstention")).to_contain_text("Coverage")
+        expect(page.locator("#labels thead")).to_contain_text("Training rows")
+        assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(22, 25, 30)"
+        assert len(set(page.locator("#matrix tbody th").all_inner_texts())) == 30
+        first = page.locator('#matrix button[tabindex="0"]')
+        start = first.get_attribute("data-cell")
+        first.press("ArrowDown")
+        assert first.get_attribute("data-cell") != start
+        page.locator("#labels").evaluate("table => { table.scrollIntoView(); table.parentElement.scrollLeft = 999; }")
+        expect(page.locator("#labels td.name").first).to_be_in_viewport()
+        page.locator("#matrix .right button").first.click()
+        page.locator("dialog").evaluate("dialog => { dialog.scrollTop = 9999; }")
+        expect(page.get_by_label("Close")).to_be_in_viewport()

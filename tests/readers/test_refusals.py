@@ -2,13 +2,17 @@
 
 import gzip
 import io
+import random
 import zipfile
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 
 from textclf.errors import InputError
 from textclf.readers import options, read
+from textclf.readers.chunks import read_in_parts
 
 
 def workbook(*cells):
@@ -24,6 +28,7 @@ def archive():
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as packed:
         packed.writestr("train.csv", "text,label\n")
+        packed.writestr("test.csv", "text,label\n")
     return buffer.getvalue()
 
 
@@ -81,3 +86,50 @@ def test_a_small_file_that_unpacks_without_end_is_refused_early(load, monkeypatc
     monkeypatch.setattr(options, "RATIO_CHECK_BYTES", 2**20)
     with pytest.raises(InputError, match="unpacks to more than"):
         load(gzip.compress(b"a" * 2**23))
+
+
+def copies_of_one_text():
+    buffer, texts = io.BytesIO(), pa.DictionaryArray.from_arrays([0] * 2000, ["a" * 200_000])
+    pq.write_table(pa.table({"text": texts}), buffer, compression="zstd", store_schema=False, write_statistics=False)
+    return buffer.getvalue()
+
+
+def shared_string_in_every_row():
+    buffer = io.BytesIO()
+    with xlsxwriter.Workbook(buffer, {"in_memory": True}) as book:
+        book.add_worksheet().write_column("A1", ["a" * 32_000] * 10_000)
+    return buffer.getvalue()
+
+
+def repeated_cells(rows):
+    buffer = io.BytesIO()
+    with zipfile.ZipFile(buffer, "w") as packed:
+        cell = '<table:table-cell office:value-type="string" table:number-columns-repeated="1000"/>'
+        row = f'<table:table-row table:number-rows-repeated="{rows}">{cell}</table:table-row>'
+        packed.writestr("content.xml", f"<table:table>{row}</table:table>")
+    return buffer.getvalue()
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (copies_of_one_text, "more than 256 MiB, the limit"),
+        (shared_string_in_every_row, "more than 256 MiB, the limit"),
+        (lambda: workbook("A1", "CU1000000"), "column CU and row 1,000,000, past the limit of 12,000,000 cells"),
+        (lambda: repeated_cells(1_000_000), "past the limit of 100,000,000 cells"),
+        (lambda: repeated_cells(90_000), "more than 256 MiB, the limit"),
+        (lambda: gzip.compress(b"\n" * 9_000_000), "millions of lines"),
+    ],
+    ids=["parquet", "shared strings", "stray cell", "ods cells", "ods bytes", "blank lines"],
+)
+@pytest.mark.parametrize("labels", ["optional", "ignore"])
+def test_a_small_file_that_expands_is_refused_with_its_limit(load, make, message, labels):
+    with pytest.raises(InputError, match=message):
+        load(make(), "data", labels=labels)
+
+
+def test_a_streamed_file_that_is_past_the_limit_gives_no_first_part(save):
+    noise = gzip.compress(random.Random(0).randbytes(2**20).hex("\n", 20).encode())
+    path = save(noise + gzip.compress(b"a line of text\n" * 10**6) * 25, "texts.gz")
+    with pytest.raises(InputError, match="unpacks to more than"):
+        next(read_in_parts(str(path), options.Request(labels="ignore")))

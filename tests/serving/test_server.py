@@ -1,20 +1,21 @@
 import http.client
 import json
-import os
-import re
-import shutil
 import signal
+import socket
 import subprocess
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing
 
+import psutil
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import textclf
+
+from servers import serving
 
 HOSTILE = "<img src=x onerror=alert(1)></script>"
 JSON = st.recursive(st.none() | st.floats() | st.integers() | st.text(), lambda inner: st.lists(inner, max_size=3))
@@ -26,18 +27,6 @@ def folder(small, rows, tmp_path_factory):
     path = tmp_path_factory.mktemp("served") / "model"
     small("ngram").fit(texts, [HOSTILE if label == "tech" else label for label in labels]).save(path)
     return path
-
-
-@contextmanager
-def serving(folder, *arguments, **environment):
-    command = [sys.executable, "-P", "-m", "textclf_cli", "serve", folder, "--port", "0", *arguments]
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env={**os.environ, **environment}) as process:
-        try:
-            line = next(line for line in process.stderr if "Serving" in line)
-            process.port = int(re.search(r"http://127\.0\.0\.1:(\d+)", line)[1])
-            yield process
-        finally:
-            process.kill()
 
 
 @pytest.fixture(scope="module")
@@ -118,11 +107,13 @@ def test_a_token_is_required_once_it_is_set(folder):
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="needs SIGTERM")
-def test_a_full_queue_gives_503_and_sigterm_finishes_what_is_in_flight(folder):
+def test_a_stalled_body_takes_no_place_in_the_queue_and_sigterm_finishes_it(folder):
     body = b'{"texts": ["tasty soup secret"]}'
     with serving(folder, "--max-queue", "1") as server, closing(begin_request(server, body)) as connection:
-        ask(server, path="/health")
-        assert ask(server, body)[0] == 503
+        assert ask(server, body)[0] == 200
+        with ThreadPoolExecutor(8) as pool:
+            busy = pool.map(lambda _: ask(server, {"texts": ["soup " * 700] * 200})[0], range(16))
+        assert set(busy) == {200, 503}
         server.send_signal(signal.SIGTERM)
         time.sleep(0.5)
         connection.send(body[3:])
@@ -137,22 +128,23 @@ def test_a_port_in_use_is_explained(server, folder):
     assert result.returncode == 2 and "Choose another --host or --port" in result.stderr
 
 
-@pytest.mark.skipif(not shutil.which("chromium"), reason="needs chromium on the PATH")
-def test_the_page_shows_bars_and_keeps_a_label_as_text(server):
-    from playwright.sync_api import expect, sync_playwright
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="sets the open files of another process")
+def test_silent_connections_are_closed_and_never_keep_others_out(folder):
+    import resource
 
-    origin, problems = f"http://127.0.0.1:{server.port}/", []
-    with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=shutil.which("chromium")).new_page()
-        page.on("console", lambda message: problems.append(message.text))
-        page.on("pageerror", problems.append)
-        page.on("request", lambda request: request.url.startswith(origin) or problems.append(request.url))
-        page.goto(origin)
-        page.get_by_label("Type a text").fill("laptop battery wifi")
-        expect(page.get_by_role("status")).to_have_text(HOSTILE, timeout=30_000)
-        widths = [bar.bounding_box()["width"] for bar in page.locator(".bar").all()]
-        assert len(widths) == 3 and widths[0] > 10 * widths[1] and not page.locator("img").count()
-        expect(page.locator("#words span")).to_have_text(["laptop", "battery", "wifi"])
-        page.get_by_label("Type a text").fill("knead flour")
-        expect(page.get_by_role("status")).to_have_text("Not sure enough to answer", timeout=30_000)
-    assert problems == []
+    resource.setrlimit(resource.RLIMIT_NOFILE, (resource.getrlimit(resource.RLIMIT_NOFILE)[1],) * 2)
+    with serving(folder) as server, ExitStack() as stack:
+        psutil.Process(server.pid).rlimit(psutil.RLIMIT_NOFILE, (1024, 1024))
+        silent = [stack.enter_context(socket.create_connection(("127.0.0.1", server.port), 60)) for _ in range(1100)]
+        for _ in range(70):
+            stack.enter_context(closing(begin_request(server, b'{"texts": ["a"]}')))
+        silent[-1].sendall(b"GET /hea")
+        assert ask(server, path="/health")[0] == ask(server, {"texts": ["soup"]})[0] == 200
+        assert silent[-2].recv(1) == silent[-1].recv(1) == b""
+
+
+def test_a_flood_of_wrong_values_is_refused_by_its_count_and_a_cut_text_is_reported(folder):
+    with serving(folder) as server:
+        assert "There are 330,000 texts" in ask(server, {"texts": [0] * 330_000})[1]["detail"]
+        assert [item["code"] for item in ask(server, {"texts": ["soup " * 5000]})[1]["warnings"]] == ["texts_cut"]

@@ -159,3 +159,7 @@ def test_clusters_come_from_tf_config_or_slurm():
 def test_a_cluster_that_cannot_work_is_explained(environment, cause):
     with pytest.raises(SettingsError, match=cause):
         find_cluster(environment)
+
+
+def test_a_command_that_is_typed_in_an_interactive_slurm_step_trains_alone():
+    assert find_cluster({**SLURM, "SLURM_PTY_PORT": "40123", "SLURM_STEP_ID": "0"}) is None

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 
 from textclf.cache.entries import Entry
-from textclf.datasets.in_memory import Examples
+from textclf.datasets.in_memory import Examples, label_numbers
 from textclf.datasets.row_facts import RowFacts, chunks
+from textclf.errors import InputError
 from textclf.evaluation.data_checks import Fault
 from textclf.findings import Finding
 from textclf.readers import Corpus, Text
@@ -21,7 +22,7 @@ from textclf.readers.labels.normalize import no_labels_finding, settle_names
 from textclf.readers.options import Request
 from textclf.runtime.arguments import Label, Labels
 from textclf.runtime.label_matrix import LabelMatrix
-from textclf.runtime.tasks import Task
+from textclf.runtime.tasks import NOT_ONE_LABEL, Task
 
 _PART_ROWS, _PART_BYTES = 16_384, 4 * 2**20
 
@@ -123,8 +124,9 @@ class CachedCorpus:
         return rows
 
     def encode_labels(self, task: Task) -> "CachedLabels":
-        multi_label = self.about.multi_label
-        known = task.encode_labels(Labels([[name] for name in self.names] if multi_label else self.names, multi_label))
+        if self.about.multi_label and not task.multi_label:
+            raise InputError(f"{self.about.source}: {NOT_ONE_LABEL}")
+        known = task.encode_labels(Labels(self.names, multi_label=False, numbers=label_numbers(self.about)))
         return CachedLabels(self.entry["labels"], self.entry["label_starts"], known.labels[self.numbers], known.names)
 
     def _labels(self) -> "CachedLabels":

@@ -2,11 +2,13 @@
 
 import hashlib
 import json
+import logging
 import os
 import re
 import shutil
 import time
 import uuid
+import zlib
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
@@ -21,8 +23,8 @@ from textclf.errors import InputError
 from textclf.version import __version__
 
 # Raise it whenever the same input would give other content.
-_VERSION = 2
-_RECORD = "entry.json"
+_VERSION = 3
+_RECORD, _CHECKSUMS = "entry.json", "checksums.json"
 _DAY = 24 * 3600
 _DAYS_UNUSED, _DAYS_PARTIAL = 30, 2
 _OURS = re.compile(rf"[a-z]+-[0-9a-f]{{32}}(\.[0-9a-f]+{re.escape(PARTIAL_SUFFIX)})?")
@@ -59,6 +61,7 @@ class Columns:
         self._folder, self._stack = folder, files
         self.files: dict[str, BinaryIO] = {}
         self.shapes: dict[str, tuple[str, int]] = {}
+        self.checksums: dict[str, int] = {}
         self._totals: dict[str, int] = {}
 
     def add(self, name: str, values: ArrayLike, dtype: DTypeLike) -> None:
@@ -66,6 +69,7 @@ class Columns:
         if name not in self.files:
             self.files[name] = self._stack.enter_context((self._folder / name).open("xb"))
         self.files[name].write(array.data)
+        self.checksums[name] = zlib.crc32(array.data, self.checksums.get(name, 0))
         self.shapes[name] = array.dtype.str, self.shapes.get(name, ("", 0))[1] + len(array)
 
     def add_sizes(self, name: str, sizes: ArrayLike) -> None:
@@ -83,6 +87,8 @@ def cached(kind: str, key: object, make: Callable[[Columns], Mapping[str, object
     folder = cache_folder() / f"{kind}-{digest[:32]}"
     if entry := _open_entry(folder):
         return entry
+    if folder.exists():
+        logging.getLogger("textclf").info("The cache entry %s is damaged, so it is made again.", folder)
     partial = folder.with_name(f"{folder.name}.{uuid.uuid4().hex[:8]}{PARTIAL_SUFFIX}")
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
@@ -93,6 +99,7 @@ def cached(kind: str, key: object, make: Callable[[Columns], Mapping[str, object
             columns = Columns(partial, stack)
             record = {"facts": make(columns), "columns": columns.shapes}
             columns.add(_RECORD, np.frombuffer(json.dumps(record).encode(), np.uint8), np.uint8)
+            columns.add(_CHECKSUMS, np.frombuffer(json.dumps(columns.checksums).encode(), np.uint8), np.uint8)
             for file in columns.files.values():
                 file.flush()
                 os.fsync(file.fileno())
@@ -112,17 +119,25 @@ def cached(kind: str, key: object, make: Callable[[Columns], Mapping[str, object
 
 
 def _open_entry(folder: Path) -> Entry | None:
-    """The entry in `folder`, or None if it is missing or incomplete."""
+    """The entry in `folder`, or None if it is missing, incomplete or damaged."""
     try:
         entry = Entry(folder, **json.loads((folder / _RECORD).read_bytes()))
-        for name, (dtype, length) in entry.columns.items():
-            if (folder / name).stat().st_size != length * np.dtype(dtype).itemsize:
-                return None
+        found = {name: _checksum(folder / name) for name in (*entry.columns, _RECORD)}
+        if found != json.loads((folder / _CHECKSUMS).read_bytes()):
+            return None
     except (OSError, ValueError, TypeError):
         return None
     with suppress(OSError):
         os.utime(folder)
     return entry
+
+
+def _checksum(path: Path) -> int:
+    checksum = 0
+    with path.open("rb") as file:
+        while block := file.read(2**20):
+            checksum = zlib.crc32(block, checksum)
+    return checksum
 
 
 def _remove_stale_entries(root: Path) -> None:

@@ -21,11 +21,12 @@ from textclf.errors import InputError
 from textclf.findings import Finding
 from textclf.readers import Corpus, Layout, Skipped
 from textclf.readers.chunks import PART_BYTES, CannotSplit, read_large, read_whole
-from textclf.readers.files import Chunk, Source, blocks_of, is_compressed
+from textclf.readers.files import Chunk, Source, blocks_of, check_unpacked_size
 from textclf.readers.formats.detect import read_table
 from textclf.readers.labels.names import LabelNames
 from textclf.readers.labels.normalize import require_few_labels
 from textclf.readers.options import Request
+from textclf.readers.packing import is_packed
 from textclf.readers.read import Readable, paths_of, skip_warnings, to_corpus
 from textclf.readers.table import counted
 
@@ -45,8 +46,8 @@ def read_if_large(
     """Read `source` into the cache if it names files that together are larger than `megabytes`. Else None."""
     named = paths_of(source)
     paths = [path for path in named if path and os.access(path, os.R_OK) and path.is_file()]
-    size = sum(path.stat().st_size * (_USUAL_COMPRESSION if is_compressed(path) else 1) for path in paths)
-    if len(paths) < len(named) or size <= megabytes * 2**20:
+    size = sum(path.stat().st_size * (_USUAL_COMPRESSION if is_packed(path) else 1) for path in paths)
+    if len(paths) < len(named) or request.labels_from or size <= megabytes * 2**20:
         return None
     if len(paths) > 1 and request.labels == "required" and not request.format and _is_plain_text(paths[0]):
         # Files such as pos.txt and neg.txt take their labels from their names, so they are read together.
@@ -56,6 +57,8 @@ def read_if_large(
 
     def make(columns: Columns) -> dict[str, Any]:
         if not whole:
+            for path in paths:
+                check_unpacked_size(path)
             logger.info("The data is large, so it is read into the cache, %s. Later commands reuse it.", cache_folder())
         facts = _Writer(columns).write(_parts(paths, request, whole))
         if before != _sizes_and_times(paths):

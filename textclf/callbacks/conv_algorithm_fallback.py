@@ -10,10 +10,11 @@ import tensorflow as tf
 
 from textclf import keras_internals
 from textclf.callbacks.base import Logs, RunCallback
-from textclf.devices.gpu_errors import BACKEND_REMEDY, backend_failure
+from textclf.devices.gpu_errors import backend_failure, remedy_for
 from textclf.errors import DeviceError
 from textclf.findings import Finding
 from textclf.layers import TextConvolution
+from textclf.layers.fast_ops import for_the_cpu
 
 _PROBE_SIZE = 8
 
@@ -70,12 +71,12 @@ class ConvAlgorithmFallback(RunCallback):
         for name, move in self._moves().items():
             if name not in self.moves and (can_move_device or name != "cpu") and (done := move()):
                 self.moves.append(name)
-                self._warn("fallback", f'The step failed with "{symptom}". Going on {done}. {BACKEND_REMEDY}')
+                self._warn("fallback", f'The step failed with "{symptom}". Going on {done}. {remedy_for(symptom)}')
                 return
         tried = f" after falling back ({', '.join(self.moves)})" if self.moves else ""
         raise DeviceError(
             f'The network still fails with "{symptom}"{tried}, and no fallback is left. Use --device cpu, or '
-            f"CUDA_VISIBLE_DEVICES=-1 in your own program. {BACKEND_REMEDY}"
+            f"CUDA_VISIBLE_DEVICES=-1 in your own program. {remedy_for(symptom)}"
         ) from error
 
     def follow(self, moves: list[str], findings: list[Finding]) -> None:
@@ -88,7 +89,7 @@ class ConvAlgorithmFallback(RunCallback):
                 self._warn(finding.code, f"On another worker: {finding.message}")
 
     def device_scope(self) -> AbstractContextManager[object]:
-        return tf.device("/CPU:0") if "cpu" in self.moves else nullcontext()
+        return for_the_cpu() if "cpu" in self.moves else nullcontext()
 
     def set_state(self, state: dict[str, Any], arrays: list[np.ndarray]) -> None:
         super().set_state(state, arrays)

@@ -6,7 +6,7 @@ import math
 import re
 import zlib
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -32,11 +32,12 @@ class WordVectors:
     coverage: float
 
     @classmethod
-    def read(cls, path: Path, texts: Iterable[str], most_others: int) -> "WordVectors":
-        counts = Counter(word for text in texts for word in rules.UNIT.findall(rules.normalize(text)))
+    def read(cls, path: Path, texts: Iterable[str], most_others: int, normalize: Callable[[str], str]) -> "WordVectors":
+        counts = Counter(word for text in texts for word in rules.UNIT.findall(normalize(text)))
         needed: dict[str, np.ndarray] = {}
         others: dict[str, np.ndarray] = {}
         for line, word, numbers in _entries(path):
+            word = normalize(word)
             kept = needed if word in counts else others
             if word not in kept and (kept is needed or (len(others) < most_others and rules.UNIT.fullmatch(word))):
                 kept[word] = _vector(path, line, numbers)
@@ -66,7 +67,7 @@ def principal_components(table: np.ndarray, size: int) -> np.ndarray:
 
 
 def _entries(path: Path) -> Iterator[tuple[int, str, bytes]]:
-    """Each line's number, its word as the tokenizer would write it, and its numbers."""
+    """Each line's number, its word, and its numbers."""
     try:
         with gzip.open(path) if path.suffix == ".gz" else path.open("rb") as file:
             first = file.readline(1 << 20).removeprefix(b"\xef\xbb\xbf")
@@ -81,7 +82,7 @@ def _entries(path: Path) -> Iterator[tuple[int, str, bytes]]:
                     raise SettingsError(f"{path}, line {number}: this is not a word and {size} numbers. {_FORMATS}")
                 # A few of GloVe's words have spaces in them.
                 *word, numbers = line.split(b" ", spaces - size + 1)
-                yield number, rules.normalize(b" ".join(word).decode("utf-8", "replace")), numbers
+                yield number, b" ".join(word).decode("utf-8", "replace"), numbers
             if header and count < int(header[1]):
                 raise SettingsError(f"{path} has {count:,} of the {int(header[1]):,} words that its first line states. "
                                     "Download it again, or correct that line.")  # fmt: skip

@@ -1,7 +1,7 @@
 """`Examples`: the `Dataset` that holds its rows in memory, whether they came from a file or from Python."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
@@ -9,7 +9,7 @@ from numpy.typing import ArrayLike
 
 from textclf.datasets.row_facts import RowFacts, row_facts
 from textclf.readers import Corpus, Text
-from textclf.runtime.arguments import Labels, Texts, as_groups, as_labels, as_texts, as_weights
+from textclf.runtime.arguments import Label, Labels, Texts, as_groups, as_labels, as_texts, as_weights
 from textclf.runtime.label_matrix import LabelMatrix
 from textclf.runtime.tasks import Task
 
@@ -23,7 +23,7 @@ class Examples:
 
     @classmethod
     def from_corpus(cls, corpus: Corpus) -> Self:
-        return cls(corpus, Labels(corpus.labels or [], corpus.multi_label), corpus.place)
+        return cls(corpus, Labels(corpus.labels or [], corpus.multi_label, numbers=label_numbers(corpus)), corpus.place)
 
     @classmethod
     def from_python(
@@ -69,3 +69,15 @@ class Examples:
 
     def sample(self, megabytes: float, max_rows: int | None = None, seed: int = 0) -> tuple[np.ndarray, Self]:
         return np.arange(len(self)), self
+
+    def take(self, rows: np.ndarray) -> Self:
+        """Some of the rows, which keep their places."""
+        numbers = rows.tolist()
+        labels = replace(self.labels, values=[self.labels.values[row] for row in numbers])
+        about = replace(self.about, texts=[self.texts[row] for row in numbers], labels=labels.values, groups=None)
+        return replace(self, about=about, labels=labels, place=lambda row: self.place(numbers[row]), weights=None)
+
+
+def label_numbers(corpus: Corpus) -> dict[Label, Label]:
+    """The number that each label had in the file, if it was given a name."""
+    return {name: number for number, name in corpus.layout.get("label_names", {}).items()}

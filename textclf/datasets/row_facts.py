@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from hashlib import blake2b
+from itertools import repeat
 
 import numpy as np
 from numpy.typing import NDArray
@@ -28,19 +29,17 @@ class RowFacts:
     label_counts: Counter[Hashable]
 
 
-def text_key(text: Text) -> int:
+def text_key(text: Text, ignore_case: bool = True) -> int:
     """A 64-bit hash, equal in every process, of the text apart from letter case and the amount of white space."""
-    if isinstance(text, str):
-        plain = " ".join(text.lower().split())
-    else:
-        # No line break is left within a part, so a pair equals neither a plain text nor a pair split elsewhere.
-        plain = "\n".join(" ".join(part.lower().split()) for part in text)
+    # No line break is left within a part, so a pair equals neither a plain text nor a pair split elsewhere.
+    plain = " ".join(text.split()) if isinstance(text, str) else "\n".join(" ".join(part.split()) for part in text)
+    plain = plain.lower() if ignore_case else plain
     return int.from_bytes(blake2b(plain.encode("utf-8", "surrogatepass"), digest_size=8).digest(), "little")
 
 
-def text_keys(texts: Iterable[Text]) -> NDArray[np.uint64]:
+def text_keys(texts: Iterable[Text], ignore_case: bool = True) -> NDArray[np.uint64]:
     """`text_key` of each text."""
-    return np.fromiter(map(text_key, texts), dtype=np.uint64)
+    return np.fromiter(map(text_key, texts, repeat(ignore_case)), dtype=np.uint64)
 
 
 def chunks(count: int) -> Iterator[np.ndarray]:

@@ -1,6 +1,9 @@
 """Tells GPU failures apart by their text, since their exception types mislead."""
 
 BACKEND_REMEDY = "cuDNN is usually short of GPU memory or of the wrong version: `textclf doctor` checks both."
+_COMPILER_REMEDY = (
+    "CUDA's libdevice or ptxas is probably missing: in textclf's source folder, run pip install \".[cuda]\"."
+)
 
 # Messages of cuDNN and of autotuning, in current and older TensorFlow releases.
 BACKEND_MESSAGES = (
@@ -20,7 +23,9 @@ BACKEND_MESSAGES = (
     "Autotuning failed for HLO",
     "No supported config found for HLO",
     "All algorithms tried for",
+    # Without libdevice the exception has only the second text. The first is in TensorFlow's log.
     "libdevice not found",
+    "JIT compilation failed",
     "CUDNN_STATUS_",
 )
 MEMORY_MESSAGES = (
@@ -35,6 +40,10 @@ MEMORY_MESSAGES = (
 def backend_failure(message: str) -> str | None:
     """The known cuDNN or autotuning message that `message` contains, if any."""
     return _first_match(message, BACKEND_MESSAGES)
+
+
+def remedy_for(symptom: str) -> str:
+    return _COMPILER_REMEDY if symptom in ("libdevice not found", "JIT compilation failed") else BACKEND_REMEDY
 
 
 def is_out_of_memory(message: str) -> bool:

@@ -13,6 +13,7 @@ from textclf.devices.memory import configure_gpu_memory
 from textclf.errors import SettingsError
 from textclf.findings import Finding, warn
 from textclf.settings import MachineSettings
+from textclf.tensorflow_start import quiet
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,11 @@ class Device:
 
 def prepare_device(settings: MachineSettings) -> Device:
     """Set TensorFlow up as `settings` ask. What a started TensorFlow can no longer change becomes a finding."""
+    with quiet():
+        return _prepare_device(settings)
+
+
+def _prepare_device(settings: MachineSettings) -> Device:
     threads, findings = _set_threads(settings.threads)
     cpu = f"CPU, {threads} thread{'s' * (threads != 1)}"
     if settings.device == "cpu":

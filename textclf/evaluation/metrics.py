@@ -47,6 +47,10 @@ class Evaluation(Mapping[str, Any]):
     used_for: list[str] = field(default_factory=list)
     # With a minimum precision: the fields of `Abstention`, and the `coverage` and `precision` on these rows.
     abstention: dict[str, float | None] | None = None
+    # With a minimum precision: the scores of each label when a withheld answer counts as missed.
+    per_label_answered: dict[Label, LabelScores] | None = field(default=None, repr=False)
+    # For a validation report: how many of `rows` could not be validated, and count as wrong.
+    unvalidated_rows: int = 0
 
     def __getitem__(self, key: str) -> Any:
         return self.__dict__[key]
@@ -89,9 +93,11 @@ class Evaluation(Mapping[str, Any]):
 
     def to_dict(self) -> EvaluationRecord:
         """The form that JSON can hold, in which the keys of `per_label` are strings."""
-        per_label = {str(label): scores for label, scores in self.per_label.items()}
-        warnings = [finding.to_dict() for finding in self.warnings]
-        return cast(EvaluationRecord, {**self, "per_label": per_label, "warnings": warnings})
+        tables = {
+            name: self[name] and {str(label): scores for label, scores in self[name].items()}
+            for name in ("per_label", "per_label_answered")
+        }
+        return cast(EvaluationRecord, {**self, **tables, "warnings": [item.to_dict() for item in self.warnings]})
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any], classes: list[Label]) -> "Evaluation":
@@ -114,6 +120,7 @@ class MetricTotals:
         self._task, self._names = task, names
         self.rows = 0
         self._hits, self._predicted, self._support = np.zeros((3, len(names)), np.int64)
+        self._sure_hits, self._sure = np.zeros((2, len(names)), np.int64)
         # In each bin of equal width, confidence less accuracy.
         self._gaps = np.zeros(_CALIBRATION_BINS)
         self._sums: Counter[str] = Counter()
@@ -141,25 +148,29 @@ class MetricTotals:
         if min_scores is not None:
             sure = probabilities[predicted.rows, predicted.labels] >= min_scores[predicted.rows]
             true = np.isin(predicted.cells(width)[sure], truth.cells(width))
-            self._sums.update(answered=len(np.unique(predicted.rows[sure])), sure=len(true), true=int(true.sum()))
+            self._sums.update(answered=len(np.unique(predicted.rows[sure])))
+            self._sure += np.bincount(predicted.labels[sure], minlength=width)
+            self._sure_hits += np.bincount(predicted.labels[sure][true], minlength=width)
+        return self
+
+    def add_unvalidated(self, truth: LabelMatrix) -> Self:
+        """Rows without a prediction. They count as wrong, and log loss and calibration error leave them out."""
+        self.rows += truth.row_count
+        self._support += truth.counts()
+        self._answers.update(map(tuple, truth.by_row()))
+        self._sums.update(unvalidated=truth.row_count)
         return self
 
     def above_threshold(self) -> dict[str, float | None]:
-        sums = self._sums
-        return {"coverage": sums["answered"] / self.rows, "precision": _ratio(sums["true"], sums["sure"])}
+        precision = _ratio(self._sure_hits.sum(), self._sure.sum())
+        return {"coverage": self._sums["answered"] / self.rows, "precision": precision}
+
+    def per_label_answered(self) -> dict[Label, LabelScores]:
+        return label_scores(self._names, self._sure_hits, self._sure, self._support)
 
     def evaluation(self) -> Evaluation:
         names, sums = self._names, self._sums
-        counts = zip(names, self._hits.tolist(), self._predicted.tolist(), self._support.tolist(), strict=True)
-        per_label = {
-            name: LabelScores(
-                precision=_ratio(hits, predicted),
-                recall=_ratio(hits, support),
-                f1=_ratio(2 * hits, predicted + support),
-                support=support,
-            )
-            for name, hits, predicted, support in counts
-        }
+        per_label = label_scores(names, self._hits, self._predicted, self._support)
         f1_scores = [scores["f1"] for scores in per_label.values() if scores["f1"] is not None]
         return Evaluation(
             rows=self.rows,
@@ -176,7 +187,20 @@ class MetricTotals:
                 for (true, guess), count in sorted(self._confusion.items())
             ],
             warnings=_unknown_labels(names[len(self._task.classes) :], sums["unknown"], self.rows),
+            unvalidated_rows=sums["unvalidated"],
         )
+
+
+def label_scores(
+    names: list[Label], hits: np.ndarray, predicted: np.ndarray, support: np.ndarray
+) -> dict[Label, LabelScores]:
+    """The arrays count, for each label, its right answers, all its answers, and its true rows."""
+    return {
+        name: LabelScores(
+            precision=_ratio(right, given), recall=_ratio(right, rows), f1=_ratio(2 * right, given + rows), support=rows
+        )
+        for name, right, given, rows in zip(names, hits.tolist(), predicted.tolist(), support.tolist(), strict=True)
+    }
 
 
 def correct_rows(truth: LabelMatrix, predicted: LabelMatrix) -> np.ndarray:

@@ -5,14 +5,13 @@ import logging
 import os
 import random
 import shutil
-import tempfile
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 
-from textclf.atomic import PARTIAL_SUFFIX, write_error
+from textclf.atomic import partial_beside, write_error
 from textclf.errors import InputError, TextclfError
 from textclf.evaluation.metrics import correct_rows
 from textclf.export.formats import FORMATS, ExportFormat
@@ -61,18 +60,20 @@ def export(
         texts = _untruncated_pairs(stored, texts)
     scorer = Scorer(replace(stored, novelty_detector=None, probes=[]) if form.takes_token_ids else stored)
     wanted = scorer.predict_proba(texts)
+    scratch = partial_beside(out)
     try:
-        out.parent.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(PARTIAL_SUFFIX, ".", out.parent) as scratch:
-            staged = Path(scratch) / out.name
-            form.write(scorer, staged)
-            comparison = _compare(stored, form, staged, texts, wanted)
-            if staged.is_dir():
-                record = {"format": form.name, "model_checksum": stored.checksum, **vars(comparison)}
-                (staged / RECORD).write_text(json.dumps({**record, "files": _files(staged)}, indent=1))
-            _move(staged, out, Path(scratch) / f"{out.name}.old")
+        scratch.mkdir(parents=True)
+        staged = scratch / out.name
+        form.write(scorer, staged)
+        comparison = _compare(stored, form, staged, texts, wanted)
+        if staged.is_dir():
+            record = {"format": form.name, "model_checksum": stored.checksum, **vars(comparison)}
+            (staged / RECORD).write_text(json.dumps({**record, "files": _files(staged)}, indent=1))
+        _move(staged, out, scratch / f"{out.name}.old")
     except OSError as error:
         raise write_error(out, error) from error
+    finally:
+        shutil.rmtree(scratch, ignore_errors=True)
     return comparison
 
 

@@ -6,6 +6,7 @@ import tensorflow as tf
 from textclf.export.graph_tokenizers import WHITE_SPACE, find_all, first_characters, normalized, shortened
 from textclf.text import ngrams, rules
 from textclf.text import novelty as novelty_detector
+from textclf.text.normalizer import steps_of
 
 
 class GraphNgramModel(tf.Module):
@@ -34,9 +35,8 @@ class GraphNgramModel(tf.Module):
 
     def _cells(self, texts: tf.Tensor) -> tf.Tensor:
         hasher, unit = self._hasher, rules.UNIT_PATTERNS["auto"]
-        texts = tf.strings.strip(
-            tf.strings.regex_replace(normalized(shortened(texts, hasher.truncation)), f"{WHITE_SPACE}+", " ")
-        )
+        texts = normalized(shortened(texts, hasher.truncation), steps_of(hasher.text_rules))
+        texts = tf.strings.strip(tf.strings.regex_replace(texts, f"{WHITE_SPACE}+", " "))
         units = find_all(texts, f" ?(?:{unit})")
         kept = units[:, : hasher.truncation.max_length]
         texts = tf.where(
@@ -94,10 +94,10 @@ class GraphDoubt(tf.Module):
         self._weights = tf.lookup.StaticHashTable(
             tf.lookup.KeyValueTensorInitializer(list(weights), list(weights.values())), 1.0
         )
-        self._limit = known.limit
+        self._limit, self._text_rules = known.limit, tuple(known.text_rules)
 
     def __call__(self, texts: tf.Tensor) -> tf.Tensor:
-        texts = normalized(first_characters(texts, novelty_detector.CHARACTERS_READ))
+        texts = normalized(first_characters(texts, novelty_detector.CHARACTERS_READ), steps_of(tuple(self._text_rules)))
         unspaced = tf.strings.regex_replace(texts, rf"{rules.SPACED_LETTER}|[^\p{{L}}\p{{N}}]", " ")
         letters = tf.strings.unicode_split(unspaced, "UTF-8")
         pairs = letters[:, :-1].with_values(letters[:, :-1].values + letters[:, 1:].values)

@@ -7,6 +7,7 @@ import base64
 import json
 import re
 import struct
+from collections.abc import Iterable
 from typing import Any
 
 import tensorflow as tf
@@ -14,8 +15,10 @@ import tensorflow_text
 
 from textclf.errors import InputError
 from textclf.text import rules
+from textclf.text.normalizer import Step, from_json
 from textclf.text.tokenizer import Tokenizer
 from textclf.text.truncation import Truncation
+from textclf.text.variants import CharacterMap, Replace
 
 # What Python's str.split and str.strip take for white space.
 WHITE_SPACE = r"[\t-\r\x1c-\x20\x{85}\p{Z}]"
@@ -31,10 +34,25 @@ def find_all(texts: tf.Tensor, pattern: str) -> tf.RaggedTensor:
     return tensorflow_text.regex_split(texts, f"{pattern}|(?s:.)", pattern)
 
 
-def normalized(texts: tf.Tensor) -> tf.Tensor:
-    """`rules.normalize`."""
-    lowered = tf.strings.lower(tensorflow_text.normalize_utf8(texts, "NFKC"), encoding="utf-8")
-    return tf.strings.regex_replace(tf.strings.regex_replace(lowered, "ς", "σ"), rules.INVISIBLE, "")
+def normalized(texts: tf.Tensor, steps: Iterable[Step]) -> tf.Tensor:
+    for step in steps:
+        if isinstance(step, Replace):
+            texts = tf.strings.regex_replace(texts, step.pattern, step.text)
+        elif isinstance(step, dict):
+            texts = _translated(texts, step)
+        elif step == "Lowercase":
+            texts = tf.strings.lower(texts, encoding="utf-8")
+        else:
+            texts = tensorflow_text.normalize_utf8(texts, step)
+    return texts
+
+
+def _translated(texts: tf.Tensor, table: CharacterMap) -> tf.Tensor:
+    old, new = (tf.constant(list(map(ord, side))) for side in zip(*sorted(table.items()), strict=True))
+    points = tf.strings.unicode_decode(texts, "UTF-8")
+    places = tf.minimum(tf.searchsorted(old, points.values), len(table) - 1)
+    replaced = tf.where(tf.gather(old, places) == points.values, tf.gather(new, places), points.values)
+    return tf.strings.unicode_encode(points.with_values(replaced), "UTF-8")
 
 
 def first_characters(texts: tf.Tensor, count: int) -> tf.Tensor:
@@ -108,7 +126,7 @@ class GraphTokenizer(tf.Module):
 
 def _words(texts: tf.Tensor, normalizer: dict[str, Any], own_pattern: str | None) -> tf.RaggedTensor:
     if own_pattern:
-        return find_all(normalized(texts), own_pattern)
+        return find_all(normalized(texts, from_json(normalizer)), own_pattern)
     replace, lower = tf.strings.regex_replace, normalizer.get("lowercase", False)
     texts = replace(texts, r"[\t\n\r\p{Z}]", " ")
     if normalizer.get("clean_text"):

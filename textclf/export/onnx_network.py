@@ -1,7 +1,6 @@
 """Converts a Keras network to the graph that `Predictor` runs, and checks the two against each other."""
 
 import inspect
-import logging
 from dataclasses import replace
 from typing import Any
 
@@ -10,34 +9,48 @@ import numpy as np
 
 from textclf import keras_internals
 from textclf.export.onnx_layers import CONVERTERS, INPUT_TYPES, LayerGraph, NotConvertible, first_position
-from textclf.findings import warn
+from textclf.findings import Finding, warn
+from textclf.layers import fast_ops
+from textclf.networks.keras_engine import KerasEngine
+from textclf.networks.recovery import Recovery
 from textclf.runtime.engines.onnx import OnnxEngine
 from textclf.runtime.stored_model import Member
+from textclf.settings import OWN_BUILDER, MachineSettings
 
 _TOLERANCE = 1e-4
 
 
-def with_graph(member: Member, engine: Any) -> Member:
-    """The member with its graph; or without one, and a note of why, if its network does not convert."""
+def with_graph(member: Member, engine: Any) -> tuple[Member, list[Finding]]:
+    """The member with its graph; or without one, and a warning of why, if its network does not convert."""
     try:
         graph = convert(engine.network, member.weights)
         store: Any = member.tokenizer.encode(member.tokenizer.probe_texts())
         rows = np.arange(len(store))
-        wanted, found = engine.logits(store, rows), OnnxEngine(graph, member.weights).logits(store, rows)
-        if not np.abs(wanted - found).max() <= _TOLERANCE * max(1.0, np.abs(wanted).max()):
-            raise NotConvertible("an option of one of its layers")
+        found = OnnxEngine(graph, member.weights).logits(store, rows)
+        wanted = _exact_logits(engine, store, rows)
+        if (gap := np.abs(wanted - found).max()) <= _TOLERANCE * max(1.0, np.abs(wanted).max()):
+            return replace(member, graph=graph), []
+        cause = f"its ONNX form gives logits that differ by {gap:.2g}, perhaps because of an option of a layer"
     except ImportError as error:
         message = f"ONNX Runtime does not load ({error}), so this model will need TensorFlow. Run textclf doctor."
-        warn("no_onnx_runtime", message)
-        return member
+        return member, [warn("no_onnx_runtime", message)]
+    except NotConvertible as error:
+        cause = f"it has no ONNX form, because of {error}"
     except Exception as error:
         # Whatever a builder of the user's does to the converters, the trained model must still be saved.
-        logging.getLogger("textclf").info(
-            "The network has no ONNX form, because of %s. Predicting will need TensorFlow, and your builder.",
-            error if isinstance(error, NotConvertible) else "how its layers are joined",
-        )
-        return member
-    return replace(member, graph=graph)
+        cause = f"it has no ONNX form, because converting it failed ({type(error).__name__}: {str(error)[:200]})"
+    needs = "TensorFlow, and your builder" if member.settings.builder == OWN_BUILDER else "TensorFlow"
+    return member, [
+        warn("no_onnx_graph", f"The network will be slow to predict: {cause}. Predicting will need {needs}.")
+    ]
+
+
+def _exact_logits(engine: Any, store: Any, rows: np.ndarray) -> np.ndarray:
+    """From Ampere on, a GPU multiplies in TensorFloat-32, which is good to only three digits."""
+    if not fast_ops.has_gpu():
+        return engine.logits(store, rows)
+    with fast_ops.for_the_cpu():
+        return KerasEngine(engine.network, Recovery.for_network(engine.network, MachineSettings())).logits(store, rows)
 
 
 def convert(network: keras.Model, weights: dict[str, np.ndarray]) -> bytes:

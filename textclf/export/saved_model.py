@@ -8,6 +8,7 @@ import numpy as np
 import tensorflow as tf
 
 from textclf.errors import InputError
+from textclf.layers.fast_ops import for_the_cpu
 from textclf.readers import Text
 from textclf.runtime.scorer import Scorer
 from textclf.runtime.stored_model import StoredModel
@@ -17,8 +18,14 @@ _TEXTS_PER_BATCH = 32
 
 
 def write_savedmodel(scorer: Scorer, path: Path) -> None:
+    _require_exportable(scorer.model)
+    # Traced on a GPU, the graph would hold cuDNN's operators, which no CPU can run.
+    with for_the_cpu():
+        _write(scorer, path)
+
+
+def _write(scorer: Scorer, path: Path) -> None:
     stored = scorer.model
-    _require_exportable(stored)
     from textclf.export.graph_features import GraphDoubt, GraphNgramModel
     from textclf.export.graph_tokenizers import GraphTokenizer
 
@@ -64,7 +71,8 @@ def run_savedmodel(path: Path, texts: Sequence[Text]) -> np.ndarray:
     loaded = tf.saved_model.load(str(path))
     batches = (texts[start : start + _TEXTS_PER_BATCH] for start in range(0, len(texts), _TEXTS_PER_BATCH))
     serve = loaded.signatures["serving_default"]
-    return np.concatenate([serve(texts=tf.constant(batch))["probabilities"] for batch in batches])
+    with for_the_cpu():
+        return np.concatenate([serve(texts=tf.constant(batch))["probabilities"] for batch in batches])
 
 
 def _require_exportable(stored: StoredModel) -> None:

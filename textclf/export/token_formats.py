@@ -85,6 +85,8 @@ def write_keras(scorer: Scorer, path: Path) -> None:
 def run_keras(path: Path, texts: Sequence[Text]) -> np.ndarray:
     import keras
 
+    from textclf.layers.fast_ops import for_the_cpu
+
     model, parts = keras.models.load_model(path), []
     with zipfile.ZipFile(path) as archive:
         definition = archive.read("tokenizer.json").decode()
@@ -95,7 +97,7 @@ def run_keras(path: Path, texts: Sequence[Text]) -> np.ndarray:
         empty = ~inputs["padding_mask"].any(axis=1)
         inputs["token_ids"][empty, 0], inputs["padding_mask"][empty, 0] = unknown_id, 1
         # Keras warns, wrongly, that its own RNNs ignore a mask.
-        with warnings.catch_warnings(action="ignore", category=UserWarning):
+        with for_the_cpu(), warnings.catch_warnings(action="ignore", category=UserWarning):
             parts.append(np.asarray(model({name: inputs[name] for name in model.input})))
     return np.concatenate(parts)
 

@@ -1,13 +1,30 @@
 """Where the layers leave `keras.ops` for TensorFlow's own operators, which make fewer passes."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 import keras
 from keras import ops
 
 from textclf.layers.masking import Tensor
 
+_FOR_THE_CPU = ContextVar("for_the_cpu", default=False)
+
 
 def has_gpu() -> bool:
-    return bool(keras.distribution.list_devices()[0].startswith("gpu"))
+    return not _FOR_THE_CPU.get() and bool(keras.distribution.list_devices()[0].startswith("gpu"))
+
+
+@contextmanager
+def for_the_cpu() -> Iterator[None]:
+    """Build, trace and run networks as a machine without a GPU would."""
+    token = _FOR_THE_CPU.set(True)
+    try:
+        with keras.device("cpu:0"):
+            yield
+    finally:
+        _FOR_THE_CPU.reset(token)
 
 
 def on_tensorflow_cpu() -> bool:

@@ -6,7 +6,8 @@ import keras
 from keras import ops
 
 from textclf.errors import SettingsError
-from textclf.layers.fast_ops import argmax, has_gpu, on_tensorflow_cpu, take
+from textclf.layers import fast_ops
+from textclf.layers.fast_ops import argmax, on_tensorflow_cpu, take
 from textclf.layers.masking import Shape, Tensor, lowest, masked_max, real_positions, serializable, zero_padding
 
 ALGORITHMS = ("auto", "native", "matmul", "lookup")
@@ -24,8 +25,9 @@ class TextConvolution(keras.layers.Layer):
         filters: The number of filters of each width.
         kernel_sizes: The widths.
         algorithm: `"native"` is the backend's convolution. `"matmul"` multiplies shifted windows by a matrix and
-            needs no cuDNN. `"lookup"` projects each row once, then gathers and adds. `"auto"` is `"lookup"` when
-            given `indices` without a GPU, and otherwise `"native"`. The attribute may be changed at any time.
+            needs no cuDNN. `"lookup"` projects each row once, then gathers and adds. `"auto"` is `"matmul"` on a GPU,
+            where cuDNN would tune itself anew for each batch shape. Without one it is `"lookup"` when given `indices`,
+            and otherwise `"native"`. The attribute may be changed at any time.
         use_bias: Whether to add a bias.
         max_pool: Return each filter's maximum over the real positions. Under `"lookup"` the backward pass then
             visits only the winning positions.
@@ -58,7 +60,7 @@ class TextConvolution(keras.layers.Layer):
         """The algorithm that runs, with `"auto"` resolved. The rule uses no timing, so a seed fixes the model."""
         if self.algorithm != "auto":
             return self.algorithm
-        return "lookup" if self._takes_rows and not has_gpu() else "native"
+        return "matmul" if fast_ops.has_gpu() else "lookup" if self._takes_rows else "native"
 
     def build(self, inputs_shape: Shape) -> None:
         self._takes_rows = len(inputs_shape) == 2

@@ -12,6 +12,7 @@ from textclf.networks.inputs import input_signature, pool_windows, structure_inp
 from textclf.networks.recovery import Recovery
 from textclf.runtime.stored_model import Member
 from textclf.settings import MachineSettings
+from textclf.tensorflow_start import require_no_fork
 from textclf.text.batching import prediction_batches
 from textclf.text.token_store import TokenStore
 
@@ -32,6 +33,7 @@ class KerasEngine:
 
     def logits(self, store: TokenStore, rows: np.ndarray) -> np.ndarray:
         """The logits of the given rows, of which there is at least one, in their order."""
+        require_no_fork()
         lengths = store.lengths(rows)
         batches = list(prediction_batches(lengths))
         outputs = np.concatenate([self._batch_logits(store, rows[batch], lengths[batch]) for batch in batches])

@@ -16,7 +16,16 @@ from textclf.findings import Finding
 from textclf.readers.columns.names import text_rank
 from textclf.readers.corpus import Corpus
 from textclf.readers.decoding import decode
-from textclf.readers.files import Chunk, Source, blocks_of, decompress, open_source, pipe_blocks
+from textclf.readers.files import (
+    Chunk,
+    Source,
+    blocks_of,
+    check_unpacked_size,
+    open_source,
+    pipe_blocks,
+    unchanged,
+    unpacked_source,
+)
 from textclf.readers.formats.csv import cr_ends_lines, last_record_end
 from textclf.readers.formats.detect import DELIMITED, FORMATS, detect_reader, read_table
 from textclf.readers.formats.frames import is_parquet_file, parquet_in_parts
@@ -66,7 +75,7 @@ class PartReader:
         """None if the first bytes do not, or do not yet, show a format that can be cut at line ends."""
         if _BINARY.search(start[:512]):
             return None
-        is_json = request.format != "lines" and _JSON_START.match(start.removeprefix(_BOM))
+        is_json = request.format != "lines" and not request.separator and _JSON_START.match(start.removeprefix(_BOM))
         for quoted in (False,) if is_json else (True, False):
             head = start[: _cut_position(start[:HEAD_BYTES], quoted) or _cut_position(start, quoted)]
             lines = _filled_lines(head)
@@ -132,11 +141,21 @@ class PartReader:
 def read_in_parts(source: str, request: Request) -> Iterator[Corpus]:
     """The texts to predict. A pipe gives a part whenever it pauses. What cannot be cut comes whole."""
     path = None if source == "-" else Path(source).expanduser()
-    if path is not None and not (os.access(path, os.R_OK) and path.is_file() and path.stat().st_size > PART_BYTES):
-        yield read_request(source, request)
-        return
+    with unchanged(path) as check:
+        if path is not None and not (os.access(path, os.R_OK) and path.is_file() and path.stat().st_size > PART_BYTES):
+            parts: Iterable[Corpus] = [read_request(source, request)]
+        else:
+            parts = _parts(path, request)
+        for part in parts:
+            check()
+            yield part
+
+
+def _parts(path: Path | None, request: Request) -> Iterator[Corpus]:
+    if path is not None:
+        check_unpacked_size(path)
     if path is not None and request.format in (None, "parquet") and is_parquet_file(path):
-        for number, table in enumerate(parquet_in_parts(path, PART_BYTES)):
+        for number, table in enumerate(parquet_in_parts(path, PART_BYTES, request)):
             yield (part := to_corpus([table], request))
             request = request if number else _request_like(part, request)
         return
@@ -147,9 +166,9 @@ def read_in_parts(source: str, request: Request) -> Iterator[Corpus]:
             yield from map(reader.read, reader.chunks(chain([start, b""], blocks)))
             return
     if path is None:
-        yield to_corpus([read_table(Source.of(None, Chunk(decompress(bytes(buffer), None))), request)], request)
+        yield to_corpus([read_table(unpacked_source(None, bytes(buffer)), request)], request)
     else:
-        yield read_request(source, request)
+        yield read_request(path, request)
 
 
 def read_large(path: Path, request: Request) -> Iterator[Corpus]:
@@ -262,7 +281,7 @@ def _filled_lines(data: bytes) -> list[bytes]:
 
 def _are_json_objects(data: bytes) -> bool:
     try:
-        return all(isinstance(json.loads(line), dict) for line in _filled_lines(data))
+        return all(line.startswith((b"#", b"//")) or isinstance(json.loads(line), dict) for line in _filled_lines(data))
     except (ValueError, RecursionError):
         return False
 

@@ -22,6 +22,8 @@ class Layout(TypedDict, total=False):
 
     format: str
     header: bool
+    #: Only if it is none of those that are detected.
+    separator: str
     #: The number of columns.
     width: int
     text_columns: list[Column]

@@ -1,34 +1,23 @@
 """Gets the bytes of a file or of standard input, decompressed."""
 
-import bz2
 import difflib
-import gzip
-import io
-import lzma
-import math
 import os
 import queue
+import stat
 import sys
 import threading
 import time
-import zlib
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import BinaryIO
 
 from textclf.errors import InputError
 from textclf.findings import Finding
-from textclf.readers import options
+from textclf.readers import packing
 
 STANDARD_INPUT = "standard input"
 
-_DECOMPRESSORS: dict[bytes, Callable[[BinaryIO], io.BufferedIOBase]] = {
-    b"\x1f\x8b": gzip.open,
-    b"\xfd7zXZ\x00": lzma.open,
-    **{b"BZh%d1AY&SY" % level: bz2.open for level in range(1, 10)},
-}
 # A pipe that pauses is read up to that point, but no more often than this.
 _PAUSE_SECONDS = 0.05
 
@@ -59,7 +48,7 @@ class Source:
     @classmethod
     def of(cls, path: Path | None, *chunks: Chunk) -> "Source":
         """Here and below, a path of None is standard input."""
-        suffix = "" if path is None else (Path(path.stem) if is_compressed(path) else path).suffix.lower()
+        suffix = "" if path is None else Path(packing.unpacked_name(path)).suffix.lower()
         return cls(str(path or STANDARD_INPUT), suffix, list(chunks))
 
     @property
@@ -68,25 +57,50 @@ class Source:
 
 
 def open_source(path: Path | None) -> Source:
-    return Source.of(path, Chunk(decompress(_standard_input() if path is None else read_bytes(path), path)))
+    return unpacked_source(path, _standard_input() if path is None else read_bytes(path))
 
 
-def is_compressed(path: Path) -> bool:
-    return path.suffix.lower() in (".gz", ".gzip", ".bz2", ".xz")
+def unpacked_source(path: Path | None, data: bytes) -> Source:
+    return Source.of(path, Chunk(packing.unpack(data, str(path or STANDARD_INPUT))))
 
 
 def blocks_of(path: Path, size: int) -> Iterator[bytes]:
     """A file's bytes, decompressed, `size` at a time."""
     with path.open("rb") as file:
-        yield from _decompressed_blocks(file, path, block_bytes=size)
+        yield from packing.unpacked_blocks(file, str(path), size)
 
 
-def decompress(data: bytes, path: Path | None) -> bytes:
-    if not data.startswith(tuple(_DECOMPRESSORS)):
-        return data
-    plain = io.BytesIO()
-    plain.writelines(_decompressed_blocks(io.BytesIO(data), path, block_bytes=2**22, limit=options.MAX_UNPACKED_BYTES))
-    return plain.getvalue()
+def check_unpacked_size(path: Path) -> None:
+    """Refuse now, and not after work on its first parts, a packed file that is past a limit."""
+    with path.open("rb") as file:
+        packing.check_size(file, str(path))
+
+
+@contextmanager
+def unchanged(path: Path | None) -> Iterator[Callable[[], None]]:
+    """Raise if the file is written to before the block ends, or before a call of the function that this yields."""
+    before = _size_and_time(path)
+
+    def check() -> None:
+        if _size_and_time(path) != before:
+            name = path or STANDARD_INPUT
+            raise InputError(f"{name}: the data changed while it was read. Wait until it is written, or copy it.")
+
+    try:
+        yield check
+    except InputError:
+        # The change is the likelier cause of a row that cannot be read.
+        check()
+        raise
+    check()
+
+
+def _size_and_time(path: Path | None) -> tuple[int, int] | None:
+    """None for a pipe, a folder or a missing file."""
+    with suppress(OSError, ValueError, AttributeError):
+        status = os.fstat(sys.stdin.fileno()) if path is None else path.stat()
+        return (status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else None
+    return None
 
 
 def pipe_blocks(size: int) -> Iterator[bytes]:
@@ -120,7 +134,8 @@ def read_bytes(path: Path) -> bytes:
     try:
         if path.is_char_device() or path.is_block_device():
             raise InputError(f"{path}: this is a device, not a file. Give a file, or - for standard input.")
-        return path.read_bytes()
+        with unchanged(path):
+            return path.read_bytes()
     except FileNotFoundError as error:
         raise InputError(f"{path}: no such file or folder. {_remedy_for_missing(path)}") from error
     except InputError:
@@ -144,26 +159,3 @@ def _standard_input() -> bytes:
         return b""
     # Notebooks and tests replace stdin by a text stream that has no bytes beneath it.
     return sys.stdin.buffer.read() if hasattr(sys.stdin, "buffer") else sys.stdin.read().encode("utf-8", "replace")
-
-
-def _decompressed_blocks(
-    file: BinaryIO, path: Path | None, *, block_bytes: int, limit: float = math.inf
-) -> Iterator[bytes]:
-    name, start, size = path or STANDARD_INPUT, file.read(16), file.seek(0, os.SEEK_END)
-    file.seek(0)
-    opener = next((opener for signature, opener in _DECOMPRESSORS.items() if start.startswith(signature)), None)
-    if opener is None:
-        yield from iter(lambda: file.read(block_bytes), b"")
-        return
-    limit = min(limit, max(options.RATIO_CHECK_BYTES, options.MAX_COMPRESSION_RATIO * size))
-    try:
-        with opener(file) as stream:
-            while block := stream.read(block_bytes):
-                if stream.tell() > limit:
-                    raise InputError(
-                        f"{name}: it unpacks to more than {limit // 2**20:,} MiB, the limit for a packed file of this "
-                        "size. If that is expected, unpack it first."
-                    )
-                yield block
-    except (OSError, EOFError, zlib.error, lzma.LZMAError) as error:
-        raise InputError(f"{name}: the packed file is damaged or cut short ({error}). Fetch it again.") from error

@@ -20,6 +20,15 @@ MAX_UNPACKED_BYTES = 4 * 2**30
 #: Text shrinks 3 to 20 times. The ratio is enforced only once `RATIO_CHECK_BYTES` are unpacked.
 MAX_COMPRESSION_RATIO = 200
 RATIO_CHECK_BYTES = 256 * 2**20
+#: A line or a cell takes memory even if it is empty, so in that ratio it counts as at least this many bytes.
+LEAST_CELL_BYTES = 32
+#: Past this many cells, a sheet may span at most `MAX_COMPRESSION_RATIO` times as many as are filled.
+SPARSE_CHECK_CELLS = 12_000_000
+
+
+def unpacked_limit(packed_bytes: int) -> int:
+    """The most that a compressed file, a Parquet file or a workbook of this size may unpack to."""
+    return max(RATIO_CHECK_BYTES, MAX_COMPRESSION_RATIO * packed_bytes)
 
 
 @dataclass(frozen=True)
@@ -34,6 +43,11 @@ class Request:
     sheet: Column | None = None
     encoding: str | None = None
     format: str | None = None
+    separator: str | None = None
+    #: Whether the first row is a header. None leaves it to detection.
+    header: bool | None = None
+    #: The path of a file that has each text's label on the same line.
+    labels_from: str | None = None
     labels: LabelMode = "required"
     like: Layout = field(default_factory=Layout)
 
@@ -42,6 +56,14 @@ class Request:
             raise InputError(f"labels must be 'required', 'optional' or 'ignore' (got {self.labels!r}).")
         if self.label_separator == "":
             raise InputError("--label-separator is empty. Give the text between two labels, such as ','.")
+        if self.separator is not None and (not self.separator or set(self.separator) & set('"\r\n')):
+            raise InputError(f"--separator {self.separator!r} cannot separate columns. Give a character, such as ';'.")
+        if self.separator and self.format not in (None, "csv", "tsv"):
+            raise InputError(f"--separator is for delimited text, not for --format {self.format}. Leave one out.")
+
+    @property
+    def detects_format(self) -> bool:
+        return self.format is None and self.separator is None
 
     @property
     def predicting(self) -> bool:

@@ -18,6 +18,7 @@ from textclf.readers.formats.csv import RULE_ROW, SEPARATOR_ROW
 from textclf.readers.formats.detect import empty_error, format_named, read_table
 from textclf.readers.formats.folders import ABOUT_THE_DATA, label_by_file, read_folder
 from textclf.readers.formats.frames import is_dataframe, read_dataframe
+from textclf.readers.formats.parallel import read_parallel
 from textclf.readers.labels.names import LabelNames, suggest_label_names
 from textclf.readers.labels.normalize import normalize_labels
 from textclf.readers.options import LabelMode, Request
@@ -44,6 +45,9 @@ def read(
     sheet: Column | None = None,
     encoding: str | None = None,
     format: str | None = None,
+    separator: str | None = None,
+    header: bool | None = None,
+    labels_from: str | os.PathLike[str] | None = None,
     labels: LabelMode = "required",
     like: Layout | None = None,
 ) -> Corpus:
@@ -61,6 +65,9 @@ def read(
         sheet: The sheet of a workbook, or the key of a JSON object that holds several lists.
         encoding: The encoding, if the guess is wrong.
         format: The format, if the guess is wrong.
+        separator: What stands between the columns of a text file, if the guess is wrong.
+        header: Whether the first row names the columns, if the guess is wrong.
+        labels_from: A file that has each text's label on the same line.
         labels: "required" refuses a row without a label; "optional" skips it, and accepts unlabelled data;
             "ignore" returns no labels and exactly one text per record.
         like: The `layout` of an earlier corpus, to choose the same columns. Only its pair column must exist.
@@ -77,6 +84,9 @@ def read(
         sheet=sheet,
         encoding=encoding,
         format=format,
+        separator=separator,
+        header=header,
+        labels_from=labels_from,
         labels=labels,
         like=like,
     )
@@ -88,6 +98,8 @@ def make_request(
     text_column: Column | Sequence[Column] | None = None,
     label_column: Column | None = None,
     format: str | None = None,
+    separator: str | None = None,
+    labels_from: str | os.PathLike[str] | None = None,
     like: Layout | None = None,
     **others: Any,
 ) -> Request:
@@ -96,14 +108,27 @@ def make_request(
     if isinstance(label_column, list | tuple):
         label_column = ",".join(map(str, label_column))
     format = None if format is None else format_named(format)
-    return Request(text_columns=text_columns, label_column=label_column, format=format, like=like or {}, **others)
+    return Request(
+        text_columns=text_columns,
+        label_column=label_column,
+        format=format,
+        # A tab is hard to type in a shell.
+        separator="\t" if separator in ("\\t", "tab") else separator,
+        labels_from=None if labels_from is None else os.fspath(labels_from),
+        like=like or {},
+        **others,
+    )
 
 
 def read_request(
     source: Readable, request: Request, label_names: LabelNames | None = None, merge_label_case: bool = False
 ) -> Corpus:
     paths = [] if is_dataframe(source) else paths_of(source)
-    tables = _read_paths(paths, request) if paths else [read_dataframe(source)]
+    if request.labels_from is not None and not request.predicting:
+        table, request = read_parallel(paths, request)
+        tables = [table]
+    else:
+        tables = _read_paths(paths, request) if paths else [read_dataframe(source)]
     name = ", ".join(str(path or STANDARD_INPUT) for path in paths) if len(tables) > 1 else None
     corpus = to_corpus(tables, request, name)
     if corpus.labels is not None:

@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import islice
 from typing import cast
 
 from textclf.findings import Finding
@@ -32,6 +33,10 @@ class Table:
     overflow: dict[int, Sequence[Cell]] = field(default_factory=dict)
     #: Rows that an annotation tool marks as unanswered or rejected, with the reason.
     unanswered: dict[int, str] = field(default_factory=dict)
+    #: For a column of numbered labels whose names the file holds: by the column's name, those names in order.
+    class_names: dict[str, list[str]] = field(default_factory=dict)
+    #: The column of texts, where the shape of the records shows which it is.
+    text_column: int | None = None
     skipped: list[Skipped] = field(default_factory=list)
     warnings: list[Finding] = field(default_factory=list)
 
@@ -72,7 +77,10 @@ class Table:
             return
         for row, reason in reasons.items():
             self.skip(self.origin.lines[row], reason)
-        kept = [row for row in range(len(self)) if row not in reasons]
+        self.take([row for row in range(len(self)) if row not in reasons])
+
+    def take(self, kept: list[int]) -> None:
+        """Keep these rows, each as often as it is listed."""
         self.columns = [[column[row] for row in kept] for column in self.columns]
         self.origin = replace(self.origin, lines=[self.origin.lines[row] for row in kept])
         self.overflow = {new: self.overflow[row] for new, row in enumerate(kept) if row in self.overflow}
@@ -120,3 +128,9 @@ def listed(values: Sequence[Cell], most: int = 5) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def show_lines(lines: Sequence[str], most: int = 3) -> str:
+    """The first lines that are not blank, indented, to show in a message."""
+    filled = islice((line for line in lines if line.strip()), most)
+    return "\n".join(f"  {shorten(line, 100)}" for line in filled)

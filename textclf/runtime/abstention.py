@@ -5,8 +5,13 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from textclf.errors import InputError
+from textclf.findings import Finding
+from textclf.runtime.arguments import Label
 from textclf.runtime.label_matrix import LabelMatrix
 from textclf.runtime.tasks import Task
+
+# A label is wiped out if no more than this share of its right answers pass the threshold.
+_KEPT_SHARE, _FEWEST_RIGHT_ANSWERS = 1 / 3, 3
 
 
 @dataclass(frozen=True)
@@ -36,6 +41,8 @@ class PrecisionCurve:
     right: np.ndarray
     # The share of the rows that have an answer, counting this one and those before it.
     coverage: np.ndarray
+    # The number of the label that was given. Format version 1 did not store it.
+    labels: np.ndarray | None = None
 
     @classmethod
     def of(cls, task: Task, truth: LabelMatrix, probabilities: np.ndarray, in_scope: np.ndarray) -> "PrecisionCurve":
@@ -45,7 +52,7 @@ class PrecisionCurve:
         rows, labels = given.rows[order], given.labels[order]
         is_first = np.bincount(np.unique(rows, return_index=True)[1], minlength=len(rows))
         right = np.isin(rows * width + labels, truth.cells(width))
-        return cls(probabilities[rows, labels], right, np.cumsum(is_first) / truth.row_count)
+        return cls(probabilities[rows, labels], right, np.cumsum(is_first) / truth.row_count, labels.astype(np.int32))
 
     def at(self, threshold: float) -> dict[str, float | None]:
         """The `coverage` and `precision` of the answers that score at least `threshold`."""
@@ -53,6 +60,14 @@ class PrecisionCurve:
         if not count:
             return {"coverage": 0.0, "precision": None}
         return {"coverage": float(self.coverage[count - 1]), "precision": float(self.right[:count].mean())}
+
+    def label_counts(self, threshold: float, label_count: int) -> tuple[np.ndarray, np.ndarray] | None:
+        """For each label, its right answers and all its answers that score at least `threshold`."""
+        if self.labels is None:
+            return None
+        sure = self.scores >= threshold
+        right = np.bincount(self.labels[sure & self.right], minlength=label_count)
+        return right, np.bincount(self.labels[sure], minlength=label_count)
 
     def abstention(self, min_precision: float) -> Abstention:
         """The lowest threshold whose precision, less one standard error, still reaches `min_precision`."""
@@ -71,3 +86,18 @@ class PrecisionCurve:
         # Scores differ in their last digits from one batch to another.
         threshold = float(self.scores[last]) * (1 - 1e-6)
         return Abstention(float(min_precision), threshold, float(hits[last] / counts[last]), float(self.coverage[last]))
+
+
+def withheld_label_findings(labels: list[Label], before: np.ndarray, after: np.ndarray, rows: str) -> list[Finding]:
+    """Warn of labels that lose most of their right answers to the threshold. `rows` says where they were counted."""
+    lost = np.flatnonzero((before >= _FEWEST_RIGHT_ANSWERS) & (after <= _KEPT_SHARE * before))
+    lost = lost[np.argsort(after[lost] - before[lost], kind="stable")]
+    if not len(lost):
+        return []
+    named = "; ".join(f"{labels[label]!r:.60} keeps {after[label]:,} of {before[label]:,}" for label in lost[:5])
+    more = f"; and {len(lost) - 5:,} more labels" if len(lost) > 5 else ""
+    message = (
+        f"This threshold nearly wipes out {'a label' if len(lost) == 1 else 'some labels'}. Of its right answers on "
+        f"{rows}, {named}{more}. Ask for a lower precision, or add training rows for it."
+    )
+    return [Finding("label_withheld", message)]

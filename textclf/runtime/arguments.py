@@ -1,8 +1,9 @@
 """Checks the texts and labels that a Python caller passes, and gives them one plain form."""
 
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping, Set
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -22,17 +23,19 @@ class Labels:
 
     values: list[Any]
     multi_label: bool
-    # The number of columns, where the labels came as a 0/1 array. The labels are then column numbers.
-    indicator_width: int | None = None
+    # Where the labels came as a 0/1 array: the label of each column, which is its name or else its number.
+    indicator_columns: list[Label] | None = None
     # The NumPy type of numeric labels, which predictions get too.
     dtype: str | None = None
+    # Where names stand for numbers, as in a file or among a frame's columns: the number of each name.
+    numbers: Mapping[Label, Label] = field(default_factory=dict)
 
 
 def as_texts(texts: Any, name: str = "X") -> list[Text]:
     if isinstance(texts, str | bytes):
         raise InputError(f"{name} is a single string, which would be read as one text per character. Pass [text].")
     rows = _rows(texts, name)
-    if getattr(texts, "ndim", 1) == 2:
+    if _is_table(texts):
         if texts.shape[1] != 1:
             raise InputError(
                 f"{name} has {texts.shape[1]} columns. Pass the column of texts, or a list of (text, pair) tuples."
@@ -63,11 +66,13 @@ def as_labels(labels: Any, row_count: int, name: str = "y") -> Labels:
         raise InputError(f"There are {row_count} texts but {len(rows)} labels in {name}. Give each text its label.")
     dtype = getattr(labels, "dtype", None)
     dtype = dtype.name if isinstance(dtype, np.dtype) and dtype.kind in "biuf" else None
-    if getattr(labels, "ndim", 1) == 2 and labels.shape[1] == 1:
+    if _is_table(labels) and labels.shape[1] == 1:
         rows = [row[0] for row in rows]
     elif (indicators := _indicators(labels, rows, name)) is not None:
-        values = [np.flatnonzero(row).tolist() for row in indicators]
-        return Labels(values, multi_label=True, indicator_width=indicators.shape[1], dtype=dtype)
+        columns = _column_labels(labels, indicators.shape[1], name)
+        values = [[columns[index] for index in np.flatnonzero(row)] for row in indicators]
+        numbers: dict[Label, Label] = {column: number for number, column in enumerate(columns)}
+        return Labels(values, multi_label=True, indicator_columns=columns, dtype=dtype, numbers=numbers)
     multi_label = any(isinstance(row, list | tuple | Set | np.ndarray) for row in rows)
     if not multi_label:
         return Labels([_label(label, name, index) for index, label in enumerate(rows)], False, dtype=dtype)
@@ -97,18 +102,44 @@ def as_groups(groups: ArrayLike, row_count: int) -> list[str]:
     return [str(group) for group in rows]
 
 
-def _rows(values: object, name: str) -> list[Any]:
+def _rows(values: Any, name: str) -> list[Any]:
+    """Plain Python values, from a sequence or from a container of NumPy, pandas, Arrow, polars or TensorFlow."""
+    if _is_table(values) and not hasattr(values, "ndim"):
+        # An Arrow table or a polars frame. As one array, their columns would be given one type.
+        named = values.column_names if hasattr(values, "column_names") else getattr(values, "columns", None)
+        if named is not None:
+            return [list(row) for row in zip(*(_rows(values[column], name) for column in named), strict=True)]
     if isinstance(values, Mapping | Set) or not isinstance(values, Iterable) or getattr(values, "ndim", 1) == 0:
         raise InputError(f"{name} must be a list, an array or a Series (got {type(values).__name__}).")
-    # Iterating over a DataFrame would give its column names.
-    return np.asarray(values, dtype=object).tolist() if hasattr(values, "ndim") else list(values)
+    if hasattr(values, "ndim"):
+        # Iterating over a DataFrame would give its column names.
+        rows = np.asarray(values, dtype=object).tolist()
+        is_tensor = getattr(getattr(values, "dtype", None), "name", None) == "string" and hasattr(values, "numpy")
+        return np.vectorize(bytes.decode, otypes=[object])(rows).tolist() if is_tensor and rows else rows
+    convert = getattr(values, "to_pylist", None) or getattr(values, "to_list", None)
+    return convert() if convert else list(values)
+
+
+def _is_table(values: object) -> bool:
+    return len(getattr(values, "shape", ())) == 2
+
+
+def _column_labels(frame: object, width: int, name: str) -> list[Label]:
+    """A frame's column names, if they can be labels. Otherwise the columns' numbers."""
+    given = getattr(frame, "column_names", None) or list(getattr(frame, "columns", ()))
+    names = [column.item() if isinstance(column, np.generic) else column for column in given]
+    if len(names) != width or {type(column) for column in names} not in ({str}, {int}, {bool}):
+        return list(range(width))
+    if repeated := [column for column, count in Counter(names).items() if count > 1]:
+        raise InputError(f"{name} has several columns named {repeated[0]!r}. Give each label one column.")
+    return names
 
 
 def _indicators(labels: Any, rows: list[Any], name: str) -> np.ndarray | None:
-    if getattr(labels, "ndim", 1) == 2:
+    if _is_table(labels):
         if all(isinstance(value, str) for row in rows[:1] for value in row):
             return None
-        array = np.array(rows, dtype=object).reshape(labels.shape)
+        array = np.array(rows, dtype=object).reshape(tuple(labels.shape))
         if not all(isinstance(value, int | float) and value in (0, 1) for value in array.flat):
             raise InputError(f"{name} is a 2-D array with values other than 0 and 1. Pass lists of labels instead.")
         return array.astype(bool)

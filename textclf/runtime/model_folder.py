@@ -24,7 +24,7 @@ from textclf.text.novelty import NoveltyDetector
 from textclf.text.tokenizer import Tokenizer
 from textclf.text.truncation import Truncation
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 # A copy, for people, of the recipe in the manifest of a model that `auto` chose.
 RECIPE = "chosen-recipe.toml"
 
@@ -89,6 +89,7 @@ def _serialize(model: StoredModel, write: Callable[[str, bytes], None]) -> None:
 
     seen = {"training_keys": model.training_keys, "validation_keys": model.validation_keys}
     novelty, curve = model.novelty_detector, model.precision_curve
+    curve_arrays = {name: array for name, array in vars(curve).items() if array is not None} if curve else {}
     manifest = {
         "format": FORMAT_NAME,
         "format_version": FORMAT_VERSION,
@@ -109,7 +110,7 @@ def _serialize(model: StoredModel, write: Callable[[str, bytes], None]) -> None:
         ],
         "seen": store("seen", "safetensors", safetensors.numpy.save(seen)),
         "words": novelty and store("words", "json", json.dumps(vars(novelty)).encode()),
-        "claims": curve and store("claims", "safetensors", safetensors.numpy.save(vars(curve))),
+        "claims": curve and store("claims", "safetensors", safetensors.numpy.save(curve_arrays)),
         "files": files,
         "probe_texts": model.probe_texts,
         **{name: getattr(model, name) for name in _PLAIN_FIELDS},
@@ -183,7 +184,7 @@ def _assemble(folder: Path, manifest: Mapping[str, Any], read: Callable[[Path], 
         return stored
 
     def member(entry: dict[str, Any]) -> Member:
-        settings, architecture = Settings(**entry["settings"]), entry["architecture"]
+        settings, architecture = Settings.from_stored(entry["settings"]), entry["architecture"]
         definition, truncation = content(entry["tokenizer"]).decode(), Truncation.of(settings)
         tokenizer: Tokenizer | NgramHasher
         if entry["kind"] == "linear":
@@ -196,7 +197,7 @@ def _assemble(folder: Path, manifest: Mapping[str, Any], read: Callable[[Path], 
     try:
         seen = safetensors.numpy.load(content(manifest["seen"]))
         return StoredModel(
-            settings=Settings(**manifest["settings"]),
+            settings=Settings.from_stored(manifest["settings"]),
             novelty_detector=manifest["words"] and NoveltyDetector(**json.loads(content(manifest["words"]))),
             precision_curve=manifest["claims"]
             and PrecisionCurve(**safetensors.numpy.load(content(manifest["claims"]))),

@@ -33,10 +33,8 @@ def upgrade_predictor(state: dict[str, Any]) -> dict[str, Any]:
     state = dict(state)
     old_machine = vars(state.pop("_machine"))
     machine = MachineSettings(**{key: old_machine[key] for key in old_machine.keys() & MachineSettings.model_fields})
-    del state["_engines"]
-    scorer = Scorer(
-        _model(state.pop("_stored")), machine, builder=state.pop("_builder"), use_keras=state.pop("_in_keras")
-    )
+    del state["_engines"], state["_in_keras"]
+    scorer = Scorer(_model(state.pop("_stored")), machine, builder=state.pop("_builder"))
     return {**state, "_scorer": scorer.get_state()}
 
 
@@ -53,7 +51,10 @@ def _model(old: StoredModel) -> StoredModel:
     """Unpickling calls no constructor, so `old` and its parts are today's classes with the old attributes."""
     fields = dict(vars(old))
     fields["novelty_detector"], fields["precision_curve"] = fields.pop("familiarity"), fields.pop("claims")
-    fields["settings"], fields["members"] = Settings(**vars(old.settings)), [_member(item) for item in old.members]
+    fields["settings"], fields["members"] = (
+        Settings.from_stored(vars(old.settings)),
+        [_member(item) for item in old.members],
+    )
     return StoredModel(**fields)
 
 
@@ -61,4 +62,4 @@ def _member(old: Member) -> Member:
     tokenizer = old.tokenizer
     if isinstance(tokenizer, NgramHasher):
         tokenizer = NgramHasher.from_definition(tokenizer.definition, Truncation.of(old.settings), tokenizer.paired)
-    return Member(**{**vars(old), "settings": Settings(**vars(old.settings)), "tokenizer": tokenizer})
+    return Member(**{**vars(old), "settings": Settings.from_stored(vars(old.settings)), "tokenizer": tokenizer})

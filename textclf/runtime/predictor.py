@@ -65,7 +65,7 @@ class Predictor:
 
     def abstention(self, min_precision: float) -> Abstention:
         """The `threshold` that `min_precision` leads to, with its `expected_coverage` and `expected_precision`."""
-        return self._scorer.model.abstention(min_precision)
+        return self._scorer.abstention(min_precision)
 
     def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "_scorer": self._scorer.get_state()}

@@ -2,6 +2,7 @@
 
 from typing import NotRequired, TypedDict
 
+from textclf.findings import FindingRecord
 from textclf.readers import Layout
 from textclf.runtime.arguments import Label
 from textclf.stop import StopRecord
@@ -12,6 +13,8 @@ History = dict[str, list[float | None]]
 class RankedLabel(TypedDict):
     label: Label
     score: float
+    # For multi-label: the score from which the label is given.
+    threshold: NotRequired[float]
 
 
 class Span(TypedDict):
@@ -53,6 +56,7 @@ class EvaluationRecord(TypedDict):
 
     log_loss: float | None
     used_for: list[str]
+    warnings: list[FindingRecord]
 
 
 class Fingerprint(TypedDict):
@@ -92,6 +96,8 @@ class TrainingRecord(StopRecord, TrainerDetails):
     """How a run went. Only a run of the command line has `run_id` and its fingerprint, `identity`."""
 
     rows: NotRequired[int]
+    # The training rows of each class, in the classes' order.
+    label_rows: NotRequired[list[int]]
     run_id: NotRequired[str]
     identity: NotRequired[Fingerprint]
 

@@ -19,6 +19,7 @@ from textclf.runtime.model_folder import from_files, to_files
 from textclf.runtime.records import Prediction, Span
 from textclf.runtime.stored_model import Member, StoredModel
 from textclf.settings import MachineSettings
+from textclf.tensorflow_start import import_tensorflow
 from textclf.version import library_versions
 
 if TYPE_CHECKING:
@@ -45,7 +46,6 @@ class ScorerState(TypedDict):
     files: dict[str, bytes]
     machine: dict[str, object]
     builder: "Callable[..., keras.Model] | None"
-    use_keras: bool
 
 
 @dataclass(frozen=True)
@@ -83,6 +83,7 @@ class Scorer:
         self.model = model
         self._machine, self._builder, self._engines = machine or MachineSettings(), builder, engines
         self._use_keras = use_keras or self._machine.device == "gpu"
+        self._announced: set[Abstention] = set()
 
     def open(self) -> Self:
         """Report whatever is wrong with the model now, and not at the first prediction."""
@@ -90,9 +91,13 @@ class Scorer:
         warn_all(self.model.findings())
         return self
 
-    @property
-    def is_open(self) -> bool:
-        return self._engines is not None
+    def abstention(self, min_precision: float) -> Abstention:
+        """The model's threshold for this precision. The first call warns of labels that it would wipe out."""
+        abstention = self.model.abstention(min_precision)
+        if abstention not in self._announced:
+            self._announced.add(abstention)
+            warn_all(self.model.abstention_findings(abstention))
+        return abstention
 
     def score_in_parts(self, texts: list[Text], *, doubt_new_words: bool = True) -> Iterator[Scores]:
         """The probabilities, a part of bounded size at a time. No texts make one empty part."""
@@ -124,7 +129,7 @@ class Scorer:
     ) -> list[Prediction]:
         if not isinstance(top_k, int | np.integer) or top_k < 1:
             raise InputError(f"top_k must be a whole number, at least 1 (got {top_k!r}).")
-        abstention = None if min_precision is None else self.model.abstention(min_precision)
+        abstention = None if min_precision is None else self.abstention(min_precision)
         return [
             prediction
             for part in self.score_in_parts(texts)
@@ -138,7 +143,7 @@ class Scorer:
         task = self.model.task
         predictions = task.records(scores.probabilities, top_k, self.model.min_scores(abstention, scores.texts))
         if explain:
-            labels = scores.probabilities.argmax(axis=1).tolist()
+            labels = task.main_labels(scores.probabilities).tolist()
             for prediction, label, spans in zip(predictions, labels, self.spans(scores.texts, labels), strict=True):
                 prediction.update({"explained": task.classes[label], "spans": spans})
         return predictions
@@ -168,8 +173,20 @@ class Scorer:
 
     def networks(self) -> "list[keras.Model | None]":
         """Each member's Keras network, or None for a linear member."""
-        scorer = self if self._use_keras else Scorer(self.model, self._machine, builder=self._builder, use_keras=True)
-        return [getattr(engine, "network", None) for engine in scorer.engines()]
+        return [getattr(engine, "network", None) for engine in self.in_keras().engines()]
+
+    def in_keras(self, engines: list[Engine] | None = None) -> "Scorer":
+        """A scorer of the same model whose networks run in Keras, in `engines` if they are still open."""
+        return (
+            self
+            if self._use_keras
+            else Scorer(self.model, self._machine, builder=self._builder, engines=engines, use_keras=True)
+        )
+
+    @property
+    def uses_keras(self) -> bool:
+        """Whether a member runs in Keras now, so that the user may have changed its weights."""
+        return any(hasattr(engine, "network") for engine in self._engines or ())
 
     def engines(self) -> list[Engine]:
         if self._engines is not None:
@@ -183,14 +200,12 @@ class Scorer:
 
     def get_state(self) -> ScorerState:
         machine = self._machine.model_dump(include=set(MachineSettings.model_fields))
-        return ScorerState(
-            files=to_files(self.model), machine=machine, builder=self._builder, use_keras=self._use_keras
-        )
+        return ScorerState(files=to_files(self.model), machine=machine, builder=self._builder)
 
     @classmethod
     def from_state(cls, state: ScorerState) -> Self:
         machine = MachineSettings.model_validate(state["machine"])
-        return cls(from_files(state["files"]), machine, builder=state["builder"], use_keras=state["use_keras"])
+        return cls(from_files(state["files"]), machine, builder=state["builder"])
 
     def _member_logits(
         self, texts: list[Text], engines: list[Engine] | None = None
@@ -212,6 +227,7 @@ class Scorer:
             return LinearEngine(member.float_weights(), label_count)
         if member.graph and not self._use_keras:
             return OnnxEngine(member.graph, member.weights, self._machine.threads)
+        import_tensorflow()
         # The one import that points up the layers. It is lazy so that TensorFlow loads only when needed.
         from textclf.networks.keras_engine import KerasEngine
 

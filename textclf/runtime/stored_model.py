@@ -8,7 +8,7 @@ import numpy as np
 from textclf.errors import InputError
 from textclf.findings import Finding
 from textclf.readers import Text
-from textclf.runtime.abstention import Abstention, PrecisionCurve
+from textclf.runtime.abstention import Abstention, PrecisionCurve, withheld_label_findings
 from textclf.runtime.records import DataRecord, EvaluationRecord, TrainingRecord
 from textclf.runtime.tasks import Task
 from textclf.settings import Architecture, Settings
@@ -106,6 +106,12 @@ class StoredModel:
                 "validation data."
             )
         return self.precision_curve.abstention(min_precision)
+
+    def abstention_findings(self, abstention: Abstention) -> list[Finding]:
+        """What the threshold cost each label on the validation rows."""
+        curve, classes = self.precision_curve, self.task.classes
+        before, after = (curve and curve.label_counts(score, len(classes)) for score in (0, abstention.threshold))
+        return withheld_label_findings(classes, before[0], after[0], "the validation rows") if before and after else []
 
     def in_scope(self, texts: Sequence[Text]) -> np.ndarray:
         """For each text, whether it is enough like the training texts for a promised precision to cover it."""

@@ -1,10 +1,10 @@
 """All that differs between single-label and multi-label classification: targets, activation and decision."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, Literal, NamedTuple, Self, TypedDict
+from typing import ClassVar, Literal, NamedTuple, NotRequired, Self, TypedDict
 
 import numpy as np
 
@@ -12,13 +12,17 @@ from textclf.errors import InputError
 from textclf.readers import label_key
 from textclf.runtime.arguments import Label, Labels
 from textclf.runtime.label_matrix import LabelMatrix
-from textclf.runtime.records import Prediction
+from textclf.runtime.records import Prediction, RankedLabel
 
 # The logit of a label that a solver never saw, or saw on every row, is this far from 0.
 _CERTAIN_LOGIT = 3.0
 # A label's own F1 counts as much as the overall one once it has this many rows.
 _ROWS_TO_TRUST = 10
 _LOWEST_THRESHOLD = 0.1
+NOT_ONE_LABEL = (
+    "The model gives each text one label, but some of these rows have several or none. "
+    "Use data with one label a row, or train on multi-label data."
+)
 
 
 class TaskRecord(TypedDict):
@@ -27,6 +31,7 @@ class TaskRecord(TypedDict):
     dtype: str | None
     indicator: bool
     thresholds: list[float] | None
+    listed: NotRequired[bool]
 
 
 class Outcomes(NamedTuple):
@@ -40,13 +45,15 @@ class Outcomes(NamedTuple):
 
 @dataclass(frozen=True)
 class Task(ABC):
-    """The sorted classes of a model, and the form in which its labels were given."""
+    """The classes of a model, sorted unless they are columns, and the form in which its labels were given."""
 
     classes: list[Label]
     dtype: str | None = None
     indicator: bool = False
     # For multi-label: the score from which each label is given. None means 0.5 for all.
     thresholds: list[float] | None = None
+    # For single-label: whether each label came in a list of its own.
+    listed: bool = False
     name: ClassVar[str]
     multi_label: ClassVar[bool]
     activation: ClassVar[Literal["softmax", "sigmoid"]]
@@ -54,25 +61,34 @@ class Task(ABC):
     main_metric: ClassVar[Literal["accuracy", "macro_f1"]]
 
     @staticmethod
-    def from_labels(labels: Labels) -> "Task":
-        if labels.indicator_width is not None:
-            return MultiLabel(list(range(labels.indicator_width)), labels.dtype, indicator=True)
+    def from_labels(labels: Labels, multi_label: bool | None = None) -> "Task":
+        """Unless `multi_label` says otherwise, lists of labels and 0/1 arrays are multi-label."""
+        kind = MultiLabel if (labels.multi_label if multi_label is None else multi_label) else SingleLabel
+        if labels.indicator_columns is not None:
+            return kind(labels.indicator_columns, labels.dtype, indicator=True)
         values = [label for row in labels.values for label in row] if labels.multi_label else labels.values
         examples = {"number" if type(label) in (int, float) else isinstance(label, str): label for label in values}
         if len(examples) > 1:
             raise InputError(
                 f"The labels mix types, as in {' and '.join(map(repr, examples.values()))}. Convert them to one type."
             )
-        return (MultiLabel if labels.multi_label else SingleLabel)(sorted(set(values)), labels.dtype)
+        return kind(sorted(set(values)), labels.dtype, listed=labels.multi_label and kind is SingleLabel)
 
     @staticmethod
     def from_dict(stored: TaskRecord) -> "Task":
         kind = {SingleLabel.name: SingleLabel, MultiLabel.name: MultiLabel}[stored["name"]]
-        return kind(stored["classes"], stored["dtype"], stored["indicator"], stored["thresholds"])
+        return kind(
+            stored["classes"], stored["dtype"], stored["indicator"], stored["thresholds"], stored.get("listed", False)
+        )
 
     def to_dict(self) -> TaskRecord:
         return TaskRecord(
-            name=self.name, classes=self.classes, dtype=self.dtype, indicator=self.indicator, thresholds=self.thresholds
+            name=self.name,
+            classes=self.classes,
+            dtype=self.dtype,
+            indicator=self.indicator,
+            thresholds=self.thresholds,
+            listed=self.listed,
         )
 
     def class_array(self) -> np.ndarray:
@@ -82,26 +98,43 @@ class Task(ABC):
 
     def encode_labels(self, labels: Labels) -> LabelMatrix:
         """Match labels to classes: exactly, or else as a file would spell them, so that "1" matches 1."""
-        self._check_form(labels)
-        names = list(self.classes)
-        numbers: dict[Label, int] = {name: number for number, name in enumerate(names)}
+        if labels.multi_label and not self.multi_label and any(len(row) != 1 for row in labels.values):
+            raise InputError(NOT_ONE_LABEL)
+        names, other_names = list(self.classes), self._other_names(labels)
+        numbers: dict[Label, int] = {} if other_names else {name: number for number, name in enumerate(names)}
         by_key = {label_key(name): number for number, name in enumerate(names)}
 
         def number_of(label: Label) -> int:
             if label not in numbers:
-                numbers[label] = by_key.get(label_key(label), len(names))
+                numbers[label] = by_key.get(label_key(other_names.get(label, label)), len(names))
                 if numbers[label] == len(names):
                     names.append(label)
             return numbers[label]
 
         if labels.multi_label:
-            match = number_of if labels.indicator_width is None else int
-            per_row = [sorted({match(label) for label in row}) for row in labels.values]
+            per_row = [sorted({number_of(label) for label in row}) for row in labels.values]
             rows = np.repeat(np.arange(len(per_row)), [len(row) for row in per_row])
             flat = [number for row in per_row for number in row]
         else:
             rows, flat = np.arange(len(labels.values)), [number_of(label) for label in labels.values]
         return LabelMatrix(rows, np.array(flat, dtype=np.int64), len(labels.values), names)
+
+    def _other_names(self, labels: Labels) -> Mapping[Label, Label]:
+        """What the model calls these labels, if one side knows them by name and the other by number."""
+        known, columns = set(map(label_key, self.classes)), labels.indicator_columns
+        unnamed = columns == list(range(len(columns or ())))
+        if columns is not None and (unnamed or known.isdisjoint(map(label_key, columns))):
+            if len(columns) != len(self.classes):
+                raise InputError(
+                    f"The indicator array has {len(columns)} columns, but the model has {len(self.classes)} "
+                    "labels. Give one column for each entry of classes_."
+                )
+            if unnamed or self.classes == list(range(len(columns))):
+                return dict(zip(columns, self.classes, strict=True))
+        by_name, by_number = (
+            len(known & set(map(label_key, side))) for side in (labels.numbers, labels.numbers.values())
+        )
+        return labels.numbers if by_number > by_name and (columns is None or self.indicator) else {}
 
     def records(
         self, probabilities: np.ndarray, top_k: int | None, min_scores: np.ndarray | None = None
@@ -116,8 +149,15 @@ class Task(ABC):
         if top_k:
             for record, row in zip(records, probabilities, strict=True):
                 best = np.argsort(-row, kind="stable")[:top_k]
-                record["top"] = [{"label": self.classes[index], "score": float(row[index])} for index in best]
+                record["top"] = [self._ranked(index, float(row[index])) for index in best]
         return records
+
+    def _ranked(self, label: int, score: float) -> RankedLabel:
+        return {"label": self.classes[label], "score": score}
+
+    def main_labels(self, probabilities: np.ndarray) -> np.ndarray:
+        """For each row, the number of the label to explain."""
+        return probabilities.argmax(axis=1)
 
     @abstractmethod
     def targets(self, truth: LabelMatrix) -> np.ndarray:
@@ -184,9 +224,6 @@ class Task(ABC):
     @abstractmethod
     def _record(self, probabilities: np.ndarray, min_score: float | None) -> Prediction: ...
 
-    @abstractmethod
-    def _check_form(self, labels: Labels) -> None: ...
-
 
 class SingleLabel(Task):
     name = "single_label"
@@ -231,8 +268,11 @@ class SingleLabel(Task):
         count = len(probabilities)
         return LabelMatrix(np.arange(count), probabilities.argmax(axis=1), count, self.classes)
 
-    def predictions(self, probabilities: np.ndarray) -> np.ndarray:
-        return self.class_array()[probabilities.argmax(axis=1)]
+    def predictions(self, probabilities: np.ndarray) -> np.ndarray | list[list[Label]]:
+        best = probabilities.argmax(axis=1)
+        if self.indicator:
+            return (best[:, None] == np.arange(len(self.classes))).astype(self.dtype or int)
+        return [[self.classes[index]] for index in best] if self.listed else self.class_array()[best]
 
     def outcomes(self, truth: LabelMatrix, probabilities: np.ndarray) -> Outcomes:
         known = truth.labels < len(self.classes)
@@ -259,13 +299,6 @@ class SingleLabel(Task):
         score = float(probabilities[best])
         return {"label": self.classes[best] if score >= (min_score or 0) else None, "score": score}
 
-    def _check_form(self, labels: Labels) -> None:
-        if labels.multi_label and any(len(row) != 1 for row in labels.values):
-            raise InputError(
-                "The model gives each text one label, but some of these rows have several or none. "
-                "Use data with one label a row, or train on multi-label data."
-            )
-
 
 class MultiLabel(Task):
     name = "multi_label"
@@ -283,6 +316,13 @@ class MultiLabel(Task):
 
     def undecided(self, probabilities: np.ndarray) -> np.ndarray:
         return np.minimum(probabilities, self.threshold)
+
+    def main_labels(self, probabilities: np.ndarray) -> np.ndarray:
+        # Thresholds differ, so the likeliest label need not be among those that are given.
+        return (probabilities + (probabilities >= self.threshold)).argmax(axis=1)
+
+    def _ranked(self, label: int, score: float) -> RankedLabel:
+        return {**super()._ranked(label, score), "threshold": self.thresholds[label] if self.thresholds else 0.5}
 
     def log_odds(self, logits: np.ndarray) -> np.ndarray:
         return logits
@@ -351,13 +391,6 @@ class MultiLabel(Task):
         if min_score is not None and not chosen:
             return {"labels": None, "scores": []}
         return {"labels": [self.classes[i] for i in chosen], "scores": [float(probabilities[i]) for i in chosen]}
-
-    def _check_form(self, labels: Labels) -> None:
-        if labels.indicator_width not in (None, len(self.classes)):
-            raise InputError(
-                f"The indicator array has {labels.indicator_width} columns, but the model has {len(self.classes)} "
-                "labels. Give one column for each entry of classes_."
-            )
 
 
 def _best_f1(present: np.ndarray, scores: np.ndarray) -> float:

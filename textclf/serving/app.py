@@ -7,14 +7,19 @@ import secrets
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from importlib import resources
+from itertools import islice
 from typing import Annotated, Any
 
+import numpy as np
 from fastapi import FastAPI, HTTPException, Request
 from fastapi.responses import HTMLResponse, Response
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.requests import ClientDisconnect
 
 from textclf.errors import InputError
+from textclf.findings import Finding
+from textclf.readers import Text
+from textclf.runtime.abstention import Abstention
 from textclf.runtime.scorer import Scorer
 from textclf.version import __version__
 
@@ -43,7 +48,7 @@ class Limits:
 class PredictRequest(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
-    texts: list[str] | list[Annotated[list[str], Field(min_length=2, max_length=2)]] = Field(
+    texts: list[str] | list[Annotated[list[str], Field(min_length=2, max_length=2, fail_fast=True)]] = Field(
         description="Texts; or, for a model of pairs, [text, pair] lists"
     )
     top_k: int = Field(1, ge=1, description="Above 1, each prediction also lists its likeliest labels under `top`")
@@ -55,21 +60,21 @@ def create_app(scorer: Scorer, limits: Limits, min_precision: float | None = Non
     app = FastAPI(title="textclf", version=__version__, docs_url=None, redoc_url=None)
     page = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
     stored, workers, waiting = scorer.model, ThreadPoolExecutor(_WORKERS), 0
+    abstention = None if min_precision is None else scorer.abstention(min_precision)
     health: dict[str, object] = {
         "status": "ok",
         "checksum": stored.checksum,
         "labels": len(stored.task.classes),
         "pairs": stored.takes_pairs,
         "limits": vars(limits),
-        "abstention": None if min_precision is None else stored.abstention(min_precision).to_dict(),
+        "abstention": abstention and abstention.to_dict(),
     }
 
     def answer(body: bytes) -> bytes:
         asked = _parsed(body, limits)
         try:
             texts = [text if isinstance(text, str) else (text[0], text[1]) for text in asked.texts]
-            predictions = scorer.classify(texts, asked.top_k, min_precision, explain=asked.explain)
-            return json.dumps({"predictions": predictions}).encode()
+            return json.dumps(_response(scorer, texts, asked, abstention)).encode()
         except InputError as error:
             raise HTTPException(422, str(error)) from None
         except Exception as error:
@@ -85,12 +90,15 @@ def create_app(scorer: Scorer, limits: Limits, min_precision: float | None = Non
         nonlocal waiting
         offered = request.headers.get("authorization", "").encode("latin-1")
         if token and not secrets.compare_digest(offered, f"Bearer {token}".encode()):
-            raise HTTPException(401, "Send the header Authorization: Bearer TOKEN.", {"WWW-Authenticate": "Bearer"})
+            cause = "The token is wrong. " if offered else ""
+            message = f"{cause}Send the header Authorization: Bearer TOKEN."
+            raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
+        # A request takes a place in the queue only once it is whole, so a client that stalls takes none.
+        body = await _body(request, limits.body_bytes)
         if waiting >= limits.queue:
             raise HTTPException(503, f"{limits.queue} requests are waiting already. Try again.", {"Retry-After": "1"})
         waiting += 1
         try:
-            body = await _body(request, limits.body_bytes)
             content = await asyncio.get_running_loop().run_in_executor(workers, answer, body)
         finally:
             waiting -= 1
@@ -108,6 +116,20 @@ def create_app(scorer: Scorer, limits: Limits, min_precision: float | None = Non
     return app
 
 
+def _response(
+    scorer: Scorer, texts: list[Text], asked: PredictRequest, abstention: Abstention | None
+) -> dict[str, object]:
+    """The predictions; and `warnings`, if a text was truncated or a pair is empty."""
+    top_k, parts = asked.top_k if asked.top_k > 1 else None, list(scorer.score_in_parts(texts))
+    predictions = [
+        item for part in parts for item in scorer.predictions(part, top_k, abstention, explain=asked.explain)
+    ]
+    findings = scorer.truncation_findings(np.sum([part.truncated_rows for part in parts], axis=0), len(texts))
+    if empty := sum(isinstance(text, tuple) and not text[1].strip() for text in texts):
+        findings.append(Finding("empty_pairs", f"The pair is empty in {empty:,} of the {len(texts):,} texts."))
+    return {"predictions": predictions} | ({"warnings": [item.to_dict() for item in findings]} if findings else {})
+
+
 async def _body(request: Request, limit: int) -> bytes:
     body = bytearray()
     try:
@@ -116,7 +138,7 @@ async def _body(request: Request, limit: int) -> bytes:
                 body += part
                 if len(body) > limit:
                     raise HTTPException(
-                        413, f"The body is over the limit of {limit:,} bytes. Send fewer texts at once."
+                        413, f"The body is over the limit of {limit:,} bytes. Send fewer or shorter texts."
                     )
     except (TimeoutError, ClientDisconnect):
         raise HTTPException(408, f"The body did not arrive within {_SECONDS_FOR_A_BODY} s.") from None
@@ -127,14 +149,22 @@ def _parsed(body: bytes, limits: Limits) -> PredictRequest:
     example = 'Send {"texts": ["a text", "another"]}.'
     try:
         # Python's parser, unlike pydantic's, takes half of a surrogate pair, as in a text cut within an emoji.
-        asked = PredictRequest.model_validate(json.loads(body))
+        given = json.loads(body)
+    except (ValueError, RecursionError):
+        raise HTTPException(422, f"The body is not JSON in UTF-8. {example}") from None
+    if isinstance(given, dict):
+        # Validation lists every fault, so it is given only so much to look at.
+        _check_count(given.get("texts"), limits, explain=given.get("explain") is True)
+        given = dict(islice(given.items(), len(PredictRequest.model_fields) + 1))
+    try:
+        return PredictRequest.model_validate(given)
     except ValidationError as error:
         problem = error.errors()[0]
         place = str(problem["loc"][0])[:40].encode("ascii", "replace").decode() if problem["loc"] else "The body"
         raise HTTPException(422, f"{place}: {problem['msg']}. {example}") from None
-    except (ValueError, RecursionError):
-        raise HTTPException(422, f"The body is not JSON in UTF-8. {example}") from None
-    most = max(1, limits.texts // _EXPLANATION_COST) if asked.explain else limits.texts
-    if len(asked.texts) > most:
-        raise HTTPException(422, f"There are {len(asked.texts):,} texts, and the limit is {most:,} in a request.")
-    return asked
+
+
+def _check_count(texts: object, limits: Limits, *, explain: bool) -> None:
+    most = max(1, limits.texts // _EXPLANATION_COST) if explain else limits.texts
+    if isinstance(texts, list) and len(texts) > most:
+        raise HTTPException(422, f"There are {len(texts):,} texts, and the limit is {most:,} in a request.")

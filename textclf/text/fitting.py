@@ -1,14 +1,16 @@
 """Fits the default tokenizer."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
 import tokenizers
-from tokenizers import models, normalizers, pre_tokenizers
+from tokenizers import models, pre_tokenizers
 
 from textclf.readers import Text
 from textclf.text import rules
+from textclf.text.normalizer import PLAIN, Rules, normalizer, steps_of, to_json
 from textclf.text.truncation import Truncation
 from textclf.text.vocabulary import CONTINUATION, UNKNOWN, choose_tokens
 
@@ -23,6 +25,7 @@ def fit_definition(
     kind: str,
     vocabulary_size: int,
     min_count: int,
+    text_rules: Rules = PLAIN,
     reserved: Sequence[str] = (),
     more_words: Sequence[str] = (),
 ) -> str:
@@ -31,12 +34,12 @@ def fit_definition(
     `more_words` fill the room that is left, and `reserved` tokens come last.
     """
     pattern = rules.UNIT_PATTERNS[kind]
-    find_units = re.compile(pattern).findall
+    find_units, normalize = re.compile(pattern).findall, normalizer(text_rules)
     counts: Counter[str] = Counter()
     most_words = max(_WORDS_COUNTED, 4 * vocabulary_size)
     for text in texts:
         for part in (text,) if isinstance(text, str) else text:
-            units = find_units(rules.normalize(truncation.characters(part)[0]))
+            units = find_units(normalize(truncation.characters(part)[0]))
             for window in truncation.tokens(units, truncation.max_length)[0]:
                 counts.update(window)
         if len(counts) > most_words:
@@ -51,14 +54,6 @@ def fit_definition(
             max_input_chars_per_word=4 * rules.LONGEST_WORD,
         )
     )
-    tokenizer.normalizer = normalizers.Sequence(
-        [
-            normalizers.NFKC(),
-            normalizers.Lowercase(),
-            # Libraries disagree on when a capital sigma becomes a final one.
-            normalizers.Replace("ς", "σ"),
-            normalizers.Replace(tokenizers.Regex(rules.INVISIBLE), ""),
-        ]
-    )
     tokenizer.pre_tokenizer = pre_tokenizers.Split(tokenizers.Regex(pattern), "removed", invert=True)
-    return tokenizer.to_str()
+    definition = json.loads(tokenizer.to_str()) | {"normalizer": to_json(steps_of(text_rules), set(tokens))}
+    return tokenizers.Tokenizer.from_str(json.dumps(definition)).to_str()

@@ -4,12 +4,14 @@ import json
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
 from textclf.findings import Finding
 from textclf.readers import Text, text_part
 from textclf.text import rules
+from textclf.text.normalizer import PLAIN, Rules, normalizer
 from textclf.text.probes import as_probes, require_form
 from textclf.text.truncation import Truncation
 
@@ -21,6 +23,7 @@ BASE = 0x9E3779B97F4A7C15
 MIXER = 0xBF58476D1CE4E5B9
 _CONTEXT_WORDS = 4
 _CHARACTERS_PER_CHUNK = 100_000
+_BLOCK_CELLS = 2**19
 _SPACE = ord(" ")
 _UNIT_WITH_SPACE = re.compile(f" ?(?:{rules.UNIT.pattern})")
 
@@ -43,6 +46,12 @@ class NgramStore:
         cells = np.repeat(self.offsets[rows] - offsets[:-1], lengths) + np.arange(offsets[-1])
         return NgramStore(self.keys[cells], self.counts[cells], offsets)
 
+    def blocks(self, rows: np.ndarray) -> Iterator[tuple[slice, "NgramStore"]]:
+        """The subset of these rows, a bounded number of n-grams at a time, each with its place in `rows`."""
+        numbers = np.cumsum(self.offsets[rows + 1] - self.offsets[rows]) // _BLOCK_CELLS
+        for start, stop in pairwise([0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), len(rows)]):
+            yield slice(start, stop), self.subset(rows[start:stop])
+
 
 @dataclass(frozen=True)
 class NgramHasher:
@@ -52,24 +61,21 @@ class NgramHasher:
     character_lengths: tuple[int, ...]
     truncation: Truncation
     paired: bool = False
+    text_rules: Rules = PLAIN
 
     @classmethod
     def from_definition(cls, definition: str, truncation: Truncation, paired: bool) -> "NgramHasher":
         stored = json.loads(definition)
-        return cls(stored["words"], tuple(stored["characters"]), truncation, paired)
+        return cls(stored["words"], tuple(stored["characters"]), truncation, paired, tuple(stored.get("rules", PLAIN)))
 
     @property
     def definition(self) -> str:
-        return json.dumps({"words": self.longest_words, "characters": self.character_lengths})
+        return json.dumps({"words": self.longest_words, "characters": self.character_lengths, "rules": self.text_rules})
 
     def encode(self, texts: Sequence[Text]) -> NgramStore:
         require_form(texts, self.paired)
-        keys, counts, lengths, truncated_rows = (
-            [np.zeros(0, np.uint32)],
-            [np.zeros(0, np.uint32)],
-            [np.zeros(1, int)],
-            0,
-        )
+        # These grow in place, where joining a list of arrays would need the memory twice.
+        keys, counts, lengths, truncated_rows = bytearray(), bytearray(), [np.zeros(1, int)], 0
         for chunk in self._chunks(texts):
             cleaned, words, cuts = zip(*(self._read(text_part(text)) for text in chunk), strict=True)
             truncated_rows += sum(cuts)
@@ -78,11 +84,14 @@ class NgramHasher:
                 pairs = [self._read(text[1])[1] for text in chunk]
                 parts += [self._word_cells(pairs, PAIR), self._word_cells(list(map(_context, words, pairs)), CONTEXT)]
             cells, cell_counts = np.unique(np.concatenate(parts), return_counts=True)
-            keys.append(cells.astype(np.uint32))
-            counts.append(cell_counts.astype(np.uint32))
+            keys += cells.astype(np.uint32).data
+            counts += np.minimum(cell_counts, 2**16 - 1).astype(np.uint16).data
             lengths.append(np.bincount((cells >> 32).astype(np.int64), minlength=len(chunk)))
         return NgramStore(
-            np.concatenate(keys), np.concatenate(counts), np.cumsum(np.concatenate(lengths)), truncated_rows
+            np.frombuffer(keys, np.uint32),
+            np.frombuffer(counts, np.uint16),
+            np.cumsum(np.concatenate(lengths)),
+            truncated_rows,
         )
 
     def truncation_findings(self, truncated_rows: int, rows: int) -> list[Finding]:
@@ -102,7 +111,7 @@ class NgramHasher:
     def _read(self, text: str) -> tuple[str, list[str], bool]:
         """The part of the text that is used, its words, and whether anything was left out."""
         text, shortened = self.truncation.characters(text)
-        text = " ".join(rules.normalize(text).split())
+        text = " ".join(normalizer(self.text_rules)(text).split())
         words = rules.UNIT.findall(text)
         if len(words) <= self.truncation.max_length:
             return text, words, shortened

@@ -11,6 +11,7 @@ import numpy as np
 
 from textclf.readers import Text, text_part
 from textclf.text import rules
+from textclf.text.normalizer import PLAIN, Rules, normalizer
 
 CHARACTERS_READ = 400
 # A word of a spaced script, or an emoji.
@@ -36,25 +37,31 @@ class NoveltyDetector:
     weights: dict[str, float]
     # Nearly all training texts are less novel than this, each measured against the others.
     limit: float
+    text_rules: Sequence[str] = PLAIN
 
     @classmethod
-    def fit(cls, texts: Iterable[Text]) -> "NoveltyDetector":
+    def fit(cls, texts: Iterable[Text], text_rules: Rules = PLAIN) -> "NoveltyDetector":
+        # A word in capitals is no new word, even to a model that tells cases apart.
+        text_rules = tuple(dict.fromkeys([*PLAIN, *text_rules]))
+        normalize = normalizer(text_rules)
         distinct = list(dict.fromkeys(text_part(text)[:CHARACTERS_READ] for text in texts))
-        counts = Counter(word for text in distinct for word in _words(text)).most_common(_MAX_WORDS)
+        counts = Counter(word for text in distinct for word in _words(normalize(text))).most_common(_MAX_WORDS)
 
         def weights(left_out: int) -> dict[str, float]:
             scale = math.log(len(distinct) + 2)
             return {word: round(1 - math.log(n) / scale, 3) for word, n in counts if n - left_out >= _MIN_TEXTS}
 
-        sample = [text for text in distinct[:: math.ceil(len(distinct) / _TEXTS_FOR_THE_LIMIT)] if _words(text)]
-        usual = np.quantile(cls(weights(1), 0.0).novelty(sample or [""]), _USUAL_SHARE)
-        return cls(weights(0), float(np.clip(usual, *_LIMIT_RANGE)))
+        sample = [
+            text for text in distinct[:: math.ceil(len(distinct) / _TEXTS_FOR_THE_LIMIT)] if _words(normalize(text))
+        ]
+        usual = np.quantile(cls(weights(1), 0.0, text_rules).novelty(sample or [""]), _USUAL_SHARE)
+        return cls(weights(0), float(np.clip(usual, *_LIMIT_RANGE)), text_rules)
 
     def novelty(self, texts: Sequence[Text]) -> np.ndarray:
         """From 0 to 1. A text without words has nothing familiar in it."""
-        found, weight = np.ones(len(texts)), self.weights.get
+        found, weight, normalize = np.ones(len(texts)), self.weights.get, normalizer(tuple(self.text_rules))
         for index, text in enumerate(texts):
-            if weights := list(map(weight, _words(text_part(text)[:CHARACTERS_READ]), repeat(1))):
+            if weights := list(map(weight, _words(normalize(text_part(text)[:CHARACTERS_READ])), repeat(1))):
                 found[index] = weights.count(1) / sum(weights)
         return found
 
@@ -64,8 +71,5 @@ class NoveltyDetector:
 
 
 def _words(text: str) -> dict[str, None]:
-    """Each word once, in an order that does not depend on Python's hashing."""
-    if text.isascii():
-        return dict.fromkeys(_WORDS.findall(text.lower()))
-    text = rules.normalize(text)
-    return dict.fromkeys(_WORDS.findall(text) + _NEIGHBOURS.findall(text))
+    """Each word of a normalized text once, in an order that does not depend on Python's hashing."""
+    return dict.fromkeys(_WORDS.findall(text) + ([] if text.isascii() else _NEIGHBOURS.findall(text)))

@@ -4,7 +4,6 @@ The patterns list code points instead of using Unicode classes, which differ bet
 """
 
 import re
-import unicodedata
 
 
 def _characters(*ranges: tuple[int, int]) -> str:
@@ -38,10 +37,3 @@ _OTHER = f"[^{_SPACES}][{_MARKS}]{{0,4}}"
 # A unit is a word of a spaced script, or else one character: Chinese, Japanese, Thai, emoji, punctuation.
 UNIT_PATTERNS = {"auto": f"[{_SPACED}]{{1,{LONGEST_WORD}}}|{_OTHER}", "characters": _OTHER}
 UNIT = re.compile(UNIT_PATTERNS["auto"])
-
-_INVISIBLE = re.compile(INVISIBLE)
-
-
-def normalize(text: str) -> str:
-    """What the tokenizer's normalizer does, for counting words: `tokenizers` does not expose that step."""
-    return _INVISIBLE.sub("", unicodedata.normalize("NFKC", text).lower().replace("ς", "σ"))

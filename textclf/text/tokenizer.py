@@ -11,6 +11,7 @@ import tokenizers
 from textclf.errors import SettingsError
 from textclf.findings import Finding
 from textclf.readers import Text, text_part
+from textclf.text.normalizer import without_han_table
 from textclf.text.probes import as_probes, require_form
 from textclf.text.token_store import TokenStore
 from textclf.text.truncation import Truncation
@@ -24,7 +25,8 @@ class Tokenizer:
 
     def __init__(self, definition: str, truncation: Truncation, paired: bool = False, pad_id: int = 0) -> None:
         self.definition, self.truncation, self.paired, self.pad_id = definition, truncation, paired, pad_id
-        self._compiled = tokenizers.Tokenizer.from_str(definition).compile()
+        quick_definition, self._han_table = without_han_table(definition)
+        self._compiled = tokenizers.Tokenizer.from_str(quick_definition).compile()
         self.vocabulary_size: int = self._compiled.get_vocab_size()
         self.unknown_id = self.token_id(UNKNOWN) or self.token_id("<unk>") or pad_id
         self._before, self._between, self._after = self._special_ids()
@@ -114,7 +116,8 @@ class Tokenizer:
 
     def _ids(self, texts: list[str]) -> list[tuple[list[int], bool]]:
         parts = [self.truncation.characters(text) for text in texts]
-        encodings = self._compiled.encode_batch([text for text, _ in parts], add_special_tokens=False)
+        kept = [text.translate(self._han_table) if self._han_table else text for text, _ in parts]
+        encodings = self._compiled.encode_batch(kept, add_special_tokens=False)
         return [(encoding.ids, cut) for encoding, (_, cut) in zip(encodings, parts, strict=True)]
 
     def _special_ids(self) -> tuple[list[int], list[int], list[int]]:

@@ -5,10 +5,12 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 
 import numpy as np
 
+from textclf.datasets.row_facts import chunks
 from textclf.evaluation.assessment import baseline_findings
 from textclf.evaluation.calibration import Blend, fit_blend
-from textclf.evaluation.metrics import Evaluation, score
-from textclf.findings import Finding, warn_all
+from textclf.evaluation.leaks import LEAKS
+from textclf.evaluation.metrics import Evaluation, MetricTotals, score
+from textclf.findings import Finding, warn, warn_all
 from textclf.runtime.abstention import PrecisionCurve
 from textclf.runtime.records import TrainerDetails, TrainingRecord
 from textclf.runtime.scorer import Engine, Scorer
@@ -22,6 +24,8 @@ from textclf.version import library_versions
 
 OVERFLOW = Stop("non_finite", "The weights overflowed in the last step. Lower learning_rate.", failed=True)
 _ROWS_TO_CHECK_LEARNING = 2000
+# A budget is checked between steps, and the last validation comes after it.
+_BUDGET_MARGIN, _BUDGET_SECONDS = 1.1, 5
 # BERT-base would take minutes over that many on a CPU.
 _ENCODER_ROWS_TO_CHECK_LEARNING = 300
 
@@ -67,6 +71,9 @@ def finish(plan: Plan, output: TrainerOutput, context: RunContext) -> RunResult:
     findings = list(output.findings)
     if output.stop.ended_well:
         findings += warn_all(baseline_findings(validation or _training_scores(plan, output, scorer)))
+    if (budget := plan.settings.time_budget) and output.seconds > _BUDGET_MARGIN * budget + _BUDGET_SECONDS:
+        message = f"Training took {output.seconds:,.0f} s, which is over the time budget of {budget:g} s."
+        findings.append(warn("over_budget", f"{message} For less, lower max_rows or max_length, or use --model ngram."))
     training: TrainingRecord = {**model.training, **output.stop.record(output.seconds, findings)}
     return RunResult(output.stop, replace(model, training=training, probes=probes.tolist()), scorer.engines())
 
@@ -80,21 +87,32 @@ def calibrate(plan: Plan, logits: list[np.ndarray]) -> tuple[Blend, Task]:
     return blend, plan.task.with_thresholds(truth, plan.task.probabilities(blend.logits(logits)))
 
 
+def validation_report(plan: Plan, task: Task, probabilities: np.ndarray) -> Evaluation:
+    """The scores of the validation rows' probabilities, with the rows that could not be validated as wrong."""
+    totals = MetricTotals(task, plan.truth.names).add(plan.truth.subset(plan.validation_rows), probabilities)
+    return totals.add_unvalidated(plan.truth.subset(plan.unvalidated_rows)).evaluation()
+
+
 def with_graphs(model: StoredModel, engines: list[Engine] | None) -> StoredModel:
     """The model ready to be saved: with an ONNX graph for each network that is open and converts."""
-    members = list(model.members)
+    members, warnings = list(model.members), list(model.training["warnings"])
     for index, engine in enumerate(engines or ()):
         if members[index].is_network and members[index].graph is None:
             from textclf.export.onnx_network import with_graph
 
-            members[index] = with_graph(members[index], engine)
-    return replace(model, members=members)
+            members[index], findings = with_graph(members[index], engine)
+            warnings += [item.to_dict() for item in findings if item.to_dict() not in warnings]
+    return replace(model, members=members, training={**model.training, "warnings": warnings})
 
 
 def _uncalibrated_model(plan: Plan, output: TrainerOutput) -> StoredModel:
     texts, refitted = plan.texts_of(output.rows), output.details.get("refitted", False)
     defaults = TrainerDetails(epochs_run=None, best_epoch=None, refitted=False, device="CPU", fallbacks=[], history={})
-    row_count = len(plan.stream.rows(refitted) if plan.stream else texts)
+    rows = plan.stream.rows(refitted) if plan.stream else np.sort(output.rows)
+    labels = plan.stream.corpus.encode_labels(plan.task) if plan.stream else plan.truth
+    label_rows = np.sum([labels.subset(rows[some]).counts() for some in chunks(len(rows))], axis=0)
+    training: TrainingRecord = {**output.stop.record(output.seconds, []), **defaults, **output.details}
+    training.update({"rows": len(rows), "label_rows": label_rows[: len(plan.task.classes)].tolist()})
     return StoredModel(
         settings=plan.settings,
         task=plan.task,
@@ -103,8 +121,10 @@ def _uncalibrated_model(plan: Plan, output: TrainerOutput) -> StoredModel:
         validation_keys=np.unique(plan.keys[plan.validation_rows]),
         probe_texts=output.members[0].tokenizer.probe_texts(),
         versions=library_versions(),
-        training={**output.stop.record(output.seconds, []), **defaults, "rows": row_count, **output.details},
-        novelty_detector=NoveltyDetector.fit(texts) if plan.settings.doubt_new_words else None,
+        training=training,
+        novelty_detector=NoveltyDetector.fit(texts, plan.initialization.text_rules)
+        if plan.settings.doubt_new_words
+        else None,
     )
 
 
@@ -116,7 +136,8 @@ def _calibrated_model(plan: Plan, output: TrainerOutput, model: StoredModel) -> 
     if plan.settings.calibrate and plan.has_enough_validation:
         chose = [*chose, "the calibration", *(["the thresholds"] if task.thresholds else [])]
     probabilities = model.probabilities(output.logits, texts)
-    result = replace(score(task, truth, probabilities), used_for=chose)
+    caveats = [item for item in plan.findings if item.code in ("rows_not_validated", *LEAKS)]
+    result = replace(validation_report(plan, task, probabilities), used_for=chose).with_warnings(caveats)
     curve = PrecisionCurve.of(task, truth, probabilities, model.in_scope(texts))
     return replace(model, validation=result.to_dict(), precision_curve=curve), result
 

@@ -59,8 +59,21 @@ def find_cluster(environment: Mapping[str, str] = os.environ) -> Cluster | None:
     if environment.get("TF_CONFIG", "").strip():
         cluster = _from_tf_config(environment["TF_CONFIG"])
     else:
-        cluster = _from_slurm(environment) if environment.get("SLURM_STEP_NUM_TASKS", "1") != "1" else None
+        is_shared = environment.get("SLURM_STEP_NUM_TASKS", "1") != "1" and not _in_interactive_step(environment)
+        cluster = _from_slurm(environment) if is_shared else None
     return cluster if cluster and len(cluster.addresses) > 1 else None
+
+
+def _in_interactive_step(environment: Mapping[str, str]) -> bool:
+    """Under `srun --pty bash` only the first task has the shell, so the others never run what is typed there."""
+    if "SLURM_PTY_PORT" not in environment:
+        return False
+    # An srun that is typed in that shell passes the variable on to its tasks, which have no terminal.
+    try:
+        os.close(os.open("/dev/tty", os.O_RDONLY))
+    except OSError:
+        return environment.get("SLURM_STEP_ID", "0") == "0"
+    return True
 
 
 def require_loop(settings: Settings) -> None:

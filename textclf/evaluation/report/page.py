@@ -9,6 +9,7 @@ import jinja2
 import numpy as np
 
 from textclf.evaluation.assessment import ScoredRows
+from textclf.evaluation.leaks import LEAKS
 from textclf.evaluation.metrics import Evaluation
 from textclf.evaluation.report import analysis, plots
 from textclf.readers import Text, text_part
@@ -27,6 +28,9 @@ _TEXTS_PER_CELL = 25
 # The texts behind the cells, in all. JSON takes up to six bytes for a character.
 _EXAMPLE_CHARACTERS = 500_000
 _TEXT_CHARACTERS, _MISTAKE_CHARACTERS = 240, 1200
+_NAME_CHARACTERS = 24
+# The warnings that change what the headline figures mean, and so stand beside them.
+_ALARMS = ("precision_missed", "label_withheld", "rows_not_validated", *LEAKS)
 
 Cell = tuple[int, int]
 # In a multi-label table, the other half of the cell for a label's missed rows and for its wrongly given ones.
@@ -44,6 +48,10 @@ def render(result: Evaluation, scorer: Scorer, scored: ScoredRows | None, model_
     context = {
         "result": result,
         "names": [str(name) for name in names],
+        "short_names": _short_names([str(name) for name in names]),
+        "training_rows": training.get("label_rows"),
+        "answered": list((result.per_label_answered or {}).values()),
+        "alarms": [item.message for item in result.warnings if item.code in _ALARMS],
         "model_name": model_name,
         "data_name": data_name,
         "version": __version__,
@@ -169,6 +177,7 @@ class _FromRows:
             {
                 "truth": sorted(outcomes.right[row] + outcomes.missed[row]),
                 "given": label,
+                "also_given": sorted({*outcomes.right[row], *outcomes.wrong[row]} - {label}),
                 "score": score,
                 "place": self._place(row),
                 "pair": None if isinstance(texts[row], str) else texts[row][1][:_TEXT_CHARACTERS],
@@ -188,6 +197,14 @@ class _FromRows:
 def _shown(text: Text) -> str:
     text = text if isinstance(text, str) else f"[{text[1]}] {text[0]}"
     return text[:_TEXT_CHARACTERS] + "…" * (len(text) > _TEXT_CHARACTERS)
+
+
+def _short_names(names: list[str]) -> list[str]:
+    """Names for the matrix. A long one loses its middle, and is numbered if it would then look like another."""
+    half = _NAME_CHARACTERS // 2
+    short = [name if len(name) <= _NAME_CHARACTERS else f"{name[: half - 1]}…{name[-half:]}" for name in names]
+    counts = Counter(short)
+    return [name if counts[name] == 1 else f"{name[:-5]}… #{number}" for number, name in enumerate(short, 1)]
 
 
 def _f1_order(scores: LabelScores) -> tuple[float, int]:

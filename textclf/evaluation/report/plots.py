@@ -13,10 +13,12 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from textclf.runtime.abstention import PrecisionCurve
 
-_BLUE, _ORANGE, _GREY = "#2a6fdb", "#d9730d", "#777777"
+_BLUE, _ORANGE, _GREY, _INK = "#3b7de0", "#d9730d", "#888888", "#1f2328"
 _STYLE: Any = {
     **{"svg.fonttype": "none", "svg.hashsalt": "textclf", "font.size": 10, "axes.grid": True, "grid.alpha": 0.25},
     **{"axes.spines.top": False, "axes.spines.right": False, "legend.frameon": False, "axes.axisbelow": True},
+    **dict.fromkeys(("text.color", "axes.labelcolor", "axes.edgecolor", "xtick.color", "ytick.color"), _INK),
+    "savefig.transparent": True,
 }
 _CURVE_POINTS = 300
 # Precision over fewer answers than this is mostly noise.
@@ -37,7 +39,8 @@ def _plot(x: str, y: str, percent: str = "") -> Iterator[_Plot]:
         for name in percent:
             getattr(plot.axes, f"{name}axis").set_major_formatter(PercentFormatter(1))
         figure.savefig(text, format="svg", metadata=dict.fromkeys(("Date", "Creator", "Format", "Type")))
-    plot.svg = text.getvalue()[text.getvalue().index("<svg") :]
+    # The page's own colour for text suits both its themes.
+    plot.svg = text.getvalue()[text.getvalue().index("<svg") :].replace(_INK, "currentColor")
 
 
 def learning_curves(history: dict[str, list[float | None]], best_epoch: int | None) -> list[str]:

@@ -1,4 +1,4 @@
-const { names, examples } = JSON.parse(document.getElementById("data").textContent);
+const { names, multiLabel, examples } = JSON.parse(document.getElementById("data").textContent);
 const dialog = document.getElementById("cell");
 
 function element(tag, properties, ...children) {
@@ -10,7 +10,8 @@ function element(tag, properties, ...children) {
 function describe(cell) {
   const [truth, given] = cell.split(",").map((number) => names[number]);
   if (given === undefined) return `Labelled ${truth}, which was missed`;
-  return truth === undefined ? `Wrongly given ${given}` : `Labelled ${truth}, predicted ${given}`;
+  if (truth === undefined) return `Wrongly given ${given}`;
+  return multiLabel && truth !== given ? `Missed ${truth}, and wrongly given ${given}` : `Labelled ${truth}, predicted ${given}`;
 }
 
 function showCell({ cell, rows }) {
@@ -34,6 +35,29 @@ function sortBy(heading) {
   body.append(...[...body.rows].sort((a, b) => sign * order(cell(a), cell(b))));
 }
 
+// The matrix is one tab stop. The arrow keys go to the nearest filled cell in their direction.
+const matrixButtons = [...document.querySelectorAll("#matrix button")];
+const STEPS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
+
+function moveInMatrix(event) {
+  if (!(event.key in STEPS)) return;
+  event.preventDefault();
+  const place = (button) => [button.closest("tr").rowIndex, button.closest("td").cellIndex];
+  const [down, right] = STEPS[event.key], [row, column] = place(event.target);
+  const distance = (button) => {
+    const [rows, columns] = [place(button)[0] - row, place(button)[1] - column], ahead = rows * down + columns * right;
+    if (ahead <= 0 || (right && rows)) return Infinity;
+    return down ? ahead * 1000 + Math.abs(columns) : ahead;
+  };
+  const nearest = matrixButtons.reduce((best, button) => distance(button) < distance(best) ? button : best, event.target);
+  nearest.focus();
+}
+
+for (const button of matrixButtons) {
+  button.tabIndex = button === matrixButtons[0] ? 0 : -1;
+  button.addEventListener("keydown", moveInMatrix);
+  button.addEventListener("focus", () => matrixButtons.forEach((other) => { other.tabIndex = other === button ? 0 : -1; }));
+}
 for (const button of document.querySelectorAll("[data-cell]")) button.title = describe(button.dataset.cell);
 document.addEventListener("click", ({ target }) => {
   if (target.dataset.cell) showCell(target.dataset);

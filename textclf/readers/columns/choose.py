@@ -84,7 +84,8 @@ class _Chooser:
         # A pair leaves the same choice between the other columns as a table without it would.
         two_columns = len(self.names) - (pair is not None) == 2
         free = [column for column in range(len(self.names)) if column not in taken]
-        text = text or self._remembered_text(free) or self._guess_text(free, two_columns)
+        evident = [column for column in free if column == self.table.text_column]
+        text = text or evident or self._remembered_text(free) or self._guess_text(free, two_columns)
         free = [column for column in free if column not in text]
         label = (
             label
@@ -210,6 +211,14 @@ class _Chooser:
         profiles, required = self.profiles, self.request.labels == "required"
         if self.table.format == "prodigy" and "accept" in self.names:
             return [self.names.index("accept")]
+        if len(with_names := [c for c in free if self.names[c] in self.table.class_names]) == 1 and not any(
+            label_rank(self.names[c]) == 0 for c in free
+        ):
+            return with_names
+        if self.table.text_column is not None:
+            # A list beside the texts, such as the bot's responses, is a label only if it is named as one.
+            lists = {c for c in free if any(isinstance(cell, list) for cell in self.table.columns[c])}
+            free = [c for c in free if c not in lists or label_rank(self.names[c]) is not None]
         named = [c for c in free if label_rank(self.names[c]) in (0, 2) or profiles[c].label_like]
         candidates = self._by_name([c for c in named if profiles[c].filled] or named, label_rank)
         if len(candidates) > 1:

@@ -1,5 +1,7 @@
 """Takes the chosen columns out of a Table, and accounts for every row that has no label."""
 
+import shlex
+from collections import Counter
 from collections.abc import Sequence
 from typing import cast
 
@@ -8,12 +10,14 @@ from textclf.readers import options
 from textclf.readers.columns.choose import Choice, choose_columns
 from textclf.readers.columns.header import could_be_header
 from textclf.readers.columns.overflow import repair_overflow, warn_of_swallowed_rows
-from textclf.readers.columns.profile import NUMBER
+from textclf.readers.columns.profile import NUMBER, profile, word_count
 from textclf.readers.corpus import Cell, Corpus, Layout, Text
 from textclf.readers.labels.keys import visible
-from textclf.readers.labels.parse import RowLabels, read_labels
+from textclf.readers.labels.markup import markup_labels
+from textclf.readers.labels.names import name_numbered_labels
+from textclf.readers.labels.parse import RowLabels, is_written_list, read_labels
 from textclf.readers.options import Request
-from textclf.readers.table import EMPTY_ROW, SURROGATE, Table, cell_text, counted, shorten
+from textclf.readers.table import EMPTY_ROW, SURROGATE, Table, cell_text, counted, listed, shorten, show_lines
 
 NO_LABEL = "the label is empty"
 
@@ -31,18 +35,24 @@ def extract_corpus(table: Table, request: Request) -> Corpus | None:
     warn_of_swallowed_rows(table, choice, choice.text[-1])
     if choice.pair is not None:
         warn_of_swallowed_rows(table, choice, choice.pair)
-    labels, multi_label = None, False
+    labels, multi_label, label_names = None, False, {}
     if choice.label and not request.predicting:
+        label_names = name_numbered_labels(table, choice.label[0], request)
+        if not len(table):
+            return None
         labels, multi_label = read_labels(table, choice.label, request)
         labels = _without_missing(table, labels, request)
-        _warn_of_possible_header(table, choice)
+        if table.names is None and request.header is None:
+            _warn_of_possible_header(table, choice)
+        if table.names is None and request.detects_format and request.label_column is None:
+            _refuse_markup(table, choice.label[0])
     elif request.labels == "required":
-        raise InputError(
-            f"{table.name}: found texts but no labels (read as {table.fixed}). Give each text a label, as in a CSV "
-            "with the columns text and label. If the labels are there, say how with --format"
-            + (" file-per-class." if table.format == "documents" else ", such as label-first or csv.")
-        )
+        raise _no_labels_error(table)
     layout = Layout(format=table.format, header=table.names is not None, width=len(table.columns))
+    if label_names:
+        layout["label_names"] = label_names
+    if table.separator and table.separator in (request.separator, request.like.get("separator")):
+        layout["separator"] = table.separator
     if not table.fixed:
         layout["text_columns"] = [table.reference(column) for column in choice.text]
         layout["label_columns"] = [table.reference(column) for column in choice.label]
@@ -65,14 +75,57 @@ def extract_corpus(table: Table, request: Request) -> Corpus | None:
     )
 
 
+def _no_labels_error(table: Table) -> InputError:
+    found = f"{table.name}: found texts but no labels (read as {table.fixed})."
+    remedy = "Give each text a label, as in a CSV with the columns text and label."
+    if table.format == "documents":
+        return InputError(f"{found} {remedy} If the labels are there, say how with --format file-per-class.")
+    lines = table.strings(0)[:300]
+    separator = shlex.quote(_likely_separator(lines) or "CHARACTER")
+    return InputError(
+        f"{found} It begins:\n{show_lines(lines)}\n{remedy} If the labels are there, say how: --separator {separator} "
+        "if that stands between text and label, --format label-first if each line starts with its label, or "
+        "--labels-from FILE if they are in a file of their own."
+    )
+
+
+def _likely_separator(lines: list[str]) -> str | None:
+    """A mark that every line has, with something like a label before the first one or after the last."""
+    marks = [mark for mark in dict.fromkeys(lines[0][:1000]) if not mark.isalnum() and not mark.isspace()]
+    for mark in reversed([mark for mark in marks if all(mark in line for line in lines)]):
+        ends = [line.partition(mark)[0] for line in lines], [line.rpartition(mark)[2] for line in lines]
+        if any(found.label_like and found.words < 2 and found.distinct > 1 for found in map(profile, ends)):
+            return mark
+    return None
+
+
+def _refuse_markup(table: Table, column: int) -> None:
+    """With no header and no flag, only the labels themselves can show that the lines are rows of a table."""
+    if table.separator and (found := markup_labels(Counter(cell.strip() for cell in table.strings(column)[:5000]))):
+        if all(map(is_written_list, found)):
+            return
+        lines = [table.separator.join(table.row(row)) for row in range(min(3, len(table)))]
+        raise InputError(
+            f"{table.name}: split at {table.separator!r}, its labels would be {listed(found, 3)}, which look like code "
+            f"or markup. It begins:\n{show_lines(lines)}\nExport the texts and labels as CSV or JSON Lines. If those "
+            f"are the labels, add --label-column {column + 1}; if each line is one text, --format lines."
+        )
+
+
 def _warn_of_possible_header(table: Table, choice: Choice) -> None:
-    if table.names is not None or len(table) < 3:
+    if len(table) < 3:
         return
-    first, labels = table.row(0), table.columns[choice.label[0]]
+    first, labels, texts = table.row(0), table.columns[choice.label[0]], table.columns[choice.text[0]]
     label = cell_text(labels[0])
-    if could_be_header(first) and not NUMBER.fullmatch(label) and labels.count(labels[0]) == 1:
-        message = f"{table.place(0)}: read as data, but no other row has the label {shorten(label)!r}."
-        table.warn("possible_header", f"{message} If it is a header, name it in --label-column.")
+    if not could_be_header(first) or NUMBER.fullmatch(label):
+        return
+    if labels.count(labels[0]) == 1:
+        doubt = f"no other row has the label {shorten(label)!r}"
+    elif word_count(cell_text(texts[0])) <= 1 and all(word_count(cell_text(text)) > 2 for text in texts[1:200]):
+        doubt = f"its text, {shorten(cell_text(texts[0]))!r}, is one word unlike those below"
+    else:
+        return
+    table.warn("possible_header", f"{table.place(0)}: read as data, but {doubt}. If it is a header, add --header.")
 
 
 def _describe_choice(table: Table, choice: Choice, *, labelled: bool) -> str:
@@ -119,7 +172,7 @@ def _text_column(table: Table, column: int) -> list[str]:
     lists = (row for row, cell in enumerate(table.columns[column]) if type(cell) is list and len(cell) > 1)
     if (row := next(lists, None)) is not None:
         message = f"{table.place(row)}: {table.column_title(column)} holds a list, which is joined into one text."
-        table.warn("joined_texts", f"{message} If the items are separate texts, give each a row.")
+        table.warn("joined_texts", f"{message} If the items are separate texts, add --format intents.")
     return [
         " ".join(cell) if type(cell) is list and all(isinstance(part, str) for part in cell) else cell_text(cell)
         for cell in table.columns[column]

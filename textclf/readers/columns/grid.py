@@ -27,7 +27,7 @@ def build_table(
     blocks = iter(blocks)
     head_lines, head = _take_head(blocks)
     shown = [list(map(cell_text, row)) for row in head]
-    heading = find_heading(shown, request.expected_names)
+    heading = find_heading(shown, request)
     header = None if heading.header is None else [visible(cell) for cell in shown[heading.header]]
     body = [row for row in shown[heading.body :] if filled_cells(row)]
     if header and _lacks_index_name(header, body):
@@ -44,9 +44,8 @@ def build_table(
         if index != heading.header:
             table.skip(head_lines[index], "title above the table" if filled_cells(shown[index]) else EMPTY_ROW)
     if heading.guessed and header:
-        usual = "text,label" if width > 1 else "text"
         message = f"{table.origin.at(head_lines[heading.body - 1])}: {listed([cell for cell in header if cell])} "
-        message += f"was taken for the header. If it is data, put a line such as {usual!r} above it."
+        message += "was taken for the header. If it is data, add --no-header."
         table.warn("header_guessed", message)
 
     # A block in which this column is filled throughout has no empty rows.

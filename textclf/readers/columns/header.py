@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from textclf.readers.columns.names import is_known, label_rank, name_key, text_rank
 from textclf.readers.columns.profile import NUMBER, Profile, profile, word_count
+from textclf.readers.options import Request
 
 Row = Sequence[str]
 
@@ -24,11 +25,41 @@ class Heading:
     guessed: bool = False
 
 
-def find_heading(rows: Sequence[Row], expected: Sequence[str]) -> Heading:
-    """`expected` holds names that the caller or a model gave for columns."""
+def find_heading(rows: Sequence[Row], request: Request) -> Heading:
     filled = [index for index, row in enumerate(rows) if filled_cells(row)]
-    if not filled:
+    if not filled or request.header is False:
         return Heading(0)
+    found, first = _detected_heading(rows, filled, request.expected_names), filled[0]
+    if found.header is not None:
+        return replace(
+            found, guessed=found.guessed and not request.header and not _is_named(rows[found.header], request)
+        )
+    first = next((index for index in filled if index >= found.body), first)
+    if request.header or _is_named(rows[first], request):
+        return Heading(first + 1, first)
+    if _heads_texts(rows[first], [rows[index] for index in filled if index > first]):
+        return Heading(first + 1, first, guessed=all(text_rank(cell) not in (0, 1) for cell in rows[first]))
+    return found
+
+
+def _is_named(row: Row, request: Request) -> bool:
+    """Whether a flag names one of the row's cells, or the row has every name that a model remembers."""
+    keys = {name_key(cell[:300]) for cell in row} - {""}
+    asked = {name_key(part) for column in request.columns for part in [str(column), *str(column).split(",")]}
+    expected = {name_key(name) for name in request.expected_names}
+    return any(not key.isdecimal() for key in keys & asked) or (len(expected) > 1 and expected <= keys)
+
+
+def _heads_texts(row: Row, below: Sequence[Row]) -> bool:
+    """Whether a name such as "text" stands over a column of prose. The cell beside it may be a label too: text,spam."""
+    names = [column for column, cell in enumerate(row[:200]) if text_rank(cell) is not None and " " not in cell.strip()]
+    columns = ([_cell(other, column) for other in below] for column in names)
+    prose = any(profile(cells).prose and not any(map(is_known, cells)) for cells in columns)
+    return prose and filled_cells(row) > 1 and all(map(_is_name_like, row))
+
+
+def _detected_heading(rows: Sequence[Row], filled: list[int], expected: Sequence[str]) -> Heading:
+    """`filled` are the rows that are not blank, and `expected` the names that the caller or a model gave."""
     if list(rows[0]) == ["", "0"] and len(rows) > 1 and rows[1][:1] and rows[1][0].isdecimal():
         # A Series that pandas saved with its index.
         return Heading(1, 0)

@@ -152,6 +152,8 @@ def last_record_end(data: bytes, *, paired_quotes: bool) -> int:
 
 def _well_formed_blocks(chunk: Chunk, dialect: Dialect) -> Iterator[Block]:
     """The fast path: what `records` gives, from Python's `csv` module. It raises `csv.Error` at a stray quote."""
+    if len(dialect.separator) > 1:
+        raise csv.Error("The module takes a separator of one character.")
     reader = csv.reader(
         io.TextIOWrapper(io.BytesIO(chunk.data), encoding="utf-8", newline="" if dialect.cr_ends_lines else "\n"),
         delimiter=dialect.separator,

@@ -9,11 +9,11 @@ from textclf.errors import InputError
 from textclf.readers.columns.header import SURE
 from textclf.readers.decoding import decode
 from textclf.readers.files import STANDARD_INPUT, Source
-from textclf.readers.formats import csv, excel, frames, json, lines
+from textclf.readers.formats import csv, excel, frames, json, lines, rasa, structured
 from textclf.readers.formats.folders import FOLDER_FORMATS
-from textclf.readers.formats.sniff import best_dialect, head_text, is_table
+from textclf.readers.formats.sniff import DialectFit, best_dialect, head_text, is_table
 from textclf.readers.options import Request
-from textclf.readers.table import Table
+from textclf.readers.table import Table, show_lines
 
 Reader = Callable[[Source, Request], Table]
 
@@ -36,6 +36,8 @@ class Format:
 FORMATS = {
     "json": Format(json.read_json, json.is_json, aliases=("label-studio", "doccano", "prodigy", "spacy")),
     "jsonl": Format(json.read_json, aliases=("ndjson",), by_line=True),
+    "intents": Format(json.read_json),
+    "rasa": Format(rasa.read_rasa, rasa.is_rasa),
     "excel": Format(excel.read_excel, excel.is_workbook, aliases=("xlsx", "xls", "ods"), binary=True),
     "parquet": Format(frames.read_parquet, frames.is_parquet, binary=True),
     "fasttext": Format(lines.read_fasttext, by_line=True),
@@ -96,7 +98,7 @@ def detect_reader(source: Source, request: Request) -> Reader:
     if asked in FORMATS:
         return FORMATS[asked].read
     for format in FORMATS.values():
-        if asked is None and not format.binary and format.matches and format.matches(source, request):
+        if request.detects_format and not format.binary and format.matches and format.matches(source, request):
             return format.read
     return _delimited_or_lines(source, request)
 
@@ -135,21 +137,25 @@ def _delimited_or_lines(source: Source, request: Request) -> Reader:
         separator = sep_line[1].decode()
         fit = best_dialect(data, head[sep_line.end() :], request, separator)
         return partial(csv.read_delimited, dialect=fit.dialect if fit else csv.Dialect(separator))
-    declared, detecting = request.format or csv.SUFFIXES.get(source.suffix), request.format is None
+    declared, detecting = request.format or csv.SUFFIXES.get(source.suffix), request.detects_format
     first_lines = lines.split_lines(head, csv.cr_ends_lines(head))[:2000]
-    fit = best_dialect(data, head, request, "\t" if request.format == "tsv" else None)
+    fit = best_dialect(data, head, request, request.separator or ("\t" if request.format == "tsv" else None))
+    if request.separator:
+        return _with_separator(source, request, fit, first_lines)
     sure_header = fit is not None and fit.header == SURE
     # A line with a fastText label is never a header.
     has_header = sure_header and not lines.is_fasttext(first_lines[:1])
     if detecting and not has_header and declared != "csv" and lines.is_fasttext(first_lines):
         return lines.read_fasttext
-    expects_table = bool(declared or request.columns)
+    if detecting and not request.predicting and not request.columns:
+        _refuse_structured(source, fit, first_lines)
+    expects_table = bool(declared or request.columns or (request.header and fit and fit.regular >= 0.9))
     if fit is not None and not is_table(fit, head, expected=expects_table, request=request):
         # Positions past the first can only mean a table, however little the content says so.
         fit = fit if fit.split >= 0.8 and any(str(column) != "1" for column in request.columns) else None
     sure_table = fit is not None and (expects_table or sure_header or fit.tabbed)
     expects_labels = not request.predicting or request.like.get("format") == "label-first"
-    if detecting and not sure_table and expects_labels and lines.is_label_first(first_lines):
+    if detecting and not sure_table and expects_labels and lines.is_label_first(first_lines[bool(request.header) :]):
         return lines.read_label_first
     if fit is not None:
         return partial(csv.read_delimited, dialect=fit.dialect)
@@ -157,3 +163,25 @@ def _delimited_or_lines(source: Source, request: Request) -> Reader:
         dialect = csv.Dialect.of("\t" if declared == "tsv" else ",", data, head=head)
         return partial(csv.read_delimited, dialect=dialect, one_column=True)
     return json.read_json if source.suffix in json.SUFFIXES and head.strip() else lines.read_lines
+
+
+def _with_separator(source: Source, request: Request, fit: DialectFit | None, first_lines: list[str]) -> Reader:
+    if fit is None or not fit.split:
+        raise InputError(
+            f"{source.name}: --separator {request.separator!r} does not occur in it. It begins:\n"
+            f"{show_lines(first_lines)}\nGive what stands between its columns, or leave the flag out."
+        )
+    return partial(csv.read_delimited, dialect=fit.dialect)
+
+
+def _refuse_structured(source: Source, fit: DialectFit | None, first_lines: list[str]) -> None:
+    """Texts may themselves be code or markup, so a header, or a plain label on every line, outweighs their syntax."""
+    if fit is not None and fit.plain_header:
+        return
+    syntax = structured.syntax_of_suffix(source.suffix)
+    # Below an opening of its own, as in ARFF, a file may go on like a table.
+    is_table_throughout = fit is not None and fit.plain_labels and not fit.titles
+    if syntax is None and not is_table_throughout and not lines.start_with_usual_labels(first_lines):
+        syntax = structured.syntax_of_lines(first_lines)
+    if syntax:
+        raise structured.structured_error(source, syntax, first_lines)

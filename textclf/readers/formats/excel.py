@@ -7,25 +7,24 @@ import zlib
 from typing import TYPE_CHECKING
 
 from textclf.errors import InputError, TextclfError
-from textclf.readers import options
 from textclf.readers.columns.grid import build_table, in_blocks
 from textclf.readers.corpus import Cell
 from textclf.readers.files import Source
+from textclf.readers.formats.sizes import check_workbook_size, xml_blocks
 from textclf.readers.options import Request
+from textclf.readers.packing import ZIP_SIGNATURE
 from textclf.readers.table import Table, counted, listed
 
 if TYPE_CHECKING:
     from python_calamine import CalamineSheet, CalamineWorkbook
 
-_ZIP_SIGNATURE = b"PK\x03\x04"
 _OLE_SIGNATURE = b"\xd0\xcf\x11\xe0\xa1\xb1\x1a\xe1"
-_FILLED_CELL = re.compile(rb'<(?:\w+:)?c [^>]*?\br="([A-Z]{1,3})([0-9]{1,9})"[^>]*(?<!/)>')
 _ERROR_CELL = re.compile(rb'(<(?:\w+:)?c [^>]*?\bt=)"e"')
 _ERRORS = {"#N/A", "#NAME?", "#VALUE!", "#REF!", "#DIV/0!", "#NUM!", "#NULL!", "#SPILL!", "#CALC!"}
 
 
 def is_workbook(source: Source, request: Request) -> bool:
-    return source.data.startswith((_ZIP_SIGNATURE, _OLE_SIGNATURE))
+    return source.data.startswith((ZIP_SIGNATURE, _OLE_SIGNATURE))
 
 
 def read_excel(source: Source, request: Request) -> Table:
@@ -33,7 +32,7 @@ def read_excel(source: Source, request: Request) -> Table:
 
     data, name = source.data, source.name
     try:
-        if data.startswith(_ZIP_SIGNATURE):
+        if data.startswith(ZIP_SIGNATURE):
             data = _checked_archive(data, name)
         with CalamineWorkbook.from_filelike(io.BytesIO(data)) as workbook:
             sheet, named = _choose_sheet(workbook, name, request)
@@ -96,18 +95,13 @@ def _choose_sheet(workbook: "CalamineWorkbook", name: str, request: Request) -> 
 
 
 def _checked_archive(data: bytes, name: str) -> bytes:
-    """calamine allocates a sheet's whole rectangle and aborts the process if it cannot, so sizes are checked first."""
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            members = archive.infolist()
-            if not any(member.filename.startswith("xl/") or member.filename == "content.xml" for member in members):
-                raise InputError(f"{name}: this is a zip archive, not a workbook. Unpack it and give what is inside.")
-            if (size := sum(member.file_size for member in members)) > options.MAX_WORKBOOK_BYTES:
-                raise InputError(
-                    f"{name}: the workbook unpacks to {size // 2**20:,} MiB; the limit is "
-                    f"{options.MAX_WORKBOOK_BYTES // 2**20:,} MiB. Save the sheet as CSV."
-                )
-            with_errors = [member for member in members if _scan_member(archive, member, name)]
+            check_workbook_size(archive, name, len(data))
+            sheets = [member for member in archive.infolist() if "worksheets/" in member.filename]
+            with_errors = [
+                sheet for sheet in sheets if any(b' t="e"' in block for block in xml_blocks(archive, sheet.filename))
+            ]
             return _errors_as_text(archive, with_errors) if with_errors else data
     except (zipfile.BadZipFile, zlib.error, EOFError) as error:
         raise InputError(f"{name}: the workbook is damaged or cut short ({error}). Save or fetch it again.") from error
@@ -121,22 +115,3 @@ def _errors_as_text(archive: zipfile.ZipFile, sheets: list[zipfile.ZipInfo]) -> 
             content = archive.read(member)
             target.writestr(member.filename, _ERROR_CELL.sub(rb'\1"str"', content) if member in sheets else content)
     return copy.getvalue()
-
-
-def _scan_member(archive: zipfile.ZipFile, member: zipfile.ZipInfo, name: str) -> bool:
-    """Refuse a sheet that reaches too far, and say whether it has error cells."""
-    columns, rows, tail, has_errors = {b"A"}, 0, b"", False
-    with archive.open(member) as stream:
-        # Every member is read to its end, which also proves that its stated size is true.
-        while block := stream.read(2**22):
-            cells = _FILLED_CELL.findall(tail + block) if "worksheets/" in member.filename else []
-            has_errors = has_errors or (b' t="e"' in tail + block and "worksheets/" in member.filename)
-            columns.update(letters for letters, _ in cells)
-            rows, tail = max([rows, *(int(row) for _, row in cells)]), block[-200:]
-    last = max(columns, key=lambda letters: (len(letters), letters))
-    if rows * sum((letter - 64) * 26**power for power, letter in enumerate(reversed(last))) > options.MAX_CELLS:
-        raise InputError(
-            f"{name}: a sheet reaches to column {last.decode()} and row {rows:,}, past the limit of "
-            f"{options.MAX_CELLS:,} cells. Delete the stray cells, or save the sheet as CSV."
-        )
-    return has_errors

@@ -6,22 +6,24 @@ from pathlib import Path
 from statistics import median
 
 from textclf.errors import InputError
+from textclf.readers.columns.names import label_rank
+from textclf.readers.columns.profile import profile
 from textclf.readers.corpus import Origin, Skipped
 from textclf.readers.decoding import decode, is_binary
 from textclf.readers.files import Chunk, Source, read_bytes
 from textclf.readers.formats.lines import add_labels, read_lines
+from textclf.readers.formats.structured import syntax_of_lines, syntax_of_suffix
 from textclf.readers.options import Request
+from textclf.readers.packing import README, SYSTEM_FILES
 from textclf.readers.table import Table, listed
 
 FOLDER_FORMATS = ("folder-per-class", "file-per-class", "documents")
 ABOUT_THE_DATA = "describes the data"
-_SYSTEM_FILES = re.compile(r"(?i)\..*|__macosx|__pycache__|thumbs\.db|desktop\.ini|~\$.*")
-_README = re.compile(r"(?i)(.*[._-])?(readme|licen[cs]e|citation)([._-].*)?")
 _SPLITS = re.compile(r"(?i)train(ing)?|test(ing)?|dev|val|valid(ation)?|eval|holdout")
 _NOT_CLASSES = re.compile(rf"{_SPLITS.pattern}|class(es)?|labels?|vocab|(part|chunk|batch|shard|data|file)[-_ ]?\d+")
 _LABELS_FROM_FILES = "one text per line, labels from file names"
 _FEW_LINES = 10
-_TABLE_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".xlsx", ".xls", ".ods", ".parquet", ".gz"}
+TABLE_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".xlsx", ".xls", ".ods", ".parquet", ".gz"}
 _DOCUMENT_SUFFIXES = {".pdf", ".doc", ".docx", ".png", ".jpg", ".jpeg", ".zip", ".xlsx", ".xls", ".gz", ".parquet"}
 
 
@@ -31,9 +33,9 @@ def read_folder(folder: Path, request: Request) -> list[Table]:
     entries = _entries(folder)
     classes = [entry for entry in entries if entry.is_dir()]
     loose = [entry for entry in entries if not entry.is_dir()]
-    data_files = [file.name for file in loose if file.suffix.lower() in _TABLE_SUFFIXES]
-    if data_files and len(classes) < 2 and request.format is None:
-        raise InputError(f"{folder}: this folder holds data files ({listed(data_files)}). Name one of them.")
+    table_files = [file.name for file in loose if file.suffix.lower() in TABLE_SUFFIXES]
+    if table_files and len(classes) < 2 and request.format is None:
+        raise InputError(f"{folder}: this folder holds data files ({listed(table_files)}). Name one of them.")
     by_line = request.format in ("file-per-class", "lines")
     if classes and not by_line:
         if request.format is None and (splits := _splits([entry.name for entry in classes])):
@@ -42,7 +44,7 @@ def read_folder(folder: Path, request: Request) -> list[Table]:
             # Unpacking an archive often adds a level.
             return read_folder(classes[0], request)
         files = [(file, entry.name) for entry in classes for file in _files_below(entry, {folder.resolve()})]
-        nested = [file for file, _ in files if file.suffix.lower() in _TABLE_SUFFIXES]
+        nested = [file for file, _ in files if file.suffix.lower() in TABLE_SUFFIXES]
         if request.format is None and len(nested) * 2 > len(files):
             raise InputError(
                 f"{folder}: its folders hold data files, such as {nested[0]}. Name those to read, or add "
@@ -56,6 +58,8 @@ def read_folder(folder: Path, request: Request) -> list[Table]:
 
 def label_by_file(tables: list[Table], paths: Sequence[Path], *, asked: bool = False) -> bool:
     """Label each table of lines by its file's name, unless the names are plainly not classes."""
+    if not asked:
+        _refuse_parallel_files(tables, paths)
     stems = [Path(path.name.removesuffix(".gz").removesuffix(".txt") + ".txt").stem for path in paths]
     # "reviews.pos" and "reviews.neg" differ in their suffixes.
     same_stem = len({Path(stem).stem for stem in stems}) == 1
@@ -65,6 +69,26 @@ def label_by_file(tables: list[Table], paths: Sequence[Path], *, asked: bool = F
     for table, name in zip(tables, names, strict=True):
         add_labels(table, [name] * len(table), format="file-per-class", description=_LABELS_FROM_FILES)
     return True
+
+
+def data_files(folder: Path) -> list[Path]:
+    """The files directly in the folder, without those that describe it."""
+    return [entry for entry in _entries(folder) if entry.is_file() and not README.fullmatch(entry.name)]
+
+
+def _refuse_parallel_files(tables: list[Table], paths: Sequence[Path]) -> None:
+    """A file of labels beside a file of texts would make two classes that any model tells apart."""
+    profiles = [profile(table.strings(0)[:3000]) for table in tables]
+    texts = [index for index, found in enumerate(profiles) if found.prose and not found.label_like]
+    for table, path, found in zip(tables, paths, profiles, strict=True):
+        named = any(label_rank(word) == 0 or word == "y" for word in re.split(r"[\W_]+", path.name.lower()))
+        alike = [index for index in texts if len(tables[index]) == len(table)]
+        few_values = found.label_like and found.distinct > 1 and not found.prose
+        if texts and (found.numeric or few_values or (named and not found.prose)) and (alike or named or found.numeric):
+            raise InputError(
+                f"{path} holds labels, and {paths[(alike or texts)[0]]} holds texts. To pair them line by line, give "
+                f"the file of texts with --labels-from {path}. If each file is a class, add --format file-per-class."
+            )
 
 
 def _splits(names: list[str]) -> list[str]:
@@ -79,7 +103,7 @@ def _splits(names: list[str]) -> list[str]:
 
 def _entries(folder: Path) -> list[Path]:
     try:
-        return sorted((e for e in folder.iterdir() if not _SYSTEM_FILES.fullmatch(e.name)), key=lambda e: e.name)
+        return sorted((e for e in folder.iterdir() if not SYSTEM_FILES.fullmatch(e.name)), key=lambda e: e.name)
     except OSError as error:
         raise InputError(f"{folder}: cannot be read ({error.strerror}). Check its permissions.") from error
 
@@ -107,7 +131,7 @@ def _load(files: Sequence[Path], reasons: dict[int, str]) -> list[Source]:
 def _documents(folder: Path, files: list[tuple[Path, str | None]], request: Request, *, labelled: bool) -> Table:
     paths, reasons = [file for file, _ in files], {}
     for row, (file, label) in enumerate(files):
-        if label is None and _README.fullmatch(file.name):
+        if label is None and README.fullmatch(file.name):
             reasons[row] = ABOUT_THE_DATA
         elif label is None and labelled and not request.predicting:
             reasons[row] = "outside the class folders"
@@ -129,10 +153,12 @@ def _documents(folder: Path, files: list[tuple[Path, str | None]], request: Requ
 def _file_per_class(folder: Path, files: list[Path], request: Request) -> list[Table]:
     """A table of lines for each file, or no tables if each file looks like one text."""
     asked = request.format is not None
-    reasons = {row: ABOUT_THE_DATA for row, file in enumerate(files) if _README.fullmatch(file.name)}
+    reasons = {row: ABOUT_THE_DATA for row, file in enumerate(files) if README.fullmatch(file.name)}
     sources = _load(files, reasons)
     encoding, warnings = decode(sources, request.encoding)
     tables = [read_lines(source, request) for row, source in enumerate(sources) if row not in reasons]
+    if not asked and not request.predicting and any(map(_is_structured, tables)):
+        return []
     kept = [file for row, file in enumerate(files) if row not in reasons]
     # Classes are few and have many texts each; documents are many, and often numbered.
     numbered = sum(bool(re.search(r"\d", file.stem)) for file in kept) * 2 > len(kept)
@@ -148,3 +174,7 @@ def _file_per_class(folder: Path, files: list[Path], request: Request) -> list[T
     tables[0].warnings += warnings
     tables[0].skipped += [Skipped(row + 1, reason, str(files[row])) for row, reason in reasons.items()]
     return tables
+
+
+def _is_structured(table: Table) -> bool:
+    return bool(syntax_of_suffix(Path(table.name).suffix.lower()) or syntax_of_lines(table.strings(0)))

@@ -1,9 +1,10 @@
 """Reads tables that already have names and types: Parquet files and pandas DataFrames."""
 
+import json
 import os
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from types import ModuleType
 from typing import TYPE_CHECKING, Any
@@ -11,7 +12,9 @@ from typing import TYPE_CHECKING, Any
 from textclf.errors import InputError
 from textclf.readers.corpus import Cell, Origin
 from textclf.readers.files import Source
+from textclf.readers.formats.intents import spread_texts
 from textclf.readers.formats.json import flatten_nested
+from textclf.readers.formats.sizes import check_parquet_size
 from textclf.readers.options import Request
 from textclf.readers.table import DATAFRAME, Table
 
@@ -39,23 +42,22 @@ def is_parquet_file(path: Path) -> bool:
 def read_parquet(source: Source, request: Request) -> Table:
     data, name = source.data, source.name
     with _pyarrow(name) as pyarrow:
+        check_parquet_size(pyarrow.BufferReader(data), name, len(data))
         # Arrow's thread pool can abort the process at exit, and one file gains little from it.
-        return _table(pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data)).read(use_threads=False), name)
+        return _table(pyarrow.parquet.ParquetFile(pyarrow.BufferReader(data)).read(use_threads=False), name, request)
 
 
-def parquet_in_parts(path: Path, part_bytes: int) -> Iterator[Table]:
+def parquet_in_parts(path: Path, part_bytes: int, request: Request) -> Iterator[Table]:
     """Tables of about that size. One with nested objects comes whole, since their columns depend on every row."""
     name, done = str(path), 0
     with _pyarrow(name) as pyarrow, pyarrow.parquet.ParquetFile(path, buffer_size=part_bytes, pre_buffer=False) as file:
-        about = file.metadata
+        about, size = file.metadata, check_parquet_size(path, name, path.stat().st_size)
         if not about.num_rows or any(map(pyarrow.types.is_struct, file.schema_arrow.types)):
-            yield _table(file.read(use_threads=False), name)
+            yield _table(file.read(use_threads=False), name, request)
             return
-        size = sum(about.row_group(group).total_byte_size for group in range(about.num_row_groups))
-        # Repeated values take next to no room in the file.
         rows = max(1, part_bytes // max(size // about.num_rows, _LEAST_ROW_BYTES))
         for batch in file.iter_batches(rows, use_threads=False):
-            yield _table(batch, name, rows_before=done)
+            yield _table(batch, name, request, rows_before=done)
             done += batch.num_rows
 
 
@@ -69,15 +71,31 @@ def _pyarrow(name: str) -> Iterator[ModuleType]:
         raise InputError(f'{name}: reading Parquet needs pyarrow. Install it with: pip install ".[parquet]"') from error
     try:
         yield pyarrow
+    except InputError:
+        raise
     except (pyarrow.ArrowException, OSError, ValueError, OverflowError) as error:
         cause = str(error).partition("\n")[0]
         raise InputError(f"{name}: not a readable Parquet file ({cause}). Export or fetch it again.") from error
 
 
-def _table(frame: "pyarrow.Table | pyarrow.RecordBatch", name: str, *, rows_before: int = 0) -> Table:
+def _table(frame: "pyarrow.Table | pyarrow.RecordBatch", name: str, request: Request, *, rows_before: int = 0) -> Table:
     columns = flatten_nested(frame.to_pydict())
     origin = Origin(name, range(rows_before + 1, rows_before + frame.num_rows + 1), "row")
-    return Table("parquet", origin, list(columns.values()), list(columns), typed=True)
+    table = Table("parquet", origin, list(columns.values()), list(columns), typed=True)
+    table.class_names = _class_names(frame.schema.metadata or {})
+    spread_texts(table, request)
+    return table
+
+
+def _class_names(metadata: dict[bytes, bytes]) -> dict[str, list[str]]:
+    """The names of each column that Hugging Face's `datasets` saved as a ClassLabel, or as a list of them."""
+    names = {}
+    with suppress(KeyError, ValueError, TypeError, AttributeError):
+        for column, feature in json.loads(metadata[b"huggingface"])["info"]["features"].items():
+            feature = feature[0] if isinstance(feature, list) else feature.get("feature", feature)
+            if isinstance(feature, dict) and feature.get("_type") == "ClassLabel":
+                names[column] = [str(name) for name in feature.get("names") or ()]
+    return names
 
 
 def is_dataframe(source: object) -> bool:

@@ -17,6 +17,7 @@ from textclf.readers.corpus import Cell, Origin
 from textclf.readers.files import Source
 from textclf.readers.formats import csv
 from textclf.readers.formats.annotation_exports import Record, from_label_studio, is_label_studio, mark_prodigy_answers
+from textclf.readers.formats.intents import spread_texts
 from textclf.readers.formats.sniff import head_text
 from textclf.readers.options import Request
 from textclf.readers.table import EMPTY_ROW, Table, WrittenNumber, listed
@@ -26,12 +27,15 @@ _NESTED_LEVELS = 3
 _NESTED_KEYS = 100
 # Not strict: hand-made files have real tabs and line breaks inside strings.
 _DECODER = json.JSONDecoder(parse_float=WrittenNumber, strict=False)
-_BETWEEN_VALUES = re.compile(r"[\s,\ufeff]*")
+_COMMENTS = re.compile(r"\A(\s*(#|//).*)+")
+_BETWEEN_VALUES = re.compile(r"(?:[\s,\ufeff]|(?:#|//).*)*+")
 _OPENING = re.compile(r'\s*(\{\s*"[^"\n]*"\s*:|\[\s*(\{\s*"|\[\s*["\d\[]|"[^\n]*\]\s*$|"[^\n]*",\s*\n))')
 
 
 def is_json(source: Source, request: Request) -> bool:
-    head, has_suffix = head_text(source.data), source.suffix in SUFFIXES
+    head, has_suffix = _COMMENTS.sub("", head_text(source.data)), source.suffix in SUFFIXES
+    if _are_mostly_objects(head.encode()) and not request.predicting:
+        return True
     if not (_OPENING.match(head) or (has_suffix and re.match(r'\s*[\[{"]', head))):
         return False
     first_line = head.lstrip().partition("\n")[0].rstrip()
@@ -61,8 +65,22 @@ def read_json(source: Source, request: Request, *, rows_on_lines: bool = False) 
     return table
 
 
+def _first_lines(data: bytes) -> list[bytes]:
+    lines = (line.strip() for line in data[: 2**22].split(b"\n", 50)[:50])
+    return [line for line in lines if line and not line.startswith((b"#", b"//"))]
+
+
+def _are_mostly_objects(data: bytes) -> bool:
+    """A title or a broken record in the first line does not make JSON Lines something else."""
+    lines = _first_lines(data)
+    objects = sum(line.startswith(b'{"') and line.endswith(b"}") for line in lines)
+    return objects > max(2, 0.8 * len(lines))
+
+
 def _has_value_per_line(data: bytes) -> bool:
-    lines = [line.strip() for line in data[: 2**22].split(b"\n", 20)[:20] if line.strip()]
+    lines = _first_lines(data)
+    if _are_mostly_objects(data) and not lines[0].startswith((b"[", b"{")):
+        return True
     if len(lines) < 2 or lines[0].rstrip(b",")[-1:] not in (b"}", b"]", b'"') or lines[0].startswith(b"[{"):
         return False
     for line in lines[:2]:
@@ -80,6 +98,9 @@ def _parse_lines(source: Source, request: Request, skipped: dict[int, str]) -> t
         for number, line in enumerate(text, chunk.first_line):
             if not (content := line.strip(" \t\r\n,\ufeff")):
                 skipped[number] = EMPTY_ROW
+                continue
+            if content.startswith(("#", "//")):
+                skipped[number] = "a comment"
                 continue
             try:
                 value, end = _DECODER.raw_decode(content)
@@ -163,6 +184,8 @@ def _records_within(document: Any, name: str, request: Request) -> list[Any]:
         return [dict(zip(document, row, strict=True)) for row in zip(*values, strict=True)]
     if request.sheet is not None and str(request.sheet) in lists:
         return lists[str(request.sheet)]
+    if "intents" in tables:
+        return tables["intents"]
     if len(tables) == 1 or len(lists) == 1:
         return next(iter((tables or lists).values()))
     if tables:
@@ -194,6 +217,7 @@ def _tabulate(records: list[Any], origin: Origin, format: str, request: Request)
     columns = _to_columns(records, origin.name)
     table = Table(format, origin, list(columns.values()), list(columns), typed=True, unanswered=unanswered)
     mark_prodigy_answers(table, request)
+    spread_texts(table, request)
     return table
 
 

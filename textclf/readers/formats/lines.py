@@ -6,11 +6,12 @@ from collections import Counter
 from collections.abc import Sequence
 
 from textclf.readers.columns.names import is_known
-from textclf.readers.columns.profile import LABEL_WORD
+from textclf.readers.columns.profile import LABEL_WORD, profile
 from textclf.readers.corpus import Cell, Origin
 from textclf.readers.files import Source
 from textclf.readers.formats import csv
 from textclf.readers.formats.sniff import head_text
+from textclf.readers.labels.markup import is_markup
 from textclf.readers.options import Request
 from textclf.readers.table import EMPTY_ROW, Table, listed
 
@@ -19,7 +20,7 @@ _FASTTEXT_LEADING = re.compile(r"\s*(?:__label__\S+(?:\s+(?=__label__)|\s|$))*")
 _FASTTEXT_LABEL = re.compile(r"(?:^|\s)__label__(\S+)")
 _FIRST_WORD = re.compile(r"\s*(\S*)\s?(.*)", re.DOTALL)
 _INTEGER = re.compile(r"[-+]?[0-9]{1,4}")
-_LABEL_WORDS = re.compile(LABEL_WORD.pattern + r"|\w+[:_]\w+")
+_COMPOUND = re.compile(LABEL_WORD.pattern + r"|\w+[:_]\w+")
 _OPENING_WORDS = re.compile(
     r"(?i)i|we|you|he|she|it|they|an?|the|this|that|my|wh(at|en|ere|ich|o|y)|how|is|are|do|does|can|please|not|very"
 )
@@ -41,7 +42,10 @@ def read_lines(source: Source, request: Request) -> Table:
         numbers.extend(range(chunk.first_line, chunk.first_line + len(own)))
         lines += own
     table = Table("lines", Origin(source.name, numbers), [lines], names=["text"], fixed="one text per line")
+    if request.header and lines:
+        table.drop({0: "header"})
     if not request.predicting:
+        lines = table.strings(0)
         table.drop({row: EMPTY_ROW for row, line in enumerate(lines) if not line or line.isspace()})
     return table
 
@@ -71,22 +75,44 @@ def read_fasttext(source: Source, request: Request) -> Table:
 
 
 def is_label_first(lines: list[str]) -> bool:
-    """Whether the lines' first words are labels. The first words of ordinary sentences must not pass."""
+    """Whether the lines' first words are labels. Those of ordinary sentences, of code and of markup must not pass."""
     pairs = [_first_word(line) for line in lines if line.strip()]
-    if pairs and _is_header(pairs[0]):
-        return len(pairs) > 1
+    if (pairs and _is_header(pairs[0]) and len(pairs) > 1) or start_with_usual_labels(lines):
+        return True
     counts = Counter(word for word, _ in pairs)
     if len(counts) < 2 or sum(bool(text) for _, text in pairs) < 0.9 * len(pairs):
         return False
     singletons = sum(count == 1 for count in counts.values())
-    if sum(count for word, count in counts.items() if _LABEL_WORDS.fullmatch(word)) >= 0.9 * len(pairs):
+    if sum(count for word, count in counts.items() if _COMPOUND.fullmatch(word)) >= 0.9 * len(pairs):
         return singletons < len(pairs) or len(counts) <= 3
-    if sum(count for word, count in counts.items() if _INTEGER.fullmatch(word)) >= 0.98 * len(pairs):
-        # Numbered lines count up; labels repeat.
-        return singletons <= 0.5 * len(pairs) or len(counts) == 2
     ordinary = any(_OPENING_WORDS.fullmatch(word) or re.search(r"[,;|.!?，。]", word) for word in counts)
     varied = len({text for _, text in pairs}) > 3 * len(counts)
-    return len(pairs) >= 10 and singletons <= 0.02 * len(pairs) and varied and not ordinary
+    repeated = len(pairs) >= 10 and singletons <= 0.02 * len(pairs)
+    indented = sum(line[0].isspace() for line in lines if line.strip())
+    syntax = any(map(is_markup, counts)) or ("-" in counts and "+" not in counts) or 0.05 < indented / len(pairs) < 0.95
+    return repeated and varied and not ordinary and not syntax and not _are_fields(pairs, len(counts))
+
+
+def start_with_usual_labels(lines: list[str]) -> bool:
+    """Whether the first words are numbers that repeat, or words such as "positive" and "spam"."""
+    pairs = [_first_word(line) for line in lines if line.strip()]
+    counts = Counter(word for word, _ in pairs)
+    if len(counts) < 2 or sum(bool(text) for _, text in pairs) < 0.9 * len(pairs):
+        return False
+    singletons = sum(count == 1 for count in counts.values())
+    if sum(count for word, count in counts.items() if LABEL_WORD.fullmatch(word.rstrip(":"))) >= 0.9 * len(pairs):
+        return singletons < len(pairs) or len(counts) <= 3
+    numbers = sum(count for word, count in counts.items() if _INTEGER.fullmatch(word)) >= 0.98 * len(pairs)
+    # Numbered lines count up; labels repeat.
+    return numbers and (singletons <= 0.5 * len(pairs) or len(counts) == 2)
+
+
+def _are_fields(pairs: list[tuple[str, str]], period: int) -> bool:
+    """Whether the first words name the fields of records: they come in a fixed order, and one heads no prose."""
+    words = [word for word, _ in pairs]
+    if words[period:] != words[:-period]:
+        return False
+    return not all(profile([text for _, text in pairs[field::period]]).words > 1.5 for field in range(period))
 
 
 def read_label_first(source: Source, request: Request) -> Table:
@@ -94,10 +120,10 @@ def read_label_first(source: Source, request: Request) -> Table:
     pairs = [_first_word(line) for line in table.strings(0)]
     table.columns[0] = [text for _, text in pairs]
     add_labels(table, [word for word, _ in pairs], format="label-first", description="label, space, text")
-    if pairs and _is_header(pairs[0]):
+    if pairs and request.header is None and _is_header(pairs[0]):
         table.drop({0: "header"})
     words = list(dict.fromkeys(table.strings(1)))
-    if request.format is None and not all(_INTEGER.fullmatch(word) or _LABEL_WORDS.fullmatch(word) for word in words):
+    if request.format is None and not all(_INTEGER.fullmatch(word) or _COMPOUND.fullmatch(word) for word in words):
         message = f"{source.name}: the first word of each line was taken for its label ({listed(words)})."
         table.warn("format_guessed", f"{message} If it is part of the text, add --format lines.")
     return table

@@ -10,6 +10,7 @@ from textclf.readers.columns.names import is_known, text_rank
 from textclf.readers.columns.profile import profile
 from textclf.readers.files import Chunk
 from textclf.readers.formats.csv import Dialect, records
+from textclf.readers.labels.markup import is_markup, is_plain
 from textclf.readers.options import Request
 
 # Prose is full of commas, so on equal evidence any other separator is the likelier.
@@ -39,6 +40,10 @@ class DialectFit:
     #: Whether the separators are mostly followed by a space, as punctuation is.
     punctuation: bool
     stray_quotes: int
+    #: Whether the first row is surely a header, and is free of code's brackets and operators.
+    plain_header: bool
+    #: Whether nearly every row begins, or else ends, with a label that is free of them.
+    plain_labels: bool
 
     @property
     def tabbed(self) -> bool:
@@ -75,10 +80,12 @@ def _clipped(line: str) -> str:
 def best_dialect(data: bytes, head: str, request: Request, separator: str | None = None) -> DialectFit | None:
     """The dialect that fits best, or None if no row has a separator."""
     found = []
-    for candidate in [separator] if separator else [other for other in _SEPARATORS if other in head]:
+    remembered = request.like.get("separator")
+    usual = [other for other in dict.fromkeys([remembered, *_SEPARATORS]) if other and other in head]
+    for candidate in [separator] if separator else usual:
         dialect = Dialect.of(candidate, data, head=head)
         best = _measure(head, dialect, request)
-        if candidate != "\t" and _is_spaced(head, dialect):
+        if candidate not in "\t " and _is_spaced(head, dialect):
             best = replace(_measure(head, replace(dialect, spaced=True), request), punctuation=True)
         if re.search(rf"(?:^|[\r\n{re.escape(candidate)}]) ?'", head):
             # Apostrophes are quotes only if they make a ragged table regular, or wrap every cell of the first row.
@@ -97,6 +104,8 @@ def best_dialect(data: bytes, head: str, request: Request, separator: str | None
 
 def is_table(fit: DialectFit, head: str, *, expected: bool, request: Request) -> bool:
     """Whether to split at the separator. `expected` means that a suffix or a flag says this is a table."""
+    if fit.dialect.separator == request.like.get("separator") and fit.labelled and fit.split >= 0.95:
+        return True
     if request.predicting and not expected:
         # Lines of text are the default here. Only a header, tabs throughout, or the model's layout outweigh that.
         if fit.dialect.separator == "\t":
@@ -148,7 +157,7 @@ def _measure(head: str, dialect: Dialect, request: Request) -> DialectFit:
     split = [row for row in body if len(row) > 1]
     usual = Counter(map(len, split)).most_common(1)
     cells = [[cell for cell in row if cell.strip()] for row in split[bool(header) :]]
-    edges = [profile([row[edge] for row in cells]) for edge in (0, -1)]
+    edges = [profile(edge) for edge in _edges(cells)]
     columns = [profile(column) for column in islice(zip(*split[bool(header) :], strict=False), 10)]
     later = [cell for row in split for cell in row[1:] if cell]
     return DialectFit(
@@ -158,8 +167,27 @@ def _measure(head: str, dialect: Dialect, request: Request) -> DialectFit:
         titles=start,
         split=len(split) / max(len(body), 1),
         regular=usual[0][1] / len(body) if usual else 0.0,
-        labelled=any(edge.label_like and not edge.prose for edge in edges),
+        # A "label" that starts with another separator shows that the line was cut in its text.
+        labelled=any(edge.label_like and not edge.prose for edge in edges) and not _start_with_separator(later),
         structured=any(column.label_like or column.id_like for column in columns),
         punctuation=sum(cell.startswith(" ") for cell in later) > 0.7 * len(later),
         stray_quotes=len(stray_quotes),
+        plain_header=header == SURE and not start and _is_plain_header(rows[0]),
+        plain_labels=any(
+            found.label_like and found.distinct > 1 and sum(map(is_plain, edge)) >= 0.95 * len(body[bool(header) :])
+            for found, edge in zip(edges, _edges([row for row in cells if len(row) > 1]), strict=True)
+        ),
     )
+
+
+def _edges(rows: list[list[str]]) -> list[list[str]]:
+    """The first cell of each row, and the last."""
+    return [[row[edge] for row in rows] for edge in (0, -1)]
+
+
+def _start_with_separator(cells: list[str]) -> bool:
+    return bool(cells) and all(cell.startswith(_SEPARATORS) for cell in cells)
+
+
+def _is_plain_header(row: list[str]) -> bool:
+    return not any(is_markup(cell) or "=" in cell or cell.endswith((":", ";")) for cell in row)

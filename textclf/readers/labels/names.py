@@ -9,14 +9,18 @@ from pathlib import Path
 
 from textclf.errors import InputError
 from textclf.findings import Finding
+from textclf.readers.corpus import Cell
 from textclf.readers.decoding import decode
 from textclf.readers.files import Chunk, Source, read_bytes
 from textclf.readers.labels.keys import Label, label_key, visible
-from textclf.readers.table import counted, listed
+from textclf.readers.options import Request
+from textclf.readers.table import Table, counted, listed
 
 LabelNames = str | os.PathLike[str] | Sequence[str] | Mapping[int, str] | Mapping[str, str]
 
 _USUAL_FILES = ("class.txt", "classes.txt", "labels.txt", "label.txt", "label_names.txt")
+# As Hugging Face's ClassLabel marks the rows of a hidden test split.
+_NO_LABEL = -1
 _NUMBER = re.compile(r"-?[0-9]{1,9}")
 _NUMBER_FIRST = re.compile(r"(?P<number>-?[0-9]{1,9})[ \t,:=]+(?P<name>.+)")
 _NUMBER_LAST = re.compile(r"(?P<name>.+?) *[\t,:=] *(?P<number>-?[0-9]{1,9})")
@@ -28,6 +32,24 @@ def are_numbers(labels: Sequence[Label]) -> bool:
 
 def number_of(label: Label) -> str:
     return str(int(label_key(label)))
+
+
+def name_numbered_labels(table: Table, column: int, request: Request) -> dict[str, str]:
+    """Put the file's own names, if it has any, in place of the column's numbers. Return the name of each number."""
+    names = dict(enumerate(table.class_names.get(table.names[column], ()))) if table.names else {}
+    if not names:
+        return {}
+    missing = [row for row, cell in enumerate(table.columns[column]) if cell == _NO_LABEL]
+    if len(missing) < len(table) or request.labels == "required":
+        table.drop(dict.fromkeys(missing, f"the label is {_NO_LABEL}, which stands for a missing one"))
+
+    def named(cell: Cell) -> Cell:
+        if isinstance(cell, list):
+            return [named(item) for item in cell]
+        return names.get(cell, None if cell == _NO_LABEL else cell) if isinstance(cell, int) else cell
+
+    table.columns[column] = list(map(named, table.columns[column]))
+    return {str(number): name for number, name in names.items()}
 
 
 def names_by_number(given: LabelNames, labels: Sequence[Label], warnings: list[Finding]) -> dict[str, str]:

@@ -55,11 +55,16 @@ def settle_names(
         # The shortest of the spellings that look alike.
         for group in _groups_by([label for label in counts if isinstance(label, str)], visible):
             renamed.update(dict.fromkeys(group, min(group, key=len)))
-    names = request.like.get("label_names") or {}
+    # Names that the file gave its numbers yield to those of the flag, and to other ones that a model knows them by.
+    own, names = corpus.layout.get("label_names", {}), request.like.get("label_names") or {}
+    by_name: dict[Label, Label] = {name: number for number, name in own.items()}
+    numbers = {label: by_name.get(label, label) for label in counts}
     if label_names is not None:
-        names = names_by_number(label_names, list(counts), corpus.warnings)
-    if names and are_numbers(list(counts)):
-        renamed = {label: names.get(number_of(label), label) for label in counts}
+        names = names_by_number(label_names, list(numbers.values()), corpus.warnings)
+    elif not by_name.keys().isdisjoint(names.values()):
+        names = {}
+    if names and are_numbers(list(numbers.values())):
+        renamed = {label: names.get(number_of(number), label) for label, number in numbers.items()}
         corpus.layout["label_names"] = names
     if merge_case or request.like.get("merge_label_case"):
         # The model's spelling wins, then the commonest one.
@@ -68,12 +73,18 @@ def settle_names(
         renamed = {old: spellings[new.casefold()] if isinstance(new, str) else new for old, new in renamed.items()}
         corpus.layout.update({"merge_label_case": True, "label_spellings": sorted(spellings.values())})
     distinct = list(dict.fromkeys(renamed.values()))
-    corpus.warnings += _look_alikes(distinct) + _missing_words(distinct)
+    corpus.warnings += _look_alikes(distinct, "add --merge-label-case") + _missing_words(distinct)
     if separator := request.label_separator or request.like.get("label_separator"):
         corpus.layout["label_separator"] = separator
     else:
-        corpus.warnings += _joined_labels(distinct)
+        corpus.warnings += _joined_labels(distinct, "add --label-separator '{}'")
     return renamed
+
+
+def given_label_findings(labels: list[Label]) -> list[Finding]:
+    """The warnings that a file with these distinct labels would get, with remedies for a caller of `fit`."""
+    joined = _joined_labels(labels, "pass each row's labels as a list: label.split('{}')")
+    return _look_alikes(labels, "use one spelling") + _missing_words(labels) + joined
 
 
 def no_labels_finding(count: int, first: str) -> Finding:
@@ -90,11 +101,11 @@ def _groups_by(labels: list[_L], key: Callable[[_L], str]) -> list[list[_L]]:
     return [group for group in groups.values() if len(group) > 1]
 
 
-def _look_alikes(labels: list[Label]) -> list[Finding]:
+def _look_alikes(labels: list[Label], case_remedy: str) -> list[Finding]:
     findings = []
     if cased := _groups_by([label for label in labels if isinstance(label, str)], str.casefold):
         message = f"Some labels differ only in letter case, and are kept apart: {_examples(cased)}."
-        findings.append(Finding("label_case", f"{message} If they mean the same, add --merge-label-case."))
+        findings.append(Finding("label_case", f"{message} If they mean the same, {case_remedy}."))
     if alike := [
         group for group in _groups_by(labels, _appearance) if len({repr(one).casefold() for one in group}) > 1
     ]:
@@ -120,7 +131,7 @@ def _missing_words(labels: list[Label]) -> list[Finding]:
     return []
 
 
-def _joined_labels(labels: list[Label]) -> list[Finding]:
+def _joined_labels(labels: list[Label], remedy: str) -> list[Finding]:
     """Suggest a separator if some labels are made up of others."""
     words = {label for label in labels if isinstance(label, str)}
     for separator in _SEPARATORS:
@@ -133,5 +144,5 @@ def _joined_labels(labels: list[Label]) -> list[Finding]:
         composite = [label for label, own in joined.items() if own <= familiar or (separator != " " and own & words)]
         if len(composite) * 2 > len(joined):
             message = f"Labels such as {listed(composite[:2])} are each read as one class."
-            return [Finding("joined_labels", f"{message} If they are lists, add --label-separator '{separator}'")]
+            return [Finding("joined_labels", f"{message} If they are lists, {remedy.format(separator)}")]
     return []

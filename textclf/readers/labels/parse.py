@@ -1,6 +1,7 @@
 """Turns the cells of a label column, or of several 0/1 columns, into a label or a list of labels per row."""
 
 import ast
+import json
 import re
 import warnings
 from contextlib import suppress
@@ -17,6 +18,7 @@ RowLabels = Label | list[Label] | None
 _LIST_CELL = re.compile(r"""\[[^\[\]]*\]|\[\s*['"].*\]|\(\s*(['"].*)?\)|\{\s*(['"].*)?\}|set\(\)""", re.DOTALL)
 # Brackets around one bare word, as in "[bug]", may just be how the label is written.
 _SURELY_A_LIST = re.compile(r"""[\[({]['"\])}]|.*,|\[[\d. ]*[\d.] +\d""", re.DOTALL)
+_QUOTED_LIST = re.compile(r"""\s*(\[\s*\{?|\{)\s*['"].*[\]}]\s*$""", re.DOTALL)
 _MARKED = {**INDICATORS, "yes": True, "x": True, "no": False, "": False}
 
 
@@ -29,16 +31,17 @@ def read_labels(table: Table, columns: list[int], request: Request) -> tuple[lis
     separator = "\t" if separator == "\\t" else separator
     keep_type = table.format == DATAFRAME
     if table.typed:
-        if not keep_type and _are_written_lists({cell for cell in cells if isinstance(cell, str)}):
-            cells = [_parse_list(cell) if isinstance(cell, str) else cell for cell in cells]
+        if not keep_type:
+            written = _written_lists({cell for cell in cells if isinstance(cell, str)})
+            cells = [written.get(cell, cell) if isinstance(cell, str) else cell for cell in cells]
         # Of the typed formats only JSON has an encoding, and it spells true and false in lower case.
         cells = [str(cell).lower() if isinstance(cell, bool) and table.encoding else cell for cell in cells]
         labels = [_labels_in(cell, separator, keep_type=keep_type) for cell in cells]
         multi_label = any(isinstance(label, list) for label in labels)
     else:
         distinct = set(strings := table.strings(columns[0]))
-        lists = _are_written_lists(distinct)
-        parsed = {cell: _labels_in(_parse_list(cell) if lists else cell, separator) for cell in distinct}
+        written = _written_lists(distinct)
+        parsed = {cell: _labels_in(written.get(cell, cell), separator) for cell in distinct}
         labels = list(map(parsed.__getitem__, strings))
         multi_label = any(isinstance(label, list) for label in parsed.values())
     if multi_label:
@@ -63,9 +66,15 @@ def _from_indicator_lists(table: Table, labels: list[RowLabels]) -> list[RowLabe
 
 
 def _labels_in(cell: Cell, separator: str | None, *, keep_type: bool = False) -> RowLabels:
+    if isinstance(cell, list) and len(cell) == 1 and isinstance(cell[0], dict) and "taxonomy" in cell[0]:
+        cell = cell[0]
     if isinstance(cell, dict):
         if "choices" in cell:
             cell = cell["choices"]
+        elif isinstance(paths := cell.get("taxonomy"), list):
+            cell = [" > ".join(map(str, path)) if isinstance(path, list) else path for path in paths]
+        elif len(cell) == 1 and isinstance(only := next(iter(cell.values())), list):
+            cell = only
         elif all(isinstance(score, int | float | None) for score in cell.values()):
             cell = [name for name, score in cell.items() if isinstance(score, int | float) and score >= 0.5]
     if isinstance(cell, str) and separator:
@@ -85,9 +94,16 @@ def _one_label(cell: Cell, keep_type: bool) -> Label | None:
     return label or None
 
 
-def _are_written_lists(cells: set[str]) -> bool:
+def is_written_list(cell: str) -> bool:
+    """Whether the cell is a list or an object in JSON's or Python's spelling, whatever the cells around it are."""
+    return _QUOTED_LIST.match(cell) is not None and isinstance(_parse_list(cell), list | dict)
+
+
+def _written_lists(cells: set[str]) -> dict[str, Cell]:
+    """What the cells that spell a list stand for. Label Studio writes one label bare, and several as JSON."""
     filled = [cell.strip() for cell in cells if cell.strip()]
-    return all(map(_LIST_CELL.fullmatch, filled)) and any(map(_SURELY_A_LIST.match, filled))
+    all_lists = all(map(_LIST_CELL.fullmatch, filled)) and any(map(_SURELY_A_LIST.match, filled))
+    return {cell: _parse_list(cell) for cell in cells if all_lists or is_written_list(cell)}
 
 
 def _parse_list(cell: str) -> Cell:
@@ -99,6 +115,8 @@ def _parse_list(cell: str) -> Cell:
         # NumPy writes 1.0 as "1.".
         return [number.removesuffix(".") for number in written[1:-1].split()]
     if "'" in written or '"' in written:
+        with suppress(ValueError, RecursionError):
+            return json.loads(written)
         with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
             with warnings.catch_warnings(action="ignore"):
                 parsed = ast.literal_eval(re.sub(r"(?<=')\s+(?=')", ",", written))

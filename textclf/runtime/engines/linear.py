@@ -8,7 +8,6 @@ from textclf.errors import ModelFolderError
 from textclf.text.ngrams import KIND_SHIFT, NgramStore
 
 _KINDS = 1 << (32 - KIND_SHIFT)
-_ROWS_AT_ONCE = 1024
 
 
 def weigh(store: NgramStore, keys: np.ndarray, idf: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -43,9 +42,8 @@ class LinearEngine:
     def logits(self, store: NgramStore, rows: np.ndarray) -> np.ndarray:
         weights, kernel = self._weights, self._weights["kernel"]
         logits = np.tile(weights["bias"], (len(rows), 1))
-        for first in range(0, len(rows), _ROWS_AT_ONCE):
-            some = store.subset(rows[first : first + _ROWS_AT_ONCE])
+        for place, some in store.blocks(rows):
             values, columns, offsets = weigh(some, weights["keys"], weights["idf"])
-            for row, (start, end) in enumerate(pairwise(offsets.tolist()), first):
+            for row, (start, end) in enumerate(pairwise(offsets.tolist()), place.start):
                 logits[row] += values[start:end] @ kernel.take(columns[start:end], axis=0)
         return logits

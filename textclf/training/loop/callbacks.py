@@ -15,6 +15,11 @@ from textclf.training.loop.schedule import Schedule, warmup_steps
 EARLY_STOPPING = (EarlyStopping, keras.callbacks.EarlyStopping)
 _RISING_LOGS = ("val_accuracy", "val_macro_f1")
 _SETS_LEARNING_RATE = (keras.callbacks.LearningRateScheduler, keras.callbacks.ReduceLROnPlateau)
+_REFUSED = {
+    keras.callbacks.BackupAndRestore: "To go on after an interruption, use `textclf train --resume`.",
+    keras.callbacks.OrbaxCheckpoint: "Use ModelCheckpoint, or `textclf train --resume`.",
+    keras.callbacks.SwapEMAWeights: "Leave it out: the best epoch's weights are kept instead.",
+}
 
 
 class Validation(Protocol):
@@ -64,6 +69,8 @@ def _user_callbacks(context: RunContext, validation: Validation | None, refit: b
     for callback in given:
         if not isinstance(callback, keras.callbacks.Callback):
             raise SettingsError(f"callbacks must hold Keras callback objects (got {callback!r}).")
+        if remedy := next((remedy for kind, remedy in _REFUSED.items() if isinstance(callback, kind)), None):
+            raise SettingsError(f"{type(callback).__name__} does not work in textclf's training loop. {remedy}")
         if getattr(callback, "monitor", None) in _RISING_LOGS and getattr(callback, "mode", None) == "auto":
             # Keras finds the direction among the compiled metrics, and this loop compiles none.
             callback.mode = "max"

@@ -1,9 +1,17 @@
-"""Refuses data that cannot be learned from, and warns of settings that will do nothing."""
+"""Refuses data that cannot be learned from, and warns of doubtful labels and of settings that will do nothing."""
+
+from dataclasses import replace
 
 from textclf import recipe
 from textclf.datasets.in_memory import Examples
+from textclf.datasets.protocol import Dataset
+from textclf.datasets.row_facts import RowFacts, text_keys
 from textclf.errors import InputError
+from textclf.evaluation.data_checks import describe_faults, find_faults
 from textclf.findings import Finding
+from textclf.readers.labels.keys import visible
+from textclf.readers.labels.normalize import given_label_findings
+from textclf.readers.table import counted
 from textclf.runtime.tasks import Task
 from textclf.settings import OWN_BUILDER, Settings
 
@@ -12,6 +20,7 @@ _LOOP_SETTINGS = (
     *("learning_rate", "layer_decay", "schedule", "warmup_fraction", "optimizer", "epsilon", "weight_decay"),
     *("clip_norm", "label_smoothing", "monitor", "tokenizer", "vocabulary_size"),
 )
+_REPEATS = ("duplicates", "conflicting_labels")
 _UNIQUE_LABEL_SHARE = 0.9
 _ROWS_TO_JUDGE_UNIQUENESS = 20
 
@@ -25,13 +34,60 @@ def require_learnable(data: Examples, task: Task) -> None:
             f"{data.name}: every row has the label {classes[0]!r:.60}, so there is nothing to tell apart. "
             "Add rows of another class, or check the label column."
         )
-    if not data.labels.multi_label and rows >= _ROWS_TO_JUDGE_UNIQUENESS and len(classes) > _UNIQUE_LABEL_SHARE * rows:
+    if not task.multi_label and rows >= _ROWS_TO_JUDGE_UNIQUENESS and len(classes) > _UNIQUE_LABEL_SHARE * rows:
         raise InputError(
             f"{data.name}: {rows:,} rows have {len(classes):,} different labels, such as {classes[0]!r:.60}. They look "
             "like ids or texts, not classes. Check the label column."
         )
     if not any((text if isinstance(text, str) else "".join(text)).strip() for text in data.texts):
         raise InputError(f"{data.name}: every text is empty. Check the text column.")
+
+
+def require_label_form(data: Examples, multi_label: bool | None) -> None:
+    counts = map(len, data.labels.values) if data.labels.multi_label and multi_label is False else ()
+    if found := next(((row, count) for row, count in enumerate(counts) if count != 1), None):
+        raise InputError(
+            f"{data.place(found[0])}: it has {found[1]} labels, and multi_label=false needs one in every row. "
+            "Correct the row, or leave the setting out."
+        )
+
+
+def label_findings(data: Examples, task: Task, settings: Settings) -> list[Finding]:
+    """What is doubtful about the labels. The readers have said some of it already, if the data is from a file."""
+    findings = []
+    if data.about.format == "python":
+        findings += given_label_findings([*task.classes])
+        rows = [row if data.labels.multi_label else [row] for row in data.labels.values]
+        blank = {label for label in task.classes if isinstance(label, str) and not visible(label)}
+        if empty := [number for number, row in enumerate(rows) if blank and not blank.isdisjoint(row)]:
+            message = f"The label is empty in {counted(len(empty), 'row')} (first: {data.place(empty[0])}), and is "
+            findings.append(Finding("missing_labels", f"{message}learned as a class. Fill it in or remove the rows."))
+    if task.multi_label and settings.multi_label is None and all(len(row) == 1 for row in data.labels.values):
+        message = (
+            "Every row has exactly one label, but y is a 0/1 array or lists, so the model is multi-label and may give "
+            'a text no label or several. For one label a row, set multi_label=false: options={"multi_label": False}.'
+        )
+        findings.append(Finding("one_label_a_row", message))
+    return findings
+
+
+def fault_findings(data: Dataset, sample: Examples, facts: RowFacts, settings: Settings) -> list[Finding]:
+    """Texts that differ only in letter case count as repeats, which is wrong where the case carries the label."""
+    faults = find_faults(facts)
+    findings = describe_faults(faults, data.place)
+    if not faults.conflicts.count and (settings.lowercase or not faults.repeats.count):
+        return findings
+    some = sample.facts()
+    cased = find_faults(replace(some, keys=text_keys(sample.texts, ignore_case=False)))
+    if not settings.lowercase:
+        own = describe_faults(cased, sample.place)
+        return [item for item in findings if item.code not in _REPEATS] + [
+            item for item in own if item.code in _REPEATS
+        ]
+    if cased.conflicts.count * 2 < (conflicts := find_faults(some).conflicts.count):
+        message = f"{counted(conflicts, 'text')} under different labels differ in letter case, which the model ignores."
+        findings.append(Finding("case_matters", f"{message} If the case decides the label, add --set lowercase=false."))
+    return findings
 
 
 def unused_setting_findings(settings: Settings) -> list[Finding]:

@@ -11,6 +11,7 @@ from textclf.errors import SettingsError
 from textclf.readers import Text, text_part
 from textclf.settings import FROM_SCRATCH, Architecture, Settings
 from textclf.text.fitting import fit_definition
+from textclf.text.normalizer import Rules, choose_rules, normalizer
 from textclf.text.tokenizer import Tokenizer
 from textclf.text.truncation import Truncation
 
@@ -36,6 +37,7 @@ class VocabularyOptions(TypedDict):
     kind: str
     vocabulary_size: int
     min_count: int
+    text_rules: Rules
     reserved: list[str]
     more_words: list[str]
 
@@ -46,6 +48,7 @@ class Initialization:
 
     settings: Settings
     paired: bool
+    text_rules: Rules
     checkpoint: "Pretrained | None" = None
     vectors: WordVectors | None = None
 
@@ -86,6 +89,7 @@ class Initialization:
             "kind": self.settings.tokenizer,
             "vocabulary_size": self.settings.vocabulary_size,
             "min_count": self.settings.min_count,
+            "text_rules": self.text_rules,
             "reserved": list(reserved),
             "more_words": list(self.vectors.words) if self.vectors else [],
         }
@@ -94,21 +98,23 @@ class Initialization:
 def find_initialization(settings: Settings, texts: Sequence[Text]) -> Initialization:
     """Downloads and checks the checkpoint or the vectors, if there are any."""
     paired, name, searching = not isinstance(texts[0], str), settings.pretrained, settings.trainer == "search"
+    text_rules = choose_rules(settings, texts)
     if (path := Path(name).expanduser()).is_file() and settings.starts_pretrained and not settings.takes_encoder:
         truncation = Truncation.of(settings)
         parts = (
             truncation.characters(part)[0] for text in texts for part in ([text] if isinstance(text, str) else text)
         )
-        return Initialization(settings, paired, vectors=WordVectors.read(path, parts, settings.vocabulary_size))
+        vectors = WordVectors.read(path, parts, settings.vocabulary_size, normalizer(text_rules))
+        return Initialization(settings, paired, text_rules, vectors=vectors)
     if searching:
         # A search fetches its own choice only if there is time to use it. The user's choice is checked now.
         if name not in ("auto", FROM_SCRATCH) and not path.is_file():
             _checkpoint(name, texts)
-        return Initialization(settings, paired)
+        return Initialization(settings, paired, text_rules)
     checkpoint = _checkpoint(name, texts) if settings.starts_pretrained else None
     if checkpoint:
         settings = settings.model_copy(update={"pretrained": checkpoint.name})
-    initialization = Initialization(settings, paired, checkpoint)
+    initialization = Initialization(settings, paired, text_rules, checkpoint)
     sizes = {**settings.network, **initialization.architecture}
     longest = sizes.get("max_positions", settings.max_length) - sizes.get("position_offset", 0)
     if settings.max_length > longest:

@@ -37,6 +37,8 @@ class Plan:
     training_rows: np.ndarray
     # The validation rows: none, one set that is held out, or several that take turns and are also training rows.
     folds: list[np.ndarray]
+    # Training rows whose label is too rare to validate, and which count as wrong in the validation score.
+    unvalidated_rows: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     findings: list[Finding] = field(default_factory=list)
     # When the run began, by the wall clock, which processes share. A search's budget counts from here.
     started: float = field(default_factory=time.time)

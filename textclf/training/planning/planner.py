@@ -13,17 +13,24 @@ from textclf.datasets.in_memory import Examples
 from textclf.datasets.protocol import Dataset
 from textclf.datasets.row_facts import text_keys
 from textclf.errors import InputError, SettingsError
-from textclf.evaluation.data_checks import check_overlap, describe_faults, find_faults
+from textclf.evaluation.data_checks import check_overlap
+from textclf.evaluation.leaks import leak_findings
 from textclf.evaluation.metrics import unknown_label_findings
 from textclf.findings import Finding
 from textclf.runtime.label_matrix import LabelMatrix
 from textclf.runtime.tasks import Task
 from textclf.settings import Settings
-from textclf.training.planning.checks import require_learnable, unused_setting_findings
+from textclf.training.planning.checks import (
+    fault_findings,
+    label_findings,
+    require_label_form,
+    require_learnable,
+    unused_setting_findings,
+)
 from textclf.training.planning.initialization import find_initialization
 from textclf.training.planning.plan import MIN_VALIDATION_ROWS, Plan
 from textclf.training.planning.sampled import STREAM_SAMPLE_ROWS, sample_findings, with_stream
-from textclf.training.planning.split import fold_rows, held_out_rows
+from textclf.training.planning.split import fold_rows, held_out_rows, rows_never_held_out
 from textclf.training.planning.weights import normalized_weights
 
 # With fewer rows than this, the trainers that can afford it cross-validate.
@@ -53,11 +60,13 @@ def plan_run(
         raise InputError(
             f"{sample.name}: there are no rows to train on. Give at least one text for each of two labels."
         )
-    task = Task.from_labels(sample.labels)
+    require_label_form(sample, settings.multi_label)
+    task = Task.from_labels(sample.labels, settings.multi_label)
     truth = sample.encode_labels(task)
     require_learnable(sample, task)
     weights, facts = normalized_weights(settings, sample, task, truth), data.facts()
-    findings = [*describe_faults(find_faults(facts), data.place), *unused_setting_findings(settings)]
+    findings = [*fault_findings(data, sample, facts, settings), *label_findings(sample, task, settings)]
+    findings += [*leak_findings(sample.texts, truth), *unused_setting_findings(settings)]
     before_download = time.time()
     initialization = find_initialization(settings, sample.texts)
     plan = Plan(
@@ -75,7 +84,9 @@ def plan_run(
         started=started + time.time() - before_download,
     )
     if validation is None:
-        plan = _with_held_out_rows(plan, min_validation_rows, cross_validate)
+        # A label with one row in a sample may have more in the whole.
+        whole = np.array([facts.label_counts[name] for name in task.classes]) <= truth.counts()
+        plan = _with_held_out_rows(plan, min_validation_rows, cross_validate, whole_labels=whole)
     else:
         plan = _with_validation_file(plan, validation, facts.keys)
     if streamed:
@@ -83,7 +94,7 @@ def plan_run(
     return replace(plan, findings=[*plan.findings, *sample_findings(settings.builder, data, len(sample))])
 
 
-def _with_held_out_rows(plan: Plan, min_validation_rows: int, cross_validate: bool) -> Plan:
+def _with_held_out_rows(plan: Plan, min_validation_rows: int, cross_validate: bool, whole_labels: np.ndarray) -> Plan:
     settings, groups, count, findings = plan.settings, plan.sources[0].about.groups, len(plan.texts), [*plan.findings]
     # Pairs are linked by their first text: one sentence with several aspects would otherwise be on both sides.
     links = [text_keys(text[0] for text in plan.texts) if plan.initialization.paired else plan.keys]
@@ -105,7 +116,20 @@ def _with_held_out_rows(plan: Plan, min_validation_rows: int, cross_validate: bo
         message = f"Only {held_out} of {count} rows are held out, so validation scores say little. Add rows."
         findings.append(Finding("few_validation_rows", message))
     training_rows = np.setdiff1d(plan.training_rows, folds[0]) if len(folds) == 1 else plan.training_rows
-    return replace(plan, training_rows=training_rows, folds=folds, findings=findings)
+    hard = rows_never_held_out(plan.truth, links, whole_labels, cross_validates=len(folds) > 1)
+    hard = hard[plan.weights[hard] > 0] if held_out else hard[:0]
+    # As large a share of them stands in the score as of the other rows.
+    share = held_out / max(1, int(np.count_nonzero(plan.weights)) - len(hard))
+    counted = np.sort(np.random.default_rng(settings.seed).permutation(hard)[: round(share * len(hard))])
+    if len(counted):
+        how = "They count" if len(counted) == len(hard) else f"In proportion, {len(counted):,} of them count"
+        message = (
+            f"{len(hard):,} of the {count:,} rows could not be validated, since their label has too few different "
+            f"texts or groups. {how} as wrong in the final validation score. The scores of each epoch, the calibration "
+            "and --min-precision leave them out, and so lean high. Add rows for the rare labels, or merge them."
+        )
+        findings.append(Finding("rows_not_validated", message))
+    return replace(plan, training_rows=training_rows, folds=folds, unvalidated_rows=counted, findings=findings)
 
 
 def _with_validation_file(plan: Plan, validation: Examples, training_keys: np.ndarray) -> Plan:

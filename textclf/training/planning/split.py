@@ -73,6 +73,16 @@ def fold_rows(truth: LabelMatrix, links: list[np.ndarray], count: int, seed: int
     return [np.flatnonzero(np.isin(clusters, order[fold::count])) for fold in range(count)]
 
 
+def rows_never_held_out(
+    truth: LabelMatrix, links: list[np.ndarray], among: np.ndarray, *, cross_validates: bool
+) -> np.ndarray:
+    """The rows that no seed would validate, since training needs them for a rare label that is marked in `among`."""
+    clusters = _clusters(links)
+    labels, owners = np.unique(np.stack([truth.labels, clusters[truth.rows]], axis=1), axis=0).T
+    rare = among & (np.bincount(labels, minlength=len(among)) < (_MIN_CLUSTERS if cross_validates else 2))
+    return np.flatnonzero(np.isin(clusters, owners[rare[labels]]))
+
+
 def _clusters(links: list[np.ndarray]) -> np.ndarray:
     count = len(links[0])
     firsts = []

@@ -16,7 +16,7 @@ from textclf.paths import same_file
 from textclf.runtime.folder_lock import lock_folder
 from textclf.runtime.model_folder import Manifest, read_manifest, read_model
 from textclf.runtime.records import TrainingRecord
-from textclf.settings import Settings
+from textclf.settings import EARLIER_DEFAULTS, Settings
 from textclf.training.events import Downloading, Event, Heartbeat, RunEnded, StepEnded, Warned
 from textclf.training.loop.checkpoint import checkpoint_path
 from textclf.training.runs import recent
@@ -56,14 +56,18 @@ def run(request: RunRequest, out: Path | None, *, overwrite: bool, resume: bool,
         raise InputError("Only the chief has the run's record, so repeat the whole command with --resume everywhere.")
     if resume and group.is_chief:
         out = out or recent.newest_unfinished()
+    implied: dict[str, object] = {}
     if out is not None and group.is_chief:
         require_command(out, request.command)
-        if resume and not request.data and (earlier := read_run(out)):
-            request = request.filled_from(earlier)
+        if resume and (earlier := read_run(out)):
+            request = request if request.data else request.filled_from(earlier)
+            implied = {key: value for key, value in EARLIER_DEFAULTS.items() if key not in earlier["settings"]}
     settings = request.settings()
     workers = _local_workers(request.options.get("workers", 1), group.cluster, settings)
     with _connected(group, settings.worker_seconds):
-        job = request.job(settings)
+        # A run of an earlier release goes on as it began, on every worker.
+        request = replace(request, overrides=group.gather(implied)[0] | request.overrides)
+        job = request.job(request.settings())
         group.require_same(job.fingerprint)
         planned = _PlannedRun(request, job, group, workers, display)
         return planned.lead(out, overwrite=overwrite, resume=resume) if group.is_chief else planned.follow()

@@ -1,6 +1,7 @@
 """Remembers the runs started from this directory, and names new ones."""
 
 import json
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -31,22 +32,24 @@ def create_next_folder(name: str) -> Path:
 def remember(event: Literal["started", "completed"], folder: Path) -> None:
     try:
         _LIST.parent.mkdir(exist_ok=True)
+        # A line that was cut short must not swallow this one.
+        gap = "\n" if _LIST.exists() and _LIST.read_bytes()[-1:] not in b"\n" else ""
         with _LIST.open("a", encoding="utf-8") as file:
-            file.write(json.dumps({"event": event, "folder": str(folder)}) + "\n")
+            file.write(gap + json.dumps({"event": event, "folder": str(folder)}) + "\n")
     except OSError as error:
         if event == "completed":
             warn("not_remembered", f"{_LIST} cannot be written ({error.strerror}), so name {folder} to evaluate it.")
 
 
 def last_completed() -> Path:
-    folders = _folders("completed")
-    if not folders:
+    folder = next(_folders("completed"), None)
+    if folder is None:
         raise InputError(
             "No training has been completed from this directory. Run `textclf train`, or name a model folder."
         )
-    if not folders[0].is_dir():
-        raise InputError(f"{folders[0]}, the last model trained from this directory, is gone. Name a model folder.")
-    return folders[0]
+    if not folder.is_dir():
+        raise InputError(f"{folder}, the last model trained from this directory, is gone. Name a model folder.")
+    return folder
 
 
 def newest_unfinished() -> Path:
@@ -56,12 +59,18 @@ def newest_unfinished() -> Path:
     return folder
 
 
-def _folders(event: str) -> list[Path]:
-    """Newest first."""
-    folders = []
+def _folders(event: str) -> Iterator[Path]:
+    """Newest first. A damaged line on the way gets a warning, since it may have named the folder that is meant."""
+    lines = []
     with suppress(OSError):
-        for line in reversed(_LIST.read_bytes().splitlines()):
-            with suppress(ValueError, KeyError, TypeError):
-                if (entry := json.loads(line))["event"] == event:
-                    folders.append(Path(entry["folder"]))
-    return folders
+        lines = _LIST.read_bytes().splitlines()
+    for number, line in reversed(list(enumerate(lines, 1))):
+        try:
+            entry = json.loads(line)
+            found, folder = entry["event"], Path(entry["folder"])
+        except (ValueError, KeyError, TypeError):
+            message = f"{_LIST}, line {number}: the record is damaged, so a newer run may be overlooked."
+            warn("damaged_run_list", f"{message} To be sure, name the model folder.")
+        else:
+            if found == event:
+                yield folder

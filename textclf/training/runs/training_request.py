@@ -56,5 +56,6 @@ class TrainingRequest(RunRequest):
                 f"{path}: the validation file is DATA itself, so its score would mean nothing. "
                 "Give other rows in a file of their own, or leave --validation out."
             )
-        data = open_dataset(path, settings.stream_megabytes, **self.reading, like=training_data.about.layout)
+        reading = self.reading | {"labels_from": self.options.get("validation_labels_from")}
+        data = open_dataset(path, settings.stream_megabytes, **reading, like=training_data.about.layout)
         return in_memory(announce(data), "Validation", settings.stream_megabytes)

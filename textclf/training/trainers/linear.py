@@ -1,5 +1,6 @@
 """Fits and cross-validates a linear model with a scikit-learn solver, for the `svm` and `head` trainers."""
 
+import threading
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,6 +16,9 @@ from textclf.training.planning.plan import Plan
 
 Model = TypeVar("Model")
 
+# liblinear has one random generator for the whole process, and Python one set of warning filters.
+_SOLVING = threading.Lock()
+
 
 def solve(
     solver: BaseEstimator, features: np.ndarray | csr_matrix, plan: Plan, rows: np.ndarray, context: RunContext
@@ -26,7 +30,7 @@ def solve(
     for y, labels in task.solver_problems(targets):
         context.check_in()
         # A solver that has not quite converged is still good, and many labels are no mistake here.
-        with warnings.catch_warnings(action="ignore"):
+        with _SOLVING, warnings.catch_warnings(action="ignore"):
             solver.fit(features, y, sample_weight=plan.weights[rows])
         kernel[:, labels], bias[labels] = solver.coef_.T, solver.intercept_
     return kernel, bias

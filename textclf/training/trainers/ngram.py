@@ -1,15 +1,18 @@
 """The `svm` trainer: fits the n-gram model with scikit-learn's linear SVM."""
 
 import numpy as np
-import psutil
 from scipy.sparse import csr_matrix
 from scipy.special import logit
+from sklearn.base import BaseEstimator
+from sklearn.linear_model import SGDClassifier
 from sklearn.svm import LinearSVC
 
 from textclf.budget import TimeBudget
+from textclf.devices.memory import available_memory
 from textclf.errors import InputError
 from textclf.findings import warn, warn_all
 from textclf.runtime.engines.linear import LinearEngine, weigh
+from textclf.runtime.label_matrix import LabelMatrix
 from textclf.runtime.stored_model import Member
 from textclf.stop import Stop
 from textclf.text.ngrams import CHARACTERS, KIND_SHIFT, NgramHasher, NgramStore
@@ -24,9 +27,13 @@ Weights = dict[str, np.ndarray]
 _PILOT_ROWS = 1000
 # Fitting takes longer than in proportion to the rows, as the weights outgrow the processor's caches.
 _PILOT_MARGIN = 2.0
-# For one n-gram of one text: the store, the matrix, the solver's copy, and the arrays in between.
-_BYTES_PER_CELL = 80
-_MEMORY_SHARE = 0.6
+# Beyond this many n-grams in all texts, the solver is one that needs no copy of them.
+_EXACT_SOLVER_CELLS = 2**25
+# For one n-gram of one text: the store and the matrix, and for the exact solver its own copy too.
+_BYTES_PER_CELL, _EXACT_BYTES_PER_CELL = 18, 38
+_BYTES_PER_WEIGHT = 16
+_MEMORY_SHARE = 0.8
+_SGD_RATE, _SGD_EPOCHS = 0.1, 5
 _MIN_WEIGHT = 0.25
 _FEW_NGRAMS_PER_LABEL = 100
 
@@ -34,7 +41,7 @@ _FEW_NGRAMS_PER_LABEL = 100
 def train_ngrams(plan: Plan, context: RunContext) -> TrainerOutput:
     settings, clock = plan.settings, TimeBudget(plan.settings.time_budget)
     sizes = settings.network["word_ngrams"], tuple(settings.network["character_ngrams"])
-    hasher = NgramHasher(*sizes, Truncation.of(settings), plan.initialization.paired)
+    hasher = NgramHasher(*sizes, Truncation.of(settings), plan.initialization.paired, plan.initialization.text_rules)
     try:
         limit, cause = _row_limit(plan, context, hasher, context.allowance or clock)
         usable = usable_rows(plan, limit)
@@ -44,7 +51,7 @@ def train_ngrams(plan: Plan, context: RunContext) -> TrainerOutput:
         fitted = cross_fit(
             plan,
             usable,
-            lambda rows: _fit(plan, context, store.subset(np.searchsorted(needed, rows)), rows),
+            lambda rows: _fit(plan, context, store, np.searchsorted(needed, rows), rows),
             lambda weights, rows: _engine(plan, weights).logits(store, np.searchsorted(needed, rows)),
         )
     except Interrupted:
@@ -73,10 +80,10 @@ def _row_limit(plan: Plan, context: RunContext, hasher: NgramHasher, budget: Tim
     if total > 2 * _PILOT_ROWS:
         pilot_clock, rows = TimeBudget(), usable_rows(plan, _PILOT_ROWS)
         store = hasher.encode(plan.texts_of(rows))
-        room = _MEMORY_SHARE * psutil.virtual_memory().total / _BYTES_PER_CELL
+        room = _affordable_cells(plan)
         limits["since more would not fit in memory"] = max(len(rows), int(room * len(rows) / (len(store.keys) + 1)))
         if budget.is_limited:
-            _fit(plan, context, store, rows)
+            _fit(plan, context, store, np.arange(len(rows)), rows)
             fits = len(plan.folds) + (not np.array_equal(plan.final_rows, plan.training_rows) or not plan.folds)
             per_row = _PILOT_MARGIN * fits * pilot_clock.elapsed / len(rows)
             limits["to keep within time_budget"] = max(len(rows), budget.affords(per_row))
@@ -84,41 +91,100 @@ def _row_limit(plan: Plan, context: RunContext, hasher: NgramHasher, budget: Tim
     return limits[cause] if limits[cause] < total else settings.max_rows, cause
 
 
-def _fit(plan: Plan, context: RunContext, store: NgramStore, rows: np.ndarray) -> Weights:
+def _affordable_cells(plan: Plan) -> float:
+    """How many n-grams, over all texts, fit in the memory that is free now."""
+    free = _MEMORY_SHARE * available_memory()
+    free -= min(free / 2, _BYTES_PER_WEIGHT * plan.settings.network["max_weights"])
+    exact = free / _EXACT_BYTES_PER_CELL
+    return exact if exact < _EXACT_SOLVER_CELLS else free / _BYTES_PER_CELL
+
+
+def _fit(plan: Plan, context: RunContext, store: NgramStore, places: np.ndarray, rows: np.ndarray) -> Weights:
+    """Fit the plan's `rows`, which are at these `places` in the store."""
     settings = plan.settings
-    keys, places, document_counts = np.unique(store.keys, return_inverse=True, return_counts=True)
+    keys, document_counts = _document_counts(store, places)
     if not len(keys):
         raise InputError(f"{plan.sources[0].name}: the training texts have no words. Check the text column.")
-    common = np.flatnonzero((document_counts >= settings.min_count) | (keys >> KIND_SHIFT != CHARACTERS))
-    room = max(1, settings.network["max_weights"] // len(plan.task.classes))
-    kept = (
-        common if len(common) <= room else np.sort(common[_most_informative(plan, store, rows, places, common)[:room]])
-    )
+    common = (document_counts >= settings.min_count) | (keys >> KIND_SHIFT != CHARACTERS)
+    keys, document_counts = keys[common], document_counts[common]
+    if len(keys) > (room := max(1, settings.network["max_weights"] // len(plan.task.classes))):
+        truth = plan.truth.subset(rows)
+        kept = np.sort(_most_informative(_counts_by_label(store, places, truth, keys), document_counts, truth)[:room])
+        keys, document_counts = keys[kept], document_counts[kept]
     # The last value is for n-grams that are not kept, which count as if seen once.
-    idf = 1 + np.log((1 + len(store)) / (1 + np.append(document_counts[kept], 1)))
+    idf = 1 + np.log((1 + len(rows)) / (1 + np.append(document_counts, 1)))
     if settings.network["ngram_weights"] == "auto" and plan.targets.ndim == 1 and len(plan.task.classes) == 2:
-        in_second = np.bincount(places, np.repeat(plan.targets[rows], np.diff(store.offsets)))
-        idf = _log_count_ratios(in_second[kept], document_counts[kept])
-    idf = idf.astype(np.float32)
-    features = csr_matrix(weigh(store, keys[kept], idf), shape=(len(store), len(kept)), dtype=np.float64)
-    solver = LinearSVC(C=settings.inverse_penalty, dual=True, tol=0.01, random_state=settings.seed)
-    kernel, bias = solve(solver, features, plan, rows, context)
-    return {"keys": keys[kept], "idf": idf, "kernel": kernel, "bias": bias}
+        in_second = _counts_by_label(store, places, plan.truth.subset(rows), keys)[1].toarray()[0]
+        idf = _log_count_ratios(in_second.astype(np.float64), document_counts)
+    idf, cells = idf.astype(np.float32), int(document_counts.sum())
+    is_exact = cells <= _EXACT_SOLVER_CELLS
+    features = _features(store, places, keys, idf, cells, np.float64 if is_exact else np.float32)
+    kernel, bias = solve(_solver(plan, len(rows), is_exact), features, plan, rows, context)
+    return {"keys": keys, "idf": idf, "kernel": kernel, "bias": bias}
 
 
-def _most_informative(
-    plan: Plan, store: NgramStore, rows: np.ndarray, places: np.ndarray, among: np.ndarray
-) -> np.ndarray:
-    """The positions in `among`, starting with the n-grams that are both frequent and tied to one label."""
-    truth, ones = plan.truth.subset(rows), np.ones(len(places), np.float32)
-    labels = csr_matrix(
-        (np.ones(len(truth.rows), np.float32), (truth.labels, truth.rows)), (len(truth.names), len(rows))
+def _solver(plan: Plan, row_count: int, is_exact: bool) -> BaseEstimator:
+    settings = plan.settings
+    if is_exact:
+        return LinearSVC(C=settings.inverse_penalty, dual=True, tol=0.01, random_state=settings.seed)
+    return SGDClassifier(
+        "modified_huber",
+        alpha=1 / (settings.inverse_penalty * row_count),
+        learning_rate="constant",
+        eta0=_SGD_RATE,
+        max_iter=_SGD_EPOCHS,
+        tol=None,
+        average=True,
+        random_state=settings.seed,
     )
-    together = (labels @ csr_matrix((ones, places, store.offsets))).tocoo()
-    expected = np.bincount(places)[together.col] * (truth.counts() / len(rows))[together.row]
+
+
+def _document_counts(store: NgramStore, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct keys, and the number of texts that have each."""
+    found = [np.unique(block.keys, return_counts=True) for _, block in store.blocks(places)]
+    keys = np.unique(np.concatenate([some for some, _ in found]))
+    counts = np.zeros(len(keys), np.int64)
+    for some, own in found:
+        counts[np.searchsorted(keys, some)] += own
+    return keys, counts
+
+
+def _features(
+    store: NgramStore, places: np.ndarray, keys: np.ndarray, idf: np.ndarray, cells: int, dtype: type
+) -> csr_matrix:
+    values: np.ndarray = np.empty(cells, dtype)
+    columns = np.empty(cells, np.int32)
+    offsets = np.zeros(len(places) + 1, np.int64)
+    for span, block in store.blocks(places):
+        own_values, own_columns, own_offsets = weigh(block, keys, idf)
+        start, stop = offsets[span.start], offsets[span.start] + len(own_values)
+        values[start:stop], columns[start:stop] = own_values, own_columns
+        offsets[span.start : span.stop + 1] = start + own_offsets
+    return csr_matrix((values, columns, offsets), shape=(len(places), len(keys)))
+
+
+def _counts_by_label(store: NgramStore, places: np.ndarray, truth: LabelMatrix, keys: np.ndarray) -> csr_matrix:
+    """For each label and each of `keys`, the number of texts that have both."""
+    ones = np.ones(len(truth.rows), np.float32)
+    labels = csr_matrix((ones, (truth.rows, truth.labels)), (truth.row_count, len(truth.names)))
+    parts = []
+    for span, block in store.blocks(places):
+        _, columns, offsets = weigh(block, keys, np.ones(len(keys) + 1, np.float32))
+        has_key = csr_matrix((np.ones(len(columns), np.float32), columns, offsets), (len(block), len(keys)))
+        parts.append((labels[span].T @ has_key).tocsr())
+        # Adding parts of like size keeps the sums from taking quadratic time.
+        while len(parts) > 1 and parts[-2].nnz <= 2 * parts[-1].nnz:
+            parts.append(parts.pop() + parts.pop())
+    return sum(parts[1:], parts[0])
+
+
+def _most_informative(by_label: csr_matrix, document_counts: np.ndarray, truth: LabelMatrix) -> np.ndarray:
+    """The n-grams' positions, starting with those that are both frequent and tied to one label."""
+    together = by_label.tocoo()
+    expected = document_counts[together.col] * (truth.counts() / truth.row_count)[together.row]
     evidence = np.zeros(together.shape[1])
     np.maximum.at(evidence, together.col, together.data * np.log(together.data / expected) - together.data + expected)
-    return np.argsort(-evidence[among], kind="stable")
+    return np.argsort(-evidence, kind="stable")
 
 
 def _log_count_ratios(in_second: np.ndarray, in_both: np.ndarray) -> np.ndarray:

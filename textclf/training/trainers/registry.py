@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 
+from textclf.tensorflow_start import import_tensorflow
 from textclf.training.context import RunContext
 from textclf.training.planning.plan import Plan
 from textclf.training.result import TrainerOutput
@@ -11,6 +12,8 @@ Trainer = Callable[[Plan, RunContext], TrainerOutput]
 
 def trainer_for(plan: Plan) -> Trainer:
     """Each is imported only when it is chosen, so that a trainer without a network does not wait for TensorFlow."""
+    if plan.settings.trainer in ("loop", "head"):
+        import_tensorflow()
     match plan.settings.trainer:
         case "loop":
             from textclf.training.trainers.refit import train_and_refit

@@ -9,12 +9,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from textclf.evaluation.metrics import score
 from textclf.readers import Text
 from textclf.runtime.records import LeaderboardEntry
 from textclf.training.context import RunContext
 from textclf.training.planning.plan import Plan
-from textclf.training.result import TrainerOutput, calibrate
+from textclf.training.result import TrainerOutput, calibrate, validation_report
 from textclf.training.trainers.registry import trainer_for
 
 _TIMED_TEXTS, _TIMED_CHARACTERS = 256, 6000
@@ -55,7 +54,7 @@ def validation_scores(plan: Plan, logits: list[np.ndarray]) -> LeaderboardEntry:
     if not logits:
         return {"accuracy": None, "macro_f1": None, "log_loss": None}
     blend, task = calibrate(plan, logits)
-    result = score(task, plan.truth.subset(plan.validation_rows), task.probabilities(blend.logits(logits)))
+    result = validation_report(plan, task, task.probabilities(blend.logits(logits)))
     return {"accuracy": result.accuracy, "macro_f1": result.macro_f1, "log_loss": result.log_loss}
 
 

@@ -1,0 +1,117 @@
+"""Registers the commands, and turns errors into one message and an exit status."""
+
+import functools
+import logging
+import os
+import sys
+from collections import Counter
+from collections.abc import Callable
+from inspect import Parameter, signature
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand, TyperOption
+
+from textclf.errors import InputError, TextclfError
+from textclf.findings import warn
+from textclf.version import __version__
+
+from .commands.doctor import doctor
+from .commands.evaluate import evaluate
+from .commands.export import export
+from .commands.inspect import inspect
+from .commands.predict import predict
+from .commands.pretrain import pretrain
+from .commands.serve import serve
+from .commands.train import train
+from .display import native_output
+from .display.standard_output import checked_output
+from .display.terminal import note, show_error, show_warning
+from .flags import with_parameters
+
+_Debug = Annotated[bool, typer.Option("--debug", help="Show tracebacks and TensorFlow's own messages.")]
+
+app = typer.Typer(
+    no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown"
+)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"textclf {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _root(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
+    ] = False,
+    debug: _Debug = False,
+) -> None:
+    """Train, evaluate and use text classifiers. To try it: `textclf train`, then `textclf evaluate`."""
+    native_output.debugging = debug
+
+
+def _with_debug(command: Callable[..., None]) -> Callable[..., None]:
+    """Accept --debug after the command's name as well as before it."""
+    flag = Parameter("debug", Parameter.KEYWORD_ONLY, default=False, annotation=_Debug)
+
+    @functools.wraps(command)
+    def run(debug: bool, **options: object) -> None:
+        native_output.debugging = native_output.debugging or debug
+        command(**options)
+
+    return with_parameters(run, [*signature(command).parameters.values(), flag])
+
+
+class _Command(TyperCommand):
+    """Warns of a flag that takes one value and is given several, of which only the last counts."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        values, _, flags = self.make_parser(ctx).parse_args(list(args))
+        for flag, count in Counter(flags).items():
+            takes_one = isinstance(flag, TyperOption) and not flag.multiple and not flag.is_flag
+            if count > 1 and takes_one:
+                several = " For several 0/1 columns, join their names with commas." * (flag.name == "label_column")
+                message = f"{flag.opts[0]} is given {count} times, and only the last, {values[flag.name]!r}, is used."
+                warn("repeated_flag", message + several)
+        return super().parse_args(ctx, args)
+
+
+for _command in (train, evaluate, predict, inspect, pretrain, export, serve, doctor):
+    app.command(cls=_Command)(_with_debug(_command))
+
+
+class _Messages(logging.Handler):
+    """Shows what the library logs."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if record.levelno >= logging.WARNING:
+            show_warning(record.getMessage())
+        else:
+            note(record.getMessage())
+
+
+def run() -> None:
+    # textclf's training needs TensorFlow, whatever backend the user's keras.json names.
+    os.environ["KERAS_BACKEND"] = "tensorflow"
+    logger = logging.getLogger("textclf")
+    logger.addHandler(_Messages())
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    try:
+        with checked_output():
+            # On Windows, Typer would expand $HOME, ~ and * even in a quoted --text. textclf expands paths itself.
+            app(prog_name="textclf", windows_expand_args=False)
+    except KeyboardInterrupt:
+        sys.exit(130)
+    except Exception as error:
+        if native_output.debugging:
+            sys.excepthook(type(error), error, error.__traceback__)
+        elif isinstance(error, TextclfError):
+            show_error(str(error))
+        else:
+            advice = "Add --debug for the traceback. `textclf doctor` checks the installation."
+            show_error(f"{type(error).__name__}: {error}\n{advice}")
+        sys.exit(2 if isinstance(error, InputError) else 1)
