@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+from itertools import pairwise
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ from suite import RESULTS, read_split, record
 
 DELETED = 3
 CHANGED_SHARE = 0.05
+BANDS = (0, 0.2, 0.5, 0.8, 1)
 
 
 def deletion(predictor: textclf.Predictor, texts: list[str]) -> dict:
@@ -32,15 +34,25 @@ def deletion(predictor: textclf.Predictor, texts: list[str]) -> dict:
     return {**falls, "ratio": falls["highest"] / falls["random"]}
 
 
-def changed_labels(texts: list[str], labels: list[str]) -> dict:
-    """The share of the rows with a changed label that are among as many rows at the top of the ranking."""
-    random, classes, noisy = np.random.default_rng(0), sorted(set(labels)), list(labels)
-    changed = random.permutation(len(texts))[: round(CHANGED_SHARE * len(texts))]
-    for row in changed:
-        noisy[row] = str(random.choice([label for label in classes if label != labels[row]]))
-    errors, _ = find_label_errors(Examples.from_python(texts, noisy))
-    found = {error["place"] for error in errors[: len(changed)]}
-    return {"found": float(np.mean([f"X[{row}]" in found for row in changed]))}
+def changed_labels(texts: list[str], labels: list[str], share: float, seeds: int) -> dict:
+    """How many changed labels reach the top of the ranking, and how many rows in each band of scores are changed."""
+    found, scores, is_changed, classes = [], [], [], sorted(set(labels))
+    for seed in range(seeds):
+        random, noisy = np.random.default_rng(seed), list(labels)
+        changed = random.permutation(len(texts))[: round(share * len(texts))]
+        for row in changed:
+            noisy[row] = str(random.choice([label for label in classes if label != labels[row]]))
+        errors, _ = find_label_errors(Examples.from_python(texts, noisy))
+        places = {f"X[{row}]" for row in changed}
+        hits = [error["place"] in places for error in errors]
+        found.append(sum(hits[: len(changed)]) / max(1, len(changed)))
+        scores, is_changed = scores + [error["score"] for error in errors], is_changed + hits
+    values, bands = np.array([scores, is_changed]), {}
+    for low, high in pairwise(BANDS):
+        if (inside := (low < values[0]) & (values[0] <= high)).any():
+            score, changed_share = values[:, inside].mean(axis=1).round(2).tolist()
+            bands[f"{low} to {high}"] = {"rows": int(inside.sum()), "score": score, "changed": changed_share}
+    return {"rows": len(texts), "share": share, "found": float(np.mean(found)), "bands": bands}
 
 
 def main() -> None:
@@ -53,7 +65,16 @@ def main() -> None:
     for folder in arguments.models:
         texts = read_split(arguments.data / "sst2", "test")[0]
         record(arguments.out, {"model": folder.name, **deletion(textclf.Predictor(folder), texts)})
-    record(arguments.out, changed_labels(*read_split(arguments.data / "banking77", "train")))
+    # Real traffic, over a third of it in a catch-all label.
+    traffic = [
+        first + second
+        for first, second in zip(
+            *(read_split(arguments.data / "sofmattress", split) for split in ("dev", "test")), strict=True
+        )
+    ]
+    record(arguments.out, changed_labels(*traffic, share=0, seeds=1))
+    record(arguments.out, changed_labels(*traffic, share=CHANGED_SHARE, seeds=10))
+    record(arguments.out, changed_labels(*read_split(arguments.data / "banking77", "train"), CHANGED_SHARE, seeds=1))
 
 
 if __name__ == "__main__":

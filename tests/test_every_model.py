@@ -25,6 +25,10 @@ OFF_DEFAULT = {
     "auto": {"search": False, "candidates": [{"model": "ngram", "word_ngrams": 1}, {"name": "b", "model": "ngram"}]},
 }
 COMMON_OFF_DEFAULT = {
+    "multi_label": True,
+    "lowercase": False,
+    "fold_spellings": False,
+    "fold_accents": False,
     "stream_megabytes": 7.0,
     **{"min_epochs": 2, "min_steps": 7, "length_pool": 2, "accumulation_steps": 2},
     **{"max_steps": 999, "max_rows": 70, "inverse_penalty": 2.0, "calibrate": False, "doubt_new_words": False},
@@ -220,5 +224,6 @@ def test_another_process_loads_the_same_labels_and_trains_the_same_model(cnn, rn
         [sys.executable, "-c", OTHER_PROCESS], input=job, env=environment, capture_output=True, text=True
     )
     assert result.returncode == 0, result.stderr
-    for model, line in zip(models.values(), result.stdout.splitlines(), strict=True):
+    for name, line in zip(models, result.stdout.splitlines(), strict=True):
+        model = textclf.Predictor(tmp_path / name)
         assert json.loads(line) == [[model.predict(texts).tolist(), model.predict_proba(texts).tolist()]] * 2

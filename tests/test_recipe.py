@@ -72,6 +72,7 @@ def test_a_builder_called_alone_has_its_recipes_defaults(name):
 def test_the_manual_lists_every_setting_with_its_default():
     page = (Path(__file__).parents[1] / "docs" / "settings.md").read_text(encoding="utf-8")
     listed, columns = {model: [] for model in recipe.model_names()}, []
+    page = "\n".join(table for table in page.split("\n\n") if table.startswith("| Setting"))
     for first, *cells in (line.split("|")[1:-2] for line in page.splitlines() if line.startswith("| ")):
         columns = [cell.strip() for cell in cells] if first.strip() == "Setting" else columns
         for models, cell in zip(columns, cells, strict=True):

@@ -15,6 +15,7 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from textclf import recipe
+from textclf.bundled import model_names
 from textclf.datasets.in_memory import Examples
 from textclf.errors import InputError, ModelFolderError, SettingsError, TrainingError
 from textclf.evaluation.assessment import assess
@@ -337,6 +338,9 @@ def load(path: str | os.PathLike[str], *, builder: "Builder | None" = None) -> T
     if builder is not None and settings.builder != OWN_BUILDER:
         raise InputError(f"{path} holds a {settings.builder} model, which needs no builder. Leave builder out.")
     scorer = Scorer(stored, builder=builder).open()
+    if settings.builder not in model_names():
+        # The graph would predict, but a missing or wrong builder would go unnoticed until the next fit.
+        scorer.in_keras().engines()
     model = builder or settings.builder
     defaults = recipe.resolve(model, {"pretrained": settings.pretrained}).flat()
     defaults["pretrained"] = recipe.resolve(model, {}).pretrained

@@ -7,6 +7,7 @@ import tempfile
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 
 from textclf.errors import DeviceError
 
@@ -43,6 +44,15 @@ def import_tensorflow() -> None:
     if "tensorflow" not in sys.modules:
         with quiet():
             import tensorflow  # noqa: F401
+
+
+@cache
+def run_first_graph() -> None:
+    """On a processor without AVX-512, the first graph that transposes integers logs a harmless line as an error."""
+    import tensorflow as tf
+
+    with quiet():
+        tf.function(tf.transpose, autograph=False)(tf.zeros((2, 2), tf.int32))
 
 
 @contextmanager

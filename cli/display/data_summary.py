@@ -96,7 +96,7 @@ def _show_checks(summary: "DataSummary") -> None:
 
 def _show_label_errors(errors: "list[LabelError]") -> None:
     stdout.print()
-    stdout.print(Text("Likely label errors", style="bold"))
+    stdout.print(Text("Possible label errors", style="bold"))
     if not errors:
         stdout.print("  The model agrees with every label.")
         return
@@ -108,8 +108,10 @@ def _show_label_errors(errors: "list[LabelError]") -> None:
         text = Text(one_line(error["text"], _SHOWN_CHARACTERS))
         grid.add_row(str(error["line"]), text, *shown, percent(error["score"]))
     stdout.print(grid)
+    expected = sum(error["score"] for error in errors)
+    stdout.print(f"The score is the chance that the label is wrong. The model disagrees with {len(errors):,} rows,")
+    stdout.print(f"of which about {expected:,.0f} should be wrong labels, and the rest its own mistakes.")
     if len(errors) > _SHOWN_ERRORS:
-        stdout.print(f"The model disagrees with {len(errors):,} rows. Further down, the mistake is more often its own.")
         stdout.print("--out FILE.csv writes them all.")
 
 

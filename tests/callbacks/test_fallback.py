@@ -127,7 +127,9 @@ def test_prediction_falls_back_too(small, rows, monkeypatch, tmp_path, caplog):
     classifier.save(tmp_path / "model")
     expected = classifier.predict_proba(texts)
     faults.break_native_convolution(monkeypatch, "No algorithm worked!")
-    np.testing.assert_allclose(textclf.load(tmp_path / "model").predict_proba(texts), expected, atol=1e-5)
+    loaded = textclf.load(tmp_path / "model")
+    assert loaded.keras_model_.name == "cnn"
+    np.testing.assert_allclose(loaded.predict_proba(texts), expected, atol=1e-5)
     assert caplog.text.count("No algorithm worked") == 1
 
 

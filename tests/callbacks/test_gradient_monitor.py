@@ -22,6 +22,7 @@ def test_it_names_layers_without_a_gradient_but_not_frozen_ones_or_unused_rows(s
     monitor = GradientMonitor()
     classifier = small(with_side_branches, callbacks=[monitor]).fit(*rows(150))
     messages = {finding.code: finding.message.partition(", so")[0] for finding in classifier.warnings_}
+    assert "StopGradient" in messages.pop("no_onnx_graph")
     assert messages == {
         "absent_gradient": "The loss does not depend on cut_off",
         "zero_gradient": "The gradient was zero 20 times in a row for dead",

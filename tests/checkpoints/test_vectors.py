@@ -18,7 +18,7 @@ LINES = "Soup 1 0 0.5\nsoup 9 9 9\n. . . 7 7 7\ngoal 0 1 0.5 \nbroth 1 0.1 0.5\n
 )
 def test_each_format_gives_the_corpus_words_first(tmp_path, name, content):
     (tmp_path / name).write_bytes(content or gzip.compress(LINES.encode()))
-    vectors = WordVectors.read(tmp_path / name, ["GOAL, soup and more"], most_others=1)
+    vectors = WordVectors.read(tmp_path / name, ["GOAL, soup and more"], 1, str.lower)
     assert vectors.words == ["soup", "goal", "broth"]
     np.testing.assert_allclose(vectors.table, [[1, 0, 0.5], [0, 1, 0.5], [1, 0.1, 0.5]])
     assert "Only 40%" in vectors.findings()[0].message
@@ -38,7 +38,7 @@ def test_each_format_gives_the_corpus_words_first(tmp_path, name, content):
 def test_a_faulty_file_is_refused_with_its_line(tmp_path, content, message):
     (tmp_path / "vectors").write_bytes(content)
     with pytest.raises(textclf.SettingsError, match=message):
-        WordVectors.read(tmp_path / "vectors", ["soup"], 10)
+        WordVectors.read(tmp_path / "vectors", ["soup"], 10, str.lower)
 
 
 def test_wide_vectors_are_cut_to_their_principal_components():

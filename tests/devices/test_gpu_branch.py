@@ -61,6 +61,8 @@ def test_each_operator_of_a_step_has_a_gpu_kernel_and_none_is_tuned_for_each_sha
     operators = {node.op for node in nodes}
     assert operators.isdisjoint(TUNED_FOR_EACH_SHAPE)
     assert ("CudnnRNNV3" in operators) == (model == "rnn")
+    # A string constant is such a message.
+    nodes = [node for node in nodes if node.op != "Const" or node.attr["dtype"].type != tf.string.as_datatype_enum]
     assert {node.op for node in nodes if not has_gpu_kernel(node)} - LOWERED - ON_THE_HOST == set()
 
 

@@ -1,7 +1,5 @@
 """A score says what it covers, and a missed target or a score that is too good is a warning."""
 
-import random
-
 import pytest
 
 from textclf.datasets.in_memory import Examples
@@ -39,15 +37,13 @@ def test_if_no_row_can_be_validated_there_is_no_score(small):
 @pytest.fixture(scope="module")
 def rare_and_unsure(small):
     """Six in ten texts with "offer" are spam, so spam is found, but never surely."""
-    texts = [f"{'offer' if n % 10 == 0 else 'hello'} friend {n}" for n in range(1000)]
-    labels = ["spam" if n % 10 == 0 and n % 100 < 60 else "ham" for n in range(1000)]
-    rows = random.Random(0).sample(list(zip(texts, labels, strict=True)), 1000)
-    texts, labels = [f"{text.split()[0]} friend {n}" for n, (text, _) in enumerate(rows)], [label for _, label in rows]
-    return small("ngram").fit(texts, labels), texts, labels
+    rows = [("offer friend", "spam")] * 60 + [("offer friend", "ham")] * 40 + [("hello friend", "ham")] * 900
+    texts, labels = zip(*rows, strict=True)
+    return small("ngram").fit(texts, labels, validation_data=(texts, labels))
 
 
 def test_a_label_that_abstention_wipes_out_is_shown_and_named(rare_and_unsure, caplog):
-    classifier = rare_and_unsure[0]
+    classifier = rare_and_unsure
     result = stored_evaluation(classifier._fitted().model, 0.99)
     assert result.per_label["spam"]["recall"] > 0.4
     assert result.per_label_answered["spam"]["recall"] < 0.1 < 0.9 < result.per_label_answered["ham"]["recall"]

@@ -53,8 +53,8 @@ def test_a_layer_without_a_converter_is_named():
 def test_a_model_is_saved_with_the_true_reason_when_onnx_runtime_does_not_load(
     small, rows, tmp_path, monkeypatch, caplog
 ):
-    classifier = small("cnn", epochs=1).fit(*rows(30))
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
+    classifier = small("cnn", epochs=1).fit(*rows(30))
     classifier.save(tmp_path / "model")
     assert "ONNX Runtime does not load" in caplog.text
     assert textclf.Predictor(tmp_path / "model").predict(["soup"]) == classifier.predict(["soup"])

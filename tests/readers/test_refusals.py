@@ -130,6 +130,6 @@ def test_a_small_file_that_expands_is_refused_with_its_limit(load, make, message
 
 def test_a_streamed_file_that_is_past_the_limit_gives_no_first_part(save):
     noise = gzip.compress(random.Random(0).randbytes(2**20).hex("\n", 20).encode())
-    path = save(noise + gzip.compress(b"a line of text\n" * 10**6) * 25, "texts.gz")
+    path = save(noise + gzip.compress(b"a line of text\n" * 10**6) * 40, "texts.gz")
     with pytest.raises(InputError, match="unpacks to more than"):
         next(read_in_parts(str(path), options.Request(labels="ignore")))

@@ -72,7 +72,7 @@ def test_a_damaged_or_missing_file_is_named(folder, pattern, damage):
 def test_a_manifest_that_cannot_be_trusted_is_refused(folder, edit, forged, message):
     edit_manifest(folder, edit, forged)
     with pytest.raises(ModelFolderError, match=message):
-        textclf.load(folder)
+        textclf.load(folder).summary()
 
 
 def test_probes_are_rechecked_when_library_versions_differ(folder):

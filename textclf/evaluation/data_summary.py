@@ -27,7 +27,7 @@ class LabelError(TypedDict):
     line: int
     label: Label | list[Label]
     suggested: Label | list[Label]
-    # The chance that the suggestion is right rather than the given label, if it is one of the two.
+    # The probability that the given label is wrong.
     score: float
     text: Text
     place: str
@@ -110,7 +110,11 @@ def _label_findings(corpus: Corpus, rows: int, distinct: int) -> list[Finding]:
     """What `train` would refuse."""
     remedy = "If the labels are in another column, name it with --label-column."
     if corpus.labels is None:
-        return [Finding("unlabelled", f"No labels were found, so the data suits `predict` but not `train`. {remedy}")]
+        message = (
+            f"No labels were found, so the data suits `predict` but not `train`. {remedy} If they follow an unusual "
+            "character, give it as --separator, and if they are in another file, give that as --labels-from."
+        )
+        return [Finding("unlabelled", message)]
     if distinct == 1 and not corpus.multi_label:
         return [Finding("one_class", f"Every row has the same label, and training needs two or more. {remedy}")]
     if rows >= 20 and distinct > 0.9 * rows and not corpus.multi_label:

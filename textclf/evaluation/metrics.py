@@ -53,7 +53,10 @@ class Evaluation(Mapping[str, Any]):
     unvalidated_rows: int = 0
 
     def __getitem__(self, key: str) -> Any:
-        return self.__dict__[key]
+        if key not in self.__dataclass_fields__:
+            raise KeyError(key)
+        # An older pickle lacks the newer fields, for which the class has defaults.
+        return getattr(self, key)
 
     def __iter__(self) -> Iterator[str]:
         return (item.name for item in fields(self))

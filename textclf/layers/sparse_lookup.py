@@ -1,10 +1,13 @@
 """The max-pooled `"lookup"` convolution in TensorFlow's sparse operators, which `keras.ops` does not offer."""
 
+import weakref
 from collections.abc import Callable
 
 import tensorflow as tf
 
 from textclf.layers.masking import Tensor
+
+Gradient = Callable[[Tensor], tuple[Tensor, Tensor]]
 
 
 def max_of_windows(rows: Tensor, kernel: Tensor, windows: Tensor, training: bool) -> Tensor:
@@ -23,7 +26,7 @@ def max_of_windows(rows: Tensor, kernel: Tensor, windows: Tensor, training: bool
         return tf.reshape(sums, (batch, length, filters))
 
     @tf.custom_gradient
-    def pooled(rows: Tensor, columns: Tensor) -> tuple[Tensor, Callable[[Tensor], tuple[Tensor, Tensor]]]:
+    def pooled(rows: Tensor, columns: Tensor) -> tuple[Tensor, Gradient]:
         sums = window_sums(rows, columns)
         winners = tf.argmax(sums, axis=1, output_type=tf.int32) + length * tf.range(batch)[:, None]
 
@@ -45,11 +48,20 @@ def max_of_windows(rows: Tensor, kernel: Tensor, windows: Tensor, training: bool
             to_columns = tf.raw_ops.SparseMatrixMatMul(a=matrix, b=tf.cast(rows, tf.float32))
             return tf.cast(to_rows, rows.dtype), tf.cast(to_columns, columns.dtype)
 
-        return tf.gather(tf.reshape(sums, (-1,)), winners * filters + tf.range(filters)), backward
+        return tf.gather(tf.reshape(sums, (-1,)), winners * filters + tf.range(filters)), _owned_by_graph(backward)
 
     columns = tf.reshape(tf.transpose(kernel, (0, 2, 1)), (width * filters, -1))
     # An exported graph thus holds no custom gradient.
     return pooled(rows, columns) if training else tf.reduce_max(window_sums(rows, columns), axis=1)
+
+
+def _owned_by_graph(gradient: Gradient) -> Gradient:
+    """TensorFlow registers a custom gradient for good, which would keep each fit's graph and weights in memory."""
+    if tf.executing_eagerly():
+        return gradient
+    tf.compat.v1.add_to_collection("custom_gradients", gradient)
+    proxy = weakref.proxy(gradient)
+    return lambda upstream: proxy(upstream)
 
 
 def _pairs(first: Tensor, second: Tensor) -> Tensor:

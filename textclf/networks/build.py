@@ -16,6 +16,7 @@ from textclf.errors import ModelFolderError, SettingsError
 from textclf.networks.custom import Builder, custom_network
 from textclf.runtime.stored_model import Member
 from textclf.settings import OWN_BUILDER, Architecture, NetworkSettings, Settings
+from textclf.tensorflow_start import run_first_graph
 from textclf.text.tokenizer import Tokenizer
 
 # The weights, their gradients, two moments, the best epoch's copy, and a checkpoint on its way to disk.
@@ -109,6 +110,7 @@ def _build(
             f"Keras is set to its {keras.config.backend()} backend, and textclf trains and predicts on TensorFlow. "
             "Set KERAS_BACKEND=tensorflow before Keras is imported."
         )
+    run_first_graph()
     if settings.builder == OWN_BUILDER:
         spec = builders.BuilderSpec(tokenizer.vocabulary_size, label_count, tokenizer.pad_id, dict(settings.network))
         with seeded(settings.seed):

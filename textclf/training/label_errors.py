@@ -3,12 +3,12 @@
 import logging
 
 import numpy as np
-from scipy.special import expit
 
 from textclf import recipe
 from textclf.datasets.in_memory import Examples
 from textclf.errors import InputError
 from textclf.evaluation.data_summary import LabelError
+from textclf.evaluation.label_noise import error_probabilities
 from textclf.findings import Finding
 from textclf.training.context import RunContext
 from textclf.training.planning.planner import plan_run
@@ -28,8 +28,9 @@ def find_label_errors(data: Examples) -> tuple[list[LabelError], list[Finding]]:
     output = train_ngrams(plan, RunContext())
     blend, task = calibrate(plan, output.logits)
     logits = blend.logits(output.logits)
-    margins = task.margins(plan.targets[rows], logits)
-    suspects = np.argsort(-margins, kind="stable")[: (margins > 0).sum()]
+    scores = error_probabilities(task, plan.truth.subset(rows), logits)
+    disputed = np.flatnonzero(task.margins(plan.targets[rows], logits) > 0)
+    suspects = disputed[np.argsort(-scores[disputed], kind="stable")]
     # Thresholds that favour F1 would also suggest labels that are less likely than not.
     suggestions = plan.task.predictions(task.probabilities(logits[suspects]))
     errors = [
@@ -37,11 +38,11 @@ def find_label_errors(data: Examples) -> tuple[list[LabelError], list[Finding]]:
             line=data.about.line(row),
             label=data.about.labels[row],
             suggested=suggested,
-            score=float(expit(margin)),
+            score=float(score),
             text=data.texts[row],
             place=data.place(row),
         )
-        for row, margin, suggested in zip(rows[suspects].tolist(), margins[suspects], suggestions, strict=True)
+        for row, score, suggested in zip(rows[suspects].tolist(), scores[suspects], suggestions, strict=True)
     ]
     unchecked = len(data.texts) - len(rows)
     message = f"{unchecked:,} rows were not checked for label errors, since fewer than 3 texts have their label."

@@ -10,6 +10,7 @@ from textclf import ModelFolderError, recipe
 from textclf.callbacks import NumericGuard
 from textclf.datasets.in_memory import Examples
 from textclf.runtime.model_folder import FORMAT_VERSION
+from textclf.settings import EARLIER_DEFAULTS
 from textclf.training.loop.checkpoint import checkpoint_path
 from textclf.training.planning.planner import plan_run
 from textclf.training.runs.folder import decide_action
@@ -24,7 +25,8 @@ FIXTURES = Path(__file__).parents[2] / "fixtures"
 def test_a_checkpoint_of_every_format_version_resumes(version, rows, tmp_path):
     expected = json.loads((FIXTURES / f"format-{version}/expected.json").read_bytes())["unfinished"]
     folder = shutil.copytree(FIXTURES / f"format-{version}/unfinished", tmp_path / "run")
-    plan = plan_run(recipe.resolve("cnn", expected["settings"]), Examples.from_python(*rows(150)))
+    settings = (EARLIER_DEFAULTS if version == 1 else {}) | expected["settings"]
+    plan = plan_run(recipe.resolve("cnn", settings), Examples.from_python(*rows(150)))
     decision, steps = decide_action(folder, plan.fingerprint(), overwrite=False, resume=True), []
     counter = keras.callbacks.LambdaCallback(on_train_batch_end=lambda batch, logs: steps.append(batch))
     model = train(plan, resumable(folder, resumed=decision.action == "resume", callbacks=[counter])).model

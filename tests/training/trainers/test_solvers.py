@@ -110,3 +110,18 @@ def test_the_head_trainer_scores_windows_as_its_network_does(rows, tmp_path):
     classifier.fit(*rows(150), validation_data=rows(60, seed=1))
     assert classifier.validation_.accuracy > 0.7
     assert classifier.evaluate(*rows(60, seed=1)).log_loss == pytest.approx(classifier.validation_.log_loss, abs=1e-4)
+
+
+def test_the_solver_for_large_data_agrees_with_the_exact_one(small, rows, monkeypatch):
+    texts, labels = rows(2000)
+    exact = small("ngram").fit(texts, labels)
+    monkeypatch.setattr("textclf.training.trainers.ngram._EXACT_SOLVER_CELLS", 1000)
+    stochastic, new = small("ngram").fit(texts, labels), rows(200, seed=3)[0]
+    assert (stochastic.predict(new) == exact.predict(new)).all()
+    assert not np.array_equal(stochastic.predict_proba(new), exact.predict_proba(new))
+
+
+def test_with_little_free_memory_ngram_learns_from_a_sample_and_says_so(small, rows, monkeypatch):
+    monkeypatch.setattr("textclf.training.trainers.ngram.available_memory", lambda: 10**7)
+    (finding,) = [item for item in small("ngram").fit(*rows(4000)).warnings_ if item.code == "rows_sampled"]
+    assert "of the 4,000 rows, since more would not fit in memory" in finding.message
