@@ -98,6 +98,13 @@ def test_a_step_that_fails_while_changing_weights_is_not_applied_twice(small, ro
         small(optimizer=Failing()).fit(*rows(30))
 
 
+def test_without_libdevice_training_falls_back_and_the_warning_names_the_remedy(small, rows, monkeypatch):
+    faults.break_native_convolution(monkeypatch, "JIT compilation failed.")
+    classifier = small(epochs=1, options=PLAIN).fit(*rows(30))
+    (move,) = [item.message for item in classifier.warnings_ if item.code == "fallback"]
+    assert "JIT compilation failed" in move and "libdevice" in move
+
+
 def test_an_unrelated_error_is_never_swallowed(small, rows, monkeypatch):
     faults.break_native_convolution(monkeypatch, "indices[3] = 99 is not in [0, 50)")
     with pytest.raises(tf.errors.UnknownError, match="is not in"):

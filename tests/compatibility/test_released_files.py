@@ -11,6 +11,9 @@ import numpy as np
 import pytest
 
 import textclf
+from textclf.export.formats import FORMATS
+from textclf.runtime.model_folder import read_model
+from textclf.runtime.scorer import Scorer
 
 RELEASES = sorted(path.parent for path in Path(__file__).parents[1].glob("fixtures/format-*/release.json"))
 pytestmark = pytest.mark.parametrize("release", RELEASES, ids=lambda path: path.name)
@@ -82,3 +85,12 @@ def test_resume_completes_an_interrupted_command_as_if_unbroken(release, name, t
     np.testing.assert_allclose(json.loads(result.stdout)["history"]["loss"], expected["loss"], rtol=1e-3)
     if command == "train":
         assert_same_answers(textclf.Predictor(folder / "runs" / name), expected, tolerance=1e-3)
+
+
+@pytest.mark.slow
+def test_a_saved_model_of_a_released_folder_keeps_its_spelling_rules(release, tmp_path):
+    texts, predictor = ["SÓUP and GOAL", "İYİ wİfİ", "電腦 ｓｏｕｐ"], textclf.Predictor(release / "cnn")
+    FORMATS["savedmodel"].write(Scorer(read_model(release / "cnn")), tmp_path / "export")
+    np.testing.assert_allclose(
+        FORMATS["savedmodel"].run(tmp_path / "export", texts), predictor.predict_proba(texts), atol=1e-5
+    )
