@@ -2,10 +2,13 @@
 
 from importlib import resources
 
+# The one file among the recipes that is none.
+ENCODER_TABLE = "encoders"
+
 
 def model_names() -> list[str]:
     files = resources.files("textclf.recipes").iterdir()
-    return sorted(file.name.removesuffix(".toml") for file in files if file.name.endswith(".toml"))
+    return sorted({file.name.removesuffix(".toml") for file in files if file.name.endswith(".toml")} - {ENCODER_TABLE})
 
 
 def recipe_text(model_name: str) -> str:

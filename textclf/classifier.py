@@ -59,7 +59,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     """Learns to label texts. For each setting, `None` means the recipe's value.
 
     Args:
-        model: `"cnn"`, `"rnn"`, `"ernie"`, `"ngram"`, `"auto"`, the path of a recipe, or your own `builder(spec)`.
+        model: `"cnn"`, `"rnn"`, `"ernie"`, `"frozen"`, `"ngram"`, `"auto"`, a recipe's path, or a `builder(spec)`.
         pretrained: The hub name or folder of a checkpoint, a file of word vectors, or `"scratch"`.
         epochs: An upper limit on passes over the data.
         batch_size: Rows in a step.
@@ -316,14 +316,13 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         scorer = self._fitted()
         if not scorer.uses_keras or len(scorer.model.members) > 1:
             return
-        from textclf.networks.build import weight_arrays
+        from textclf.networks.build import has_weights, weight_arrays
 
-        (member,), weights = scorer.model.members, weight_arrays(scorer.engines()[0].network)  # type: ignore[attr-defined]
-        stored = member.float_weights()
-        if not all(map(np.array_equal, weights.values(), (stored[key] for key in sorted(stored)))):
+        (member,), (network,) = scorer.model.members, scorer.networks()
+        if network is not None and not has_weights(network, member):
             edited = replace(
                 scorer.model,
-                members=[replace(member, weights=weights, graph=None)],
+                members=[replace(member, weights=weight_arrays(network), graph=None)],
                 probes=scorer.predict_proba(scorer.model.probe_texts).tolist(),
                 validation=None,
                 precision_curve=None,

@@ -68,7 +68,9 @@ def candidate_settings(search: Settings, candidate: Mapping[str, Any], pretraine
     if pretrained != FROM_SCRATCH and not _is_file(pretrained):
         own = {key: value for key, value in own.items() if key not in _TOKENIZER}
     shared = {key: getattr(search, key) for key in (*SHARED_BY_CANDIDATES, *MachineSettings.model_fields)}
-    return resolve(candidate["model"], {**own, **shared, "pretrained": pretrained})
+    settings = resolve(candidate["model"], {**own, **shared, "pretrained": pretrained})
+    refits = settings.trainer != "loop" and search.network.get("refit_solvers")
+    return settings.model_copy(update={"refit": True}) if refits else settings
 
 
 def machine_settings(**values: object) -> MachineSettings:
@@ -125,6 +127,8 @@ def _for_initialization(name: str, recipe: dict[str, Any], overrides: Mapping[st
     """The recipe, with its section for a start from scratch or from pretrained vectors applied or left out."""
     scratch, vectors = recipe.pop(FROM_SCRATCH, {}), recipe.pop("vectors", None)
     pretrained = overrides.get("pretrained", recipe.get("pretrained", FROM_SCRATCH))
+    if pretrained == FROM_SCRATCH and recipe.get("trainer") == "head":
+        raise SettingsError(f"The {name} model needs a checkpoint. Leave pretrained out, or use ngram or cnn.")
     if pretrained == FROM_SCRATCH or "candidates" in recipe:
         return recipe | scratch
     if vectors is None and "pretrained" not in recipe:
@@ -151,7 +155,9 @@ def _with_candidates(search: Settings, overrides: Mapping[str, object]) -> Setti
                 raise SettingsError(f"{misplaced[0]} holds for all candidates. Move it above them.")
             if candidate["name"] in [earlier["name"] for earlier in candidates]:
                 raise SettingsError(f"another is named {candidate['name']!r} too. Give each a name of its own.")
-            if candidate_settings(search, candidate, candidate.get("pretrained", FROM_SCRATCH)).trainer == "search":
+            pretrained = candidate.get("pretrained", "auto" if candidate["model"] == "frozen" else FROM_SCRATCH)
+            candidate |= {} if pretrained == FROM_SCRATCH else {"pretrained": pretrained}
+            if candidate_settings(search, candidate, pretrained).trainer == "search":
                 raise SettingsError("a search cannot be a candidate. List its models instead.")
         except SettingsError as error:
             raise SettingsError(f"Candidate {number}: {error}") from None

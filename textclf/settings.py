@@ -12,11 +12,24 @@ FROM_SCRATCH = "scratch"
 STREAM_MEGABYTES = 32.0
 
 # What a saved model or run that lacks one of these settings was made with.
-EARLIER_DEFAULTS: dict[str, object] = {"fold_spellings": False}
+EARLIER_DEFAULTS: dict[str, object] = {
+    "fold_spellings": False,
+    "prompt": "",
+    "sentence_modules": False,
+    "solve_ngrams": False,
+}
 
 Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, lt=1)]
+
+
+class Projection(TypedDict):
+    """A dense layer that follows a sentence encoder's pooling."""
+
+    units: int
+    activation: str
+    use_bias: bool
 
 
 class Architecture(TypedDict, total=False):
@@ -34,7 +47,13 @@ class Architecture(TypedDict, total=False):
     position_offset: int
     segment_count: int
     task_count: int
-    pooling: str
+    embedding_dim: int
+    relative_buckets: int
+    pooling: str | list[str]
+    unpooled_tokens: int
+    projections: list[Projection | Literal["normalize"]]
+    inner_layers: list[int]
+    solved_buckets: int
 
 
 class _Strict(BaseModel):
@@ -62,6 +81,10 @@ class Settings(MachineSettings):
     pretrained: Annotated[str, Field(min_length=1)] = FROM_SCRATCH
     # What the builder takes of it. The recipe decides.
     pretrained_part: Literal["encoder", "vectors"] = "encoder"
+    # None takes the checkpoint's own.
+    prompt: str | None = None
+    sentence_modules: bool = True
+    prune_vocabulary: bool = False
     trainer: Literal["loop", "svm", "head", "search"] = "loop"
     seed: Annotated[int, Field(ge=0, le=2**32 - 1)] = 0
 
@@ -89,6 +112,7 @@ class Settings(MachineSettings):
     time_budget: Positive | None = None
     max_rows: Count | None = None
     stream_megabytes: Positive = STREAM_MEGABYTES
+    solve_ngrams: bool = True
     inverse_penalty: Positive = 10.0
     # None goes by the form of the labels.
     multi_label: bool | None = None
@@ -152,11 +176,13 @@ class NetworkSettings(_Strict):
     heads: Count | None = None
     freeze_embeddings: bool | None = None
     freeze_layers: Annotated[int, Field(ge=0)] | Share | None = None
+    inner_layers: Annotated[list[Share], Field(max_length=8)] | None = None
     word_ngrams: Annotated[int, Field(ge=1, le=8)] | None = None
     character_ngrams: list[Annotated[int, Field(ge=1, le=16)]] | None = None
     ngram_weights: Literal["auto", "idf"] | None = None
     max_weights: Count | None = None
     search: bool | None = None
+    refit_solvers: bool | None = None
     candidates: Annotated[list[dict[str, Any]], Field(min_length=1, max_length=8)] | None = None
 
 

@@ -48,7 +48,7 @@ def import_tensorflow() -> None:
 
 @cache
 def run_first_graph() -> None:
-    """On a processor without AVX-512, the first graph that transposes integers logs a harmless line as an error."""
+    """The first graph that transposes integers makes oneDNN log a harmless line as an error."""
     import tensorflow as tf
 
     with quiet():

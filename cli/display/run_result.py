@@ -1,5 +1,6 @@
 """Says how a run of `train` or `pretrain` ended, and what to do next."""
 
+import math
 import shlex
 import subprocess
 import sys
@@ -22,6 +23,7 @@ from .evaluation import headline, note_reuse, rows_covered
 from .leaderboard import show_leaderboard
 from .terminal import note, print_json, safe, show_error, show_warning, stdout
 
+_FEW_ROWS = 5000
 _JSON_KEYS = (
     *("stop_reason", "stop_message", "epochs_run", "best_epoch", "seconds", "device", "fallbacks", "warnings"),
     *("history", "validation", "leaderboard"),
@@ -95,6 +97,11 @@ def _show_model(folder: Path, manifest: Manifest, request: RunRequest) -> None:
     stdout.print(safe(f"Saved the model to {folder}, after {training['seconds']:.0f} s of training."))
     if "recipe" in training:
         note(f"To repeat these choices, use --model {folder / RECIPE}")
+    settings = manifest["settings"]
+    if settings["builder"] in ("cnn", "rnn") and training.get("rows", math.inf) < _FEW_ROWS:
+        note(
+            f"With only {training['rows']:,} rows, --model auto would probably do better: it uses a pretrained encoder."
+        )
     evaluate = "textclf evaluate" if validation or not request.data else "textclf evaluate DATA"
     texts = "DATA" if request.reading.get("pair_column") else '--text "some text"'
     note(f"Next: {evaluate}, or {_command_line('predict', str(folder))} {texts}")

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import keras
 
-from textclf.builders.ends import head, require_choice, text_inputs, with_ngram_branch
+from textclf.builders.ends import head, require_choice, text_inputs, with_ngram_branch, with_solved_branch
 from textclf.layers import MaskedMaxPooling, MaskedMeanPooling, SafeBatchNorm, TextConvolution, TokenEmbedding
 
 
@@ -23,8 +23,12 @@ def build_cnn(
     embedding_dropout: float = 0.1,
     token_dropout: float = 0.03,
     ngram_buckets: int = 131_072,
+    solved_buckets: int = 0,
 ) -> keras.Model:
-    """Max-pooled convolutions of several widths beside the mean embedding. The arguments are recipe settings."""
+    """Max-pooled convolutions of several widths beside the mean embedding.
+
+    The arguments are recipe settings, but for `solved_buckets`, which puts `NgramLogits` in place of the `NgramBag`.
+    """
     require_choice("batch_norm", batch_norm, ("tokens", "pooled", "none"))
     inputs = text_inputs(paired)
     token_ids, padding_mask = inputs["token_ids"], inputs["padding_mask"]
@@ -55,5 +59,8 @@ def build_cnn(
         features = keras.layers.Dense(hidden_dim, activation="relu", name="hidden")(features)
     mean = MaskedMeanPooling(name="mean_pooling")(vectors, mask=padding_mask)
     logits = head([features, mean], label_count, dropout)
-    logits = with_ngram_branch(logits, inputs, vocabulary_size, ngram_buckets, dropout > 0)
+    if solved_buckets:
+        logits = with_solved_branch(logits, inputs, vocabulary_size, solved_buckets)
+    else:
+        logits = with_ngram_branch(logits, inputs, vocabulary_size, ngram_buckets, dropout > 0)
     return keras.Model(inputs, logits, name="cnn")

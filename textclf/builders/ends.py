@@ -3,7 +3,7 @@
 import keras
 
 from textclf.errors import SettingsError
-from textclf.layers import AttentionPooling, BranchAverage, MaskedMaxPooling, MaskedMeanPooling, NgramBag
+from textclf.layers import AttentionPooling, BranchAverage, MaskedMaxPooling, MaskedMeanPooling, NgramBag, NgramLogits
 from textclf.layers.masking import Tensor
 
 POOLINGS = {"max": MaskedMaxPooling, "mean": MaskedMeanPooling, "attention": AttentionPooling}
@@ -45,6 +45,13 @@ def with_ngram_branch(
         name="ngram_logits",
     )(bag(inputs["token_ids"], mask=inputs["padding_mask"]))
     return BranchAverage(_BRANCH_DROPOUT * dropout, dtype="float32", name="average")([logits, linear])
+
+
+def with_solved_branch(logits: Tensor, inputs: dict[str, Tensor], vocabulary_size: int, buckets: int) -> Tensor:
+    """Add to `logits` those of a linear model, which are zero until a solver has set its weights."""
+    layer = NgramLogits(vocabulary_size, logits.shape[-1], buckets, dtype="float32", name="solved_ngrams")
+    linear = layer(inputs["token_ids"], mask=inputs["padding_mask"])
+    return keras.layers.Add(dtype="float32", name="sum")([logits, linear])
 
 
 def require_choice(name: str, value: str, choices: tuple[str, ...]) -> None:

@@ -1,11 +1,14 @@
 """The ERNIE-like classifier."""
 
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, Literal
 
 import keras
 
 from textclf.builders.ends import POOLINGS, head, require_choice, text_inputs
-from textclf.layers import TransformerEncoder
+from textclf.layers import MaskedMeanPooling, SentencePooling, TransformerEncoder
+from textclf.layers.masking import Tensor
+from textclf.settings import Projection
 
 
 def build_ernie(
@@ -13,24 +16,41 @@ def build_ernie(
     label_count: int,
     *,
     paired: bool = False,
-    pooling: str = "mean",
+    pooling: str | Sequence[str] = "mean",
     dropout: float = 0.1,
+    unpooled_tokens: int = 0,
+    projections: Sequence[Projection | Literal["normalize"]] = (),
     **encoder: Any,
 ) -> keras.Model:
     """A `TransformerEncoder` with random weights, to which the other keywords go, pooled.
 
-    `pooling` is `"mean"`, `"max"`, `"attention"`, `"first"` for the first token's state, or `"pooler"` for that
-    state through BERT's dense layer.
+    `pooling` is `"mean"`, `"max"`, `"attention"`, `"first"` for the first token's state, `"pooler"` for that
+    state through BERT's dense layer, or a list of the modes of `SentencePooling`, which skips `unpooled_tokens`.
+    Each of `projections` is then applied: the keywords of a `Dense`, or `"normalize"`. The head also gets the mean
+    states of any `inner_layers`.
     """
-    require_choice("pooling", pooling, (*POOLINGS, "first", "pooler"))
     inputs = text_inputs(paired)
-    states = TransformerEncoder(vocabulary_size, dropout=dropout, name="encoder", **encoder)(
-        inputs["token_ids"], mask=inputs["padding_mask"], segment_ids=inputs.get("segment_ids")
+    mask, layer = (
+        inputs["padding_mask"],
+        TransformerEncoder(vocabulary_size, dropout=dropout, name="encoder", **encoder),
     )
+    outputs = layer(inputs["token_ids"], mask=mask, segment_ids=inputs.get("segment_ids"))
+    states, *inner = outputs if layer.inner_layers else [outputs]
+    features = _pooled(states, mask, pooling, unpooled_tokens)
+    for number, projection in enumerate(projections):
+        if projection == "normalize":
+            features = keras.layers.UnitNormalization(name=f"normalize_{number}")(features)
+        else:
+            features = keras.layers.Dense(**projection, name=f"projection_{number}")(features)
+    means = [MaskedMeanPooling(name="inner_pooling")(joined, mask=mask) for joined in inner]
+    return keras.Model(inputs, head([features, *means], label_count, dropout), name="ernie")
+
+
+def _pooled(states: Tensor, mask: Tensor, pooling: str | Sequence[str], unpooled_tokens: int) -> Tensor:
+    if not isinstance(pooling, str):
+        return SentencePooling(pooling, unpooled_tokens, name="pooling")(states, mask=mask)
+    require_choice("pooling", pooling, (*POOLINGS, "first", "pooler"))
     if pooling in POOLINGS:
-        features = POOLINGS[pooling](name="pooling")(states, mask=inputs["padding_mask"])
-    else:
-        features = states[:, 0]
-    if pooling == "pooler":
-        features = keras.layers.Dense(features.shape[-1], activation="tanh", name="pooler")(features)
-    return keras.Model(inputs, head([features], label_count, dropout), name="ernie")
+        return POOLINGS[pooling](name="pooling")(states, mask=mask)
+    first = states[:, 0]
+    return first if pooling == "first" else keras.layers.Dense(first.shape[-1], "tanh", name="pooler")(first)

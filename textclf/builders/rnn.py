@@ -2,7 +2,7 @@
 
 import keras
 
-from textclf.builders.ends import POOLINGS, head, require_choice, text_inputs, with_ngram_branch
+from textclf.builders.ends import POOLINGS, head, require_choice, text_inputs, with_ngram_branch, with_solved_branch
 from textclf.errors import SettingsError
 from textclf.layers import MaskedBidirectional, MaskedMeanPooling, TokenEmbedding
 
@@ -21,8 +21,12 @@ def build_rnn(
     embedding_dropout: float = 0.2,
     token_dropout: float = 0.05,
     ngram_buckets: int = 131_072,
+    solved_buckets: int = 0,
 ) -> keras.Model:
-    """Stacked bidirectional GRUs or LSTMs, pooled, beside the mean embedding. The arguments are recipe settings."""
+    """Stacked bidirectional GRUs or LSTMs, pooled, beside the mean embedding.
+
+    The arguments are recipe settings, but for `solved_buckets`, which puts `NgramLogits` in place of the `NgramBag`.
+    """
     if hidden_dim < 1:
         raise SettingsError(f"hidden_dim must be at least 1 for an RNN (got {hidden_dim}). The default is 64.")
     require_choice("pooling", pooling, tuple(POOLINGS))
@@ -39,5 +43,8 @@ def build_rnn(
     features = POOLINGS[pooling](name="pooling")(states, mask=padding_mask)
     mean = MaskedMeanPooling(name="mean_pooling")(vectors, mask=padding_mask)
     logits = head([features, mean], label_count, dropout)
-    logits = with_ngram_branch(logits, inputs, vocabulary_size, ngram_buckets, dropout > 0)
+    if solved_buckets:
+        logits = with_solved_branch(logits, inputs, vocabulary_size, solved_buckets)
+    else:
+        logits = with_ngram_branch(logits, inputs, vocabulary_size, ngram_buckets, dropout > 0)
     return keras.Model(inputs, logits, name="rnn")

@@ -1,25 +1,19 @@
 """Reads a checkpoint folder of the transformers library: its architecture, its tokenizer and its tensors."""
 
 import json
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import tokenizers
-from safetensors import SafetensorError, safe_open
-from tokenizers import models, normalizers, pre_tokenizers, processors
 
-from textclf.checkpoints import tensor_names
-from textclf.checkpoints.hub import (
-    POOLING_FILE,
-    TOKENIZER_FILES,
-    config_file,
-    local_folder,
-    require_family,
-    require_safetensors,
-)
+from textclf.checkpoints import encoder_table, tensor_names
+from textclf.checkpoints.files import StoredTensor, read_json, stored_tensors
+from textclf.checkpoints.hub import TOKENIZER_FILES, config_file, local_folder, require_family, require_safetensors
+from textclf.checkpoints.pruning import prune
+from textclf.checkpoints.sentence_modules import PROMPTS_FILE, SENTENCE_FILES, SentenceModules, stated_prompt
+from textclf.checkpoints.tokenizer import lowercased, read_definition, with_prompt
 from textclf.errors import SettingsError
 from textclf.settings import Architecture
 
@@ -31,11 +25,8 @@ _DISTILBERT_KEYS = {
     "hidden_dim": "intermediate_size",
     "activation": "hidden_act",
 }
-SENTENCE_POOLINGS = {
-    "pooling_mode_mean_tokens": "mean",
-    "pooling_mode_cls_token": "first",
-    "pooling_mode_max_tokens": "max",
-}
+# These number their tokens from one past the padding id.
+_OFFSET_FAMILIES = ("roberta", "xlm-roberta", "camembert", "mpnet")
 
 
 @dataclass(frozen=True)
@@ -49,87 +40,106 @@ class Pretrained:
     architecture: Architecture
     tokenizer_definition: str
     pad_id: int
-    # For each tensor's plain name, its file and its name there.
-    places: dict[str, tuple[Path, str]]
+    prompt: str
+    # By their plain names.
+    tensors: dict[str, StoredTensor]
+    modules: SentenceModules | None
     # Whether it has a head for masked tokens that shares the token table.
     has_language_head: bool
+    # The rows of the token table that are kept, if not all are.
+    kept_tokens: np.ndarray | None = None
 
     @classmethod
-    def open(cls, name: str) -> "Pretrained":
+    def open(cls, name: str, prompt: str | None = None, *, sentence_modules: bool = True) -> "Pretrained":
+        """Without a `prompt` it has its own. Without `sentence_modules`, it ends at its pooling."""
         folder = local_folder(name)
         require_safetensors(name, [path.name for path in folder.iterdir()])
-        config = _json(folder / "config.json")
+        config = read_json(folder / "config.json")
         family = require_family(name, config)
-        places, shapes = _index(folder)
-        try:
-            architecture = read_architecture(name, config)
-            architecture["pooling"] = _pooling(folder, family, places)
-        except KeyError as error:
-            raise SettingsError(
-                f"{folder / 'config.json'} does not give {error}. Download the checkpoint again."
-            ) from None
+        tensors = {tensor_names.plain_name(tensor.name): tensor for tensor in stored_tensors(folder)}
+        shapes = {plain: tensor.shape for plain, tensor in tensors.items()}
+        architecture = read_architecture(name, config)
+        modules = SentenceModules.read(name, folder, architecture["hidden_dim"], pooling_only=not sentence_modules)
+        definition, prompt_tokens = read_definition(name, folder, architecture["vocabulary_size"]), 0
+        definition = lowercased(definition) if modules and modules.lowercase else definition
+        if prompt is None:
+            prompt = stated_prompt(folder) or encoder_table.prompt_of(name)
+        if prompt:
+            definition, prompt_tokens = with_prompt(name, definition, prompt)
+        # RoBERTa ships a pooler that its pre-training never used.
+        has_pooler = family in ("bert", "ernie") and "pooler.dense.weight" in tensors
+        architecture |= (
+            _pooling(modules, prompt_tokens) if modules else {"pooling": "pooler" if has_pooler else "first"}
+        )
         _require_matching_tensors(name, tensor_names.sources(family, architecture), shapes)
-        definition = _tokenizer_definition(name, folder, architecture["vocabulary_size"])
         head = tensor_names.language_head_sources(family, architecture).values()
         has_head = config.get("tie_word_embeddings", True) and all(shapes.get(s.names[0]) == s.shape for s in head)
-        return cls(name, folder, config, architecture, definition, config.get("pad_token_id") or 0, places, has_head)
+        pad_id = config.get("pad_token_id") or 0
+        return cls(name, folder, config, architecture, definition, pad_id, prompt, tensors, modules, has_head)
+
+    @property
+    def block_weights(self) -> int:
+        return _block_weights(self.architecture)
+
+    def pruned(self, texts: Sequence[str]) -> "Pretrained":
+        """Without the tokens that the languages of these texts have no use for."""
+        if (pruning := prune(self.tokenizer_definition, texts)) is None:
+            return self
+        definition, kept = pruning
+        architecture: Architecture = {**self.architecture, "vocabulary_size": len(kept)}
+        pad_id = int(np.searchsorted(kept, self.pad_id))
+        return replace(
+            self, architecture=architecture, tokenizer_definition=definition, pad_id=pad_id, kept_tokens=kept
+        )
 
     def weights(self) -> Iterator[tuple[str, np.ndarray]]:
-        """Each weight of the encoder, under the name that `tensor_names.sources` gives it."""
-        return self._read(tensor_names.sources(self.config["model_type"], self.architecture))
+        """Each weight below the head, under its path in the network of `build_ernie`."""
+        for path, array in self._read(tensor_names.sources(self.config["model_type"], self.architecture)):
+            yield path, array[self.kept_tokens] if path == "encoder/tokens" and self.kept_tokens is not None else array
+        for path, tensor in self.modules.tensors.items() if self.modules else ():
+            yield path, tensor.read().T
 
-    def tokenizer_files(self) -> dict[str, bytes]:
-        """As they were published, since older versions of `tokenizers` cannot read what the newer ones write."""
-        return {name: (self.folder / name).read_bytes() for name in TOKENIZER_FILES if (self.folder / name).exists()}
+    def unchanged_files(self) -> dict[str, bytes]:
+        """What a copy that was trained further keeps: the tokenizer, the sentence modules and the prompt.
 
-    def token_vectors(self) -> np.ndarray:
-        return next(array for path, array in self.weights() if path == "encoder/tokens")
+        They are as they were published, since older versions of `tokenizers` cannot read what newer ones write.
+        """
+        patterns = (*TOKENIZER_FILES, *SENTENCE_FILES)
+        paths = [path for pattern in patterns for path in self.folder.glob(pattern)]
+        files = {path.relative_to(self.folder).as_posix(): path.read_bytes() for path in paths}
+        if self.prompt:
+            files[PROMPTS_FILE] = json.dumps(
+                {"prompts": {"default": self.prompt}, "default_prompt_name": "default"}
+            ).encode()
+        return files
 
     def language_head_weights(self) -> Iterator[tuple[str, np.ndarray]]:
         return self._read(tensor_names.language_head_sources(self.config["model_type"], self.architecture))
 
     def _read(self, sources: dict[str, tensor_names.Source]) -> Iterator[tuple[str, np.ndarray]]:
         for path, source in sources.items():
-            parts = []
-            for name in source.names:
-                with safe_open(self.places[name][0], "numpy") as file:
-                    parts.append(file.get_tensor(self.places[name][1]).astype(np.float32, copy=False))
+            parts = [self.tensors[name].read() for name in source.names]
             joined = np.concatenate(parts) if len(parts) > 1 else parts[0]
             yield path, joined.T if source.transposed else joined
 
 
 def block_weights(name: str) -> int:
     """The weights in the dense layers of a checkpoint's blocks, which is what its speed depends on."""
-    config = _json(config_file(name))
-    try:
-        sizes = read_architecture(name, config)
-    except KeyError as error:
-        raise SettingsError(f"The config.json of {name} does not give {error}. Choose another checkpoint.") from None
+    return _block_weights(read_architecture(name, read_json(config_file(name))))
+
+
+def _block_weights(sizes: Architecture) -> int:
     return sizes["layers"] * sizes["hidden_dim"] * (4 * sizes["hidden_dim"] + 2 * sizes["intermediate_dim"])
 
 
-def _json(path: Path) -> dict[str, Any]:
-    try:
-        return dict(json.loads(path.read_bytes()))
-    except (OSError, ValueError, TypeError) as error:
-        raise SettingsError(f"{path} cannot be read ({error}). Download the checkpoint again.") from None
-
-
-def _index(folder: Path) -> tuple[dict[str, tuple[Path, str]], dict[str, tuple[int, ...]]]:
-    places, shapes = {}, {}
-    whole = folder / "model.safetensors"
-    for path in [whole] if whole.exists() else sorted(folder.glob("model-*.safetensors")):
-        try:
-            with safe_open(path, "numpy") as file:
-                for stored in file.keys():  # noqa: SIM118
-                    name = tensor_names.plain_name(stored)
-                    places[name], shapes[name] = (path, stored), tuple(file.get_slice(stored).get_shape())
-        except (OSError, SafetensorError) as error:
-            raise SettingsError(f"{path} is damaged ({error}). Delete it and download the checkpoint again.") from None
-    return places, shapes
-
-
 def read_architecture(name: str, config: dict[str, Any]) -> Architecture:
+    try:
+        return _architecture(name, config)
+    except KeyError as error:
+        raise SettingsError(f"The config.json of {name} does not give {error}. Download it again.") from None
+
+
+def _architecture(name: str, config: dict[str, Any]) -> Architecture:
     family = config["model_type"]
     if family == "distilbert":
         config = {**config, **{ours: config[theirs] for theirs, ours in _DISTILBERT_KEYS.items()}, "type_vocab_size": 0}
@@ -142,7 +152,7 @@ def read_architecture(name: str, config: dict[str, Any]) -> Architecture:
             raise SettingsError(
                 f"{name} has {key} = {config[key]!r}, which textclf's encoder lacks. Choose another checkpoint."
             )
-    return {
+    architecture: Architecture = {
         "vocabulary_size": config["vocab_size"],
         "hidden_dim": config["hidden_size"],
         "layers": config["num_hidden_layers"],
@@ -151,20 +161,24 @@ def read_architecture(name: str, config: dict[str, Any]) -> Architecture:
         "activation": _ACTIVATIONS[config.get("hidden_act", "gelu")],
         "norm_epsilon": config.get("layer_norm_eps", 1e-12),
         "max_positions": config["max_position_embeddings"],
-        "position_offset": config.get("pad_token_id", 1) + 1 if family.endswith("roberta") else 0,
+        "position_offset": config.get("pad_token_id", 1) + 1 if family in _OFFSET_FAMILIES else 0,
         "segment_count": config.get("type_vocab_size", 2),
         "task_count": config.get("task_type_vocab_size", 3) if config.get("use_task_id") else 0,
     }
+    if family == "mpnet":
+        architecture |= {"segment_count": 0, "relative_buckets": config.get("relative_attention_num_buckets", 32)}
+    if family == "electra":
+        architecture["embedding_dim"] = config.get("embedding_size", 128)
+    return architecture
 
 
-def _pooling(folder: Path, family: str, places: dict[str, tuple[Path, str]]) -> str:
-    """The pooling that the checkpoint was trained with."""
-    if (path := folder / POOLING_FILE).exists():
-        config = _json(path)
-        named = {"cls": "first", "max": "max"}.get(str(config.get("pooling_mode")), "mean")
-        return next((pooling for key, pooling in SENTENCE_POOLINGS.items() if config.get(key)), named)
-    # RoBERTa ships a pooler that its pre-training never used.
-    return "pooler" if family in ("bert", "ernie") and "pooler.dense.weight" in places else "first"
+def _pooling(modules: SentenceModules, prompt_tokens: int) -> Architecture:
+    """The keywords of `build_ernie` for all that follows the encoder."""
+    after: Architecture = {"projections": modules.projections} if modules.projections else {}
+    if prompt_tokens and not modules.pools_prompt:
+        return {"pooling": modules.poolings, "unpooled_tokens": prompt_tokens, **after}
+    is_plain = modules.poolings in (["first"], ["max"], ["mean"])
+    return {"pooling": modules.poolings[0] if is_plain else modules.poolings, **after}
 
 
 def _require_matching_tensors(
@@ -185,44 +199,3 @@ def _require_matching_tensors(
             f"The tensors of {name} do not fit its config.json: {'; '.join(problems[:3])}{more}. "
             "Download it again, or choose another checkpoint."
         )
-
-
-def _tokenizer_definition(name: str, folder: Path, vocabulary_size: int) -> str:
-    try:
-        if (folder / "tokenizer.json").exists():
-            tokenizer = tokenizers.Tokenizer.from_file(folder / "tokenizer.json")
-        elif (folder / "vocab.txt").exists():
-            tokenizer = _from_word_list(folder)
-        else:
-            raise FileNotFoundError("there is neither tokenizer.json nor vocab.txt")
-        tokenizer.padding = tokenizer.truncation = None
-        size = tokenizer.compile().get_vocab_size()
-    except Exception as error:
-        # `tokenizers` raises plain Exceptions.
-        raise SettingsError(
-            f"The tokenizer of {name} cannot be read: {error}. Save it with AutoTokenizer.save_pretrained."
-        ) from None
-    if size > vocabulary_size:
-        raise SettingsError(
-            f"The tokenizer of {name} has {size:,} tokens, but its model has {vocabulary_size:,}. Download both again."
-        )
-    return tokenizer.to_str()
-
-
-def _from_word_list(folder: Path) -> tokenizers.Tokenizer:
-    """BERT's tokenizer from vocab.txt, which is all that converted ERNIE checkpoints have."""
-    config = _json(folder / "tokenizer_config.json") if (folder / "tokenizer_config.json").exists() else {}
-    words = (folder / "vocab.txt").read_text(encoding="utf-8").removesuffix("\n").split("\n")
-    ids = {word: index for index, word in enumerate(words)}
-    tokenizer = tokenizers.Tokenizer(models.WordPiece(ids, unk_token="[UNK]", max_input_chars_per_word=100))
-    tokenizer.normalizer = normalizers.BertNormalizer(
-        handle_chinese_chars=config.get("tokenize_chinese_chars", True),
-        strip_accents=config.get("strip_accents"),
-        lowercase=config.get("do_lower_case", True),
-    )
-    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
-    tokenizer.add_special_tokens([token for token in ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]") if token in ids])
-    single: list[dict[str, Any]] = [{"ids": [ids["[CLS]"]]}, {"seq": "A"}, {"ids": [ids["[SEP]"]]}]
-    second = [{"seq": "B", "type_id": 1}, {"ids": [ids["[SEP]"]], "type_id": 1}]
-    tokenizer.post_processor = processors.TemplateProcessing(single, [*single, *second])
-    return tokenizer

@@ -2,10 +2,11 @@
 
 import json
 import logging
-import math
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -13,40 +14,27 @@ import huggingface_hub
 from huggingface_hub import errors
 from huggingface_hub.utils import tqdm
 
+from textclf.checkpoints.sentence_modules import MODULES_FILE, POOLING_FILE, SENTENCE_FILES
 from textclf.errors import SettingsError
 from textclf.findings import warn
 
 logger = logging.getLogger("textclf")
 
-ENGLISH = "sentence-transformers/all-MiniLM-L6-v2"
-MULTILINGUAL = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 # A whole copy of a checkpoint that is taking the place of another: see `writing.publish`.
 STAGED = ".textclf-staged"
 
-FAMILIES = ("bert", "distilbert", "ernie", "roberta", "xlm-roberta")
-POOLING_FILE = "1_Pooling/config.json"
+# The folder in which sentence-transformers keeps a model that is only a token table.
+STATIC_MODULE = "0_StaticEmbedding"
+
+FAMILIES = ("bert", "camembert", "distilbert", "electra", "ernie", "mpnet", "roberta", "xlm-roberta")
 TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "vocab.txt")
-_FILES = ["config.json", "model.safetensors", "model-*.safetensors", POOLING_FILE, *TOKENIZER_FILES]
-# Frequent in English, and rare in other languages of the Latin script.
-_ENGLISH_WORDS = re.compile(
-    r"\b(the|and|of|you|it|that|with|this|what|my|how|are|not|have|but|be|can|from|your|why|new|after|out|up|says)\b"
-)
-_ENGLISH_SHARE = 0.03
-_TEXTS_TO_JUDGE = 2000
+_FILES = ["config.json", "model.safetensors", "model-*.safetensors", *TOKENIZER_FILES, *SENTENCE_FILES]
+_WEIGHTS = re.compile(r"model(?:-\d+-of-(\d+)|-.*)?\.safetensors")
 _OFFLINE_REMEDY = "Without a network, pass the folder of a checkpoint, or use --pretrained scratch."
 
 
-def default_checkpoint(texts: Sequence[str]) -> str:
-    """The small English checkpoint if the texts are nearly all English, and otherwise the multilingual one."""
-    sample = " ".join(text[:500] for text in texts[:: math.ceil(len(texts) / _TEXTS_TO_JUDGE)]).lower()
-    words = re.findall(r"[^\W\d_]+", sample)
-    letters = "".join(words)
-    latin = len(letters.encode("ascii", "ignore")) >= 0.98 * len(letters)
-    return ENGLISH if latin and len(_ENGLISH_WORDS.findall(sample)) > _ENGLISH_SHARE * len(words) else MULTILINGUAL
-
-
-def local_folder(name: str, progress: Callable[[float], None] | None = None) -> Path:
-    """`progress` takes the place of the bar, and is given the share of a download that has arrived."""
+def local_folder(name: str, progress: Callable[[float], None] | None = None, *, any_family: bool = False) -> Path:
+    """`name` is a folder, or NAME[@REVISION] on the hub. `progress` replaces the bar, and gets the share so far."""
     if (path := Path(name).expanduser()).is_dir():
         return path / STAGED if (path / STAGED).is_dir() else path
     if path.exists():
@@ -55,24 +43,52 @@ def local_folder(name: str, progress: Callable[[float], None] | None = None) -> 
         )
     with _explaining_errors(name):
         # A cached copy is used as it is: a resumed run must not meet a newer revision, nor wait for the network.
-        with suppress(errors.LocalEntryNotFoundError):
-            cached = Path(str(huggingface_hub.snapshot_download(name, allow_patterns=_FILES, local_files_only=True)))
-            has_tokenizer = any((cached / file).exists() for file in ("tokenizer.json", "vocab.txt"))
-            if has_tokenizer and any(cached.glob("model*.safetensors")):
-                return _with_pooling_file(name, cached)
-        return _download(name, progress)
+        cached = _cached_copy(name)
+        return _with_sentence_files(name, cached) if cached else _download(name, progress, any_family)
+
+
+def is_at_hand(name: str) -> bool:
+    """Whether the checkpoint's weights need no download."""
+    return Path(name).expanduser().exists() or _cached_copy(name) is not None
 
 
 def config_file(name: str) -> Path:
     """A checkpoint's config.json, without downloading the rest."""
     if Path(name).expanduser().exists():
         return local_folder(name) / "config.json"
+    repository, revision = _split(name)
+    download = partial(huggingface_hub.hf_hub_download, repository, "config.json", revision=revision)
     with _explaining_errors(name):
         with suppress(errors.LocalEntryNotFoundError):
-            return Path(str(huggingface_hub.hf_hub_download(name, "config.json", local_files_only=True)))
-        # This fails at once without a network, where a download would try again and again.
-        huggingface_hub.model_info(name, timeout=huggingface_hub.constants.DEFAULT_REQUEST_TIMEOUT)
-        return Path(str(huggingface_hub.hf_hub_download(name, "config.json")))
+            return Path(str(download(local_files_only=True)))
+        _file_names(name)
+        return Path(str(download()))
+
+
+def _split(name: str) -> tuple[str, str | None]:
+    repository, _, revision = name.partition("@")
+    return repository, revision or None
+
+
+def _file_names(name: str) -> list[str]:
+    """This fails at once without a network, where a download would try again and again."""
+    repository, revision = _split(name)
+    timeout = huggingface_hub.constants.DEFAULT_REQUEST_TIMEOUT
+    siblings = huggingface_hub.model_info(repository, revision=revision, timeout=timeout).siblings
+    return [file.rfilename for file in siblings or []]
+
+
+def _cached_copy(name: str) -> Path | None:
+    """The snapshot that has the weights and a tokenizer, even if it lacks smaller files."""
+    repository, revision = _split(name)
+    for folder, weights in product(("", f"{STATIC_MODULE}/"), ("model.safetensors", "config.json")):
+        found = huggingface_hub.try_to_load_from_cache(repository, folder + weights, revision=revision)
+        if isinstance(found, str):
+            names = [path.name for path in Path(found).parent.iterdir()]
+            shards = [int(match[1] or 1) for match in map(_WEIGHTS.fullmatch, names) if match]
+            if shards and len(shards) >= max(shards) and {"tokenizer.json", "vocab.txt"} & set(names):
+                return Path(found).parents[bool(folder)]
+    return None
 
 
 @contextmanager
@@ -81,10 +97,14 @@ def _explaining_errors(name: str) -> Iterator[None]:
         yield
     except errors.HFValidationError:
         raise SettingsError(
-            f"{name} is neither a folder nor a hub name such as {ENGLISH}. Check --pretrained."
+            f"{name} is neither a folder nor a hub name such as intfloat/e5-small-v2. Check --pretrained."
         ) from None
     except errors.GatedRepoError:
         raise SettingsError(f"{name} needs permission. Accept its terms on the hub, and set HF_TOKEN.") from None
+    except errors.RevisionNotFoundError:
+        raise SettingsError(
+            f"{name}: the hub has no such revision. After @, give a commit, a tag or refs/pr/N."
+        ) from None
     except errors.RepositoryNotFoundError:
         raise SettingsError(f"There is no folder or public checkpoint named {name}. Check the spelling.") from None
     except errors.OfflineModeIsEnabled:
@@ -105,7 +125,7 @@ def _explaining_errors(name: str) -> Iterator[None]:
 
 
 def require_safetensors(name: str, files: Sequence[str]) -> None:
-    if any(re.fullmatch(r"model(-.*)?\.safetensors", file) for file in files):
+    if any(_WEIGHTS.fullmatch(file.removeprefix(f"{STATIC_MODULE}/")) for file in files):
         return
     if any(file.endswith(".pdparams") for file in files):
         raise SettingsError(
@@ -114,9 +134,10 @@ def require_safetensors(name: str, files: Sequence[str]) -> None:
         )
     if any(file.endswith((".bin", ".pt", ".pth")) for file in files):
         raise SettingsError(
-            f"{name} has its weights only as a pickle, which can run code, so textclf does not open it. If you trust "
-            "it, convert it with transformers: call from_pretrained and then save_pretrained(folder) on AutoModel and "
-            "on AutoTokenizer, and pass that folder."
+            f"{name} has its weights only as a pickle, which can run code, so textclf does not open it. The hub "
+            "often has a conversion, as a pull request named 'Adding safetensors variant': for number N, pass "
+            f"{name.partition('@')[0]}@refs/pr/N. Or, if you trust it, call transformers' from_pretrained and then "
+            "save_pretrained(folder) on AutoModel and on AutoTokenizer, and pass that folder."
         )
     raise SettingsError(f"{name} has no model.safetensors. Give --pretrained a checkpoint of the transformers library.")
 
@@ -127,39 +148,49 @@ def require_family(name: str, config: dict[str, object]) -> str:
     return str(family)
 
 
-def _with_pooling_file(name: str, cached: Path) -> Path:
-    """transformers shares the cache, and leaves out the file that says how a sentence encoder pools."""
-    if (cached / POOLING_FILE).exists():
+def _with_sentence_files(name: str, cached: Path) -> Path:
+    """transformers and earlier releases share the cache, and leave out files that say how a sentence encoder runs."""
+    fetch = partial(huggingface_hub.snapshot_download, _split(name)[0], revision=cached.name, allow_patterns=_FILES)
+    with suppress(errors.CachedRepoTreeNotFoundError, errors.LocalEntryNotFoundError):
+        # The hub library checks the copy against this list of its files.
+        huggingface_hub.get_cached_repo_tree(_split(name)[0], revision=cached.name)
+        fetch(local_files_only=True)
         return cached
-    with suppress(errors.CachedRepoTreeNotFoundError):
-        # The hub library has checked the copy against this list of its files.
-        huggingface_hub.get_cached_repo_tree(name, revision=cached.name)
+    if (cached / MODULES_FILE).exists() and (cached / POOLING_FILE).exists():
         return cached
     try:
         with _explaining_errors(name):
-            huggingface_hub.model_info(name, timeout=huggingface_hub.constants.DEFAULT_REQUEST_TIMEOUT)
-            huggingface_hub.snapshot_download(name, revision=cached.name, allow_patterns=_FILES)
+            _file_names(name)
+            fetch()
     except SettingsError:
         warn(
             "pooling_unknown",
-            f"The cached copy of {name} has no {POOLING_FILE}, and the hub cannot be asked for it. If it is a "
-            "sentence-transformers model, it is pooled in another way than it was trained. Run once with a network.",
+            f"The cached copy of {name} lacks {MODULES_FILE} or {POOLING_FILE}, and the hub cannot be asked. If it is "
+            "a sentence-transformers model, it is pooled in another way than it was trained. Run once with a network.",
         )
     return cached
 
 
-def _download(name: str, progress: Callable[[float], None] | None) -> Path:
-    timeout = huggingface_hub.constants.DEFAULT_REQUEST_TIMEOUT
-    files = [file.rfilename for file in huggingface_hub.model_info(name, timeout=timeout).siblings or []]
+def _download(name: str, progress: Callable[[float], None] | None, any_family: bool) -> Path:
+    (repository, revision), files = _split(name), _file_names(name)
     require_safetensors(name, files)
-    require_family(name, json.loads(config_file(name).read_bytes()))
-    urls = [huggingface_hub.hf_hub_url(name, file) for file in files if re.fullmatch(r"model(-.*)?\.safetensors", file)]
+    if not any_family:
+        require_family(name, json.loads(config_file(name).read_bytes()) if "config.json" in files else {})
+    weights = [file for file in files if _WEIGHTS.fullmatch(file.removeprefix(f"{STATIC_MODULE}/"))]
+    urls = [huggingface_hub.hf_hub_url(repository, file, revision=revision) for file in weights]
+    timeout = huggingface_hub.constants.DEFAULT_REQUEST_TIMEOUT
     size = sum(huggingface_hub.get_hf_file_metadata(url, timeout=timeout).size or 0 for url in urls)
     logger.info(
         "Downloading %s: %s MB, once, into %s", name, f"{size / 1e6:,.0f}", huggingface_hub.constants.HF_HUB_CACHE
     )
     bar = _reporting_bar(progress, size) if progress else None
-    return Path(str(huggingface_hub.snapshot_download(name, allow_patterns=_FILES, tqdm_class=bar)))
+    for file in weights:
+        # In this thread Ctrl-C ends it at once. The pool of `snapshot_download` would be waited for.
+        huggingface_hub.hf_hub_download(repository, file, revision=revision, tqdm_class=bar)
+    quiet = _reporting_bar(lambda share: None, size)
+    return Path(
+        str(huggingface_hub.snapshot_download(repository, revision=revision, allow_patterns=_FILES, tqdm_class=quiet))
+    )
 
 
 def _reporting_bar(progress: Callable[[float], None], size: int) -> type[tqdm]:

@@ -5,10 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-_FAMILY_PREFIX = re.compile(r"^(bert|roberta|distilbert|ernie)\.")
+_FAMILY_PREFIX = re.compile(r"^(bert|roberta|distilbert|ernie|mpnet|electra)\.")
 # Heads for other tasks, and buffers that hold no learned values.
 _UNUSED = re.compile(
     r"(cls|lm_head|classifier|pre_classifier|qa_outputs|pooler|vocab_transform|vocab_layer_norm|vocab_projector)\..*"
+    r"|(discriminator_predictions|generator_predictions|generator_lm_head)\..*"
     r"|embeddings\.(position_ids|token_type_ids)"
 )
 _BERT_BLOCK = {
@@ -27,10 +28,18 @@ _DISTILBERT_BLOCK = {
     "contraction": ("ffn.lin2",),
     "output_norm": ("output_layer_norm",),
 }
+_MPNET_BLOCK = _BERT_BLOCK | {
+    "query_key_value": ("attention.attn.q", "attention.attn.k", "attention.attn.v"),
+    "attention_output": ("attention.attn.o",),
+    "attention_norm": ("attention.LayerNorm",),
+}
+_STACKS = {"distilbert": ("transformer", _DISTILBERT_BLOCK), "mpnet": ("encoder", _MPNET_BLOCK)}
 # The dense layer, the norm and the bias of the head for masked tokens.
 _LANGUAGE_HEADS = {
     "bert": ("cls.predictions.transform.dense", "cls.predictions.transform.LayerNorm", "cls.predictions.bias"),
     "roberta": ("lm_head.dense", "lm_head.layer_norm", "lm_head.bias"),
+    "mpnet": ("lm_head.dense", "lm_head.layer_norm", "lm_head.bias"),
+    "electra": ("generator_predictions.dense", "generator_predictions.LayerNorm", "generator_lm_head.bias"),
     "distilbert": ("vocab_transform", "vocab_layer_norm", "vocab_projector.bias"),
 }
 
@@ -49,6 +58,11 @@ def plain_name(name: str) -> str:
     return re.sub(r"\.beta$", ".bias", re.sub(r"\.gamma$", ".weight", _FAMILY_PREFIX.sub("", name)))
 
 
+def prefix(family: str) -> str:
+    """What the names of a family's tensors start with, in a checkpoint that has a head."""
+    return "roberta" if family in ("xlm-roberta", "camembert") else family
+
+
 def is_unused(name: str) -> bool:
     return bool(_UNUSED.fullmatch(name))
 
@@ -56,9 +70,9 @@ def is_unused(name: str) -> bool:
 def sources(family: str, architecture: Mapping[str, Any]) -> dict[str, Source]:
     """For each weight, by its layer's name and its own, where it comes from."""
     width, wide = architecture["hidden_dim"], architecture["intermediate_dim"]
-    found = {}
+    narrow, found = architecture.get("embedding_dim", width), {}
 
-    def norm(ours: str, theirs: str) -> None:
+    def norm(ours: str, theirs: str, width: int = width) -> None:
         found[f"{ours}/gamma"] = Source((f"{theirs}.weight",), (width,))
         found[f"{ours}/beta"] = Source((f"{theirs}.bias",), (width,))
 
@@ -73,9 +87,15 @@ def sources(family: str, architecture: Mapping[str, Any]) -> dict[str, Source]:
         ("tasks", "task_type", "task_count"),
     ):
         if architecture[rows]:
-            found[f"encoder/{ours}"] = Source((f"embeddings.{theirs}_embeddings.weight",), (architecture[rows], width))
-    norm("encoder/norm", "embeddings.LayerNorm")
-    stack, block = ("transformer", _DISTILBERT_BLOCK) if family == "distilbert" else ("encoder", _BERT_BLOCK)
+            found[f"encoder/{ours}"] = Source((f"embeddings.{theirs}_embeddings.weight",), (architecture[rows], narrow))
+    norm("encoder/norm", "embeddings.LayerNorm", narrow)
+    if narrow != width:
+        dense("encoder/projection", ["embeddings_project"], narrow, width)
+    if buckets := architecture.get("relative_buckets"):
+        found["encoder/distances"] = Source(
+            ("encoder.relative_attention_bias.weight",), (buckets, architecture["heads"])
+        )
+    stack, block = _STACKS.get(family, ("encoder", _BERT_BLOCK))
     sizes = {"expansion": (width, wide), "contraction": (wide, width)}
     for depth in range(architecture["layers"]):
         for part, names in block.items():
@@ -90,7 +110,7 @@ def sources(family: str, architecture: Mapping[str, Any]) -> dict[str, Source]:
 
 
 def language_head_sources(family: str, architecture: Mapping[str, Any]) -> dict[str, Source]:
-    dense, norm, bias = _LANGUAGE_HEADS.get(family.removeprefix("xlm-"), _LANGUAGE_HEADS["bert"])
+    dense, norm, bias = _LANGUAGE_HEADS.get(prefix(family), _LANGUAGE_HEADS["bert"])
     width = architecture["hidden_dim"]
     return {
         "language_head/dense/kernel": Source((f"{dense}.weight",), (width, width), transposed=True),

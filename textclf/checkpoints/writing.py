@@ -11,8 +11,9 @@ import safetensors.numpy
 
 from textclf.atomic import write_atomic, write_error
 from textclf.checkpoints import tensor_names
-from textclf.checkpoints.checkpoint import SENTENCE_POOLINGS, read_architecture
-from textclf.checkpoints.hub import POOLING_FILE, STAGED
+from textclf.checkpoints.checkpoint import read_architecture
+from textclf.checkpoints.hub import STAGED
+from textclf.checkpoints.sentence_modules import POOLING_FILE, POOLINGS
 
 _CONFIG_KEYS = {
     "vocabulary_size": "vocab_size",
@@ -41,7 +42,7 @@ def checkpoint_files(config: dict[str, Any], pooling: str, weights: Mapping[str,
     family, architecture = config["model_type"], {**read_architecture("", config), "pooling": pooling}
     tensors: dict[str, np.ndarray] = {}
     for prefix, sources in (
-        (f"{family.removeprefix('xlm-')}.", tensor_names.sources(family, architecture)),
+        (f"{tensor_names.prefix(family)}.", tensor_names.sources(family, architecture)),
         ("", tensor_names.language_head_sources(family, architecture)),
     ):
         for path, source in sources.items():
@@ -56,8 +57,8 @@ def checkpoint_files(config: dict[str, Any], pooling: str, weights: Mapping[str,
     }
     if pooling != "pooler":
         # An attention pooling has weights that pre-training does not touch, so the mean stands in for it.
-        chosen = pooling if pooling in SENTENCE_POOLINGS.values() else "mean"
-        modes = {key: name == chosen for key, name in SENTENCE_POOLINGS.items()}
+        chosen = pooling if pooling in POOLINGS else "mean"
+        modes = {flag: name == chosen for name, (_, flag) in POOLINGS.items()}
         files[POOLING_FILE] = json.dumps(modes, indent=1).encode()
     return files
 

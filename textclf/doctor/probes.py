@@ -70,8 +70,8 @@ def _onnx_runtime() -> str:
     from textclf.runtime.engines.onnx import new_session
 
     x, kernel, graph = _inputs(8, 24)[0], _weighting((24, 4)), Graph()
-    graph.MatMul("x", graph.external("kernel", kernel.shape), name="y")
-    session = new_session(graph.model({"x": FLOAT}, "y", 4).SerializeToString(), {"kernel": kernel}, 1)
+    output = graph.output(graph.MatMul("x", graph.external("kernel", kernel.shape)), "y", 4)
+    session = new_session(graph.model({"x": FLOAT}, [output]).SerializeToString(), {"kernel": kernel}, 1)
     _require_close("the output", session.run(None, {"x": x})[0], x @ kernel)
     return "output matches NumPy"
 

@@ -1,8 +1,9 @@
 """Stores a member's large weights in 8 bits, and has its graph multiply in integers."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TypeVar
 
 import numpy as np
 import onnx
@@ -15,6 +16,8 @@ from textclf.runtime.model_folder import write_model
 from textclf.runtime.predictor import Predictor
 from textclf.runtime.scorer import Scorer
 from textclf.runtime.stored_model import SCALE_SUFFIX, Member
+
+Serialized = TypeVar("Serialized", bytes, bytes | None)
 
 _MIN_SIZE = 1024
 # Without VNNI, x86 adds pairs of 8-bit products in 16 bits, which weights of the full range would overflow.
@@ -36,18 +39,23 @@ def run_int8(path: Path, texts: Sequence[Text]) -> np.ndarray:
 
 
 def quantized(member: Member) -> Member:
-    model = onnx.load_from_string(member.graph) if member.graph else None
+    graph, weights = quantize(member.graph, member.weights)
+    return replace(member, weights=weights, graph=graph)
+
+
+def quantize(graph: Serialized, floats: Mapping[str, np.ndarray]) -> tuple[Serialized, dict[str, np.ndarray]]:
+    model = onnx.load_from_string(graph) if graph else None
     nodes = list(model.graph.node) if model else []
     matrices = {node.input[1] for node in nodes if node.op_type == "MatMul"}
-    weights = dict(member.weights)
-    for name, array in member.weights.items():
+    weights = dict(floats)
+    for name, array in floats.items():
         # The head is small, and an error in it would go straight into the scores.
         if array.ndim > 1 and array.size >= _MIN_SIZE and "logits/" not in name:
             by_column = name in matrices or model is None
             largest = np.abs(array).max(axis=0 if by_column else -1, keepdims=True)
             scale = np.maximum(largest, 1e-20) / (_MATRIX_RANGE if name in matrices else _RANGE)
             weights |= {name: np.round(array / scale).astype(np.int8), name + SCALE_SUFFIX: scale.astype(np.float32)}
-    return replace(member, weights=weights, graph=model and _rewritten(model, weights))
+    return _rewritten(model, weights) if model else graph, weights
 
 
 def _rewritten(model: onnx.ModelProto, weights: dict[str, np.ndarray]) -> bytes:
@@ -67,10 +75,9 @@ def _rewritten(model: onnx.ModelProto, weights: dict[str, np.ndarray]) -> bytes:
             for place in np.flatnonzero(packed).tolist():
                 node.input[place] = graph.Mul(graph.Cast(node.input[place], to=FLOAT), node.input[place] + SCALE_SUFFIX)
             graph.nodes.append(node)
-    inputs = {item.name: item.type.tensor_type.elem_type for item in model.graph.input}
-    return graph.model(
-        inputs, "logits", model.graph.output[0].type.tensor_type.shape.dim[1].dim_value
-    ).SerializeToString()
+    rewritten = graph.model({}, model.graph.output)
+    rewritten.graph.input.extend(model.graph.input)
+    return rewritten.SerializeToString()
 
 
 def _integer_product(graph: Graph, left: str, matrix: str, output: str) -> None:

@@ -13,6 +13,9 @@ _OPSET = 20
 _IR_VERSION = 9
 
 FLOAT, INT32, INT64, BOOL = TensorProto.FLOAT, TensorProto.INT32, TensorProto.INT64, TensorProto.BOOL
+INPUT_TYPES = {"token_ids": INT32, "padding_mask": BOOL, "segment_ids": INT32}
+LOWEST = -1e30
+_END = 2**31 - 1
 
 
 class Graph:
@@ -43,14 +46,19 @@ class Graph:
         self.initializers[name] = tensor
         return name
 
-    def model(self, inputs: Mapping[str, int], output: str, width: int) -> onnx.ModelProto:
+    def output(self, value: str, name: str, *shape: int | str) -> onnx.ValueInfoProto:
+        """Give a value its public name. `shape` follows the batch's axis."""
+        self.Identity(value, name=name)
+        return helper.make_tensor_value_info(name, FLOAT, ["batch", *shape])
+
+    def model(self, inputs: Mapping[str, int], outputs: Sequence[onnx.ValueInfoProto]) -> onnx.ModelProto:
         """Each input is `(batch, length)`, of the type given."""
         used = {name for node in self.nodes for name in node.input}
         graph = helper.make_graph(
             self.nodes,
             "textclf",
             [helper.make_tensor_value_info(name, kind, ["batch", "length"]) for name, kind in inputs.items()],
-            [helper.make_tensor_value_info(output, FLOAT, ["batch", width])],
+            outputs,
             [tensor for name, tensor in self.initializers.items() if name in used],
         )
         opsets = [helper.make_opsetid("", _OPSET)]
@@ -62,3 +70,28 @@ class Graph:
             array = array.astype({"f": np.float32, "i": np.int64, "b": np.bool_}[array.dtype.kind])
         self.initializers[name] = numpy_helper.from_array(array, name)
         return name
+
+
+class SequenceGraph(Graph):
+    """Adds the arithmetic of sequences that are padded on the right."""
+
+    def column(self, mask: str) -> str:
+        """The mask as 0 and 1, `(batch, length, 1)`."""
+        return self.Unsqueeze(self.Cast(mask, to=FLOAT), [-1])
+
+    def penalty(self, mask: str, axes: list[int]) -> str:
+        return self.Unsqueeze(self.Where(mask, 0.0, LOWEST), axes)
+
+    def along_length(self, tensor: str, start: int, end: int) -> str:
+        return self.Slice(tensor, [start], [end or _END], [1])
+
+    def weighted_sum(self, shares: str, x: str) -> str:
+        """`(batch, length)` shares of `(batch, length, features)` vectors."""
+        return self.Squeeze(self.MatMul(self.Unsqueeze(shares, [1]), x), [1])
+
+    def masked_mean(self, x: str, mask: str) -> str:
+        real = self.Cast(mask, to=FLOAT)
+        return self.weighted_sum(self.Div(real, self.ReduceSum(real, [1])), x)
+
+    def masked_max(self, x: str, mask: str) -> str:
+        return self.ReduceMax(self.Add(x, self.penalty(mask, [2])), [1], keepdims=0)

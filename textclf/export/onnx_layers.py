@@ -4,7 +4,6 @@ Written out by hand, a graph takes milliseconds to make, shares the stored weigh
 operators and a convolution that is computed ahead for the whole vocabulary. Inputs are padded on the right.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -12,12 +11,11 @@ import keras
 import numpy as np
 
 from textclf import layers
-from textclf.export.onnx_graph import BOOL, FLOAT, INT32, INT64, Graph
-from textclf.layers.encoder_block import EncoderBlock
-from textclf.layers.ngram_bag import HASH_FACTOR
+from textclf.export import onnx_encoder
+from textclf.export.onnx_graph import FLOAT, INT32, INT64, LOWEST, SequenceGraph
+from textclf.networks.pretrained_weights import named_weights
+from textclf.text.token_ngrams import HASH_FACTOR, HASH_MODULUS, LONGEST_RUN
 
-_END = 2**31 - 1
-_LOWEST = -1e30
 # A convolution is computed ahead only if its table has no more numbers than this.
 _MAX_LOOKUP_SIZE = 2**25
 
@@ -26,23 +24,13 @@ class NotConvertible(Exception):
     """The message names what has no ONNX form here."""
 
 
-class LayerGraph(Graph):
+class LayerGraph(SequenceGraph):
     def __init__(self, weight_names: dict[int, str]) -> None:
         super().__init__()
         self._weight_names = weight_names
 
     def weight(self, variable: keras.Variable) -> str:
         return self.external(self._weight_names[id(variable)], tuple(variable.shape))
-
-    def column(self, mask: str) -> str:
-        """The mask as 0 and 1, `(batch, length, 1)`."""
-        return self.Unsqueeze(self.Cast(mask, to=FLOAT), [-1])
-
-    def penalty(self, mask: str, axes: list[int]) -> str:
-        return self.Unsqueeze(self.Where(mask, 0.0, _LOWEST), axes)
-
-    def along_length(self, tensor: str, start: int, end: int) -> str:
-        return self.Slice(tensor, [start], [end or _END], [1])
 
 
 @dataclass(frozen=True)
@@ -72,8 +60,8 @@ def _relu(g: LayerGraph, layer: keras.layers.ReLU, x: str) -> str:
     return g.Relu(x)
 
 
-def _norm(g: LayerGraph, layer: keras.layers.LayerNormalization, x: str) -> str:
-    return g.LayerNormalization(x, g.weight(layer.gamma), g.weight(layer.beta), epsilon=layer.epsilon)
+def _unit_normalization(g: LayerGraph, layer: keras.layers.UnitNormalization, x: str) -> str:
+    return onnx_encoder.normalized(g, x)
 
 
 def _token_embedding(g: LayerGraph, layer: layers.TokenEmbedding, ids: str, segment_ids: str | None = None) -> object:
@@ -111,7 +99,7 @@ def _convolution(
                 taps.append(g.MatMul(shifted, matrix))
                 continue
             # Padding must lose the max pooling, which the middle tap can see to at no cost.
-            outside = np.full((1, layer.filters), _LOWEST * (layer.max_pool and tap == before), np.float32)
+            outside = np.full((1, layer.filters), LOWEST * (layer.max_pool and tap == before), np.float32)
             taps.append(g.Gather(g.Concat(outside, g.MatMul(g.weight(table), matrix), axis=0), shifted))
         if layer.max_pool and table is None:
             taps.append(g.penalty(mask, [2]))
@@ -128,19 +116,9 @@ def _batch_norm(g: LayerGraph, layer: layers.SafeBatchNorm, x: str, mask: str | 
     return x if mask is None else g.Mul(x, g.column(mask))
 
 
-def _weighted_sum(g: LayerGraph, shares: str, x: str) -> str:
-    """`(batch, length)` shares of `(batch, length, features)` vectors."""
-    return g.Squeeze(g.MatMul(g.Unsqueeze(shares, [1]), x), [1])
-
-
-def _mean_pooling(g: LayerGraph, _: object, x: str, mask: str) -> str:
-    real = g.Cast(mask, to=FLOAT)
-    return _weighted_sum(g, g.Div(real, g.ReduceSum(real, [1])), x)
-
-
 def _attention_pooling(g: LayerGraph, layer: layers.AttentionPooling, x: str, mask: str) -> str:
     scores = g.Squeeze(g.MatMul(x, g.weight(layer.query)), [2])
-    return _weighted_sum(g, g.Softmax(g.Where(mask, scores, _LOWEST)), x)
+    return g.weighted_sum(g.Softmax(g.Where(mask, scores, LOWEST)), x)
 
 
 def _ngram_bag(g: LayerGraph, layer: layers.NgramBag, ids: str, mask: str) -> str:
@@ -149,7 +127,21 @@ def _ngram_bag(g: LayerGraph, layer: layers.NgramBag, ids: str, mask: str) -> st
     pairs = g.Add(g.Mod(hashed, layer.buckets), layer.vocabulary_size)
     real = g.Cast(g.Concat(mask, g.along_length(mask, 1, 0), axis=1), to=FLOAT)
     vectors = g.Gather(g.weight(layer.embeddings), g.Concat(ids, pairs, axis=1))
-    return _weighted_sum(g, g.Div(real, g.Sqrt(g.ReduceSum(real, [1]))), vectors)
+    return g.weighted_sum(g.Div(real, g.Sqrt(g.ReduceSum(real, [1]))), vectors)
+
+
+def _ngram_logits(g: LayerGraph, layer: layers.NgramLogits, ids: str, mask: str) -> str:
+    ids = hashes = g.Cast(ids, to=INT64)
+    rows, masks = [ids], [mask]
+    for start in range(1, LONGEST_RUN):
+        hashes = g.Add(g.Mul(g.along_length(hashes, 0, -1), HASH_FACTOR), g.along_length(ids, start, 0))
+        hashes = g.Mod(hashes, HASH_MODULUS)
+        rows.append(g.Add(g.Mod(hashes, layer.buckets), layer.vocabulary_size))
+        masks.append(g.along_length(mask, start, 0))
+    found, real = g.Concat(*rows, axis=1), g.Cast(g.Concat(*masks, axis=1), to=FLOAT)
+    norm = g.ReduceSum(g.Mul(g.Gather(g.weight(layer.norms), found), real), [1])
+    total = g.weighted_sum(real, g.Gather(g.weight(layer.table), found))
+    return g.Add(g.Div(total, g.Sqrt(g.Max(norm, 1e-12))), g.weight(layer.bias))
 
 
 def _bidirectional(g: LayerGraph, layer: keras.layers.Bidirectional, x: str, mask: str) -> str:
@@ -176,33 +168,15 @@ def _bidirectional(g: LayerGraph, layer: keras.layers.Bidirectional, x: str, mas
 
 def _encoder(
     g: LayerGraph, layer: layers.TransformerEncoder, ids: str, mask: str, segment_ids: str | None = None
-) -> str:
-    positions = g.Range(layer.position_offset, g.Add(g.Gather(g.Shape(ids), 1), layer.position_offset), 1)
-    x = g.Add(g.Gather(g.weight(layer.tokens), ids), g.Gather(g.weight(layer.positions), positions))
-    if layer.segments is not None:
-        segments = 0 if segment_ids is None else g.Min(segment_ids, np.int32(layer.segment_count - 1))
-        x = g.Add(x, g.Gather(g.weight(layer.segments), segments))
-    if layer.tasks is not None:
-        x = g.Add(x, g.Gather(g.weight(layer.tasks), 0))
-    x, penalty = _norm(g, layer.norm, x), g.penalty(mask, [1, 2])
-    for block in layer.blocks:
-        x = _block(g, block, x, penalty, layer.hidden_dim)
-    return g.Mul(x, g.column(mask))
-
-
-def _block(g: LayerGraph, block: EncoderBlock, x: str, penalty: str, width: int) -> str:
-    size = width // block.heads
-    heads = g.Transpose(g.Reshape(_dense(g, block.query_key_value, x), [0, 0, -1, size]), perm=[0, 2, 1, 3])
-    query, key, value = g.Split(heads, axis=1, num_outputs=3, outputs=3)
-    scores = g.Mul(g.MatMul(query, g.Transpose(key, perm=[0, 1, 3, 2])), 1 / math.sqrt(size))
-    attended = g.Transpose(g.MatMul(g.Softmax(g.Add(scores, penalty)), value), perm=[0, 2, 1, 3])
-    x = _norm(g, block.attention_norm, g.Add(x, _dense(g, block.attention_output, g.Reshape(attended, [0, 0, width]))))
-    wide = _dense(g, block.expansion, x)
-    if block.activation_name == "relu":
-        wide = g.Relu(wide)
-    else:
-        wide = g.Gelu(wide, approximate="none" if block.activation_name == "gelu" else "tanh")
-    return _norm(g, block.output_norm, g.Add(x, _dense(g, block.contraction, wide)))
+) -> object:
+    weights = named_weights([layer])
+    by_depth = onnx_encoder.encoder_states(
+        g, lambda path: g.weight(weights[f"{layer.name}/{path}"]), layer.get_config(), ids, mask, segment_ids
+    )
+    states = g.Mul(by_depth[-1], g.column(mask))
+    if not layer.inner_layers:
+        return states
+    return states, g.Mul(g.Concat(*(by_depth[depth] for depth in layer.inner_layers), axis=-1), g.column(mask))
 
 
 def first_position(g: LayerGraph, _: object, x: str, key: object) -> str:
@@ -211,23 +185,26 @@ def first_position(g: LayerGraph, _: object, x: str, key: object) -> str:
     return g.Gather(x, 0, axis=1)
 
 
-INPUT_TYPES = {"token_ids": INT32, "padding_mask": BOOL, "segment_ids": INT32}
 # By exact type, since a subclass may compute something else. Options that these ignore are caught by the check
 # against the network.
 CONVERTERS: dict[type, Callable[..., object]] = {
+    keras.layers.Add: lambda g, layer, parts: g.Sum(*parts),
     keras.layers.Bidirectional: _bidirectional,
     keras.layers.Concatenate: lambda g, layer, parts: g.Concat(*parts, axis=layer.axis),
     keras.layers.Dense: _dense,
     keras.layers.Dropout: lambda g, layer, x: x,
     keras.layers.Embedding: lambda g, layer, ids: g.Gather(g.weight(layer.embeddings), ids),
     keras.layers.ReLU: _relu,
+    keras.layers.UnitNormalization: _unit_normalization,
     layers.AttentionPooling: _attention_pooling,
     layers.BranchAverage: lambda g, layer, parts: g.Mul(g.Add(*parts), 0.5),
     layers.MaskedBidirectional: _bidirectional,
-    layers.MaskedMaxPooling: lambda g, layer, x, mask: g.ReduceMax(g.Add(x, g.penalty(mask, [2])), [1], keepdims=0),
-    layers.MaskedMeanPooling: _mean_pooling,
+    layers.MaskedMaxPooling: lambda g, layer, x, mask: g.masked_max(x, mask),
+    layers.MaskedMeanPooling: lambda g, layer, x, mask: g.masked_mean(x, mask),
     layers.NgramBag: _ngram_bag,
+    layers.NgramLogits: _ngram_logits,
     layers.SafeBatchNorm: _batch_norm,
+    layers.SentencePooling: lambda g, layer, x, mask: onnx_encoder.pooled(g, layer.modes, layer.skip, x, mask),
     layers.TextConvolution: _convolution,
     layers.TokenEmbedding: _token_embedding,
     layers.TransformerEncoder: _encoder,

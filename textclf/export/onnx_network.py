@@ -8,7 +8,8 @@ import keras
 import numpy as np
 
 from textclf import keras_internals
-from textclf.export.onnx_layers import CONVERTERS, INPUT_TYPES, LayerGraph, NotConvertible, first_position
+from textclf.export.onnx_graph import INPUT_TYPES
+from textclf.export.onnx_layers import CONVERTERS, LayerGraph, NotConvertible, first_position
 from textclf.findings import Finding, warn
 from textclf.layers import fast_ops
 from textclf.networks.keras_engine import KerasEngine
@@ -68,9 +69,8 @@ def convert(network: keras.Model, weights: dict[str, np.ndarray]) -> bytes:
     for node in nodes:
         outputs = _converted(graph, node, values)
         values |= zip(map(id, node.outputs), outputs if len(node.outputs) > 1 else [outputs], strict=True)
-    graph.Identity(values[id(network.outputs[0])], name="logits")
-    inputs = {name: INPUT_TYPES[name] for name in names}
-    return graph.model(inputs, "logits", network.outputs[0].shape[-1]).SerializeToString()
+    logits = graph.output(str(values[id(network.outputs[0])]), "logits", network.outputs[0].shape[-1])
+    return graph.model({name: INPUT_TYPES[name] for name in names}, [logits]).SerializeToString()
 
 
 def _converted(graph: LayerGraph, node: Any, values: dict[int, object]) -> Any:

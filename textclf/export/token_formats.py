@@ -51,10 +51,11 @@ def write_onnx(scorer: Scorer, path: Path) -> None:
             numpy_helper.from_array(member.weights[tensor.name], tensor.name) if stored_apart else tensor
         )
     logits = graph.Add(graph.Mul("logits", float(member.share)), np.array(stored.bias or 0, np.float32))
-    getattr(graph, stored.task.activation.capitalize())(logits, name="probabilities")
+    probabilities = getattr(graph, stored.task.activation.capitalize())(logits)
+    output = graph.output(probabilities, "probabilities", len(stored.task.classes))
     inputs = dict.fromkeys(list(_ONNX_INPUTS.values())[: 2 + len(segments)], INT64)
     path.mkdir()
-    onnx.save_model(graph.model(inputs, "probabilities", len(stored.task.classes)), path / "model.onnx")
+    onnx.save_model(graph.model(inputs, [output]), path / "model.onnx")
     for name, content in _companions(stored, tokenizer).items():
         (path / name).write_text(content, encoding="utf-8")
 

@@ -6,7 +6,9 @@ from textclf.layers.masked_bidirectional import MaskedBidirectional
 from textclf.layers.masked_max_pooling import MaskedMaxPooling
 from textclf.layers.masked_mean_pooling import MaskedMeanPooling
 from textclf.layers.ngram_bag import NgramBag
+from textclf.layers.ngram_logits import NgramLogits
 from textclf.layers.safe_batch_norm import SafeBatchNorm
+from textclf.layers.sentence_pooling import SentencePooling
 from textclf.layers.sequence_sum_cost import SequenceSumCost
 from textclf.layers.text_convolution import TextConvolution
 from textclf.layers.token_embedding import TokenEmbedding
@@ -19,7 +21,9 @@ __all__ = [
     "MaskedMaxPooling",
     "MaskedMeanPooling",
     "NgramBag",
+    "NgramLogits",
     "SafeBatchNorm",
+    "SentencePooling",
     "SequenceSumCost",
     "TextConvolution",
     "TokenEmbedding",

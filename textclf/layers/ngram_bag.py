@@ -5,9 +5,7 @@ from keras import ops
 
 from textclf.layers.fast_ops import take
 from textclf.layers.masking import Shape, Tensor, real_positions, serializable
-
-# Saved models depend on this number: it decides which row a pair of tokens gets.
-HASH_FACTOR = 1_000_003
+from textclf.text.token_ngrams import HASH_FACTOR
 
 
 @serializable

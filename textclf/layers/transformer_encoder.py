@@ -1,4 +1,6 @@
-"""The encoder of ERNIE, BERT, MiniLM, DistilBERT, RoBERTa and XLM-R."""
+"""The encoder of ERNIE, BERT, MiniLM, DistilBERT, RoBERTa, XLM-R, CamemBERT, MPNet and ELECTRA."""
+
+from collections.abc import Sequence
 
 import keras
 from keras import ops
@@ -7,6 +9,7 @@ from textclf.errors import SettingsError
 from textclf.layers.encoder_block import EncoderBlock
 from textclf.layers.fast_ops import take
 from textclf.layers.masking import Shape, Tensor, lowest, real_positions, serializable, zero_padding
+from textclf.text.distances import MAX_DISTANCE, distance_buckets
 
 
 @serializable
@@ -31,6 +34,11 @@ class TransformerEncoder(keras.layers.Layer):
         freeze_embeddings: Whether the token table stays as it is.
         freeze_layers: How many of the lowest blocks stay as they are, together with all below them; or, as a float,
             their share. What is frozen this way has no dropout.
+        embedding_dim: The width of the tables, if it is not `hidden_dim` and a dense layer follows, as in ELECTRA.
+        relative_buckets: The rows of MPNet's table of attention biases by distance, or 0 for none.
+        inner_layers: Numbers of blocks. If there are any, a second output joins the states after that many.
+
+    Call it with `frozen_states`, the states after the frozen blocks, to skip computing those again.
     """
 
     def __init__(
@@ -49,6 +57,9 @@ class TransformerEncoder(keras.layers.Layer):
         dropout: float = 0.1,
         freeze_embeddings: bool = False,
         freeze_layers: int | float = 0,
+        embedding_dim: int | None = None,
+        relative_buckets: int = 0,
+        inner_layers: Sequence[int] = (),
         **kwargs: object,
     ) -> None:
         super().__init__(**kwargs)
@@ -70,8 +81,14 @@ class TransformerEncoder(keras.layers.Layer):
         self.dropout = dropout
         self.freeze_embeddings = freeze_embeddings
         self.freeze_layers = freeze_layers
+        self.embedding_dim = embedding_dim or hidden_dim
+        self.relative_buckets = relative_buckets
+        self.inner_layers = list(inner_layers)
         self.seed_generator = keras.random.SeedGenerator()
         self.norm = keras.layers.LayerNormalization(epsilon=norm_epsilon, dtype=self.dtype_policy, name="norm")
+        self.projection = None
+        if self.embedding_dim != hidden_dim:
+            self.projection = keras.layers.Dense(hidden_dim, dtype=self.dtype_policy, name="projection")
         self.blocks = [
             EncoderBlock(
                 heads,
@@ -89,18 +106,20 @@ class TransformerEncoder(keras.layers.Layer):
         self.supports_jit = keras.config.backend() == "jax"
 
     def build(self, token_ids_shape: Shape) -> None:
-        def table(name: str, rows: int, frozen: bool = False) -> Tensor:
+        def table(name: str, rows: int, width: int = self.embedding_dim, frozen: bool = False) -> Tensor:
             initializer, trainable = keras.initializers.RandomNormal(stddev=0.02), not (frozen or self.freeze_layers)
-            shape = (rows, self.hidden_dim)
+            shape = (rows, width)
             return self.add_weight(name=name, shape=shape, initializer=initializer, trainable=trainable, autocast=False)
 
-        self.tokens = table("tokens", self.vocabulary_size, self.freeze_embeddings)
+        self.tokens = table("tokens", self.vocabulary_size, frozen=self.freeze_embeddings)
         self.positions = table("positions", self.max_positions)
         self.segments = table("segments", self.segment_count) if self.segment_count else None
         self.tasks = table("tasks", self.task_count) if self.task_count else None
-        for layer in (self.norm, *self.blocks):
-            layer.build((None, self.hidden_dim))
-        for layer in (self.norm, *self.blocks[: self.freeze_layers]) if self.freeze_layers else ():
+        self.distances = table("distances", self.relative_buckets, self.heads) if self.relative_buckets else None
+        below_blocks = [self.norm, *filter(None, [self.projection])]
+        for layer in (*below_blocks, *self.blocks):
+            layer.build((None, self.embedding_dim if layer in below_blocks else self.hidden_dim))
+        for layer in (*below_blocks, *self.blocks[: self.freeze_layers]) if self.freeze_layers else ():
             layer.trainable = False
 
     def call(
@@ -109,6 +128,7 @@ class TransformerEncoder(keras.layers.Layer):
         mask: Tensor | None = None,
         segment_ids: Tensor | None = None,
         training: bool | None = False,
+        frozen_states: Tensor | None = None,
     ) -> Tensor:
         mask = real_positions(ops.expand_dims(token_ids, -1), mask)
         # JAX needs shapes that do not depend on the data, so there every position is kept.
@@ -117,11 +137,31 @@ class TransformerEncoder(keras.layers.Layer):
         pack = everything if keras.config.backend() == "jax" else take(everything, ops.nonzero(kept)[0])
         unpack = ops.reshape(ops.maximum(ops.cumsum(ops.cast(kept, "int32")) - 1, 0), ops.shape(mask))
 
+        if frozen_states is None:
+            rows = self._embedded(token_ids, segment_ids, pack, bool(training))
+        else:
+            rows = ops.cast(take(ops.reshape(frozen_states, (-1, self.hidden_dim)), pack), self.compute_dtype)
+        penalty = ops.where(mask, ops.zeros((), rows.dtype), lowest(rows.dtype))[:, None, None, :]
+        if self.distances is not None:
+            penalty = penalty + ops.cast(self._distance_biases(self.distances, ops.shape(mask)[1]), rows.dtype)
+        by_depth = {0: rows}
+        for depth in range(0 if frozen_states is None else self.freeze_layers, len(self.blocks)):
+            rows = self.blocks[depth](
+                rows, unpack, pack, penalty, training=bool(training) and depth >= self.freeze_layers
+            )
+            by_depth[depth + 1] = rows
+        states = zero_padding(take(rows, unpack), mask)
+        if not self.inner_layers:
+            return states
+        inner = ops.concatenate([by_depth[depth] for depth in self.inner_layers], axis=-1)
+        return states, zero_padding(take(inner, unpack), mask)
+
+    def _embedded(self, token_ids: Tensor, segment_ids: Tensor | None, pack: Tensor, training: bool) -> Tensor:
         def packed(ids: Tensor) -> Tensor:
             return take(ops.reshape(ops.cast(ids, "int32"), (-1,)), pack)
 
         rows = take(self.tokens.value, packed(token_ids))
-        rows = rows + take(self.positions.value, ops.mod(pack, ops.shape(mask)[1]) + self.position_offset)
+        rows = rows + take(self.positions.value, ops.mod(pack, ops.shape(token_ids)[1]) + self.position_offset)
         if self.segments is not None:
             segments = ops.zeros_like(pack) if segment_ids is None else packed(segment_ids)
             rows = rows + take(self.segments.value, ops.minimum(segments, self.segment_count - 1))
@@ -130,10 +170,14 @@ class TransformerEncoder(keras.layers.Layer):
         rows = self.norm(rows)
         if training and self.dropout and not self.freeze_layers:
             rows = keras.random.dropout(rows, self.dropout, seed=self.seed_generator)
-        penalty = ops.where(mask, ops.zeros((), rows.dtype), lowest(rows.dtype))[:, None, None, :]
-        for depth, block in enumerate(self.blocks):
-            rows = block(rows, unpack, pack, penalty, training=bool(training) and depth >= self.freeze_layers)
-        return zero_padding(take(rows, unpack), mask)
+        return rows if self.projection is None else self.projection(rows)
+
+    def _distance_biases(self, table: keras.Variable, length: Tensor) -> Tensor:
+        """What is added to the attention scores, `(heads, length, length)`."""
+        places = ops.arange(length, dtype="int32")
+        distances = ops.clip(places[None, :] - places[:, None], -MAX_DISTANCE, MAX_DISTANCE) + MAX_DISTANCE
+        buckets = take(ops.convert_to_tensor(distance_buckets(self.relative_buckets)), distances)
+        return ops.transpose(take(table.value, buckets), (2, 0, 1))
 
     def compute_output_spec(
         self,
@@ -141,13 +185,19 @@ class TransformerEncoder(keras.layers.Layer):
         mask: Tensor | None = None,
         segment_ids: Tensor | None = None,
         training: bool | None = False,
+        frozen_states: Tensor | None = None,
     ) -> Tensor:
-        return keras.KerasTensor((*token_ids.shape, self.hidden_dim), dtype=self.compute_dtype)
+        states, inner = (
+            keras.KerasTensor((*token_ids.shape, count * self.hidden_dim), dtype=self.compute_dtype)
+            for count in (1, len(self.inner_layers))
+        )
+        return (states, inner) if self.inner_layers else states
 
     def get_config(self) -> dict[str, object]:
         names = (
             *("vocabulary_size", "hidden_dim", "heads", "intermediate_dim", "norm_epsilon", "max_positions"),
             *("position_offset", "segment_count", "task_count", "dropout", "freeze_embeddings", "freeze_layers"),
+            *("embedding_dim", "relative_buckets", "inner_layers"),
         )
         own = {name: getattr(self, name) for name in names}
         return {**super().get_config(), **own, "layers": len(self.blocks), "activation": self.activation_name}

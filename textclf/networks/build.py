@@ -22,6 +22,7 @@ from textclf.text.tokenizer import Tokenizer
 # The weights, their gradients, two moments, the best epoch's copy, and a checkpoint on its way to disk.
 _COPIES_IN_TRAINING = 8
 _COPIES_IF_FROZEN = 4
+_SHARED_BUILDERS = {"frozen": "ernie"}
 _SEEDING = threading.RLock()
 
 
@@ -55,28 +56,32 @@ def new_network(
 def restored_network(member: Member, label_count: int, builder: Builder | None) -> keras.Model:
     """A network with the given weights. Every weight is accounted for: none is left at a random value."""
     stored = member.float_weights()
-    in_order = [stored[key] for key in sorted(stored)]
-    by_path = {key.partition(":")[2]: array for key, array in stored.items()}
-
-    def arrays(network: keras.Model) -> list[np.ndarray]:
-        # Keras numbers unnamed layers afresh in each process, so a user's own network may have to match by position.
-        paths = [weight.path for weight in network.weights]
-        return (
-            [by_path[path] for path in paths]
-            if sorted(paths) == sorted(by_path) and len(paths) == len(stored)
-            else in_order
-        )
 
     def check_shapes(network: keras.Model) -> None:
-        wanted, found = [tuple(weight.shape) for weight in network.weights], [array.shape for array in arrays(network)]
+        wanted, found = (
+            [tuple(weight.shape) for weight in network.weights],
+            [array.shape for array in _in_network_order(network, stored)],
+        )
         if wanted != found:
             remedy = "Pass the builder that it was trained with" if builder else "Restore the folder or train again"
             raise ModelFolderError(f"The stored weights have shapes {found}, but the network needs {wanted}. {remedy}.")
 
     tokenizer = cast(Tokenizer, member.tokenizer)
     network = _build(member.settings, member.architecture, tokenizer, label_count, builder, check_shapes)
-    network.set_weights(arrays(network))
+    network.set_weights(_in_network_order(network, stored))
     return network
+
+
+def has_weights(network: keras.Model, member: Member) -> bool:
+    """Whether the network's weights are still the member's."""
+    return all(map(np.array_equal, network.get_weights(), _in_network_order(network, member.float_weights())))
+
+
+def _in_network_order(network: keras.Model, stored: dict[str, np.ndarray]) -> list[np.ndarray]:
+    # Keras numbers unnamed layers afresh in each process, so a user's own network may have to match by position.
+    by_path, paths = {key.partition(":")[2]: key for key in stored}, [weight.path for weight in network.weights]
+    matches = sorted(paths) == sorted(by_path) and len(paths) == len(stored)
+    return [stored[key] for key in ([by_path[path] for path in paths] if matches else sorted(stored))]
 
 
 def set_initial_logits(network: keras.Model, logits: np.ndarray) -> None:
@@ -117,7 +122,7 @@ def _build(
             network = custom_network(builder, spec, tokenizer.paired)
         check(network)
         return network
-    build = getattr(builders, f"build_{settings.builder}", None)
+    build = getattr(builders, f"build_{_SHARED_BUILDERS.get(settings.builder, settings.builder)}", None)
     if build is None:
         raise ModelFolderError(f"This textclf has no {settings.builder!r} network. Upgrade textclf.")
     if unknown := settings.network.keys() - NetworkSettings.model_fields.keys():

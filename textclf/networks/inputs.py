@@ -9,7 +9,7 @@ import tensorflow as tf
 
 def input_signature(inputs: Mapping[str, np.ndarray]) -> dict[str, tf.TensorSpec]:
     """The signature of a graph that takes inputs like these in any batch size and length."""
-    return {name: tf.TensorSpec((None, None), array.dtype) for name, array in inputs.items()}
+    return {name: tf.TensorSpec((None, None, *array.shape[2:]), array.dtype) for name, array in inputs.items()}
 
 
 def pool_windows(logits: tf.Tensor, owners: tf.Tensor, row_count: tf.Tensor | int) -> tf.Tensor:

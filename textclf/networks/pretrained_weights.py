@@ -38,8 +38,6 @@ def load_checkpoint(network: keras.Model, checkpoint: "Pretrained") -> None:
     """Set every weight below the head, or fail: none is left at a random value."""
     unset = named_weights(layer for layer in network.layers if layer.name != "logits")
     for path, array in checkpoint.weights():
-        if not np.isfinite(array).all():
-            raise SettingsError(f"{checkpoint.name} holds NaN or infinity in {path}. Download it again.")
         unset.pop(path).assign(array)
     if unset:
         raise SettingsError(f"{checkpoint.name} has no tensor for {min(unset)}. Choose another checkpoint.")

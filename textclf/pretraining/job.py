@@ -5,7 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from textclf.checkpoints.hub import POOLING_FILE, TOKENIZER_FILES
+from textclf.checkpoints.hub import TOKENIZER_FILES
+from textclf.checkpoints.sentence_modules import MODULES_FILE, POOLING_FILE, PROMPTS_FILE, TRANSFORMER_FILE
 from textclf.checkpoints.writing import checkpoint_files, publish, scratch_config
 from textclf.pretraining.mining import Table
 from textclf.pretraining.plan import PretrainingPlan
@@ -20,7 +21,16 @@ from textclf.training.runs.job import Job
 from textclf.version import library_versions
 
 # Files that an earlier run in the same folder may have written, and this one may not.
-_OPTIONAL_FILES = ("phrases.tsv", "lexicon.tsv", "pairs.tsv", POOLING_FILE, *TOKENIZER_FILES)
+_OPTIONAL_FILES = (
+    "phrases.tsv",
+    "lexicon.tsv",
+    "pairs.tsv",
+    MODULES_FILE,
+    POOLING_FILE,
+    PROMPTS_FILE,
+    TRANSFORMER_FILE,
+    *TOKENIZER_FILES,
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -39,7 +49,7 @@ class PretrainingJob(Job):
             stop = OVERFLOW
         if not (stop.ended_well and context.group.is_chief):
             return RunEnded.of(stop, saved=False)
-        checkpoint, loop = plan.initialization.checkpoint, trainer.loop
+        checkpoint, loop = plan.initialization.encoder, trainer.loop
         training: TrainingRecord = {
             **stop.record(trainer.clock.elapsed, [*plan.findings, *device.findings, *loop.findings]),
             "epochs_run": loop.position.epoch,
@@ -57,7 +67,7 @@ class PretrainingJob(Job):
         }
         config = checkpoint.config if checkpoint else scratch_config(trainer.network.encoder.get_config())
         files = checkpoint_files(config, trainer.pooling, weights)
-        files |= checkpoint.tokenizer_files() if checkpoint else {"tokenizer.json": plan.tokenizer.definition.encode()}
+        files |= checkpoint.unchanged_files() if checkpoint else {"tokenizer.json": plan.tokenizer.definition.encode()}
         files |= {name: _tab_separated(table) for name, table in plan.tables.items()}
         publish(self.folder, {**files, PRETRAINING_RECORD: json.dumps(record, indent=1).encode()}, _OPTIONAL_FILES)
         remove_checkpoint(self.folder)

@@ -125,6 +125,12 @@ def plan_pretraining(settings: Settings, objective: Objective, data: Dataset) ->
     if not any(text.strip() for text in texts):
         raise InputError(f"{sample.name}: there is no text to pre-train on. Check the text column.")
     initialization = find_initialization(settings, texts)
+    sizes = initialization.architecture
+    if sizes.get("embedding_dim", sizes.get("hidden_dim")) != sizes.get("hidden_dim"):
+        raise SettingsError(
+            f"The token vectors of {settings.pretrained} are narrower than its states, which pre-training does not "
+            "support. Fine-tune it as it is, or choose another checkpoint."
+        )
     if not isinstance(data, CachedCorpus):
         return _plan(initialization, objective, initialization.tokenizer(texts, reserved=[MASK]), texts, sample)
     tokens = cached_tokens(initialization, data, (MASK,))

@@ -125,7 +125,7 @@ class Pretrainer:
         return {path: item.numpy() for path, item in named_weights([*layers, self.network.language_head]).items()}
 
     def _initialize(self) -> None:
-        checkpoint, head = self._plan.initialization.checkpoint, self.network.language_head
+        checkpoint, head = self._plan.initialization.encoder, self.network.language_head
         if checkpoint:
             load_checkpoint(self._classifier, checkpoint)
         if checkpoint and checkpoint.has_language_head:
@@ -138,7 +138,7 @@ class Pretrainer:
                 logger.info("%s has no language-model head, so a new one is trained.", checkpoint.name)
 
     def _rate_factors(self) -> dict[int, float]:
-        checkpoint, network = self._plan.initialization.checkpoint, self.network
+        checkpoint, network = self._plan.initialization.encoder, self.network
         factors = {id(weight): _NEW_HEAD_RATE if checkpoint else 1.0 for weight in network.trainable_weights}
         factors |= rate_factors(network, self._plan.settings.layer_decay)
         if checkpoint and checkpoint.has_language_head:

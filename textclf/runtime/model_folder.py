@@ -38,6 +38,7 @@ class Manifest(TypedDict):
     """The keys of the manifest that are read without opening the model."""
 
     checksum: str
+    settings: dict[str, object]
     training: TrainingRecord
     validation: EvaluationRecord | None
     task: dict[str, object]

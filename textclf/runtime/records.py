@@ -87,6 +87,8 @@ class TrainerDetails(TypedDict, total=False):
     device: str
     fallbacks: list[str]
     history: History
+    # What the logits of a network and of its solved linear branch were multiplied by.
+    branch_shares: list[float]
     leaderboard: list[LeaderboardEntry]
     # The TOML that repeats the choices of `auto`.
     recipe: str

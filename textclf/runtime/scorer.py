@@ -177,11 +177,11 @@ class Scorer:
 
     def in_keras(self, engines: list[Engine] | None = None) -> "Scorer":
         """A scorer of the same model whose networks run in Keras, in `engines` if they are still open."""
-        return (
-            self
-            if self._use_keras
-            else Scorer(self.model, self._machine, builder=self._builder, engines=engines, use_keras=True)
-        )
+        if self._use_keras:
+            return self
+        pairs = zip(self.model.members, engines or (), strict=False)
+        engines = engines if all(hasattr(engine, "network") for member, engine in pairs if member.is_network) else None
+        return Scorer(self.model, self._machine, builder=self._builder, engines=engines, use_keras=True)
 
     @property
     def uses_keras(self) -> bool:
@@ -193,7 +193,8 @@ class Scorer:
             return self._engines
         with _OPENING:
             if self._engines is None:
-                engines = [self._open_engine(member) for member in self.model.members]
+                count, options = len(self.model.task.classes), (self._machine, self._builder)
+                engines = [open_engine(item, count, *options, use_keras=self._use_keras) for item in self.model.members]
                 self._check_probes(engines)
                 self._engines = engines
             return self._engines
@@ -221,18 +222,6 @@ class Scorer:
             truncated_rows.append(store.truncated_rows)
         return logits, np.array(truncated_rows)
 
-    def _open_engine(self, member: Member) -> Engine:
-        label_count = len(self.model.task.classes)
-        if not member.is_network:
-            return LinearEngine(member.float_weights(), label_count)
-        if member.graph and not self._use_keras:
-            return OnnxEngine(member.graph, member.weights, self._machine.threads)
-        import_tensorflow()
-        # The one import that points up the layers. It is lazy so that TensorFlow loads only when needed.
-        from textclf.networks.keras_engine import KerasEngine
-
-        return KerasEngine.open(member, label_count, self._machine, self._builder)
-
     def _check_probes(self, engines: list[Engine]) -> None:
         """Under other library versions, or with the user's builder, make sure that the model still answers alike."""
         model, versions = self.model, library_versions()
@@ -247,3 +236,22 @@ class Scorer:
                 f"The model no longer gives the probabilities that were saved with it: they differ by {gap:.3f}. "
                 + " ".join(remedies)
             )
+
+
+def open_engine(
+    member: Member,
+    label_count: int,
+    machine: MachineSettings,
+    builder: "Callable[..., keras.Model] | None" = None,
+    *,
+    use_keras: bool = False,
+) -> Engine:
+    if not member.is_network:
+        return LinearEngine(member.float_weights(), label_count)
+    if member.graph and not use_keras:
+        return OnnxEngine(member.graph, member.weights, machine.threads)
+    import_tensorflow()
+    # The one import that points up the layers. It is lazy so that TensorFlow loads only when needed.
+    from textclf.networks.keras_engine import KerasEngine
+
+    return KerasEngine.open(member, label_count, machine, builder)

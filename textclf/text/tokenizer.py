@@ -124,5 +124,6 @@ class Tokenizer:
         """What the tokenizer's template puts before the text, between it and its pair, and after both."""
         word = self._compiled.encode("a", add_special_tokens=False).ids
         ids = self._compiled.encode(("a", "a") if self.paired else "a").ids
-        starts = [start for start in range(len(ids)) if ids[start : start + len(word)] == word]
+        # A prompt may have that word too, so the texts are where it comes last.
+        starts = [start for start in range(len(ids)) if ids[start : start + len(word)] == word][-1 - self.paired :]
         return ids[: starts[0]], ids[starts[0] + len(word) : starts[-1]], ids[starts[-1] + len(word) :]

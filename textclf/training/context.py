@@ -14,9 +14,8 @@ if TYPE_CHECKING:
     import keras
     import tensorflow as tf
 
+    from textclf.encoders.encoder import Encoder
     from textclf.networks.custom import Builder
-    from textclf.networks.encoder import VectorCache
-    from textclf.text.truncation import Truncation
     from textclf.training.loop.checkpoint import Checkpoints
     from textclf.training.loop.losses import Loss
 
@@ -60,8 +59,8 @@ class RunContext:
     save_best: Callable[[StoredModel], None] | None = None
     # The time that a search gives this candidate.
     allowance: TimeBudget | None = None
-    # By checkpoint and truncation, the frozen encoder's vectors, which all candidates of a search share.
-    vectors: "dict[tuple[str, Truncation], VectorCache]" = field(default_factory=dict)
+    # The frozen encoders with what they have computed, which all candidates of a search share.
+    encoders: "list[Encoder]" = field(default_factory=list)
 
     def check_in(self) -> None:
         """Give a sign of life, and raise `Interrupted` if the run was asked to stop."""

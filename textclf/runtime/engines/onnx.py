@@ -33,7 +33,7 @@ if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_never_free_sessions)
 
 
-def _usable_cpus() -> int:
+def usable_cpus() -> int:
     """The number of CPUs. Unlike ONNX Runtime's own count, it follows CPU affinity and container limits."""
     from joblib.externals.loky import cpu_count
 
@@ -48,7 +48,7 @@ def new_session(graph: bytes, weights: Mapping[str, np.ndarray], threads: int | 
 
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
-    options.intra_op_num_threads = threads or _usable_cpus()
+    options.intra_op_num_threads = threads or usable_cpus()
     # Threads that spin while they wait would take the processor from tokenizing and from other requests.
     options.add_session_config_entry("session.intra_op.allow_spinning", "0")
     # A memory plan is kept for each input shape, and texts come in every length.
@@ -70,7 +70,7 @@ class OnnxEngine:
     """
 
     def __init__(self, graph: bytes, weights: Mapping[str, np.ndarray], threads: int | None = None) -> None:
-        self._graph, self._weights, self._threads = graph, weights, threads or _usable_cpus()
+        self._graph, self._weights, self._threads = graph, weights, threads or usable_cpus()
         encoder = any("query_key_value" in name for name in weights)
         self._tokens = _ENCODER_TOKENS if encoder else _TOKENS
         # The threads that work on one batch: when there is little to do, and when there is a batch for each thread.

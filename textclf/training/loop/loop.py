@@ -70,6 +70,7 @@ class Loop:
         validation: Scores each epoch. Without it there is no early stopping.
         refit_epochs: For a refit: the epoch after which to stop. The schedule stays that of a whole run.
         run_clock: Times the whole run, of which this loop may be only a part. Checkpoints store its reading.
+        forward: What a step calls in place of `network`: the same layers, with other inputs.
     """
 
     def __init__(
@@ -87,6 +88,7 @@ class Loop:
         validation: Validation | None = None,
         refit_epochs: int | None = None,
         run_clock: TimeBudget | None = None,
+        forward: keras.Model | None = None,
     ) -> None:
         self.network, self.data, self.position = network, data, Position()
         self._context, self._recovery, self._validation = context, recovery, validation
@@ -106,6 +108,7 @@ class Loop:
             accumulation_steps=settings.accumulation_steps,
             replicas=(replicas or Replicas()).for_batches(len(data.rows), settings.batch_size),
             loss_scale=LossScale() if compute_type(settings) == "float16" else None,
+            forward=forward,
         )
         self._group = self.step.replicas.group
         self.schedule(settings)

@@ -56,8 +56,9 @@ class TrainStep:
         accumulation_steps: int = 1,
         replicas: Replicas | None = None,
         loss_scale: LossScale | None = None,
+        forward: keras.Model | None = None,
     ) -> None:
-        self._network = network
+        self._forward = network if forward is None else forward
         self._optimizer = optimizer
         self._row_loss = row_loss
         self._data = data
@@ -170,7 +171,7 @@ class TrainStep:
         """`positions` are those of these rows in their batch, and `counts` is the batch's size and the seed."""
         batch_rows, seed = tf.cast(counts[0], tf.float32), counts[1]
         share = tf.cast(tf.size(positions), tf.float32) / batch_rows
-        network = self._network
+        network = self._forward
         states = [
             (state, tf.cast(tf.stack([seed, index * _DRAWS_PER_LAYER]), state.dtype))
             for index, state in enumerate(self._random_states)

@@ -96,6 +96,8 @@ def unused_setting_findings(settings: Settings) -> list[Finding]:
     names: tuple[str, ...] = _LOOP_SETTINGS
     if settings.trainer == "loop":
         names = () if settings.takes_encoder else ("max_rows", "inverse_penalty")
+    if settings.prompt and not settings.takes_encoder:
+        return [Finding("unused_setting", "Only a pretrained encoder reads a prompt, so prompt will have no effect.")]
     usual = recipe.resolve(settings.builder, {"pretrained": settings.pretrained})
     unused = [name for name in names if getattr(settings, name) != getattr(usual, name)]
     how = "step by step, not by a solver" if settings.trainer == "loop" else "by a solver, not step by step"

@@ -18,8 +18,10 @@ def digest(*parts: object) -> str:
 
 
 def run_fingerprint(initialization: Initialization, data: dict[str, str], **more_settings: object) -> Fingerprint:
-    if checkpoint := initialization.checkpoint:
+    if checkpoint := initialization.encoder:
         data = {**data, "checkpoint": digest(checkpoint.tokenizer_definition, checkpoint.architecture)}
+    if table := initialization.token_table:
+        data = {**data, "token table": digest(table.tokenizer_definition, table.table.shape)}
     if initialization.vectors:
         data = {**data, "checkpoint": digest(initialization.vectors.words, initialization.vectors.table)}
     flat = initialization.settings.flat()

@@ -2,13 +2,17 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, TypedDict
 
+import numpy as np
+
 from textclf.checkpoints.vectors import WordVectors
 from textclf.errors import SettingsError
+from textclf.findings import Finding
 from textclf.readers import Text, text_part
+from textclf.runtime.label_matrix import LabelMatrix
 from textclf.settings import FROM_SCRATCH, Architecture, Settings
 from textclf.text.fitting import fit_definition
 from textclf.text.normalizer import Rules, choose_rules, normalizer
@@ -17,6 +21,7 @@ from textclf.text.truncation import Truncation
 
 if TYPE_CHECKING:
     from textclf.checkpoints.checkpoint import Pretrained
+    from textclf.checkpoints.token_table import TokenTable
 
 logger = logging.getLogger("textclf")
 
@@ -28,6 +33,7 @@ _RATE_TIMES_WIDTH = 0.0384
 _PAIR_RATE_FACTOR = 3
 _PAIR_HEAD_FACTOR = 0.03
 _BASE_WIDTH = 768
+_ROWS_TO_PROBE_FROM, _PROBE_LENGTH, _PROBE_LAYERS = 300, 128, (0.33, 0.67)
 
 
 class VocabularyOptions(TypedDict):
@@ -49,17 +55,21 @@ class Initialization:
     settings: Settings
     paired: bool
     text_rules: Rules
-    checkpoint: "Pretrained | None" = None
+    encoder: "Pretrained | None" = None
+    token_table: "TokenTable | None" = None
     vectors: WordVectors | None = None
+    findings: list[Finding] = field(default_factory=list)
 
     @property
-    def encoder(self) -> "Pretrained | None":
-        """The checkpoint, if the network is its encoder and does not only take its token vectors."""
-        return self.checkpoint if self.settings.takes_encoder else None
+    def checkpoint(self) -> "Pretrained | TokenTable | None":
+        """What the tokenizer comes from, unless it is fitted."""
+        return self.encoder or self.token_table
 
     @property
     def architecture(self) -> Architecture:
         sizes = self.encoder.architecture if self.encoder else Architecture()
+        if self.encoder and (shares := self.settings.network.get("inner_layers")) is not None:
+            sizes = {**sizes, "inner_layers": inner_depths(shares, self.encoder)}
         return {**sizes, "paired": True} if self.paired else sizes
 
     @property
@@ -74,6 +84,10 @@ class Initialization:
         """scikit-learn's `C` for a head on frozen features, also the one that fine-tuning starts from."""
         fine_tunes_pairs = self.paired and self.settings.trainer != "head"
         return self.settings.inverse_penalty * (_PAIR_HEAD_FACTOR if fine_tunes_pairs else 1)
+
+    def with_settings(self, settings: Settings) -> "Initialization":
+        """The same checkpoint, for another recipe."""
+        return _within_positions(replace(self, settings=settings))
 
     def tokenizer(self, training_texts: Sequence[Text], reserved: Sequence[str] = ()) -> Tokenizer:
         if self.checkpoint:
@@ -95,8 +109,8 @@ class Initialization:
         }
 
 
-def find_initialization(settings: Settings, texts: Sequence[Text]) -> Initialization:
-    """Downloads and checks the checkpoint or the vectors, if there are any."""
+def find_initialization(settings: Settings, texts: Sequence[Text], truth: LabelMatrix | None = None) -> Initialization:
+    """Downloads and checks the checkpoint or the vectors, if there are any. The labels help to choose an encoder."""
     paired, name, searching = not isinstance(texts[0], str), settings.pretrained, settings.trainer == "search"
     text_rules = choose_rules(settings, texts)
     if (path := Path(name).expanduser()).is_file() and settings.starts_pretrained and not settings.takes_encoder:
@@ -105,16 +119,69 @@ def find_initialization(settings: Settings, texts: Sequence[Text]) -> Initializa
             truncation.characters(part)[0] for text in texts for part in ([text] if isinstance(text, str) else text)
         )
         vectors = WordVectors.read(path, parts, settings.vocabulary_size, normalizer(text_rules))
-        return Initialization(settings, paired, text_rules, vectors=vectors)
-    if searching:
+        return Initialization(settings, paired, text_rules, vectors=vectors, findings=vectors.findings())
+    if searching or not settings.starts_pretrained:
         # A search fetches its own choice only if there is time to use it. The user's choice is checked now.
         if name not in ("auto", FROM_SCRATCH) and not path.is_file():
-            _checkpoint(name, texts)
-        return Initialization(settings, paired, text_rules)
-    checkpoint = _checkpoint(name, texts) if settings.starts_pretrained else None
-    if checkpoint:
-        settings = settings.model_copy(update={"pretrained": checkpoint.name})
-    initialization = Initialization(settings, paired, text_rules, checkpoint)
+            _token_table(name)
+        return _within_positions(Initialization(settings, paired, text_rules))
+    findings: list[Finding] = []
+    if name == "auto":
+        name, findings = _default_checkpoint(settings, texts, truth if settings.takes_encoder else None)
+        settings = settings.model_copy(update={"pretrained": name})
+    if not settings.takes_encoder:
+        return Initialization(settings, paired, text_rules, token_table=_token_table(name), findings=findings)
+    encoder = open_encoder(name, settings, texts)
+    if encoder.prompt:
+        logger.info("Each text gets the prompt %r. The setting prompt changes it.", encoder.prompt)
+    return _within_positions(Initialization(settings, paired, text_rules, encoder, findings=findings))
+
+
+def open_encoder(name: str, settings: Settings, texts: Sequence[Text]) -> "Pretrained":
+    # Imported here so that a run from scratch does not wait for the hub library.
+    from textclf.checkpoints.checkpoint import Pretrained
+
+    checkpoint = Pretrained.open(name, settings.prompt, sentence_modules=settings.sentence_modules)
+    if not settings.prune_vocabulary:
+        return checkpoint
+    return checkpoint.pruned([part for text in texts for part in ([text] if isinstance(text, str) else text)])
+
+
+def inner_depths(shares: Sequence[float], checkpoint: "Pretrained") -> list[int]:
+    """The numbers of blocks that these shares of the encoder's depth come to."""
+    layers = checkpoint.architecture["layers"]
+    return sorted({round(share * layers) for share in shares} - {layers})
+
+
+def _token_table(name: str) -> "TokenTable":
+    from textclf.checkpoints.token_table import TokenTable
+
+    return TokenTable.open(name)
+
+
+def _default_checkpoint(
+    settings: Settings, texts: Sequence[Text], truth: LabelMatrix | None
+) -> tuple[str, list[Finding]]:
+    """With labels, the best of the encoders for the texts' language. Without, the quickest."""
+    from textclf.checkpoints.encoder_table import encoders_for
+    from textclf.encoders.choice import best_encoder, fetch
+    from textclf.encoders.encoder import Encoder
+
+    names, findings = fetch(encoders_for([text_part(text) for text in texts])[: 1 if truth is None else None])
+    if truth is None or len(names) == 1:
+        logger.info("Chose the checkpoint %s for the language of the texts. --pretrained names another.", names[0])
+        return names[0], findings
+    rows = np.sort(np.random.default_rng(settings.seed).permutation(len(texts))[:_ROWS_TO_PROBE_FROM])
+    # The command's own process must not start TensorFlow, and the last positions matter little here.
+    probing = settings.model_copy(update={"device": "cpu", "max_length": min(settings.max_length, _PROBE_LENGTH)})
+    shares, sample = settings.network.get("inner_layers", _PROBE_LAYERS), [texts[row] for row in rows]
+    checkpoints = [open_encoder(name, probing, sample) for name in names]
+    encoders = [Encoder(checkpoint, probing, sample, inner_depths(shares, checkpoint)) for checkpoint in checkpoints]
+    return best_encoder(encoders, truth.subset(rows), np.arange(len(rows)), settings.seed).checkpoint.name, findings
+
+
+def _within_positions(initialization: Initialization) -> Initialization:
+    settings = initialization.settings
     sizes = {**settings.network, **initialization.architecture}
     longest = sizes.get("max_positions", settings.max_length) - sizes.get("position_offset", 0)
     if settings.max_length > longest:
@@ -123,14 +190,3 @@ def find_initialization(settings: Settings, texts: Sequence[Text]) -> Initializa
             "Lower it, and set long_text=windows for longer texts."
         )
     return initialization
-
-
-def _checkpoint(name: str, texts: Sequence[Text]) -> "Pretrained":
-    # Imported here so that a run from scratch does not wait for the hub library.
-    from textclf.checkpoints.checkpoint import Pretrained
-    from textclf.checkpoints.hub import default_checkpoint
-
-    if name == "auto":
-        name = default_checkpoint([text_part(text) for text in texts])
-        logger.info("Chose the checkpoint %s for the language of the texts. --pretrained names another.", name)
-    return Pretrained.open(name)

@@ -68,7 +68,7 @@ def plan_run(
     findings = [*fault_findings(data, sample, facts, settings), *label_findings(sample, task, settings)]
     findings += [*leak_findings(sample.texts, truth), *unused_setting_findings(settings)]
     before_download = time.time()
-    initialization = find_initialization(settings, sample.texts)
+    initialization = find_initialization(settings, sample.texts, truth)
     plan = Plan(
         initialization=initialization,
         task=task,
@@ -79,7 +79,7 @@ def plan_run(
         keys=facts.keys[rows],
         training_rows=np.arange(len(sample)),
         folds=[],
-        findings=[*findings, *(initialization.vectors.findings() if initialization.vectors else [])],
+        findings=[*findings, *initialization.findings],
         # A download does not count against a time budget.
         started=started + time.time() - before_download,
     )

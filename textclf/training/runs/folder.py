@@ -106,9 +106,9 @@ def _require_same(folder: Path, then: Fingerprint | None, now: Fingerprint) -> N
         for key, value in then["settings"].items()
         if now["settings"].get(key, value) != value
     ]
-    if then["data"].get("checkpoint") != now["data"].get("checkpoint") and not differences:
-        differences.append("the pretrained checkpoint has changed")
     changed = [part for part, digest in then["data"].items() if now["data"].get(part, digest) != digest]
+    if {"checkpoint", "token table"} & set(changed) and not differences:
+        differences.append("the pretrained checkpoint has changed")
     # The split and the weights follow from the rest, so they are named only if nothing else explains them.
     if causes := [part for part in changed if part in ("texts", "labels", "word lists")] or (
         [] if differences else changed

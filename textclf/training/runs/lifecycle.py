@@ -62,6 +62,10 @@ def run(request: RunRequest, out: Path | None, *, overwrite: bool, resume: bool,
         if resume and (earlier := read_run(out)):
             request = request if request.data else request.filled_from(earlier)
             implied = {key: value for key, value in EARLIER_DEFAULTS.items() if key not in earlier["settings"]}
+            if request.settings().pretrained == "auto":
+                chosen = {"pretrained": earlier["settings"]["pretrained"]}
+                request = replace(request, overrides=request.overrides | chosen)
+                implied |= chosen
     settings = request.settings()
     workers = _local_workers(request.options.get("workers", 1), group.cluster, settings)
     with _connected(group, settings.worker_seconds):

@@ -12,9 +12,9 @@ from textclf.training.planning.initialization import Initialization
 def load_pretrained(network: keras.Model, initialization: Initialization, tokenizer: Tokenizer) -> None:
     if initialization.encoder:
         load_checkpoint(network, initialization.encoder)
-    elif initialization.checkpoint:
+    elif initialization.token_table:
         ids = np.arange(tokenizer.vocabulary_size)
-        load_vectors(network, ids, initialization.checkpoint.token_vectors()[: len(ids)])
+        load_vectors(network, ids, initialization.token_table.token_vectors()[: len(ids)])
     elif vectors := initialization.vectors:
         found = {row: index for row, word in enumerate(vectors.words) if (index := tokenizer.token_id(word))}
         if found:
@@ -31,3 +31,14 @@ def rate_factors(network: keras.Model, decay: float) -> dict[int, float]:
     for embedding in (layer for layer in network.layers if isinstance(layer, TokenEmbedding)):
         factors[id(embedding.embeddings)] = decay
     return factors
+
+
+def from_frozen_states(network: keras.Model) -> keras.Model:
+    """The same layers, with one more input, `frozen_states`, which takes the place of the frozen blocks."""
+    encoder, ids, mask = network.get_layer("encoder"), network.input["token_ids"], network.input["padding_mask"]
+    # A network that takes the first token's state has no more use for the mask.
+    masks = [mask] if any(layer.name == "pooling" for layer in network.layers) else []
+    above = keras.Model([encoder.output, *masks], network.output)
+    states = keras.Input((None, encoder.hidden_dim), name="frozen_states")
+    logits = above([encoder(ids, mask=mask, frozen_states=states), *masks])
+    return keras.Model({"token_ids": ids, "padding_mask": mask, "frozen_states": states}, logits)

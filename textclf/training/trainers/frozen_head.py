@@ -7,14 +7,13 @@ import numpy as np
 from sklearn.linear_model import LogisticRegression
 
 from textclf.budget import TimeBudget
-from textclf.devices.selection import announce, prepare_device
+from textclf.encoders.encoder import Encoder
+from textclf.encoders.graphs import classifier_graph
 from textclf.findings import warn_all
-from textclf.networks.build import weight_arrays
-from textclf.networks.encoder import Encoder
-from textclf.networks.keras_engine import KerasEngine
+from textclf.runtime.scorer import open_engine
 from textclf.runtime.stored_model import Member
 from textclf.stop import Stop
-from textclf.text.token_store import TokenStore
+from textclf.text.truncation import Truncation
 from textclf.training.context import Interrupted, RunContext
 from textclf.training.planning.plan import Plan
 from textclf.training.result import TrainerOutput
@@ -23,9 +22,11 @@ from textclf.training.trainers.linear import cross_fit, sample_findings, solve, 
 # A sample this large fits the head well enough for fine-tuning, and costs a small part of an epoch on large data.
 _SAMPLE_TOKENS, _SAMPLE_ROWS_PER_LABEL = 150_000, 20
 # The share of a time budget that the encoder gets: before fine-tuning, and when only the solver follows.
-_SHARE_BEFORE_FINE_TUNING, _SHARE_BEFORE_SOLVER = 0.25, 0.85
+_SHARE_BEFORE_FINE_TUNING, _SHARE_BEFORE_SOLVER = 0.25, 0.92
 _ROWS_BETWEEN_CLOCK_READINGS = 32
 _PILOT_ROWS = 128
+# The solver's time for one feature of one row under one label. Few labels cost as much as this many.
+_SOLVER_SECONDS, _LEAST_LABELS = 7e-9, 15
 
 
 class Head(NamedTuple):
@@ -33,25 +34,48 @@ class Head(NamedTuple):
     bias: np.ndarray
 
 
-class HeadFitter:
-    """Fits heads on the encoder's vectors of the plan's rows. `store` holds the tokens of those rows."""
+def shared_encoder(plan: Plan, context: RunContext) -> Encoder:
+    """The plan's encoder over its texts. It is made only once in a run, so that no text is computed twice."""
+    checkpoint, inner_layers = plan.initialization.encoder, plan.initialization.architecture.get("inner_layers", [])
+    assert checkpoint, "Recipes allow a head only with a checkpoint."
 
-    def __init__(self, encoder: Encoder, plan: Plan, store: TokenStore, context: RunContext) -> None:
-        self._encoder, self._plan, self._store, self._context = encoder, plan, store, context
-        encoder.cache = context.vectors.setdefault((plan.settings.pretrained, encoder.tokenizer.truncation), {})
-        encoder.check_in = context.check_in
+    def serves(known: Encoder) -> bool:
+        theirs = known.checkpoint
+        return (
+            (theirs.name, theirs.prompt, theirs.architecture)
+            == (checkpoint.name, checkpoint.prompt, checkpoint.architecture)
+            and known.tokenizer.truncation == Truncation.of(plan.settings)
+            and inner_layers in ([], known.inner_layers)
+        )
+
+    if not any(map(serves, context.encoders)):
+        context.encoders.append(Encoder(checkpoint, plan.settings, plan.texts, inner_layers))
+    encoder = next(filter(serves, context.encoders))
+    encoder.check_in = context.check_in
+    return encoder
+
+
+class HeadFitter:
+    """Fits heads on the encoder's features of the plan's rows."""
+
+    def __init__(self, plan: Plan, context: RunContext) -> None:
+        self.encoder, self._plan, self._context = shared_encoder(plan, context), plan, context
+        # A shared encoder may also give inner layers, which come last and which this plan's network lacks.
+        sizes = plan.initialization.architecture
+        extra = len(self.encoder.inner_layers) - len(sizes.get("inner_layers", ()))
+        self._columns = slice(-extra * sizes["hidden_dim"] or None)
 
     def fit(self, rows: np.ndarray) -> Head:
-        features = self._encoder.embed(self._plan.texts_of(rows))
-        centre = features.mean(axis=0)
-        scale = float(np.sqrt(np.square(features - centre).sum(axis=1).mean())) or 1.0
+        features = self.encoder.embed(rows)
+        centre, scale = (part[self._columns] for part in self.encoder.scaling(features))
         solver = LogisticRegression(C=self._plan.initialization.inverse_penalty, max_iter=200)
-        kernel, bias = solve(solver, (features - centre) / scale, self._plan, rows, self._context)
-        return Head(kernel / scale, bias - centre @ kernel / scale)
+        kernel, bias = solve(solver, (features[:, self._columns] - centre) / scale, self._plan, rows, self._context)
+        kernel /= scale[:, None]
+        return Head(kernel, bias - centre @ kernel)
 
     def logits(self, head: Head, rows: np.ndarray) -> np.ndarray:
         """What the network would give with this head, its windows pooled in the same way."""
-        by_row = (vectors @ head.kernel + head.bias for vectors in self._embed(rows))
+        by_row = (vectors[:, self._columns] @ head.kernel + head.bias for vectors in self.encoder.embed_windows(rows))
         return np.array([np.logaddexp.reduce(logits) - np.log(len(logits)) for logits in by_row], np.float32)
 
     def sample_for_fine_tuning(self, rows: np.ndarray) -> np.ndarray:
@@ -59,67 +83,76 @@ class HeadFitter:
         plan, settings = self._plan, self._plan.settings
         rows = rows[plan.weights[rows] > 0]
         shuffled = np.random.default_rng(settings.seed).permutation(rows)
-        within_tokens = np.searchsorted(np.cumsum(self._store.lengths(shuffled)), _SAMPLE_TOKENS)
+        within_tokens = np.searchsorted(np.cumsum(self.encoder.new_tokens(shuffled)), _SAMPLE_TOKENS)
         chosen = shuffled[: max(within_tokens, _SAMPLE_ROWS_PER_LABEL * len(plan.task.classes))][: settings.max_rows]
         budget = TimeBudget(settings.time_budget).portion(_SHARE_BEFORE_FINE_TUNING)
         return np.union1d(self._embed_within(budget, chosen), plan.one_of_each_label(rows))
 
     def affordable_rows(self, budget: TimeBudget) -> int:
         """How many training rows can be embedded in time. The validation rows, needed in any case, show the speed."""
-        plan, lengths = self._plan, self._store.lengths
+        plan, encoder = self._plan, self.encoder
         if plan.cross_validates or not budget.is_limited:
             return len(plan.final_rows)
-        timed = np.union1d(plan.validation_rows, usable_rows(plan, _PILOT_ROWS))
-        # The first call traces the graph.
-        self._embed(timed[:1])
-        clock = TimeBudget()
-        self._embed(timed)
-        per_row = clock.elapsed / lengths(timed).sum() * lengths(plan.final_rows).mean()
-        return _PILOT_ROWS + budget.portion(_SHARE_BEFORE_SOLVER).affords(per_row)
-
-    def _embed(self, rows: np.ndarray) -> list[np.ndarray]:
-        return self._encoder.embed_windows(self._plan.texts_of(rows))
+        encoder.embed_windows(np.union1d(plan.validation_rows, usable_rows(plan, _PILOT_ROWS)))
+        # In the order in which `usable_rows` takes them.
+        rows = np.random.default_rng(plan.settings.seed).permutation(usable_rows(plan, None))
+        seconds = np.cumsum(encoder.seconds_per_token * encoder.new_tokens(rows) + 2 * solver_seconds(plan))
+        affordable = int(np.searchsorted(seconds, budget.portion(_SHARE_BEFORE_SOLVER).remaining))
+        return len(plan.final_rows) if affordable == len(rows) else max(_PILOT_ROWS, affordable)
 
     def _embed_within(self, budget: TimeBudget, rows: np.ndarray) -> np.ndarray:
         """The first of the rows, as many as the encoder gets through in time."""
         step = _ROWS_BETWEEN_CLOCK_READINGS
         for end in range(step, len(rows), step) if budget.is_limited else ():
-            self._embed(rows[end - step : end])
+            self.encoder.embed_windows(rows[end - step : end])
             if budget.remaining < 0:
                 return rows[:end]
         return rows
 
 
-def train_head(plan: Plan, context: RunContext) -> TrainerOutput:
-    settings, initialization, clock = plan.settings, plan.initialization, TimeBudget(plan.settings.time_budget)
-    assert initialization.encoder, "Recipes allow this trainer only with a checkpoint."
-    device = announce(prepare_device(settings))
-    encoder = Encoder.from_checkpoint(
-        initialization.encoder, settings, paired=initialization.paired, label_count=len(plan.task.classes)
+def solver_seconds(plan: Plan) -> float:
+    """About what one fit of a head takes for each row."""
+    sizes = plan.initialization.architecture
+    width = sizes["hidden_dim"] * (1 + len(sizes.get("inner_layers", ())))
+    labels = len(plan.task.classes)
+    return (
+        _SOLVER_SECONDS * width * (_LEAST_LABELS * labels / 3 if plan.task.multi_label else max(labels, _LEAST_LABELS))
     )
-    network, tokenizer, recovery = encoder.network, encoder.tokenizer, encoder.recovery
-    recovery.heartbeat = context.progress.heartbeat
-    store = tokenizer.encode(plan.texts)
-    findings = warn_all(tokenizer.truncation_findings(store.truncated_rows, len(store)))
-    fitter = HeadFitter(encoder, plan, store, context)
+
+
+def train_head(plan: Plan, context: RunContext) -> TrainerOutput:
+    settings, architecture, clock = (
+        plan.settings,
+        plan.initialization.architecture,
+        TimeBudget(plan.settings.time_budget),
+    )
+    fitter = HeadFitter(plan, context)
+    encoder, label_count = fitter.encoder, len(plan.task.classes)
+    findings = warn_all(encoder.tokenizer.truncation_findings(encoder.store.truncated_rows, len(encoder.store)))
     try:
         limit, cause = settings.max_rows, "as max_rows says"
         if (affordable := fitter.affordable_rows(context.allowance or clock)) < min(limit or inf, len(plan.final_rows)):
             limit, cause = affordable, "to keep within time_budget"
         usable = usable_rows(plan, limit)
+        if limit != settings.max_rows:
+            # The validation rows have been computed in any case.
+            usable = np.union1d(usable, np.intersect1d(usable_rows(plan, None), plan.validation_rows))
         fitted = cross_fit(plan, usable, fitter.fit, fitter.logits)
     except Interrupted:
         return TrainerOutput(Stop("interrupted", "Interrupted before the head was fitted."))
-    network.get_layer("logits").set_weights(fitted.model)
-    used = settings.model_copy(update={"max_rows": limit})
-    findings += [*recovery.findings, *recovery.fallback.findings, *sample_findings(plan, usable, cause)]
+    arrays = {**encoder.weights, "logits/kernel": fitted.model.kernel, "logits/bias": fitted.model.bias}
+    weights = {f"{number:04d}:{path}": array for number, (path, array) in enumerate(arrays.items())}
+    used, device = settings.model_copy(update={"max_rows": limit}), encoder.runner.description
+    member = Member(
+        used, encoder.tokenizer, weights, architecture, graph=classifier_graph(architecture, weights, label_count)
+    )
     return TrainerOutput(
         Stop("solved", "Fitted a head on the frozen encoder."),
-        members=[Member(used, tokenizer, weight_arrays(network), initialization.architecture)],
-        engines=[KerasEngine(network, recovery)],
+        members=[member],
+        engines=[open_engine(member, label_count, settings, use_keras=not encoder.runs_in_onnx)],
         logits=fitted.logits,
         rows=fitted.rows,
         seconds=clock.elapsed,
-        findings=[*device.findings, *findings],
-        details={"refitted": fitted.refitted, "device": device.description, "fallbacks": recovery.fallback.moves},
+        findings=[*findings, *sample_findings(plan, usable, cause)],
+        details={"refitted": fitted.refitted, "device": device},
     )

@@ -8,6 +8,7 @@ from typing import Generic, TypeVar
 
 import numpy as np
 from scipy.sparse import csr_matrix
+from scipy.special import logit
 from sklearn.base import BaseEstimator
 
 from textclf.findings import Finding, warn
@@ -18,6 +19,23 @@ Model = TypeVar("Model")
 
 # liblinear has one random generator for the whole process, and Python one set of warning filters.
 _SOLVING = threading.Lock()
+_MIN_WEIGHT = 0.25
+
+
+def has_two_labels(plan: Plan) -> bool:
+    return plan.targets.ndim == 1 and len(plan.task.classes) == 2
+
+
+def ngram_weights(document_counts: np.ndarray, row_count: int, in_second: np.ndarray | None) -> np.ndarray:
+    """How much each n-gram counts, and last an unseen one: its inverse document frequency.
+
+    Given the counts under the second of two labels, it is how strongly it leans to one (Wang and Manning 2012).
+    """
+    if in_second is None:
+        return (1 + np.log((1 + row_count) / (1 + np.append(document_counts, 1)))).astype(np.float32)
+    usual = (in_second.sum(dtype=np.float64) + 1) / (document_counts.sum() + 2)
+    shares = (in_second.astype(np.float64) + 2 * usual) / (document_counts + 2)
+    return (_MIN_WEIGHT + np.append(np.abs(logit(shares) - logit(usual)), 1)).astype(np.float32)
 
 
 def solve(

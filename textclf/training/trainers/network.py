@@ -2,6 +2,7 @@
 
 import copy
 import logging
+from dataclasses import replace
 
 import keras
 import numpy as np
@@ -11,12 +12,12 @@ from textclf.callbacks import ConvAlgorithmFallback
 from textclf.devices.selection import Device
 from textclf.findings import warn, warn_all
 from textclf.networks.build import new_network, restored_network, set_initial_logits, weight_arrays
-from textclf.networks.encoder import Encoder
 from textclf.networks.keras_engine import KerasEngine
 from textclf.networks.recovery import Recovery
 from textclf.runtime.records import TrainerDetails
 from textclf.runtime.stored_model import Member
 from textclf.stop import Stop
+from textclf.text.batching import batch_count
 from textclf.training.context import Interrupted, RunContext
 from textclf.training.loop.batches import BatchSource, InMemoryBatches, StreamedBatches
 from textclf.training.loop.checkpoint import State
@@ -25,17 +26,22 @@ from textclf.training.loop.losses import make_row_loss
 from textclf.training.loop.pacing import keep_within
 from textclf.training.loop.precision import compute_type, computing_in
 from textclf.training.loop.replicas import Replicas
+from textclf.training.loop.schedule import planned_steps
 from textclf.training.planning.plan import Plan
 from textclf.training.result import OVERFLOW, TrainerOutput
-from textclf.training.trainers.fine_tuning import load_pretrained, rate_factors
-from textclf.training.trainers.frozen_head import HeadFitter
+from textclf.training.trainers.fine_tuning import from_frozen_states, load_pretrained, rate_factors
+from textclf.training.trainers.frozen_head import HeadFitter, shared_encoder
+from textclf.training.trainers.linear_branch import add_branch, branch_shares, network_architecture, solve_branch
 from textclf.training.trainers.validation import ClassifierValidation
 
 logger = logging.getLogger("textclf")
 
 
 class NetworkTrainer:
-    """Makes the tokenizer, the network and its loop. With `refit_epochs` it trains on the validation rows too."""
+    """Makes the tokenizer, the network and its loop. After a `first_fit`, it trains on the validation rows too.
+
+    Making one raises `Interrupted` if the run is stopped while an encoder's frozen blocks are computed.
+    """
 
     def __init__(
         self,
@@ -45,13 +51,27 @@ class NetworkTrainer:
         device: Device,
         replicas: Replicas,
         run_clock: TimeBudget,
-        refit_epochs: int | None = None,
+        first_fit: TrainerDetails | None = None,
     ) -> None:
-        settings, task, user, refit = plan.settings, plan.task, context.user, refit_epochs is not None
+        settings, task, user, refit = plan.settings, plan.task, context.user, first_fit is not None
+        self._architecture = network_architecture(plan, context)
+        self._shares = first_fit.get("branch_shares") if first_fit else None
         self._plan, self._context, self._device, self._run_clock = plan, context, device, run_clock
         self._rows = rows = plan.labelled_rows if refit else plan.training_rows
         self._tokenizer = tokenizer = plan.tokenizer(rows)
         self._store = tokenizer.encode(plan.texts)
+        with computing_in(compute_type(settings)):
+            network = new_network(settings, self._architecture, tokenizer, len(task.classes), user.builder)
+        if user.builder is None:
+            set_initial_logits(network, task.initial_logits(plan.targets[rows]))
+        self._network, self._recovery = network, self._default_recovery(network)
+        for callback in reversed(user.callbacks):
+            if isinstance(callback, ConvAlgorithmFallback):
+                self._recovery.fallback = callback
+        self._engine, self._setup_clock = KerasEngine(network, self._recovery), TimeBudget()
+        forward = self._without_frozen_blocks() if self._keeps_frozen_states() else network
+        if "solved_buckets" in self._architecture:
+            forward = keras.Model(network.input, network.get_layer("logits").output)
         data: BatchSource
         if plan.stream:
             data = StreamedBatches(plan.stream, task, refit=refit)
@@ -60,20 +80,9 @@ class NetworkTrainer:
                 store=self._store, rows=rows, targets=plan.targets, weights=plan.weights, place=plan.place
             )
         self._findings = warn_all(tokenizer.truncation_findings(data.store.truncated_rows, len(data.store)))
-
-        with computing_in(compute_type(settings)):
-            network = new_network(
-                settings, plan.initialization.architecture, tokenizer, len(task.classes), user.builder
-            )
-        if user.builder is None:
-            set_initial_logits(network, task.initial_logits(plan.targets[rows]))
-        self._network, self._recovery = network, self._default_recovery(network)
-        for callback in reversed(user.callbacks):
-            if isinstance(callback, ConvAlgorithmFallback):
-                self._recovery.fallback = callback
-        self._engine = KerasEngine(network, self._recovery)
         validates = not refit and len(plan.validation_rows) > 0
-        self._validation = ClassifierValidation(plan, self._store, self._engine, context.group) if validates else None
+        scoring = self._engine if forward is network else KerasEngine(forward, self._recovery)
+        self._validation = ClassifierValidation(plan, self._store, scoring, context.group) if validates else None
         self.loop = Loop(
             network=network,
             data=data,
@@ -87,8 +96,9 @@ class NetworkTrainer:
             rate_factors=rate_factors(network, settings.layer_decay),
             replicas=replicas,
             validation=self._validation,
-            refit_epochs=refit_epochs,
+            refit_epochs=first_fit["best_epoch"] if first_fit else None,
             run_clock=run_clock,
+            forward=forward,
         )
         if user.builder is not None:
             self._check_padding()
@@ -107,9 +117,25 @@ class NetworkTrainer:
             self._recovery.fallback = copy.copy(self._recovery.fallback)
         return self._output(stop)
 
+    def _keeps_frozen_states(self) -> bool:
+        """Whether it pays to compute the frozen blocks of an encoder once for all rows, and not in each epoch."""
+        plan, context = self._plan, self._context
+        if not plan.initialization.encoder or plan.stream or context.group.size > 1:
+            return False
+        depth, encoder = self._network.get_layer("encoder").freeze_layers, shared_encoder(plan, context)
+        per_epoch = batch_count(len(self._rows), plan.settings.batch_size)
+        is_limited = plan.settings.time_budget or context.allowance
+        pays = planned_steps(plan.settings, per_epoch) >= 2 * per_epoch and not is_limited
+        return depth > 0 and (pays or encoder.kept_depth == depth) and encoder.keep_states(depth)
+
+    def _without_frozen_blocks(self) -> keras.Model:
+        logger.info("Computing the frozen blocks.")
+        self._store = shared_encoder(self._plan, self._context).store_with_states()
+        return from_frozen_states(self._network)
+
     def _initialize(self) -> bool:
         """Load pretrained weights, and fit the schedule to a search's allowance. False if that was interrupted."""
-        plan, group, clock = self._plan, self._context.group, TimeBudget()
+        plan, group = self._plan, self._context.group
         load_pretrained(self._network, plan.initialization, self._tokenizer)
         # Only the chief fits the head. The loop hands it to the other workers.
         if plan.initialization.encoder and not all(group.gather(not group.is_chief or self._fit_head())):
@@ -117,7 +143,7 @@ class NetworkTrainer:
         if self._context.allowance:
             keep_within(self.loop, self._context.allowance, self._validation_tokens())
         else:
-            self.loop.position.seconds += clock.elapsed
+            self.loop.position.seconds += self._setup_clock.elapsed
         return True
 
     def _validation_tokens(self) -> int:
@@ -126,20 +152,23 @@ class NetworkTrainer:
     def _fit_head(self) -> bool:
         """Fit the last layer on the frozen encoder's vectors, so that a random head's gradients do not wreck them."""
         logger.info("Fitting the head on the frozen encoder.")
-        encoder = Encoder(self._network, self._tokenizer, self._recovery)
-        fitter = HeadFitter(encoder, self._plan, self._store, self._context)
+        fitter = HeadFitter(self._plan, self._context)
         try:
             self._network.get_layer("logits").set_weights(fitter.fit(fitter.sample_for_fine_tuning(self._rows)))
         except Interrupted:
             return False
+        fitter.encoder.close()
         return True
 
     def _output(self, stop: Stop) -> TrainerOutput:
-        plan, loop, weights = self._plan, self.loop, weight_arrays(self._network)
+        plan, loop = self._plan, self.loop
         if not loop.position.epoch or (stop.failed and not loop.position.learned_epochs):
             return TrainerOutput(stop)
+        if "solved_buckets" in self._architecture and stop.ended_well:
+            self._add_linear_branch(self._architecture["solved_buckets"])
+        weights = weight_arrays(self._network)
         settings = plan.settings.model_copy(update={"max_steps": loop.settings.max_steps})
-        member = Member(settings, self._tokenizer, weights, plan.initialization.architecture)
+        member = Member(settings, self._tokenizer, weights, self._architecture)
         engine = self._float32_engine(member)
         logits = self._validation_logits(engine)
         if not all(np.isfinite(array).all() for array in [*logits, *weights.values()]):
@@ -159,9 +188,23 @@ class NetworkTrainer:
                 device=f"{device}, then CPU" if "cpu" in fallbacks else device,
                 fallbacks=fallbacks,
                 history=loop.position.stored_history(),
-            ),
+            )
+            | (TrainerDetails(branch_shares=self._shares) if self._shares else TrainerDetails()),
             chose=["the best epoch"] if loop.position.epoch > 1 else [],
         )
+
+    def _add_linear_branch(self, buckets: int) -> None:
+        logger.info("Fitting the linear branch, which the scores of the epochs leave out.")
+        # The network is done, so an interruption would only lose it.
+        context = replace(self._context, interrupted=lambda: False)
+        branch = solve_branch(self._plan, context, self._tokenizer, self._store, self._rows, buckets)
+        alone = next(iter(self._validation_logits(self._engine)), None)
+        is_usable = alone is not None and np.isfinite(alone).all()
+        self._shares = self._shares or branch_shares(self._plan, alone if is_usable else None, branch)
+        add_branch(self._network, branch, self._shares)
+        if self._validation and alone is not None:
+            together = self._shares[0] * alone + self._shares[1] * branch.logits[self._plan.validation_rows]
+            self._validation.logits_by_epoch = {self.loop.best_epoch: together.astype(np.float32)}
 
     def _float32_engine(self, member: Member) -> KerasEngine:
         """An engine that computes as the saved model will, also after training in mixed precision."""

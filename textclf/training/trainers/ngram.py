@@ -2,7 +2,6 @@
 
 import numpy as np
 from scipy.sparse import csr_matrix
-from scipy.special import logit
 from sklearn.base import BaseEstimator
 from sklearn.linear_model import SGDClassifier
 from sklearn.svm import LinearSVC
@@ -20,7 +19,14 @@ from textclf.text.truncation import Truncation
 from textclf.training.context import Interrupted, RunContext
 from textclf.training.planning.plan import Plan
 from textclf.training.result import TrainerOutput
-from textclf.training.trainers.linear import cross_fit, sample_findings, solve, usable_rows
+from textclf.training.trainers.linear import (
+    cross_fit,
+    has_two_labels,
+    ngram_weights,
+    sample_findings,
+    solve,
+    usable_rows,
+)
 
 Weights = dict[str, np.ndarray]
 
@@ -34,7 +40,6 @@ _BYTES_PER_CELL, _EXACT_BYTES_PER_CELL = 18, 38
 _BYTES_PER_WEIGHT = 16
 _MEMORY_SHARE = 0.8
 _SGD_RATE, _SGD_EPOCHS = 0.2, 5
-_MIN_WEIGHT = 0.25
 _FEW_NGRAMS_PER_LABEL = 100
 
 
@@ -111,12 +116,10 @@ def _fit(plan: Plan, context: RunContext, store: NgramStore, places: np.ndarray,
         truth = plan.truth.subset(rows)
         kept = np.sort(_most_informative(_counts_by_label(store, places, truth, keys), document_counts, truth)[:room])
         keys, document_counts = keys[kept], document_counts[kept]
-    # The last value is for n-grams that are not kept, which count as if seen once.
-    idf = 1 + np.log((1 + len(rows)) / (1 + np.append(document_counts, 1)))
-    if settings.network["ngram_weights"] == "auto" and plan.targets.ndim == 1 and len(plan.task.classes) == 2:
+    in_second = None
+    if settings.network["ngram_weights"] == "auto" and has_two_labels(plan):
         in_second = _counts_by_label(store, places, plan.truth.subset(rows), keys)[1].toarray()[0]
-        idf = _log_count_ratios(in_second.astype(np.float64), document_counts)
-    idf, cells = idf.astype(np.float32), int(document_counts.sum())
+    idf, cells = ngram_weights(document_counts, len(rows), in_second), int(document_counts.sum())
     is_exact = cells <= _EXACT_SOLVER_CELLS
     features = _features(store, places, keys, idf, cells, np.float64 if is_exact else np.float32)
     kernel, bias = solve(_solver(plan, len(rows), is_exact), features, plan, rows, context)
@@ -185,13 +188,6 @@ def _most_informative(by_label: csr_matrix, document_counts: np.ndarray, truth: 
     evidence = np.zeros(together.shape[1])
     np.maximum.at(evidence, together.col, together.data * np.log(together.data / expected) - together.data + expected)
     return np.argsort(-evidence, kind="stable")
-
-
-def _log_count_ratios(in_second: np.ndarray, in_both: np.ndarray) -> np.ndarray:
-    """How strongly each n-gram leans to one of two labels (Wang and Manning 2012), and last an unseen one."""
-    usual = (in_second.sum() + 1) / (in_both.sum() + 2)
-    shares = (in_second + 2 * usual) / (in_both + 2)
-    return _MIN_WEIGHT + np.append(np.abs(logit(shares) - logit(usual)), 1)
 
 
 def _engine(plan: Plan, weights: Weights) -> LinearEngine:

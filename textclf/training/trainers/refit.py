@@ -9,11 +9,12 @@ from textclf.findings import Finding, warn
 from textclf.runtime.records import TrainerDetails
 from textclf.runtime.stored_model import Member
 from textclf.stop import Stop
-from textclf.training.context import RunContext
+from textclf.training.context import Interrupted, RunContext
 from textclf.training.loop.checkpoint import State
 from textclf.training.loop.replicas import start_replicas
 from textclf.training.planning.plan import Plan
 from textclf.training.result import TrainerOutput
+from textclf.training.trainers.linear_branch import network_architecture
 from textclf.training.trainers.network import NetworkTrainer
 
 _LOGITS = "validation logits"
@@ -22,6 +23,13 @@ _FIRST_FIT_SHARE = 0.45
 
 
 def train_and_refit(plan: Plan, context: RunContext) -> TrainerOutput:
+    try:
+        return _train_and_refit(plan, context)
+    except Interrupted:
+        return TrainerOutput(Stop("interrupted", "Interrupted before the first step."))
+
+
+def _train_and_refit(plan: Plan, context: RunContext) -> TrainerOutput:
     clock, checkpoints, allowance = TimeBudget(), context.checkpoints, context.allowance
     device, replicas = start_replicas(plan.settings, context)
     new_trainer = partial(NetworkTrainer, device=device, replicas=replicas, run_clock=clock)
@@ -30,7 +38,7 @@ def train_and_refit(plan: Plan, context: RunContext) -> TrainerOutput:
         clock.spend(saved.values["seconds"])
 
     if checkpoints and saved and saved.values["refit"]:
-        first = _from_state(plan, checkpoints.load_before_refit())
+        first = _from_state(plan, context, checkpoints.load_before_refit())
     else:
         refits = plan.settings.refit and len(plan.validation_rows) > 0
         portion = allowance.portion(_FIRST_FIT_SHARE) if refits and allowance else allowance
@@ -45,7 +53,7 @@ def train_and_refit(plan: Plan, context: RunContext) -> TrainerOutput:
     best_epoch = first.details["best_epoch"]
     logging.getLogger("textclf").info("Refitting on the training and validation rows, up to epoch %d.", best_epoch)
     plan = plan.with_settings(max_steps=first.members[0].settings.max_steps)
-    refitter = new_trainer(plan, replace(context, allowance=None), refit_epochs=best_epoch)
+    refitter = new_trainer(plan, replace(context, allowance=None), first_fit=first.details)
     refitter.loop.position.seconds = seconds_used
     return replace(_combined(first, refitter.train(saved)), seconds=clock.elapsed)
 
@@ -73,12 +81,12 @@ def _to_state(output: TrainerOutput) -> State:
     return State(values, {**output.members[0].weights, _LOGITS: output.logits[0]})
 
 
-def _from_state(plan: Plan, state: State) -> TrainerOutput:
+def _from_state(plan: Plan, context: RunContext, state: State) -> TrainerOutput:
     values, weights = state
     logits, tokenizer = weights.pop(_LOGITS), plan.tokenizer(plan.training_rows)
     return TrainerOutput(
         Stop(**values["stop"]),
-        members=[Member(plan.settings, tokenizer, weights, plan.initialization.architecture)],
+        members=[Member(plan.settings, tokenizer, weights, network_architecture(plan, context))],
         logits=[logits],
         rows=plan.training_rows,
         findings=[Finding(**item) for item in values["findings"]],

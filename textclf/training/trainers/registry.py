@@ -12,7 +12,7 @@ Trainer = Callable[[Plan, RunContext], TrainerOutput]
 
 def trainer_for(plan: Plan) -> Trainer:
     """Each is imported only when it is chosen, so that a trainer without a network does not wait for TensorFlow."""
-    if plan.settings.trainer in ("loop", "head"):
+    if plan.settings.trainer == "loop":
         import_tensorflow()
     match plan.settings.trainer:
         case "loop":

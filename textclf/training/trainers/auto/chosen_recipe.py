@@ -12,7 +12,9 @@ def chosen_recipe(settings: Settings, kept: list[Trial]) -> str:
     lines = ["# Trains the members that auto chose, for as many rows and steps, however long that takes."]
     # The data is read before any candidate, so the size from which it is sampled belongs up here.
     top_level = {key: getattr(settings, key) for key in (*SHARED_BY_CANDIDATES, "stream_megabytes")}
-    lines += _assignments({"model": "auto", "search": False, **top_level})
+    lines += _assignments(
+        {"model": "auto", "search": False, "refit_solvers": settings.network["refit_solvers"], **top_level}
+    )
     for trial in kept:
         used = trial.output.members[0].settings
         usual = resolve(used.builder, {"pretrained": used.pretrained}).flat()

@@ -29,6 +29,10 @@ class Trial:
     texts_per_second: float
 
     @property
+    def has_encoder(self) -> bool:
+        return self.output.members[0].settings.takes_encoder
+
+    @property
     def megabytes(self) -> float:
         return sum(array.nbytes for array in self.output.members[0].weights.values()) / 1e6
 

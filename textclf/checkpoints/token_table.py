@@ -1,0 +1,47 @@
+"""Reads only the token vectors of a checkpoint, whatever its architecture."""
+
+import re
+from dataclasses import dataclass
+
+import numpy as np
+
+from textclf.checkpoints.files import StoredTensor, optional_json, stored_tensors
+from textclf.checkpoints.hub import STATIC_MODULE, local_folder, require_safetensors
+from textclf.checkpoints.tokenizer import read_definition
+from textclf.errors import SettingsError
+
+# As named by model2vec, by sentence-transformers' static models, and by the families of transformers.
+_TABLE = re.compile(
+    r"embeddings|(.*\.)?(embedding|word_embeddings?|tok_embeddings|embed_tokens|embed_in|wte|shared)\.weight"
+)
+
+
+@dataclass(frozen=True)
+class TokenTable:
+    name: str
+    tokenizer_definition: str
+    pad_id: int
+    table: StoredTensor
+    # model2vec may let tokens share a row, and give each token a factor.
+    rows: StoredTensor | None
+    factors: StoredTensor | None
+
+    @classmethod
+    def open(cls, name: str) -> "TokenTable":
+        folder = local_folder(name, any_family=True)
+        folder = folder / STATIC_MODULE if (folder / STATIC_MODULE).is_dir() else folder
+        require_safetensors(name, [path.name for path in folder.iterdir()])
+        tensors = {tensor.name: tensor for tensor in stored_tensors(folder)}
+        table = next((item for key, item in tensors.items() if _TABLE.fullmatch(key) and len(item.shape) == 2), None)
+        if table is None:
+            raise SettingsError(f"{name} has no table of token vectors that textclf knows. Choose another checkpoint.")
+        rows, factors = tensors.get("mapping"), tensors.get("weights")
+        definition = read_definition(name, folder, (rows or table).shape[0])
+        return cls(
+            name, definition, optional_json(folder / "config.json").get("pad_token_id") or 0, table, rows, factors
+        )
+
+    def token_vectors(self) -> np.ndarray:
+        vectors = self.table.read()
+        vectors = vectors[self.rows.read().astype(np.int64)] if self.rows else vectors
+        return vectors * self.factors.read()[:, None] if self.factors else vectors

@@ -1,0 +1,1 @@
+"""Runs a pretrained encoder that is not being trained, and chooses among such encoders."""

@@ -1,0 +1,214 @@
+"""Decides, for each candidate of a search, whether it is worth its time, and with what settings and allowance."""
+
+import logging
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from textclf.recipe import candidate_settings
+from textclf.settings import FROM_SCRATCH, Settings
+from textclf.training.context import RunContext
+from textclf.training.planning.plan import Plan
+from textclf.training.trainers.auto.blending import LEAST_GAIN, row_losses
+from textclf.training.trainers.auto.costs import Costs
+from textclf.training.trainers.auto.downloads import Downloads, Unavailable
+from textclf.training.trainers.auto.trial import Trial
+
+Candidate = dict[str, Any]
+
+# An encoder that lowers the log loss by less than this share knows little that the words do not tell. A small network
+# then gains more for each second than fine-tuning does; otherwise it gains next to nothing.
+_STRONG_GAIN = 0.15
+_FEW_ROWS = 1500
+# What is left for fine-tuning if a small network comes first.
+_SHARE_AFTER_SMALL_NETWORK = 0.65
+# A slower encoder is tried only if its least useful run takes at most this share of the time.
+_SHARE_TO_COMPARE = 0.6
+
+
+class Postponed(Exception):
+    """Later candidates promise more for their time, so this one waits for them."""
+
+
+class Planner:
+    """`trials` is the search's own list, which grows as candidates are trained."""
+
+    def __init__(
+        self,
+        plan: Plan,
+        context: RunContext,
+        downloads: Downloads,
+        trials: list[Trial],
+        seconds_left: Callable[[], float],
+    ) -> None:
+        self._plan, self._context, self._downloads, self._trials = plan, context, downloads, trials
+        self._seconds_left, self.costs = seconds_left, Costs(plan)
+        # A recipe with `search = false` trains and keeps every candidate, however long that takes.
+        self._timed: bool = plan.settings.network["search"]
+        self._chosen_encoder: str | None = None
+        self._forecast: float | None = None
+        self._postponed: set[str] = set()
+
+    def prepare(
+        self, candidate: Candidate, later: list[Candidate], before_waiting: Callable[[], None]
+    ) -> tuple[Plan, float | None]:
+        """The candidate's plan and its seconds. Raises `Unavailable` or `Postponed`.
+
+        `before_waiting` is called once it is clear that the candidate will take time.
+        """
+        settings = self._settings(candidate)
+        if not self._timed:
+            before_waiting()
+            return self._plan_for(settings), None
+        self._require_promise(candidate, settings, later)
+        share = self._share(candidate, settings, later)
+        before_waiting()
+        plan = self._plan_for(settings)
+        if settings.trainer == "head":
+            self._look_ahead(plan, later)
+        elif settings.takes_encoder and "freeze_layers" not in candidate:
+            plan = self._as_deep_as_fits(plan, share * self._seconds_left())
+        return plan, max(0.1, share * self._seconds_left())
+
+    def _settings(self, candidate: Candidate) -> Settings:
+        """The candidate's settings, in which `pretrained` may still be "auto"."""
+        run, name = self._plan.settings, candidate.get("pretrained", FROM_SCRATCH)
+        if self._timed and self._trials and not self._plan.has_enough_validation:
+            raise Unavailable("there are too few validation rows to compare it on")
+        if candidate.get("unless") in [trial.name for trial in self._trials]:
+            raise Unavailable(f"{candidate['unless']} took its place")
+        if name == "auto" and run.pretrained == FROM_SCRATCH:
+            raise Unavailable("it needs a checkpoint, and pretrained is scratch")
+        is_default = name == run.pretrained == "auto"
+        if is_default and candidate.get("english_only") and self._downloads.listed[0].languages != "english":
+            raise Unavailable("the texts are not English")
+        settings = candidate_settings(run, candidate, run.pretrained if name == "auto" else name)
+        prunes = self._timed and settings.takes_encoder and run.doubt_new_words and "prune_vocabulary" not in candidate
+        return settings.model_copy(update={"prune_vocabulary": True}) if prunes else settings
+
+    def _plan_for(self, settings: Settings) -> Plan:
+        if settings.pretrained == "auto":
+            downloads = self._downloads
+            name = self._encoder(settings) if settings.takes_encoder else downloads.available(downloads.listed[:1])[0]
+            settings = settings.model_copy(update={"pretrained": name})
+        return replace(self._plan, initialization=self._downloads.initialization(settings))
+
+    def _encoder(self, settings: Settings) -> str:
+        """The best of the default encoders that there is time for. What trying it computes is used again."""
+        from textclf.encoders.choice import best_encoder
+        from textclf.training.trainers.frozen_head import shared_encoder
+
+        if self._chosen_encoder is None:
+            first, *others = self._downloads.listed
+            as_head = settings.model_copy(update={"trainer": "head"})
+            limit = _SHARE_TO_COMPARE * self._seconds_left() if self._timed else math.inf
+            others = [item for item in others if self.costs.min_seconds(as_head, item.block_weights) < limit]
+            names = self._downloads.available([first, *others])
+            plans = [self._plan_for(settings.model_copy(update={"pretrained": name})) for name in names]
+            encoders = [shared_encoder(plan, self._context) for plan in plans]
+            best = best_encoder(encoders, self._plan.truth, self._plan.training_rows, settings.seed)
+            for encoder in encoders:
+                if encoder is not best:
+                    self._context.encoders.remove(encoder)
+            self._chosen_encoder = best.checkpoint.name
+        return self._chosen_encoder
+
+    def _require_promise(self, candidate: Candidate, settings: Settings, later: list[Candidate]) -> None:
+        """Order the networks by what the encoder has shown, and by the data's size."""
+        if settings.trainer != "loop" or (gain := self._encoder_gain()) is None:
+            return
+        has_few_rows = len(self._plan.training_rows) < _FEW_ROWS
+        if not settings.takes_encoder and gain > (2 * LEAST_GAIN if has_few_rows else 2 * _STRONG_GAIN):
+            raise Unavailable("it would add little to the encoder")
+        if settings.takes_encoder and self._small_network_first(later) and candidate["name"] not in self._postponed:
+            self._postponed.add(candidate["name"])
+            raise Postponed
+
+    def _small_network_first(self, later: list[Candidate]) -> bool:
+        gain, others = self._encoder_gain(), self._suitable(later)
+        has_small = any(settings.trainer == "loop" and not settings.takes_encoder for _, settings in others)
+        return has_small and gain is not None and gain < _STRONG_GAIN and not self._plan.initialization.paired
+
+    def _encoder_gain(self) -> float | None:
+        """The share by which encoders have lowered the log loss of the other models, or are expected to."""
+        logits = [trial.output.logits[0] for trial in self._trials if trial.output.logits]
+        others = [trial.output.logits[0] for trial in self._trials if trial.output.logits and not trial.has_encoder]
+        if not 0 < len(others) < len(logits):
+            return self._forecast
+        with_all, without = (
+            row_losses(self._plan, self._plan.validation_rows, some).mean() for some in (logits, others)
+        )
+        return float(1 - with_all / without)
+
+    def _look_ahead(self, plan: Plan, later: list[Candidate]) -> None:
+        """Drop a frozen encoder that promises nothing. Otherwise have it keep the states that fine-tuning will need."""
+        from textclf.training.trainers.auto.forecast import expected_gain
+        from textclf.training.trainers.frozen_head import HeadFitter, solver_seconds
+
+        fitter, rows = HeadFitter(plan, self._context), plan.final_rows
+        encoder = fitter.encoder
+        if others := [trial.output.logits[0] for trial in self._trials]:
+            self._forecast = expected_gain(plan, fitter, others, len(rows))
+        if self._forecast is not None:
+            logging.getLogger("textclf").info(
+                "A sample suggests that the encoder lowers the log loss by %.0f%%.", 100 * self._forecast
+            )
+            if self._forecast < LEAST_GAIN:
+                raise Unavailable("its learning curve promises no gain")
+        for candidate, settings in self._suitable(later):
+            if settings.trainer == "loop" and settings.takes_encoder and "freeze_layers" not in candidate:
+                needed = encoder.seconds_per_token * encoder.new_tokens(rows).sum() + 2 * len(rows) * solver_seconds(
+                    plan
+                )
+                seconds = (self._seconds_left() - needed) * (
+                    _SHARE_AFTER_SMALL_NETWORK if self._small_network_first(later) else 1
+                )
+                if seconds > self.costs.min_seconds(settings, encoder.checkpoint.block_weights, has_features=True):
+                    blocks = self.costs.trainable_blocks(settings, encoder.checkpoint, seconds, cached=True)
+                    encoder.keep_states(encoder.checkpoint.architecture["layers"] - blocks)
+                return
+
+    def _as_deep_as_fits(self, plan: Plan, seconds: float) -> Plan:
+        from textclf.training.trainers.frozen_head import shared_encoder
+
+        encoder = shared_encoder(plan, self._context)
+        if (depth := encoder.kept_depth) is None:
+            blocks = self.costs.trainable_blocks(plan.settings, encoder.checkpoint, seconds, cached=False)
+            depth = encoder.checkpoint.architecture["layers"] - blocks
+        # The head needs to be only a start, and the time is better spent on steps.
+        known = int((encoder.new_tokens(plan.training_rows) == 0).sum())
+        max_rows = plan.settings.max_rows or max(known, self.costs.min_head_rows)
+        return plan.with_settings(network=plan.settings.network | {"freeze_layers": depth}, max_rows=max_rows)
+
+    def _suitable(self, candidates: list[Candidate]) -> list[tuple[Candidate, Settings]]:
+        found = []
+        for candidate in candidates:
+            with suppress(Unavailable):
+                found.append((candidate, self._settings(candidate)))
+        return found
+
+    def _min_seconds(self, settings: Settings) -> float:
+        least = self.costs.min_seconds(settings)
+        if not settings.takes_encoder:
+            return least
+        if least > self._seconds_left():
+            # Not even a small network would fit, so the hub need not be asked how large this one is.
+            return math.inf
+        known = self._context.encoders
+        weights = known[-1].checkpoint.block_weights if known else self._downloads.encoder_weights(settings.pretrained)
+        return self.costs.min_seconds(settings, weights, any(encoder.kept_depth is not None for encoder in known))
+
+    def _share(self, candidate: Candidate, settings: Settings, later: list[Candidate]) -> float:
+        """The candidate's share of the time that is left: its own, or all if no later one could use the rest."""
+        least, left = self._min_seconds(settings), max(self._seconds_left(), 0.1)
+        if least > left and self._trials:
+            needed = f"it needs at least {least:,.0f} s, and " if math.isfinite(least) else ""
+            raise Unavailable(f"{needed}only {left:,.0f} s were left")
+        share = max(least / left, candidate.get("time_share", 1.0))
+        for other, theirs in self._suitable(later) if share < 1 else ():
+            with suppress(Unavailable):
+                if other.get("unless") != candidate["name"] and self._min_seconds(theirs) < (1 - share) * left:
+                    return share
+        return 1.0

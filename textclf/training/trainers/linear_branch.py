@@ -1,0 +1,137 @@
+"""Fits the linear branch of `cnn` and `rnn` with the solver and the weighting of `ngram`, and adds it to the network.
+
+Character n-grams count too. Those of a token are the same wherever it stands, so their weights fold into its row.
+"""
+
+from typing import NamedTuple
+
+import keras
+import numpy as np
+from scipy.sparse import csr_matrix, diags, hstack
+from sklearn.svm import LinearSVC
+
+from textclf.evaluation.calibration import fit_blend
+from textclf.settings import Architecture
+from textclf.text.ngrams import NgramHasher
+from textclf.text.token_ngrams import run_rows
+from textclf.text.token_store import TokenStore
+from textclf.text.tokenizer import Tokenizer
+from textclf.text.truncation import Truncation
+from textclf.training.context import RunContext
+from textclf.training.planning.plan import Plan
+from textclf.training.trainers.linear import has_two_labels, ngram_weights, solve
+
+# Beyond these, the solver would take too much memory, and the branch is trained with the network.
+_MAX_TEXT_BYTES, _MAX_LABELS = 8_000_000, 160
+# The table has at most this many numbers for each of `ngram_buckets`, and this many rows for each byte of text.
+_NUMBERS_PER_BUCKET, _ROWS_PER_BYTE = 24, 2
+# How much all of a text's character n-grams count, beside its tokens and runs.
+_CHARACTER_WEIGHT = 0.7
+_CHARACTER_LENGTHS = (2, 3, 4, 5)
+_INVERSE_PENALTY = 0.7
+# The usual shares of the network and of the solver, and the validation rows that count as much as they do.
+_USUAL_SHARES, _ROWS_TO_TRUST, _LEAST_SHARE = (0.6, 2.5), 30, 0.05
+
+
+class LinearBranch(NamedTuple):
+    """The weights of `NgramLogits`, and its logits for all of the plan's rows."""
+
+    table: np.ndarray
+    norms: np.ndarray
+    bias: np.ndarray
+    logits: np.ndarray
+
+
+def network_architecture(plan: Plan, context: RunContext) -> Architecture:
+    """The plan's architecture, with `solved_buckets` if its linear branch is to come from the solver."""
+    settings, labels, architecture = plan.settings, len(plan.task.classes), plan.initialization.architecture
+    if not (settings.solve_ngrams and settings.builder in ("cnn", "rnn") and settings.network["ngram_buckets"]):
+        return architecture
+    size = sum(len("".join(text).encode(errors="replace")) for text in plan.texts)
+    # The solver knows neither windows nor the user's loss.
+    if (
+        plan.stream
+        or size > _MAX_TEXT_BYTES
+        or labels > _MAX_LABELS
+        or settings.long_text == "windows"
+        or context.user.loss
+    ):
+        return architecture
+    buckets = min(_NUMBERS_PER_BUCKET * settings.network["ngram_buckets"] // (labels + 1), _ROWS_PER_BYTE * size)
+    # The hash mixes best under an odd number.
+    return {**architecture, "solved_buckets": buckets | 1}
+
+
+def solve_branch(
+    plan: Plan, context: RunContext, tokenizer: Tokenizer, store: TokenStore, rows: np.ndarray, buckets: int
+) -> LinearBranch:
+    """Fit these of the plan's rows, whose tokens are in `store`."""
+    size, rows = tokenizer.vocabulary_size, rows[plan.weights[rows] > 0]
+    runs, spellings = _run_counts(store, size, buckets), _character_ngrams(tokenizer)
+    tokens = runs[:, :size]
+    run_weights = _weights(runs[rows], plan, rows)
+    spellings = spellings @ diags(_weights(tokens[rows] @ spellings, plan, rows))
+    norms, token_norms = np.square(run_weights), np.asarray(spellings.power(2).sum(axis=1)).ravel()
+    balance = _CHARACTER_WEIGHT * (runs @ norms).sum() / max((tokens @ token_norms).sum(), 1e-9)
+    # In a script whose tokens are single characters, the few longer ones must not outweigh the rest.
+    balance = min(balance, _CHARACTER_WEIGHT)
+    spellings, norms[:size] = spellings * np.sqrt(balance), norms[:size] + balance * token_norms
+    lengths = np.sqrt(np.maximum(runs @ norms, 1e-12))
+
+    used = np.flatnonzero(runs[rows].getnnz(axis=0))
+    features = hstack([runs[rows][:, used] @ diags(run_weights[used]), tokens[rows] @ spellings], format="csr")
+    solver = LinearSVC(C=_INVERSE_PENALTY, dual=True, tol=0.01, random_state=plan.settings.seed)
+    kernel, bias = solve(solver, (diags(1 / lengths[rows]) @ features).tocsr(), plan, rows, context)
+    table = np.zeros((size + buckets, kernel.shape[1]), np.float32)
+    table[used] = run_weights[used, None] * kernel[: len(used)]
+    table[:size] += spellings @ kernel[len(used) :]
+    return LinearBranch(table, norms, bias, runs @ table / lengths[:, None] + bias)
+
+
+def branch_shares(plan: Plan, network_logits: np.ndarray | None, branch: LinearBranch) -> list[float]:
+    """What the network's and the branch's logits are multiplied by. `network_logits` are the validation rows'."""
+    if network_logits is None or not plan.has_enough_validation:
+        return list(_USUAL_SHARES)
+    rows = plan.validation_rows
+    fitted = fit_blend(plan.task, plan.truth.subset(rows), [network_logits, branch.logits[rows]]).shares
+    trust = len(rows) / (len(rows) + _ROWS_TO_TRUST)
+    return (np.maximum(fitted, _LEAST_SHARE) ** trust * np.array(_USUAL_SHARES) ** (1 - trust)).tolist()
+
+
+def add_branch(network: keras.Model, branch: LinearBranch, shares: list[float]) -> None:
+    head = network.get_layer("logits")
+    head.set_weights([shares[0] * array for array in head.get_weights()])
+    network.get_layer("solved_ngrams").set_weights([shares[1] * branch.table, branch.norms, shares[1] * branch.bias])
+
+
+def _run_counts(store: TokenStore, vocabulary_size: int, buckets: int) -> csr_matrix:
+    """For each text, how often it has each row of the table."""
+    owners = np.repeat(np.arange(len(store)), np.diff(store.offsets))
+    texts, columns = [], []
+    for extra, rows in enumerate(run_rows(store.ids, vocabulary_size, buckets)):
+        within = owners[extra:] == owners[: len(owners) - extra]
+        texts.append(owners[extra:][within])
+        columns.append(rows[within])
+    cells = np.concatenate(texts), np.concatenate(columns)
+    return csr_matrix((np.ones(len(cells[0])), cells), (len(store), vocabulary_size + buckets))
+
+
+def _character_ngrams(tokenizer: Tokenizer) -> csr_matrix:
+    """For each token, how often it has each character n-gram. One of a single character has none."""
+    spelled = [tokenizer.token(index).strip("#▁Ġ") for index in range(tokenizer.vocabulary_size)]
+    special = tokenizer.special_ids
+    spelled = [word if len(word) > 1 and index not in special else "" for index, word in enumerate(spelled)]
+    store = NgramHasher(0, _CHARACTER_LENGTHS, Truncation(64)).encode(spelled)
+    distinct, columns = np.unique(store.keys, return_inverse=True)
+    return csr_matrix((store.counts.astype(float), columns, store.offsets), (len(spelled), len(distinct)))
+
+
+def _weights(counts: csr_matrix, plan: Plan, rows: np.ndarray) -> np.ndarray:
+    """One weight for each column of `counts`, whose rows are these of the plan."""
+    documents = counts.getnnz(axis=0)
+    seen = documents > 0
+    in_second = counts[plan.targets[rows] == 1].getnnz(axis=0)[seen] if has_two_labels(plan) else None
+    known = ngram_weights(documents[seen], len(rows), in_second)
+    weights = np.full(len(documents), known[-1], float)
+    weights[seen] = known[:-1]
+    return weights
