@@ -11,6 +11,9 @@ from textclf.layers.fast_ops import take
 from textclf.layers.masking import Shape, Tensor, lowest, real_positions, serializable, zero_padding
 from textclf.text.distances import MAX_DISTANCE, distance_buckets
 
+# On a CPU, TensorFlow compiles and keeps a matrix product for each number of rows, so that number is rounded up.
+_ROW_MULTIPLE = 32
+
 
 @serializable
 class TransformerEncoder(keras.layers.Layer):
@@ -135,6 +138,9 @@ class TransformerEncoder(keras.layers.Layer):
         kept = ops.reshape(ops.ones_like(mask) if keras.config.backend() == "jax" else mask, (-1,))
         everything = ops.arange(ops.shape(kept)[0], dtype="int32")
         pack = everything if keras.config.backend() == "jax" else take(everything, ops.nonzero(kept)[0])
+        if training and keras.config.backend() == "tensorflow":
+            # The extra rows repeat the first token, and nothing reads them.
+            pack = ops.pad(pack, [[0, ops.mod(-ops.shape(pack)[0], _ROW_MULTIPLE)]])
         unpack = ops.reshape(ops.maximum(ops.cumsum(ops.cast(kept, "int32")) - 1, 0), ops.shape(mask))
 
         if frozen_states is None:
@@ -144,8 +150,9 @@ class TransformerEncoder(keras.layers.Layer):
         penalty = ops.where(mask, ops.zeros((), rows.dtype), lowest(rows.dtype))[:, None, None, :]
         if self.distances is not None:
             penalty = penalty + ops.cast(self._distance_biases(self.distances, ops.shape(mask)[1]), rows.dtype)
-        by_depth = {0: rows}
-        for depth in range(0 if frozen_states is None else self.freeze_layers, len(self.blocks)):
+        start = 0 if frozen_states is None else self.freeze_layers
+        by_depth = {start: rows}
+        for depth in range(start, len(self.blocks)):
             rows = self.blocks[depth](
                 rows, unpack, pack, penalty, training=bool(training) and depth >= self.freeze_layers
             )

@@ -8,7 +8,7 @@ from textclf.devices.selection import prepare_device
 from textclf.findings import warn_all
 from textclf.networks.build import restored_network
 from textclf.networks.custom import Builder
-from textclf.networks.inputs import input_signature, pool_windows, structure_inputs
+from textclf.networks.inputs import declared_inputs, input_signature, pool_windows, structure_inputs
 from textclf.networks.recovery import Recovery
 from textclf.runtime.stored_model import Member
 from textclf.settings import MachineSettings
@@ -46,7 +46,7 @@ class KerasEngine:
         return logits if store.row_starts is None else pool_windows(logits, store.owners(rows), len(rows)).numpy()
 
     def call(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
-        generation = self._recovery.generation
+        generation, inputs = self._recovery.generation, declared_inputs(self.network, inputs)
         if generation not in self._graphs:
             forward = tf.function(
                 lambda inputs: tf.cast(

@@ -9,6 +9,7 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from textclf.layers import TransformerEncoder
 from textclf.networks.build import random_states
 from textclf.networks.inputs import input_signature, pool_windows, structure_inputs
 from textclf.networks.recovery import COMMIT_SCOPE, Recovery
@@ -20,6 +21,8 @@ from textclf.training.loop.replicas import Replicas, Share
 
 # A layer's random state rises by one with each draw, so layers start this far apart.
 _DRAWS_PER_LAYER = 1 << 16
+# The numbers in the states of an encoder's trained blocks, for one part of a batch. Backpropagation keeps 0.5 GB for them.
+_MAX_STATES = 2_800_000
 
 
 class StepResult(NamedTuple):
@@ -68,6 +71,9 @@ class TrainStep:
         self._accumulation_steps = accumulation_steps
         self.replicas = replicas or Replicas()
         self._loss_scale = loss_scale
+        on_one_cpu = self.replicas.count == 1 and not tf.config.get_visible_devices("GPU")
+        encoders = [layer for layer in network.layers if on_one_cpu and isinstance(layer, TransformerEncoder)]
+        self._states_per_token = sum((len(item.blocks) - item.freeze_layers) * item.hidden_dim for item in encoders)
         self._trainable = list(network.trainable_weights)
         self._random_states = random_states(network)
         self._frozen = list(network.non_trainable_weights)
@@ -102,7 +108,9 @@ class TrainStep:
 
     def _min_parts(self, rows: np.ndarray) -> int:
         # Windows multiply a batch's sequences, and main memory that runs out cannot be recovered from.
-        return max(self._accumulation_steps, len(self._data.store.owners(rows)) // len(rows))
+        for_windows = len(self._data.store.owners(rows)) // len(rows)
+        for_states = math.ceil(int(self._data.store.lengths(rows).sum()) * self._states_per_token / _MAX_STATES)
+        return max(self._accumulation_steps, for_windows, for_states)
 
     def _run(self, rows: np.ndarray, step: int, loss_scale: float) -> StepResult:
         scale = tf.constant(loss_scale)

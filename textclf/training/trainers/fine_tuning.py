@@ -39,6 +39,7 @@ def from_frozen_states(network: keras.Model) -> keras.Model:
     # A network that takes the first token's state has no more use for the mask.
     masks = [mask] if any(layer.name == "pooling" for layer in network.layers) else []
     above = keras.Model([encoder.output, *masks], network.output)
+    above.supports_masking = True
     states = keras.Input((None, encoder.hidden_dim), name="frozen_states")
     logits = above([encoder(ids, mask=mask, frozen_states=states), *masks])
     return keras.Model({"token_ids": ids, "padding_mask": mask, "frozen_states": states}, logits)

@@ -5,7 +5,7 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from textclf.recipe import candidate_settings
 from textclf.settings import FROM_SCRATCH, Settings
@@ -16,11 +16,18 @@ from textclf.training.trainers.auto.costs import Costs
 from textclf.training.trainers.auto.downloads import Downloads, Unavailable
 from textclf.training.trainers.auto.trial import Trial
 
+if TYPE_CHECKING:
+    from textclf.encoders.encoder import Encoder
+
+logger = logging.getLogger("textclf")
+
 Candidate = dict[str, Any]
 
 # An encoder that lowers the log loss by less than this share knows little that the words do not tell. A small network
 # then gains more for each second than fine-tuning does; otherwise it gains next to nothing.
 _STRONG_GAIN = 0.15
+# Below this share, the small network also goes before the frozen encoder.
+_WEAK_GAIN = 0.05
 _FEW_ROWS = 1500
 # What is left for fine-tuning if a small network comes first.
 _SHARE_AFTER_SMALL_NETWORK = 0.65
@@ -67,7 +74,7 @@ class Planner:
         before_waiting()
         plan = self._plan_for(settings)
         if settings.trainer == "head":
-            self._look_ahead(plan, later)
+            self._look_ahead(candidate, plan, later)
         elif settings.takes_encoder and "freeze_layers" not in candidate:
             plan = self._as_deep_as_fits(plan, share * self._seconds_left())
         return plan, max(0.1, share * self._seconds_left())
@@ -122,7 +129,11 @@ class Planner:
         has_few_rows = len(self._plan.training_rows) < _FEW_ROWS
         if not settings.takes_encoder and gain > (2 * LEAST_GAIN if has_few_rows else 2 * _STRONG_GAIN):
             raise Unavailable("it would add little to the encoder")
-        if settings.takes_encoder and self._small_network_first(later) and candidate["name"] not in self._postponed:
+        if settings.takes_encoder and self._small_network_first(later):
+            self._postpone_once(candidate)
+
+    def _postpone_once(self, candidate: Candidate) -> None:
+        if candidate["name"] not in self._postponed:
             self._postponed.add(candidate["name"])
             raise Postponed
 
@@ -142,32 +153,35 @@ class Planner:
         )
         return float(1 - with_all / without)
 
-    def _look_ahead(self, plan: Plan, later: list[Candidate]) -> None:
-        """Drop a frozen encoder that promises nothing. Otherwise have it keep the states that fine-tuning will need."""
+    def _look_ahead(self, candidate: Candidate, plan: Plan, later: list[Candidate]) -> None:
+        """Drop or postpone a frozen encoder that promises little. Otherwise have it keep states for fine-tuning."""
         from textclf.training.trainers.auto.forecast import expected_gain
-        from textclf.training.trainers.frozen_head import HeadFitter, solver_seconds
+        from textclf.training.trainers.frozen_head import HeadFitter
 
-        fitter, rows = HeadFitter(plan, self._context), plan.final_rows
-        encoder = fitter.encoder
+        fitter = HeadFitter(plan, self._context)
         if others := [trial.output.logits[0] for trial in self._trials]:
-            self._forecast = expected_gain(plan, fitter, others, len(rows))
+            self._forecast = expected_gain(plan, fitter, others, len(plan.final_rows))
         if self._forecast is not None:
-            logging.getLogger("textclf").info(
-                "A sample suggests that the encoder lowers the log loss by %.0f%%.", 100 * self._forecast
-            )
+            logger.info("A sample suggests that the encoder lowers the log loss by %.0f%%.", 100 * self._forecast)
             if self._forecast < LEAST_GAIN:
                 raise Unavailable("its learning curve promises no gain")
+            if self._forecast < _WEAK_GAIN and self._small_network_first(later):
+                self._postpone_once(candidate)
+        self._keep_states(plan, fitter.encoder, later)
+
+    def _keep_states(self, plan: Plan, encoder: "Encoder", later: list[Candidate]) -> None:
+        """Decide now how many blocks a later candidate will fine-tune, so that those below are computed only once."""
+        from textclf.training.trainers.frozen_head import solver_seconds
+
+        rows, checkpoint = plan.final_rows, encoder.checkpoint
+        needed = encoder.seconds_per_token * encoder.new_tokens(rows).sum() + 2 * len(rows) * solver_seconds(plan)
+        share = _SHARE_AFTER_SMALL_NETWORK if self._small_network_first(later) else 1
+        seconds = share * (self._seconds_left() - needed)
         for candidate, settings in self._suitable(later):
             if settings.trainer == "loop" and settings.takes_encoder and "freeze_layers" not in candidate:
-                needed = encoder.seconds_per_token * encoder.new_tokens(rows).sum() + 2 * len(rows) * solver_seconds(
-                    plan
-                )
-                seconds = (self._seconds_left() - needed) * (
-                    _SHARE_AFTER_SMALL_NETWORK if self._small_network_first(later) else 1
-                )
-                if seconds > self.costs.min_seconds(settings, encoder.checkpoint.block_weights, has_features=True):
-                    blocks = self.costs.trainable_blocks(settings, encoder.checkpoint, seconds, cached=True)
-                    encoder.keep_states(encoder.checkpoint.architecture["layers"] - blocks)
+                if seconds > self.costs.min_seconds(settings, checkpoint.block_weights, has_features=True):
+                    blocks = self.costs.trainable_blocks(settings, checkpoint, seconds, cached=True)
+                    encoder.keep_states(checkpoint.architecture["layers"] - blocks)
                 return
 
     def _as_deep_as_fits(self, plan: Plan, seconds: float) -> Plan:
