@@ -20,7 +20,7 @@ from suite import RESULTS, SUITE, print_table, read_records, record
 
 TEXTCLF = [sys.executable, "-m", "textclf_cli"]
 MODELS = {
-    **{name: ["--model", name] for name in ("ngram", "cnn", "rnn", "ernie")},
+    **{name: ["--model", name] for name in ("ngram", "cnn", "rnn", "frozen", "ernie")},
     "cnn+vectors": ["--model", "cnn", "--pretrained", "auto"],
     "auto-60": ["--model", "auto", "--time-budget", "60"],
     "auto-300": ["--model", "auto"],

@@ -1,8 +1,12 @@
+import atexit
 import csv
+import functools
 import gc
 import os
 import pickle
 import random
+import shutil
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -10,6 +14,8 @@ from filelock import FileLock
 from hypothesis import settings
 
 import textclf
+
+from tiny_checkpoints import write_checkpoint
 
 # As in the training process. Tracing is far quicker without constant sweeps.
 gc.set_threshold(100_000)
@@ -27,6 +33,8 @@ SMALL = {
     "rnn": {"embedding_dim": 16, "hidden_dim": 8, "ngram_buckets": 256},
     "ernie": {"pretrained": "scratch", "hidden_dim": 16, "layers": 1, "heads": 2},
     "ngram": {},
+    # It has no form from scratch, so `make_small` adds a checkpoint.
+    "frozen": {},
 }
 NETWORKS = ("cnn", "rnn", "ernie")
 # Both are kept, so that the tests of every model meet a blend.
@@ -41,9 +49,18 @@ def make_rows(count, seed=0, topics=tuple(TOPICS)):
     return [" ".join(rng.sample(words, len(words))) for words in rows], labels
 
 
+@functools.cache
+def tiny_checkpoint():
+    folder = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, folder)
+    return write_checkpoint(Path(folder))
+
+
 def make_small(model="cnn", options=None, **parameters):
     options = {**SMALL[model], **(options or {})} if isinstance(model, str) else options
-    steps = {} if model == "ngram" else {"epochs": 6, "batch_size": 16, "learning_rate": 0.02}
+    if model == "frozen":
+        options["pretrained"] = str(tiny_checkpoint())
+    steps = {} if model in ("ngram", "frozen") else {"epochs": 6, "batch_size": 16, "learning_rate": 0.02}
     return textclf.TextClassifier(model, options=options, **{**steps, "verbose": False, **parameters})
 
 
@@ -103,6 +120,11 @@ def ernie(trained_once):
 @pytest.fixture(scope="session")
 def ngram(trained_once):
     return trained_once("ngram")
+
+
+@pytest.fixture(scope="session")
+def frozen(trained_once):
+    return trained_once("frozen")
 
 
 @pytest.fixture(scope="session")

@@ -22,7 +22,12 @@ OFF_DEFAULT = {
     "ernie": {"layers": 3, "pooling": "attention", "max_positions": 20, "freeze_embeddings": True, "freeze_layers": 1},
     "rnn": {**EMBEDDING, "cell": "lstm", "layers": 2, "pooling": "attention"},
     "ngram": {"word_ngrams": 3, "character_ngrams": [3], "ngram_weights": "idf", "max_weights": 900},
-    "auto": {"search": False, "candidates": [{"model": "ngram", "word_ngrams": 1}, {"name": "b", "model": "ngram"}]},
+    "frozen": {"inner_layers": [0.0], "freeze_embeddings": False},
+    "auto": {
+        "search": False,
+        "refit_solvers": False,
+        "candidates": [{"model": "ngram", "word_ngrams": 1}, {"name": "b", "model": "ngram"}],
+    },
 }
 COMMON_OFF_DEFAULT = {
     "multi_label": True,
@@ -30,6 +35,7 @@ COMMON_OFF_DEFAULT = {
     "fold_spellings": False,
     "fold_accents": False,
     "stream_megabytes": 7.0,
+    **{"prompt": "a ", "sentence_modules": False, "prune_vocabulary": True, "solve_ngrams": False},
     **{"min_epochs": 2, "min_steps": 7, "length_pool": 2, "accumulation_steps": 2},
     **{"max_steps": 999, "max_rows": 70, "inverse_penalty": 2.0, "calibrate": False, "doubt_new_words": False},
     **{"schedule": "cosine", "warmup_fraction": 0.2, "layer_decay": 0.5, "epsilon": 1e-6, "weight_decay": 0.002},
@@ -147,7 +153,7 @@ def test_nothing_is_lost_in_a_folder_or_a_pickle(model, small, rows, tmp_path):
     texts, labels = rows(80)
     label_lists = [[label, "long"] if len(text) > 35 else [label] for text, label in zip(texts, labels, strict=True)]
     named = {"epochs": 2, "max_length": 20, "class_weight": "balanced", "optimizer": "momentum", "random_state": 5}
-    sizes = {} if model in ("ngram", "auto") else {"hidden_dim": 6, "dropout": 0.15}
+    sizes = {} if model in ("ngram", "frozen", "auto") else {"hidden_dim": 6, "dropout": 0.15}
     options = {**COMMON_OFF_DEFAULT, **sizes, **OFF_DEFAULT[model]}
     trained = small(model, options, batch_size=16, learning_rate=0.02, **named).fit(texts, label_lists)
     defaults = recipe.resolve(model, {"pretrained": trained.settings_["pretrained"]}).flat()

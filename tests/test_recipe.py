@@ -61,9 +61,12 @@ def test_a_fault_in_a_recipe_file_names_the_file(tmp_path):
 
 @pytest.mark.parametrize("name", ["cnn", "rnn"])
 def test_a_builder_called_alone_has_its_recipes_defaults(name):
+    not_settings = ("paired", "solved_buckets")
     parameters = inspect.signature(getattr(builders, f"build_{name}")).parameters.values()
     defaults = {
-        item.name: item.default for item in parameters if item.kind is item.KEYWORD_ONLY and item.name != "paired"
+        item.name: item.default
+        for item in parameters
+        if item.kind is item.KEYWORD_ONLY and item.name not in not_settings
     }
     assert recipe.resolve(name, defaults) == recipe.resolve(name, {})
     assert defaults.keys() == recipe.resolve(name, {}).network.keys()

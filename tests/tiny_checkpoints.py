@@ -79,7 +79,32 @@ def numpy_states(ids, segments):
     return x
 
 
-def loaded(name, texts):
+def write_modules(folder, pooling, after=(), dense=None):
+    """Make the checkpoint a sentence encoder. `dense` is a kernel and a bias, for a module of that kind."""
+    kinds = ["Transformer", "Pooling", *after]
+    paths = ["", *(f"{number}_{kind}" for number, kind in enumerate(kinds) if number)]
+    listed = [{"path": paths[at], "type": f"sentence_transformers.models.{kind}"} for at, kind in enumerate(kinds)]
+    (folder / "modules.json").write_text(json.dumps(listed))
+    (folder / "1_Pooling/config.json").write_text(json.dumps(pooling))
+    if dense:
+        (module := folder / paths[kinds.index("Dense")]).mkdir()
+        config = {"out_features": len(dense[1]), "activation_function": "torch.nn.modules.activation.Tanh"}
+        (module / "config.json").write_text(json.dumps(config))
+        save_file({"linear.weight": dense[0], "linear.bias": dense[1]}, module / "model.safetensors")
+    return folder
+
+
+def embedded(name, texts, **settings):
+    """The vectors that the frozen encoder gives the texts, without TensorFlow."""
+    from textclf import recipe
+    from textclf.encoders.encoder import Encoder
+    from textclf.training.planning.initialization import find_initialization
+
+    start = find_initialization(recipe.resolve("ernie", {"pretrained": name, **settings}), texts)
+    return Encoder(start.encoder, start.settings, texts).embed(np.arange(len(texts)))
+
+
+def loaded(name, texts, **settings):
     """textclf's inputs for the texts, and the states and pooled features that its encoder gives them."""
     import keras
 
@@ -88,7 +113,7 @@ def loaded(name, texts):
     from textclf.training.planning.initialization import find_initialization
     from textclf.training.trainers.fine_tuning import load_checkpoint
 
-    start = find_initialization(recipe.resolve("ernie", {"pretrained": name}), texts)
+    start = find_initialization(recipe.resolve("ernie", {"pretrained": name, **settings}), texts)
     tokenizer = start.tokenizer(texts)
     network = new_network(start.settings, start.architecture, tokenizer, 2, None)
     load_checkpoint(network, start.checkpoint)

@@ -32,7 +32,7 @@ from textclf.runtime.scorer import Engine, Scorer
 from textclf.settings import OWN_BUILDER, MachineSettings, Settings
 from textclf.text.tokenizer import Tokenizer
 from textclf.training.context import Progress, RunContext, UserObjects
-from textclf.training.planning.planner import MIN_VALIDATION_ROWS, plan_run
+from textclf.training.planning.planner import MIN_VALIDATION_ROWS, plan_run, with_unlabelled
 from textclf.training.result import with_graphs
 from textclf.training.train import train_in_process
 from textclf.training.user_callbacks import borrowed
@@ -128,8 +128,12 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         *,
         validation_data: tuple[Texts, ArrayLike] | None = None,
         groups: ArrayLike | None = None,
+        unlabelled: Texts | None = None,
     ) -> Self:
-        """Train afresh. Without `validation_data=(X, y)`, rows are held out; rows of one group stay together."""
+        """Train afresh. Without `validation_data=(X, y)`, rows are held out; rows of one group stay together.
+
+        `unlabelled` are more texts like `X`, which `"auto"` uses to teach a small model.
+        """
         settings, callbacks = self._settings(), self.callbacks or ()
         if not isinstance(callbacks, list | tuple):
             raise SettingsError(f"callbacks must be a list of Keras callbacks (got {type(callbacks).__name__}).")
@@ -141,6 +145,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         validation = None if validation_data is None else Examples.from_python(*validation_data, prefix="validation ")
         # Callbacks are promised validation logs, so for them even a few rows are held out.
         plan = plan_run(settings, data, validation, min_validation_rows=1 if callbacks else MIN_VALIDATION_ROWS)
+        plan = plan if unlabelled is None else with_unlabelled(plan, as_texts(unlabelled, "unlabelled"), "unlabelled")
         warn_all(plan.findings)
 
         builder = self.model if callable(self.model) else None
@@ -233,8 +238,12 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     @property
     def keras_model_(self) -> "keras.Model":
         self._network_tokenizer()
+        scorer = self._fitted()
+        if scorer.model.cascade and not scorer.uses_keras:
+            message = "The network gets only the texts that the cascade's first stage is unsure of."
+            warn("behind_cascade", f"{message} For a model that is this network alone, train with cascade=false.")
         # From here on the user may change the network, so predictions come from it.
-        self._scorer = self._fitted().in_keras(self._engines)
+        self._scorer = scorer.in_keras(self._engines)
         return self._scorer.networks()[0]
 
     def get_params(self, deep: bool = True) -> dict[str, object]:
@@ -305,7 +314,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         return self._scorer
 
     def _network_tokenizer(self) -> Tokenizer:
-        first, *others = self._fitted().model.members
+        first, *others = self._fitted().model.without_cascade().members
         if others or not isinstance(first.tokenizer, Tokenizer):
             what = f"a blend of {len(others) + 1} members" if others else "a linear model over n-grams"
             raise _NoNetworkError(f"This is {what}, not one Keras network. For that, train cnn, rnn or ernie.")
@@ -314,15 +323,15 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     def _take_edited_weights(self) -> None:
         """Bring the stored model up to date, if the user has trained or edited `keras_model_`."""
         scorer = self._fitted()
-        if not scorer.uses_keras or len(scorer.model.members) > 1:
+        if not scorer.uses_keras or len(scorer.model.without_cascade().members) > 1:
             return
         from textclf.networks.build import has_weights, weight_arrays
 
-        (member,), (network,) = scorer.model.members, scorer.networks()
+        (member, *first_stage), network = scorer.model.members, scorer.networks()[0]
         if network is not None and not has_weights(network, member):
             edited = replace(
                 scorer.model,
-                members=[replace(member, weights=weight_arrays(network), graph=None)],
+                members=[replace(member, weights=weight_arrays(network), graph=None), *first_stage],
                 probes=scorer.predict_proba(scorer.model.probe_texts).tolist(),
                 validation=None,
                 precision_curve=None,

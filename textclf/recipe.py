@@ -111,6 +111,8 @@ def _bundled_settings(name: str, overrides: Mapping[str, object]) -> Settings:
         raise SettingsError(f"For this {name} model, trainer must be {' or '.join(trainers)}. Leave it out.")
     network_keys = [key for key in recipe if key in NetworkSettings.model_fields]
     for key in overrides:
+        if key in ("max_megabytes", "min_speed") and key not in network_keys:
+            raise SettingsError(f"Only auto can choose a model within {key}. Use --model auto, or leave it out.")
         if key in NetworkSettings.model_fields and key not in network_keys:
             raise SettingsError(
                 f"The {name} model has no setting {key!r}. Its network takes {', '.join(network_keys)}."

@@ -84,7 +84,8 @@ class Settings(MachineSettings):
     # None takes the checkpoint's own.
     prompt: str | None = None
     sentence_modules: bool = True
-    prune_vocabulary: bool = False
+    # A number is the tokens to keep.
+    prune_vocabulary: bool | Count = False
     trainer: Literal["loop", "svm", "head", "search"] = "loop"
     seed: Annotated[int, Field(ge=0, le=2**32 - 1)] = 0
 
@@ -177,12 +178,19 @@ class NetworkSettings(_Strict):
     freeze_embeddings: bool | None = None
     freeze_layers: Annotated[int, Field(ge=0)] | Share | None = None
     inner_layers: Annotated[list[Share], Field(max_length=8)] | None = None
+    kept_layers: Annotated[float, Field(gt=0, le=1)] | None = None
     word_ngrams: Annotated[int, Field(ge=1, le=8)] | None = None
     character_ngrams: list[Annotated[int, Field(ge=1, le=16)]] | None = None
     ngram_weights: Literal["auto", "idf"] | None = None
     max_weights: Count | None = None
     search: bool | None = None
     refit_solvers: bool | None = None
+    cascade: bool | None = None
+    int8: bool | None = None
+    tolerance: Annotated[float, Field(ge=0, le=100)] | None = None
+    # 0 is no limit.
+    max_megabytes: Annotated[float, Field(ge=0)] | None = None
+    min_speed: Annotated[float, Field(ge=0)] | None = None
     candidates: Annotated[list[dict[str, Any]], Field(min_length=1, max_length=8)] | None = None
 
 
@@ -194,3 +202,4 @@ class CandidateKeys(_Strict):
     time_share: Annotated[float, Field(gt=0, le=1)] = 1.0
     english_only: bool = False
     unless: str | None = None
+    role: Literal["member", "first stage", "teacher", "student"] = "member"

@@ -40,10 +40,17 @@ def train(
     group_column: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Keep rows with the same value here on one side of that split.")
     ] = None,
+    unlabelled: Annotated[
+        str | None, typer.Option(metavar="FILE", help="Texts without labels, from which auto's small model can learn.")
+    ] = None,
+    max_megabytes: Annotated[float | None, flags.setting("N", "For auto: the largest model to give.")] = None,
+    min_speed: Annotated[
+        float | None, flags.setting("TEXTS_A_SECOND", "For auto: the slowest model to give, in bulk on this machine.")
+    ] = None,
     pretrained: Annotated[
         str | None,
         flags.setting(
-            "NAME|DIR|FILE|scratch", "A checkpoint for ernie; or for cnn and rnn, a checkpoint's or a file's vectors."
+            "NAME|DIR|FILE|scratch", "A checkpoint, as NAME[@REVISION]; or for cnn and rnn, a file of vectors."
         ),
     ] = None,
     refit: Annotated[
@@ -66,8 +73,9 @@ def train(
     from ..display.run_result import show_run_result
 
     overrides = settings.overrides(pretrained=pretrained, refit=refit or None, class_weight=class_weight)
+    overrides |= flags.given(max_megabytes=max_megabytes, min_speed=min_speed)
     options = flags.given(model=model, validation=validation, group_column=group_column, workers=workers)
-    options |= flags.given(validation_labels_from=validation_labels_from)
+    options |= flags.given(validation_labels_from=validation_labels_from, unlabelled=unlabelled)
     request = TrainingRequest(data or [], options, overrides, reading.given())
     summary = lifecycle.run(request, out, overwrite=overwrite, resume=resume, display=RunDisplay())
     show_run_result(summary, as_json=as_json)

@@ -14,17 +14,24 @@ if TYPE_CHECKING:
 def show_leaderboard(entries: "list[LeaderboardEntry]", *, multi_label: bool) -> None:
     title = "Macro-F1" if multi_label else "Accuracy"
     grid = table("Candidate", "", title, "Log loss", "Training", "Texts/s", "Size", numeric_from=2)
+    whole = entries[-1] if entries[-1]["status"] in ("blend", "cascade") else None
     for entry in entries:
         if "seconds" in entry:
             grid.add_row(
                 Text(safe(entry["name"])),
-                "" if entry["status"] == "blend" else entry["status"],
+                _status(entry),
                 percent(entry["macro_f1"] if multi_label else entry["accuracy"]),
                 "-" if entry["log_loss"] is None else f"{entry['log_loss']:.3f}",
                 f"{entry['seconds']:,.0f} s",
                 f"{entry['texts_per_second']:,.0f}",
                 f"{entry['megabytes']:,.1f} MB",
-                style={"blend": "bold", "dropped": "dim"}.get(entry["status"]),
+                style="dim" if entry["status"] == "dropped" else "bold" if entry is whole else None,
             )
     stdout.print(grid)
     stdout.print()
+
+
+def _status(entry: "LeaderboardEntry") -> str:
+    if "passed_on" in entry:
+        return f"{entry['passed_on']:.0%} to encoder"
+    return "" if entry["status"] == "blend" else entry["status"]

@@ -7,7 +7,7 @@ import pytest
 
 import textclf
 from textclf import SettingsError, TextClassifier, recipe
-from textclf.checkpoints import hub
+from textclf.checkpoints import encoder_table
 from textclf.checkpoints.checkpoint import Pretrained
 from textclf.datasets.in_memory import Examples
 from textclf.training.context import RunContext
@@ -60,7 +60,7 @@ def test_every_tensor_and_setting_is_accounted_for(change, config, message, tmp_
 @pytest.mark.parametrize(
     ("name", "message"),
     [
-        ("pytorch_model.bin", "pickle.*save_pretrained"),
+        ("pytorch_model.bin", "pickle.*@refs/pr/N.*save_pretrained"),
         ("model_state.pdparams", "Paddle.*Convert"),
         ("model.safetensors", "damaged"),
     ],
@@ -73,15 +73,31 @@ def test_weights_in_another_form_are_refused_with_the_way_to_convert_them(name, 
 
 
 @pytest.mark.parametrize(
-    ("texts", "name"),
+    ("texts", "languages"),
     [
-        (["where is my card?", "the food was cold"], hub.ENGLISH),
-        (["送餐太慢了 the app is slow"], hub.MULTILINGUAL),
-        (["wo ist meine Karte?", "das Essen war kalt"], hub.MULTILINGUAL),
+        (["where is my card?", "the food was cold"], "english"),
+        (["送餐太慢了 the app is slow"], "any"),
+        (["wo ist meine Karte?", "das Essen war kalt"], "any"),
     ],
 )
-def test_the_default_checkpoint_suits_the_language(texts, name):
-    assert hub.default_checkpoint(texts) == name
+def test_the_default_encoders_suit_the_language_and_come_quickest_first(texts, languages):
+    listed = encoder_table.encoders_for(texts)
+    assert {encoder.languages for encoder in listed} == {languages}
+    assert listed == sorted(listed, key=lambda encoder: encoder.block_weights)
+
+
+@pytest.mark.parametrize(
+    ("name", "prompt"), [("intfloat/e5-small-v2@main", "query: "), ("intfloat/multilingual-e5-large-instruct", "")]
+)
+def test_e5_gets_the_prompt_that_its_files_do_not_state(name, prompt):
+    assert encoder_table.prompt_of(name) == prompt
+
+
+def test_a_tokenizer_that_needs_a_dictionary_is_not_taken_for_berts(tmp_path):
+    config = checkpoints.write_checkpoint(tmp_path) / "tokenizer_config.json"
+    config.write_text('{"tokenizer_class": "BertJapaneseTokenizer"}')
+    with pytest.raises(SettingsError, match="BertJapaneseTokenizer, which textclf cannot reproduce"):
+        Pretrained.open(str(tmp_path))
 
 
 def test_a_max_length_beyond_the_checkpoint_is_refused(checkpoint, rows):
@@ -106,10 +122,10 @@ def test_the_head_is_fitted_first_and_the_saved_model_needs_no_checkpoint(checkp
 
 
 def test_a_time_budget_also_limits_the_rows_that_the_head_is_fitted_on(checkpoint, rows):
-    settings, features = recipe.resolve("ernie", {"pretrained": checkpoint, "time_budget": 1e-3}), {}
-    train(plan_run(settings, Examples.from_python(*rows(300))), RunContext(vectors=features))
-    (computed,) = features.values()
-    assert 32 <= len(computed) <= 35
+    settings, context = recipe.resolve("ernie", {"pretrained": checkpoint, "time_budget": 1e-3}), RunContext()
+    train(plan_run(settings, Examples.from_python(*rows(300))), context)
+    (encoder,) = context.encoders
+    assert 32 <= np.sum(encoder.new_tokens(np.arange(300)) == 0) <= 35
 
 
 @pytest.mark.slow
@@ -136,6 +152,19 @@ def test_frozen_layers_stay_and_lower_layers_move_less(checkpoint, rows):
         largest_changes(layer_decay=0.5, freeze_layers=0), [0, 0.0025, 0.005, 0.01, 0.01], atol=1e-5
     )
     np.testing.assert_allclose(largest_changes(freeze_layers=1), [0, 0, 0, 0.01, 0.01], atol=1e-5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("precision", [False, "bfloat16"])
+def test_frozen_blocks_that_are_computed_once_train_as_if_they_were_computed_in_each_step(precision, checkpoint, rows):
+    options = {"pretrained": checkpoint, "epochs": 2, "freeze_layers": 1, "mixed_precision": precision}
+    examples, once, each_step = Examples.from_python(*rows(60)), RunContext(), RunContext()
+    kept = train(plan_run(recipe.resolve("ernie", options), examples), once).model
+    # With a time budget the run may end within the first epoch, so nothing is computed ahead.
+    computed = train(plan_run(recipe.resolve("ernie", options | {"time_budget": 9999.0}), examples), each_step).model
+    assert (once.encoders[0].kept_depth, each_step.encoders[0].kept_depth) == (1, None)
+    losses = (model.training["history"]["loss"] for model in (kept, computed))
+    np.testing.assert_allclose(*losses, rtol=0.05 if precision else 2e-3)
 
 
 def test_an_interruption_while_the_head_is_fitted_keeps_no_model(checkpoint, rows):

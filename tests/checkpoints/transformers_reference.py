@@ -6,11 +6,19 @@ import sys
 import numpy as np
 import torch
 import transformers
+from sentence_transformers import SentenceTransformer, models
 
 for job in json.load(sys.stdin):
-    if "seeded_ernie" in job:
-        torch.manual_seed(0)
-        transformers.ErnieModel(transformers.ErnieConfig(**job["seeded_ernie"])).save_pretrained(job["folder"])
+    torch.manual_seed(0)
+    if "seeded" in job:
+        config = transformers.AutoConfig.for_model(**job["seeded"])
+        transformers.AutoModel.from_config(config).save_pretrained(job["folder"])
+    if "dense_over" in job:
+        encoder = models.Transformer(job["dense_over"])
+        pooling = models.Pooling(32, ("weightedmean", "lasttoken"), include_prompt=False)
+        modules = [encoder, pooling, models.Dense(64, 8), models.Normalize()]
+        prompts = {"prompts": {"own": job["prompt"]}, "default_prompt_name": "own"}
+        SentenceTransformer(modules=modules, **prompts).save(job["folder"], create_model_card=False)
     tokenizer = transformers.AutoTokenizer.from_pretrained(job["folder"])
     model, results = transformers.AutoModel.from_pretrained(job["folder"]).eval(), {}
     for form, columns in job["forms"].items():
@@ -18,4 +26,6 @@ for job in json.load(sys.stdin):
         with torch.no_grad():
             outputs = model(**inputs)
         results |= {f"{form}.{name}": tensor.numpy() for name, tensor in {**inputs, **outputs}.items()}
+    if job["prompt"] is not None:
+        results["vectors"] = SentenceTransformer(job["folder"]).encode(job["forms"]["single"][0], prompt=job["prompt"])
     np.savez(job["out"], **results)

@@ -17,6 +17,7 @@ from textclf.text.token_store import TokenStore
 CNN = {"embedding_dim": 6, "filters": 5, "kernel_sizes": [1, 2, 5], "ngram_buckets": 16}
 RNN = {"embedding_dim": 6, "hidden_dim": 5, "ngram_buckets": 0}
 ERNIE = {"hidden_dim": 8, "layers": 2, "heads": 2}
+DENSE = {"units": 5, "activation": "gelu", "use_bias": False}
 
 
 @pytest.mark.parametrize(
@@ -28,13 +29,16 @@ ERNIE = {"hidden_dim": 8, "layers": 2, "heads": 2}
         ("rnn", {**RNN, "pooling": "mean", "paired": True}),
         ("ernie", {**ERNIE, "pooling": "pooler", "paired": True, "task_count": 3, "activation": "relu"}),
         ("ernie", {**ERNIE, "pooling": "max", "position_offset": 2, "segment_count": 0, "activation": "gelu_tanh"}),
+        ("cnn", {**CNN, "solved_buckets": 17}),
+        ("ernie", {**ERNIE, "embedding_dim": 4, "relative_buckets": 8, "inner_layers": [0, 1]}),
+        ("ernie", {**ERNIE, "pooling": ["last", "weighted_mean"], "projections": [DENSE, "normalize"]}),
     ],
 )
 def test_every_option_of_the_builders_converts(builder, options):
     network, random = getattr(builders, f"build_{builder}")(20, 3, **options), np.random.default_rng(0)
     for weight in network.weights:
         values = random.normal(0, 0.5, weight.shape)
-        weight.assign(np.abs(values) if "variance" in weight.path else values)
+        weight.assign(np.abs(values) if weight.name in ("moving_variance", "norms") else values)
     weights, lengths = weight_arrays(network), [1, 9, 2, 6]
     pair_starts = np.array([1, 5, 1, 3]) if options.get("paired") else None
     store = TokenStore(random.integers(1, 8, 18, np.int32), np.cumsum([0, *lengths]), 0, pair_starts=pair_starts)

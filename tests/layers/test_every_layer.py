@@ -13,6 +13,7 @@ OVER_VECTORS = {
     "max": layers.MaskedMaxPooling,
     "mean": layers.MaskedMeanPooling,
     "attention": layers.AttentionPooling,
+    "sentence": lambda: layers.SentencePooling(["first", "last", "max", "root_mean", "weighted_mean"], skip=1),
     "gru": lambda: layers.MaskedBidirectional("gru", 3),
     "lstm": lambda: layers.MaskedBidirectional("lstm", 3),
     "batch_norm": lambda: layers.SafeBatchNorm(momentum=0.5, epsilon=0.1),

@@ -25,6 +25,7 @@ _DISTILBERT_KEYS = {
     "hidden_dim": "intermediate_size",
     "activation": "hidden_act",
 }
+_USUAL_TOKENS = 50_000
 # These number their tokens from one past the padding id.
 _OFFSET_FAMILIES = ("roberta", "xlm-roberta", "camembert", "mpnet")
 
@@ -81,9 +82,9 @@ class Pretrained:
     def block_weights(self) -> int:
         return _block_weights(self.architecture)
 
-    def pruned(self, texts: Sequence[str]) -> "Pretrained":
-        """Without the tokens that the languages of these texts have no use for."""
-        if (pruning := prune(self.tokenizer_definition, texts)) is None:
+    def pruned(self, texts: Sequence[str], count: bool | int) -> "Pretrained":
+        """Without the tokens that the languages of these texts have no use for. `count` is the setting's value."""
+        if (pruning := prune(self.tokenizer_definition, texts, count, _USUAL_TOKENS)) is None:
             return self
         definition, kept = pruning
         architecture: Architecture = {**self.architecture, "vocabulary_size": len(kept)}
@@ -98,6 +99,11 @@ class Pretrained:
             yield path, array[self.kept_tokens] if path == "encoder/tokens" and self.kept_tokens is not None else array
         for path, tensor in self.modules.tensors.items() if self.modules else ():
             yield path, tensor.read().T
+
+    def weight_paths(self, architecture: Architecture) -> list[str]:
+        """Those of `weights` that a network has, which may lack the upper blocks."""
+        projections = self.modules.tensors if self.modules and architecture.get("projections") else ()
+        return [*tensor_names.sources(self.config["model_type"], architecture), *projections]
 
     def unchanged_files(self) -> dict[str, bytes]:
         """What a copy that was trained further keeps: the tokenizer, the sentence modules and the prompt.

@@ -1,4 +1,4 @@
-"""Cuts a multilingual vocabulary down to what the languages of a corpus need."""
+"""Cuts a checkpoint's vocabulary down to what the languages of a corpus need."""
 
 import json
 import math
@@ -11,45 +11,67 @@ import numpy as np
 import tokenizers
 
 from textclf.text.truncation import Truncation
+from textclf.text.vocabulary import CONTINUATION
 
-_KEPT_TOKENS = 50_000
 # A script is the corpus's own from this share of its letters on.
 _MIN_SCRIPT_SHARE = 0.002
 _WORD_START = "▁"
 _READ = Truncation(512)
 
 
-def prune(definition: str, texts: Sequence[str]) -> tuple[str, np.ndarray] | None:
-    """A smaller tokenizer, and the old id of each of its tokens. None unless it is a large SentencePiece vocabulary.
+def prune(definition: str, texts: Sequence[str], count: bool | int, usual: int) -> tuple[str, np.ndarray] | None:
+    """A smaller tokenizer, and the old id of each of its tokens. None unless it is a large Unigram or WordPiece.
 
     It keeps the tokens of the texts, every single character, so that any text can still be spelled, and then those in
-    the texts' scripts that are spelled most like them.
+    the texts' scripts that are spelled most like them: `usual` in all, if `count` is True. A number is a hard limit,
+    under which the characters that the texts lack go first, and then the texts' rarest tokens.
     """
     stored = json.loads(definition)
     model = stored["model"]
-    if model["type"] != "Unigram" or len(model["vocab"]) < 1.5 * _KEPT_TOKENS:
+    is_unigram = model["type"] == "Unigram"
+    if model["type"] not in ("Unigram", "WordPiece") or len(model["vocab"]) <= (
+        1.5 * usual if count is True else count
+    ):
         return None
-    tokens, compiled = [token for token, _ in model["vocab"]], tokenizers.Tokenizer.from_str(definition).compile()
-    encodings = compiled.encode_batch([_READ.characters(text)[0] for text in texts])
-    counts = np.bincount(np.concatenate([encoding.ids for encoding in encodings]), minlength=len(tokens))
+    tokens = [token for token, _ in model["vocab"]] if is_unigram else sorted(model["vocab"], key=model["vocab"].get)
     added, templates = stored.get("added_tokens", []), stored.get("post_processor") or {}
     parts = [part for name in ("single", "pair") for part in templates.get(name, ()) if "ids" in part]
-    special = [model["unk_id"], *(item["id"] for item in added), *(index for part in parts for index in part["ids"])]
-    if max(special) >= len(tokens):
+    unknown = model["unk_id"] if is_unigram else model["vocab"][model["unk_token"]]
+    special = [0, unknown, *(item["id"] for item in added), *(index for part in parts for index in part["ids"])]
+    if max(special) >= len(tokens) or not (is_unigram or model["vocab"][tokens[-1]] == len(tokens) - 1):
         return None
-    needed = (counts > 0) | np.array([len(token) == 1 for token in tokens])
-    needed[special] = True
-    likeness = np.where(needed, -np.inf, _likeness(tokens, counts))
-    best = np.argsort(-likeness, kind="stable")[: max(0, _KEPT_TOKENS - needed.sum())]
-    kept = np.union1d(np.flatnonzero(needed), best[np.isfinite(likeness[best])])
+    compiled = tokenizers.Tokenizer.from_str(definition).compile()
+    encodings = compiled.encode_batch([_READ.characters(text)[0] for text in texts])
+    counts = np.bincount(np.concatenate([encoding.ids for encoding in encodings]), minlength=len(tokens))
+    kept = _most_useful(tokens if is_unigram else list(map(_as_in_unigram, tokens)), counts, special, count, usual)
 
-    model["vocab"] = [model["vocab"][index] for index in kept.tolist()]
-    model["unk_id"] = int(np.searchsorted(kept, model["unk_id"]))
+    if is_unigram:
+        model["vocab"] = [model["vocab"][index] for index in kept.tolist()]
+        model["unk_id"] = int(np.searchsorted(kept, unknown))
+    else:
+        model["vocab"] = {tokens[index]: number for number, index in enumerate(kept.tolist())}
     for item in added:
         item["id"] = int(np.searchsorted(kept, item["id"]))
     for part in parts:
         part["ids"] = np.searchsorted(kept, part["ids"]).tolist()
     return tokenizers.Tokenizer.from_str(json.dumps(stored)).to_str(), kept
+
+
+def _most_useful(
+    tokens: list[str], counts: np.ndarray, special: list[int], count: bool | int, usual: int
+) -> np.ndarray:
+    likeness = np.array(_likeness(tokens, counts))
+    is_character = np.array([len(token.removeprefix(_WORD_START)) <= 1 for token in tokens])
+    is_first = is_character & np.array([token.removeprefix(_WORD_START).isascii() for token in tokens])
+    is_first[special] = True
+    order = np.lexsort([-likeness, ~is_character, -counts, ~is_first])
+    needed = is_first | (counts > 0) | is_character
+    limit = max(usual, needed.sum()) if count is True else max(count, is_first.sum())
+    return np.sort(order[(needed | np.isfinite(likeness))[order]][:limit])
+
+
+def _as_in_unigram(token: str) -> str:
+    return token.removeprefix(CONTINUATION) if token.startswith(CONTINUATION) else _WORD_START + token
 
 
 def _likeness(tokens: list[str], counts: np.ndarray) -> list[float]:

@@ -55,11 +55,14 @@ def export(
         raise InputError(f"There is no format {format_name!r}. {suggestion(format_name, FORMATS)}")
     form = FORMATS[format_name]
     _check_request(stored, folder, form, out, overwrite)
+    if form.takes_token_ids and stored.cascade and len((stored := stored.without_cascade()).members) == 1:
+        logging.getLogger("textclf").info("This form holds the encoder without the cascade, so it reads every text.")
     texts = list(texts or _made_up_texts(stored))
     if form.takes_token_ids and stored.members[0].is_network and stored.takes_pairs:
         texts = _untruncated_pairs(stored, texts)
     scorer = Scorer(replace(stored, novelty_detector=None, probes=[]) if form.takes_token_ids else stored)
-    wanted = scorer.predict_proba(texts)
+    # Outside ONNX Runtime, int8 weights are multiplied out and the activations are not rounded.
+    wanted = (scorer.in_keras() if stored.is_int8 and form.rebuilds_network else scorer).predict_proba(texts)
     scratch = partial_beside(out)
     try:
         scratch.mkdir(parents=True)
@@ -84,7 +87,7 @@ def _check_request(stored: StoredModel, folder: Path, form: ExportFormat, out: P
         raise InputError(f"--out {out} names a {out.suffix} file, but {form.name} is a folder. Choose another name.")
     if folder.resolve().is_relative_to(out.resolve()):
         raise InputError(f"--out {out} holds the model itself, which would be lost. Choose another place.")
-    if stored.is_int8 and not form.accepts_int8:
+    if stored.is_int8 and not (form.accepts_int8 or stored.settings.network.get("int8")):
         raise InputError("This model is int8 already. Export the original instead.")
     if form.rebuilds_network and stored.settings.builder == OWN_BUILDER:
         raise InputError(

@@ -20,6 +20,8 @@ from textclf.runtime.stored_model import SCALE_SUFFIX, Member
 Serialized = TypeVar("Serialized", bytes, bytes | None)
 
 _MIN_SIZE = 1024
+# A shorter row would save little with a scale of its own.
+_LEAST_ROW = 16
 # Without VNNI, x86 adds pairs of 8-bit products in 16 bits, which weights of the full range would overflow.
 _MATRIX_RANGE, _RANGE = 63, 127
 
@@ -39,6 +41,8 @@ def run_int8(path: Path, texts: Sequence[Text]) -> np.ndarray:
 
 
 def quantized(member: Member) -> Member:
+    if member.is_int8:
+        return member
     graph, weights = quantize(member.graph, member.weights)
     return replace(member, weights=weights, graph=graph)
 
@@ -51,7 +55,7 @@ def quantize(graph: Serialized, floats: Mapping[str, np.ndarray]) -> tuple[Seria
     for name, array in floats.items():
         # The head is small, and an error in it would go straight into the scores.
         if array.ndim > 1 and array.size >= _MIN_SIZE and "logits/" not in name:
-            by_column = name in matrices or model is None
+            by_column = name in matrices or model is None or array.shape[-1] < _LEAST_ROW
             largest = np.abs(array).max(axis=0 if by_column else -1, keepdims=True)
             scale = np.maximum(largest, 1e-20) / (_MATRIX_RANGE if name in matrices else _RANGE)
             weights |= {name: np.round(array / scale).astype(np.int8), name + SCALE_SUFFIX: scale.astype(np.float32)}
@@ -68,8 +72,9 @@ def _rewritten(model: onnx.ModelProto, weights: dict[str, np.ndarray]) -> bytes:
         if node.op_type == "MatMul" and packed == [False, True]:
             _integer_product(graph, node.input[0], node.input[1], node.output[0])
         elif node.op_type == "Gather" and packed[0] and not node.attribute:
-            rows, scales = (graph.Gather(node.input[0] + suffix, node.input[1]) for suffix in ("", SCALE_SUFFIX))
-            graph.Mul(graph.Cast(rows, to=FLOAT), scales, name=node.output[0])
+            (table, ids), scales = node.input, node.input[0] + SCALE_SUFFIX
+            scales = graph.Gather(scales, ids) if len(weights[scales]) > 1 else graph.Squeeze(scales, [0])
+            graph.Mul(graph.Cast(graph.Gather(table, ids), to=FLOAT), scales, name=node.output[0])
         else:
             # These are multiplied out once, when the session opens.
             for place in np.flatnonzero(packed).tolist():

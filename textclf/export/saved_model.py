@@ -1,9 +1,11 @@
 """Writes a SavedModel that takes raw strings."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 
+import keras
 import numpy as np
 import tensorflow as tf
 
@@ -13,6 +15,8 @@ from textclf.readers import Text
 from textclf.runtime.scorer import Scorer
 from textclf.runtime.stored_model import StoredModel
 from textclf.text.ngrams import NgramHasher
+
+TextFunction = Callable[[tf.Tensor], tf.Tensor]
 
 _TEXTS_PER_BATCH = 32
 
@@ -40,14 +44,13 @@ def _write(scorer: Scorer, path: Path) -> None:
     ]
     module.doubt = stored.novelty_detector and GraphDoubt(stored.novelty_detector)
     task = stored.task
+    scorers = [partial(_member_logits, *parts) for parts in zip(module.readers, networks, strict=True)]
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, name="texts")], autograph=False)
     def serve(texts: tf.Tensor) -> dict[str, tf.Tensor]:
         # One more text goes along, since the networks cannot take an empty batch. Invalid UTF-8 is replaced.
         texts = tf.strings.unicode_transcode(tf.concat([texts, [""]], axis=0), "UTF-8", "UTF-8")
-        logits = tf.constant(stored.bias or 0.0, tf.float32)
-        for member, reader, network in zip(stored.members, module.readers, networks, strict=True):
-            logits += member.share * (network(reader(texts), training=False) if network else reader(texts))
+        logits = _blended_logits(stored, scorers, texts)
         if task.multi_label:
             probabilities = tf.sigmoid(logits)
             undecided = tf.minimum(probabilities, task.thresholds or 0.5)
@@ -65,6 +68,31 @@ def _write(scorer: Scorer, path: Path) -> None:
     module.serve = serve
     module.labels = tf.Variable([str(label) for label in task.classes], trainable=False)
     tf.saved_model.save(module, str(path), signatures={"serving_default": serve})
+
+
+def _member_logits(reader: TextFunction, network: keras.Model | None, texts: tf.Tensor) -> tf.Tensor:
+    return network(reader(texts), training=False) if network else reader(texts)
+
+
+def _blended_logits(stored: StoredModel, scorers: Sequence[TextFunction], texts: tf.Tensor) -> tf.Tensor:
+    """`StoredModel.blend`. The last text is always passed on, so that no member gets an empty batch."""
+    shares, bias = [member.share for member in stored.members], tf.constant(stored.bias or 0.0, tf.float32)
+    if (cascade := stored.cascade) is None:
+        return sum((share * score(texts) for share, score in zip(shares, scorers, strict=True)), bias)
+    quick = {place: scorers[place](texts) for place, share in enumerate(cascade.shares) if share}
+    first = sum((cascade.shares[place] * own for place, own in quick.items()), tf.constant(cascade.bias, tf.float32))
+    if stored.task.multi_label:
+        thresholds = np.array(stored.task.thresholds or 0.5, np.float32)
+        sureness = tf.reduce_min(tf.abs(first - np.log(thresholds / (1 - thresholds))), axis=1)
+    else:
+        best = tf.math.top_k(first, 2).values
+        sureness = best[:, 0] - best[:, 1]
+    rows = tf.where(tf.concat([sureness[:-1] < cascade.min_sureness, [True]], axis=0))
+    whole = (
+        share * (tf.gather_nd(quick[place], rows) if place in quick else scorers[place](tf.gather_nd(texts, rows)))
+        for place, share in enumerate(shares)
+    )
+    return tf.tensor_scatter_nd_update(first, rows, sum(whole, bias))
 
 
 def run_savedmodel(path: Path, texts: Sequence[Text]) -> np.ndarray:

@@ -131,7 +131,9 @@ def _build(
     with seeded(settings.seed), keras.StatelessScope():
         try:
             sizes = {"vocabulary_size": tokenizer.vocabulary_size, "label_count": label_count}
-            network = build(**{**sizes, **settings.network, **architecture})
+            # The architecture has the number of blocks that `kept_layers` came to.
+            options = {key: value for key, value in settings.network.items() if key != "kept_layers"}
+            network = build(**{**sizes, **options, **architecture})
             check(network)
         except BaseException:
             keras_internals.forget_uninitialized_variables()

@@ -3,20 +3,22 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypedDict, cast
 
+import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError
 
 from textclf.atomic import PARTIAL_SUFFIX, write_atomic
 from textclf.errors import ModelFolderError
 from textclf.runtime.abstention import PrecisionCurve
+from textclf.runtime.cascade import Cascade
 from textclf.runtime.folder_lock import FORMAT_NAME, MANIFEST, PRETRAINING_RECORD, is_textclf_folder
 from textclf.runtime.records import EvaluationRecord, TrainingRecord
-from textclf.runtime.stored_model import Member, StoredModel
+from textclf.runtime.stored_model import Member, StoredModel, shared_weights
 from textclf.runtime.tasks import Task
 from textclf.settings import Settings
 from textclf.text.ngrams import NgramHasher
@@ -30,6 +32,8 @@ RECIPE = "chosen-recipe.toml"
 
 # A file is named for its content, so a new model never writes over a file of the old one.
 _OWN_FILE = re.compile(r"(weights|tokenizer|graph|seen|words|claims)-[0-9a-f]{12}\.(safetensors|json|onnx)")
+# What a weight's name and shape take in a file's header or in the manifest.
+_BYTES_PER_ENTRY = 160
 _RESTORE = "Restore the folder from a copy, or train again."
 _PLAIN_FIELDS = ("bias", "validation", "training", "data", "probes", "versions")
 
@@ -88,6 +92,7 @@ def _serialize(model: StoredModel, write: Callable[[str, bytes], None]) -> None:
         files[name] = digest
         return name
 
+    shared = shared_weights(model.members)
     seen = {"training_keys": model.training_keys, "validation_keys": model.validation_keys}
     novelty, curve = model.novelty_detector, model.precision_curve
     curve_arrays = {name: array for name, array in vars(curve).items() if array is not None} if curve else {}
@@ -105,10 +110,12 @@ def _serialize(model: StoredModel, write: Callable[[str, bytes], None]) -> None:
                 "pad_id": getattr(member.tokenizer, "pad_id", None),
                 "tokenizer": store("tokenizer", "json", member.tokenizer.definition.encode()),
                 "graph": member.graph and store("graph", "onnx", member.graph),
-                "weights": store("weights", "safetensors", safetensors.numpy.save(member.weights)),
+                "weights": store("weights", "safetensors", safetensors.numpy.save(_without(member.weights, borrowed))),
+                "shared_weights": borrowed,
             }
-            for member in model.members
+            for member, borrowed in zip(model.members, shared, strict=True)
         ],
+        "cascade": model.cascade and vars(model.cascade),
         "seen": store("seen", "safetensors", safetensors.numpy.save(seen)),
         "words": novelty and store("words", "json", json.dumps(vars(novelty)).encode()),
         "claims": curve and store("claims", "safetensors", safetensors.numpy.save(curve_arrays)),
@@ -119,6 +126,22 @@ def _serialize(model: StoredModel, write: Callable[[str, bytes], None]) -> None:
     manifest["checksum"] = _checksum(manifest)
     text = json.dumps(manifest, indent=1, ensure_ascii=False, allow_nan=False)
     write(MANIFEST, text.encode("utf-8", "backslashreplace"))
+
+
+def member_bytes(members: Sequence[Member]) -> int:
+    """About the size of these members' files, and not less. What several have in common is stored once."""
+    files = {content for member in members for content in (member.graph or b"", member.tokenizer.definition.encode())}
+    arrays = [
+        array
+        for member, borrowed in zip(members, shared_weights(members), strict=True)
+        for array in _without(member.weights, borrowed).values()
+    ]
+    entries = sum(len(member.weights) for member in members)
+    return sum(map(len, files)) + sum(array.nbytes for array in arrays) + _BYTES_PER_ENTRY * entries
+
+
+def _without(weights: dict[str, np.ndarray], names: Container[str]) -> dict[str, np.ndarray]:
+    return {name: array for name, array in weights.items() if name not in names}
 
 
 def read_manifest(folder: Path) -> Manifest:
@@ -193,9 +216,12 @@ def _assemble(folder: Path, manifest: Mapping[str, Any], read: Callable[[Path], 
         else:
             tokenizer = Tokenizer(definition, truncation, paired="paired" in architecture, pad_id=entry["pad_id"])
         weights, graph = safetensors.numpy.load(content(entry["weights"])), entry["graph"] and content(entry["graph"])
+        weights |= {name: members[at].weights[key] for name, (at, key) in entry.get("shared_weights", {}).items()}
         return Member(settings, tokenizer, weights, architecture, share=entry["share"], graph=graph)
 
+    members: list[Member] = []
     try:
+        members.extend(map(member, manifest["members"]))
         seen = safetensors.numpy.load(content(manifest["seen"]))
         return StoredModel(
             settings=Settings.from_stored(manifest["settings"]),
@@ -204,7 +230,8 @@ def _assemble(folder: Path, manifest: Mapping[str, Any], read: Callable[[Path], 
             and PrecisionCurve(**safetensors.numpy.load(content(manifest["claims"]))),
             checksum=manifest["checksum"],
             task=Task.from_dict(manifest["task"]),
-            members=[member(entry) for entry in manifest["members"]],
+            members=members,
+            cascade=Cascade(**manifest["cascade"]) if manifest.get("cascade") else None,
             training_keys=seen["training_keys"],
             validation_keys=seen["validation_keys"],
             probe_texts=[text if isinstance(text, str) else tuple(text) for text in manifest["probe_texts"]],
@@ -212,7 +239,7 @@ def _assemble(folder: Path, manifest: Mapping[str, Any], read: Callable[[Path], 
         )
     except ModelFolderError:
         raise
-    except (KeyError, TypeError, ValueError, SafetensorError) as error:
+    except (LookupError, TypeError, ValueError, SafetensorError) as error:
         raise ModelFolderError(
             f"{folder / MANIFEST} does not describe a usable model ({error!r}). {_RESTORE}"
         ) from error

@@ -78,6 +78,8 @@ class LeaderboardEntry(TypedDict, total=False):
     seconds: float
     texts_per_second: float
     megabytes: float
+    # For a cascade: the share of the texts that reach the encoder.
+    passed_on: float
 
 
 class TrainerDetails(TypedDict, total=False):

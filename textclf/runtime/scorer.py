@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any, Protocol, Self, TypedDict
 
 import numpy as np
@@ -151,12 +152,25 @@ class Scorer:
     def spans(self, texts: list[Text], labels: list[int]) -> list[list[Span]]:
         """For each text, how much each of its parts speaks for the class with the given number."""
 
-        def log_odds(variants: list[Text]) -> np.ndarray:
-            logits, _ = self._member_logits(variants)
-            return self.model.task.log_odds(self.model.blend(logits))
+        def log_odds(variants: list[Text], passed_on: bool) -> np.ndarray:
+            routes = np.full(len(variants), passed_on)
+            logits, _ = self._member_logits(variants, passed_on=routes)
+            return self.model.task.log_odds(self.model.blend(logits, routes))
 
         limit = max(member.tokenizer.truncation.character_limit for member in self.model.members)
-        return explanations.explain(log_odds, texts, labels, limit)
+        # A text is explained by the stage that answered it, whichever would answer once a word is gone.
+        routes, found = self.passes_on(texts), dict[int, list[Span]]()
+        for route in np.unique(routes).tolist():
+            rows = np.flatnonzero(routes == route).tolist()
+            some = [texts[row] for row in rows], [labels[row] for row in rows]
+            found.update(zip(rows, explanations.explain(partial(log_odds, passed_on=route), *some, limit), strict=True))
+        return [found[row] for row in range(len(texts))]
+
+    def passes_on(self, texts: list[Text]) -> np.ndarray:
+        """For each text, whether it goes to the whole blend, as all do without a cascade."""
+        if self.model.cascade is None:
+            return np.ones(len(texts), bool)
+        return self.model.passes_on(self._member_logits(texts, passed_on=np.zeros(len(texts), bool))[0])
 
     def truncation_findings(self, truncated_rows: np.ndarray, row_count: int) -> list[Finding]:
         """The warnings for the sum of several parts' `truncated_rows`."""
@@ -209,18 +223,30 @@ class Scorer:
         return cls(from_files(state["files"]), machine, builder=state["builder"])
 
     def _member_logits(
-        self, texts: list[Text], engines: list[Engine] | None = None
+        self, texts: list[Text], engines: list[Engine] | None = None, passed_on: np.ndarray | None = None
     ) -> tuple[list[np.ndarray], np.ndarray]:
-        """Each member's logits, and how many of the texts each member truncated."""
-        members = self.model.members
-        if not texts:
-            return [np.zeros((0, len(self.model.task.classes)))] * len(members), np.zeros(len(members), int)
-        logits, truncated_rows = [], []
-        for member, engine in zip(members, engines or self.engines(), strict=True):
-            store = member.tokenizer.encode(texts)
-            logits.append(engine.logits(store, np.arange(len(texts))))
-            truncated_rows.append(store.truncated_rows)
-        return logits, np.array(truncated_rows)
+        """Each member's logits, and how many of the texts each member truncated.
+
+        A member after a cascade's first stage has zeros for the texts that are not passed on to it.
+        """
+        model, count = self.model, len(self.model.members)
+        logits = [np.zeros((len(texts), len(model.task.classes)), np.float32)] * count
+        truncated_rows = np.zeros(count, int)
+
+        def compute(place: int, some: list[Text]) -> np.ndarray:
+            store = model.members[place].tokenizer.encode(some)
+            truncated_rows[place] = store.truncated_rows
+            return (engines or self.engines())[place].logits(store, np.arange(len(some)))
+
+        later = [place for place, share in enumerate(model.cascade.shares) if not share] if model.cascade else []
+        for place in range(count) if texts else ():
+            if place not in later:
+                logits[place] = compute(place, texts)
+        if later and len(rows := np.flatnonzero(model.passes_on(logits) if passed_on is None else passed_on)):
+            for place in later:
+                logits[place] = logits[place].copy()
+                logits[place][rows] = compute(place, [texts[row] for row in rows.tolist()])
+        return logits, truncated_rows
 
     def _check_probes(self, engines: list[Engine]) -> None:
         """Under other library versions, or with the user's builder, make sure that the model still answers alike."""

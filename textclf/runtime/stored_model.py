@@ -1,7 +1,7 @@
 """A trained model as plain data: what a model folder holds."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from textclf.errors import InputError
 from textclf.findings import Finding
 from textclf.readers import Text
 from textclf.runtime.abstention import Abstention, PrecisionCurve, withheld_label_findings
+from textclf.runtime.cascade import Cascade
 from textclf.runtime.records import DataRecord, EvaluationRecord, TrainingRecord
 from textclf.runtime.tasks import Task
 from textclf.settings import Architecture, Settings
@@ -30,7 +31,8 @@ class Member:
     tokenizer: Tokenizer | NgramHasher
     weights: dict[str, np.ndarray]
     architecture: Architecture
-    # What its logits are multiplied by. For a lone member, that is one over its temperature.
+    # What its logits are multiplied by: for a lone member one over its temperature, and for one that only serves a
+    # cascade's first stage 0.
     share: float = 1.0
     # The network in ONNX, without its weights. None if it did not convert, or has not been saved yet.
     graph: bytes | None = None
@@ -43,6 +45,10 @@ class Member:
             for name, array in stored.items()
             if not name.endswith(SCALE_SUFFIX)
         }
+
+    @property
+    def is_int8(self) -> bool:
+        return any(name.endswith(SCALE_SUFFIX) for name in self.weights)
 
     @property
     def is_network(self) -> bool:
@@ -66,6 +72,7 @@ class StoredModel:
     probes: list[list[float]] = field(default_factory=list)
     # Added to the sum of the members' logits.
     bias: list[float] | None = None
+    cascade: Cascade | None = None
     novelty_detector: NoveltyDetector | None = None
     # The validation report, as `Evaluation.to_dict` gives it, and the answers behind it.
     validation: EvaluationRecord | None = None
@@ -80,14 +87,28 @@ class StoredModel:
 
     @property
     def is_int8(self) -> bool:
-        return any(name.endswith(SCALE_SUFFIX) for member in self.members for name in member.weights)
+        return any(member.is_int8 for member in self.members)
 
-    def blend(self, logits: Sequence[np.ndarray]) -> np.ndarray:
-        """The model's calibrated logits, from those of each member."""
-        total = np.zeros(logits[0].shape) + (self.bias or 0.0)
+    def without_cascade(self) -> "StoredModel":
+        """The model that sends every text to the whole blend."""
+        members = [member for member in self.members if member.share]
+        return replace(self, members=members, cascade=None, probes=[]) if self.cascade else self
+
+    def passes_on(self, logits: Sequence[np.ndarray]) -> np.ndarray:
+        """For each text, whether it goes to the whole blend. Only the first stage's logits are read."""
+        if self.cascade is None:
+            return np.ones(len(logits[0]), bool)
+        return self.task.sureness(self.cascade.logits(logits)) < self.cascade.min_sureness
+
+    def blend(self, logits: Sequence[np.ndarray], passed_on: np.ndarray | None = None) -> np.ndarray:
+        """The model's calibrated logits, from those of each member. `passed_on` sets each text's route."""
+        total = np.array(self.bias or 0.0, ndmin=1)
         for member, own in zip(self.members, logits, strict=True):
-            total += member.share * own
-        return total
+            total = total + member.share * own
+        if self.cascade is None:
+            return total
+        passed_on = self.passes_on(logits) if passed_on is None else passed_on
+        return np.where(passed_on[:, None], total, self.cascade.logits(logits))
 
     def probabilities(self, logits: Sequence[np.ndarray], texts: Sequence[Text] | None) -> np.ndarray:
         """The model's scores, from each member's logits. Without the texts, new words cause no doubt."""
@@ -129,3 +150,23 @@ class StoredModel:
             return []
         message = f"This model comes from a run that did not finish. {self.training['stop_message']}"
         return [Finding("unfinished_model", f"{message} Go on with textclf train --resume, or train again.")]
+
+
+def shared_weights(members: Sequence[Member]) -> list[dict[str, tuple[int, str]]]:
+    """For each member, its weights that an earlier one has too, with that one's number and its key there.
+
+    A frozen and a fine-tuned encoder have the same token table and lower blocks.
+    """
+    found: list[dict[str, tuple[int, str]]] = []
+    earlier: dict[str, tuple[int, str]] = {}
+    for place, member in enumerate(members):
+        paths = {key: key.partition(":")[2] for key in member.weights if member.is_network}
+        same = {
+            key: earlier[path]
+            for key, path in paths.items()
+            if path in earlier
+            and np.array_equal(member.weights[key], members[earlier[path][0]].weights[earlier[path][1]])
+        }
+        found.append(same)
+        earlier = {path: (place, key) for key, path in paths.items()} | earlier
+    return found

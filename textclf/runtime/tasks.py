@@ -190,6 +190,17 @@ class Task(ABC):
         """The scores towards which an out-of-scope text is moved: the least sure ones that add no label."""
 
     @abstractmethod
+    def sureness(self, logits: np.ndarray) -> np.ndarray:
+        """For each row, how far its logits are from those of another answer."""
+
+    @abstractmethod
+    def regrets(self, trusted: np.ndarray, other: np.ndarray) -> np.ndarray:
+        """For each row, what is lost by answering from `other`, if the `trusted` probabilities are right.
+
+        The mean is the expected loss of accuracy, or for multi-label of micro-F1.
+        """
+
+    @abstractmethod
     def decide(self, probabilities: np.ndarray) -> LabelMatrix: ...
 
     @abstractmethod
@@ -235,6 +246,13 @@ class SingleLabel(Task):
 
     def undecided(self, probabilities: np.ndarray) -> float:
         return 1 / len(self.classes)
+
+    def sureness(self, logits: np.ndarray) -> np.ndarray:
+        best = np.partition(logits, -2, axis=1)
+        return best[:, -1] - best[:, -2]
+
+    def regrets(self, trusted: np.ndarray, other: np.ndarray) -> np.ndarray:
+        return trusted.max(axis=1) - trusted[np.arange(len(other)), other.argmax(axis=1)]
 
     def log_odds(self, logits: np.ndarray) -> np.ndarray:
         lowest = np.full((len(logits), 1), -np.inf)
@@ -316,6 +334,14 @@ class MultiLabel(Task):
 
     def undecided(self, probabilities: np.ndarray) -> np.ndarray:
         return np.minimum(probabilities, self.threshold)
+
+    def sureness(self, logits: np.ndarray) -> np.ndarray:
+        return np.abs(logits - np.log(self.threshold / (1 - self.threshold))).min(axis=1)
+
+    def regrets(self, trusted: np.ndarray, other: np.ndarray) -> np.ndarray:
+        # Giving a label moves F1 by its probability less the threshold, over the number of true labels.
+        differs = (trusted >= self.threshold) != (other >= self.threshold)
+        return (differs * np.abs(trusted - self.threshold)).sum(axis=1) / trusted.sum(axis=1).mean()
 
     def main_labels(self, probabilities: np.ndarray) -> np.ndarray:
         # Thresholds differ, so the likeliest label need not be among those that are given.

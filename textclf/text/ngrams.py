@@ -1,7 +1,6 @@
 """Turns texts into counts of hashed word and character n-grams."""
 
 import json
-import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
@@ -25,7 +24,6 @@ _CONTEXT_WORDS = 4
 _CHARACTERS_PER_CHUNK = 100_000
 _BLOCK_CELLS = 2**19
 _SPACE = ord(" ")
-_UNIT_WITH_SPACE = re.compile(f" ?(?:{rules.UNIT.pattern})")
 
 
 @dataclass(frozen=True)
@@ -115,7 +113,7 @@ class NgramHasher:
         words = rules.UNIT.findall(text)
         if len(words) <= self.truncation.max_length:
             return text, words, shortened
-        windows, cut = self.truncation.tokens(_UNIT_WITH_SPACE.findall(text), self.truncation.max_length)
+        windows, cut = self.truncation.tokens(rules.UNIT_WITH_SPACE.findall(text), self.truncation.max_length)
         text = " ".join("".join(window).strip() for window in windows)
         return text, rules.UNIT.findall(text), shortened or cut
 

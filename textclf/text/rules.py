@@ -37,3 +37,4 @@ _OTHER = f"[^{_SPACES}][{_MARKS}]{{0,4}}"
 # A unit is a word of a spaced script, or else one character: Chinese, Japanese, Thai, emoji, punctuation.
 UNIT_PATTERNS = {"auto": f"[{_SPACED}]{{1,{LONGEST_WORD}}}|{_OTHER}", "characters": _OTHER}
 UNIT = re.compile(UNIT_PATTERNS["auto"])
+UNIT_WITH_SPACE = re.compile(f" ?(?:{UNIT.pattern})")

@@ -12,6 +12,7 @@ from textclf.evaluation.leaks import LEAKS
 from textclf.evaluation.metrics import Evaluation, MetricTotals, score
 from textclf.findings import Finding, warn, warn_all
 from textclf.runtime.abstention import PrecisionCurve
+from textclf.runtime.cascade import Cascade
 from textclf.runtime.records import TrainerDetails, TrainingRecord
 from textclf.runtime.scorer import Engine, Scorer
 from textclf.runtime.stored_model import Member, StoredModel
@@ -41,6 +42,9 @@ class TrainerOutput:
     engines: list[Engine] | None = None
     # Each member's logits for the plan's validation rows, from a model that had not seen them.
     logits: list[np.ndarray] = field(default_factory=list)
+    cascade: Cascade | None = None
+    # How many of the members, which come last, serve only the cascade's first stage.
+    first_stage_only: int = 0
     # The plan's rows that were trained on.
     rows: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     seconds: float = 0.0
@@ -130,9 +134,10 @@ def _uncalibrated_model(plan: Plan, output: TrainerOutput) -> StoredModel:
 
 def _calibrated_model(plan: Plan, output: TrainerOutput, model: StoredModel) -> tuple[StoredModel, Evaluation]:
     truth, texts, chose = plan.truth.subset(plan.validation_rows), plan.texts_of(plan.validation_rows), output.chose
-    blend, task = calibrate(plan, output.logits)
-    members = [replace(member, share=share) for member, share in zip(model.members, blend.shares, strict=True)]
-    model = replace(model, members=members, bias=blend.bias.tolist(), task=task)
+    blend, task = calibrate(plan, output.logits[: len(output.logits) - output.first_stage_only])
+    shares = [*blend.shares, *[0.0] * output.first_stage_only]
+    members = [replace(member, share=share) for member, share in zip(model.members, shares, strict=True)]
+    model = replace(model, members=members, bias=blend.bias.tolist(), task=task, cascade=output.cascade)
     if plan.settings.calibrate and plan.has_enough_validation:
         chose = [*chose, "the calibration", *(["the thresholds"] if task.thresholds else [])]
     probabilities = model.probabilities(output.logits, texts)

@@ -14,7 +14,7 @@ from textclf.training.train import train
 from textclf.training.trainers.auto.blending import choose_members
 from textclf.training.trainers.auto.trial import Trial
 
-from tiny_checkpoints import write_checkpoint
+from tiny_checkpoints import seeded_tensors, write_checkpoint
 
 CNN = {"model": "cnn", "embedding_dim": 8, "filters": 8, "ngram_buckets": 64, "batch_size": 16, "learning_rate": 0.02}
 
@@ -59,10 +59,36 @@ def test_an_allowance_shortens_the_schedule(rows):
 
 @pytest.mark.slow
 def test_the_bundled_candidates_use_a_given_checkpoint(rows, tmp_path):
-    classifier = searched(rows(90), None, rows(45, seed=1), pretrained=write_checkpoint(tmp_path), max_steps=4)
-    tried = [entry["name"] for entry in classifier.leaderboard_ if "seconds" in entry]
-    assert tried[:4] == ["ngram", "cnn with vectors", "frozen encoder", "fine-tuned encoder"]
+    checkpoint = write_checkpoint(tmp_path)
+    classifier = searched(rows(90), None, rows(45, seed=1), pretrained=checkpoint, max_steps=4)
+    tried = {entry["name"] for entry in classifier.leaderboard_ if "seconds" in entry} - {"blend"}
+    assert tried == {"ngram", "frozen encoder", "cnn with vectors", "fine-tuned encoder"}
     assert statuses(classifier)["cnn"] == "cnn with vectors took its place"
+
+
+@pytest.mark.slow
+def test_fine_tuning_computes_no_text_again_and_the_recipe_repeats_its_depth(ordered, tmp_path):
+    (data, validation), checkpoint = ordered, write_checkpoint(tmp_path / "checkpoint")
+    candidates = [{"model": "frozen"}, {"model": "ernie", "pretrained": "auto", "epochs": 12, "learning_rate": 0.01}]
+    settings = recipe.resolve("auto", {"candidates": candidates, "pretrained": checkpoint, "time_budget": 9999.0})
+    plan, context = plan_run(settings, Examples.from_python(*data), Examples.from_python(*validation)), RunContext()
+    model = train(plan, context).model
+    (encoder,) = context.encoders
+    assert encoder.kept_depth == 1 and encoder._tokens == len(encoder.store.ids)
+    assert "freeze_layers = 1" in model.training["recipe"]
+
+
+def test_a_frozen_encoder_that_promises_nothing_is_dropped_after_a_sample(rows, tmp_path):
+    blind = seeded_tensors()
+    blind["embeddings.word_embeddings.weight"][:] = 0
+    options = {"candidates": [{"model": "ngram"}, {"model": "frozen"}], "time_budget": 9999.0}
+    settings = recipe.resolve("auto", {**options, "pretrained": write_checkpoint(tmp_path, blind)})
+    texts, labels = rows(4000)
+    noisy = np.where(np.arange(4000) % 7, labels, np.roll(labels, 1))
+    context = RunContext()
+    model = train(plan_run(settings, Examples.from_python(texts, noisy)), context).model
+    assert model.training["leaderboard"][1]["reason"] == "its learning curve promises no gain"
+    assert np.mean(context.encoders[0].new_tokens(np.arange(4000)) == 0) < 0.4
 
 
 @pytest.mark.slow
@@ -108,3 +134,16 @@ def test_members_that_help_are_blended_and_a_slow_copy_is_dropped():
         for name, view, speed in (("slow copy", 0, 10), ("one", 0, 1000), ("other", 1, 1))
     ]
     assert [trial.name for trial in choose_members(plan, trials, {})] == ["one", "other"]
+
+
+@pytest.mark.parametrize(("row_count", "kept"), [(100, ["quick"]), (1400, ["slow"])])
+def test_a_slow_member_must_gain_more_than_the_noise_of_the_validation_rows(row_count, kept):
+    random = np.random.default_rng(1)
+    signal, detail = random.normal(0, 1.5, (row_count, 2)), random.normal(0, 0.45, (row_count, 2))
+    labels = (signal + detail + random.gumbel(size=(row_count, 2))).argmax(axis=1)
+    plan = plan_run(recipe.resolve("auto", {}), Examples.from_python([f"t{n}" for n in range(row_count)], labels))
+    trials = [
+        Trial("quick", TrainerOutput(None, logits=[signal]), 1.0, 30_000),
+        Trial("slow", TrainerOutput(None, logits=[signal + detail]), 1.0, 100),
+    ]
+    assert [trial.name for trial in choose_members(plan, trials, {})] == kept

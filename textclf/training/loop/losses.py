@@ -18,7 +18,10 @@ Loss: TypeAlias = str | RowLoss
 
 def _softmax_loss(targets: tf.Tensor, logits: tf.Tensor, smoothing: float) -> tf.Tensor:
     count = logits.shape[-1]
-    smoothed = tf.one_hot(targets, count, 1 - smoothing + smoothing / count, smoothing / count, dtype=logits.dtype)
+    if targets.dtype.is_floating:
+        smoothed = (1 - smoothing) * targets + smoothing / count
+    else:
+        smoothed = tf.one_hot(targets, count, 1 - smoothing + smoothing / count, smoothing / count, dtype=logits.dtype)
     return -tf.reduce_sum(smoothed * tf.nn.log_softmax(logits), axis=-1)
 
 

@@ -21,7 +21,7 @@ from textclf.training.loop.replicas import Replicas, Share
 
 # A layer's random state rises by one with each draw, so layers start this far apart.
 _DRAWS_PER_LAYER = 1 << 16
-# The numbers in the states of an encoder's trained blocks, for one part of a batch. Backpropagation keeps 0.5 GB for them.
+# The most numbers in the states of an encoder's trained blocks at a time. Backpropagation keeps 0.5 GB for them.
 _MAX_STATES = 2_800_000
 
 

@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict
+from typing import TYPE_CHECKING, TypedDict, cast
 
 import numpy as np
 
@@ -70,6 +70,8 @@ class Initialization:
         sizes = self.encoder.architecture if self.encoder else Architecture()
         if self.encoder and (shares := self.settings.network.get("inner_layers")) is not None:
             sizes = {**sizes, "inner_layers": inner_depths(shares, self.encoder)}
+        if self.encoder and (share := self.settings.network.get("kept_layers", 1)) < 1:
+            sizes = _lower_blocks(sizes, max(1, round(share * sizes["layers"])))
         return {**sizes, "paired": True} if self.paired else sizes
 
     @property
@@ -115,9 +117,7 @@ def find_initialization(settings: Settings, texts: Sequence[Text], truth: LabelM
     text_rules = choose_rules(settings, texts)
     if (path := Path(name).expanduser()).is_file() and settings.starts_pretrained and not settings.takes_encoder:
         truncation = Truncation.of(settings)
-        parts = (
-            truncation.characters(part)[0] for text in texts for part in ([text] if isinstance(text, str) else text)
-        )
+        parts = (truncation.characters(part)[0] for part in _parts(texts))
         vectors = WordVectors.read(path, parts, settings.vocabulary_size, normalizer(text_rules))
         return Initialization(settings, paired, text_rules, vectors=vectors, findings=vectors.findings())
     if searching or not settings.starts_pretrained:
@@ -130,7 +130,9 @@ def find_initialization(settings: Settings, texts: Sequence[Text], truth: LabelM
         name, findings = _default_checkpoint(settings, texts, truth if settings.takes_encoder else None)
         settings = settings.model_copy(update={"pretrained": name})
     if not settings.takes_encoder:
-        return Initialization(settings, paired, text_rules, token_table=_token_table(name), findings=findings)
+        table = _token_table(name)
+        table = table.pruned(_parts(texts), settings.prune_vocabulary) if settings.prune_vocabulary else table
+        return Initialization(settings, paired, text_rules, token_table=table, findings=findings)
     encoder = open_encoder(name, settings, texts)
     if encoder.prompt:
         logger.info("Each text gets the prompt %r. The setting prompt changes it.", encoder.prompt)
@@ -142,15 +144,26 @@ def open_encoder(name: str, settings: Settings, texts: Sequence[Text]) -> "Pretr
     from textclf.checkpoints.checkpoint import Pretrained
 
     checkpoint = Pretrained.open(name, settings.prompt, sentence_modules=settings.sentence_modules)
-    if not settings.prune_vocabulary:
-        return checkpoint
-    return checkpoint.pruned([part for text in texts for part in ([text] if isinstance(text, str) else text)])
+    return checkpoint.pruned(_parts(texts), settings.prune_vocabulary) if settings.prune_vocabulary else checkpoint
+
+
+def _parts(texts: Sequence[Text]) -> list[str]:
+    return [part for text in texts for part in ([text] if isinstance(text, str) else text)]
 
 
 def inner_depths(shares: Sequence[float], checkpoint: "Pretrained") -> list[int]:
     """The numbers of blocks that these shares of the encoder's depth come to."""
     layers = checkpoint.architecture["layers"]
     return sorted({round(share * layers) for share in shares} - {layers})
+
+
+def _lower_blocks(sizes: Architecture, layers: int) -> Architecture:
+    """The checkpoint's own pooling was trained for its last block, so a lower one's states are averaged."""
+    if layers == sizes["layers"]:
+        return sizes
+    kept = {key: value for key, value in sizes.items() if key not in ("projections", "unpooled_tokens")}
+    inner = [depth for depth in sizes.get("inner_layers", ()) if depth < layers]
+    return cast(Architecture, kept | {"layers": layers, "pooling": "mean", "inner_layers": inner})
 
 
 def _token_table(name: str) -> "TokenTable":

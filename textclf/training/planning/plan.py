@@ -44,6 +44,9 @@ class Plan:
     started: float = field(default_factory=time.time)
     # For data too large for memory: all of it, of which the rows above are a sample.
     stream: Stream | None = None
+    unlabelled: list[Text] = field(default_factory=list)
+    # For a student: each row's probabilities, which a network learns in place of its labels.
+    soft_targets: np.ndarray | None = None
 
     @property
     def settings(self) -> Settings:
@@ -94,8 +97,11 @@ class Plan:
         return np.concatenate(by_fold)[np.argsort(np.concatenate(self.folds))]
 
     def place(self, row: int) -> str:
-        count = len(self.sources[0].texts)
-        return self.sources[0].place(row) if row < count else self.sources[1].place(row - count)
+        for source in self.sources:
+            if row < len(source):
+                return source.place(row)
+            row -= len(source)
+        return "a text that the teacher labelled"
 
     def describe(self) -> str:
         held_out = f"{len(self.validation_rows):,} more validate" if len(self.validation_rows) else "none validate"
@@ -111,6 +117,8 @@ class Plan:
             "weights": digest(self.weights),
             "validation rows": digest(self.validation_rows),
         }
+        if self.unlabelled:
+            data["unlabelled texts"] = digest(self.unlabelled)
         if self.stream:
             data["texts"] = digest(data["texts"], self.stream.corpus.content_digest)
         return run_fingerprint(self.initialization, data)

@@ -17,6 +17,7 @@ from textclf.evaluation.data_checks import check_overlap
 from textclf.evaluation.leaks import leak_findings
 from textclf.evaluation.metrics import unknown_label_findings
 from textclf.findings import Finding
+from textclf.readers import Text
 from textclf.runtime.label_matrix import LabelMatrix
 from textclf.runtime.tasks import Task
 from textclf.settings import Settings
@@ -92,6 +93,21 @@ def plan_run(
     if streamed:
         return with_stream(plan, streamed, held_out=rows[plan.validation_rows] if validation is None else rows[:0])
     return replace(plan, findings=[*plan.findings, *sample_findings(settings.builder, data, len(sample))])
+
+
+def with_unlabelled(plan: Plan, texts: list[Text], name: str) -> Plan:
+    """The plan with those of `texts` that are not among its rows, each once."""
+    if not texts:
+        raise InputError(f"{name} has no texts. Give some, or leave it out.")
+    if isinstance(texts[0], str) == plan.initialization.paired:
+        raise InputError(f"Only one of {plan.sources[0].name} and {name} has pairs of texts. Give both in one form.")
+    if not any(map(plan.settings.network.get, ("max_megabytes", "min_speed"))) and plan.settings.network.get(
+        "search", True
+    ):
+        message = "The unlabelled texts had no effect: only auto uses them, under max_megabytes or min_speed."
+        return replace(plan, findings=[*plan.findings, Finding("unused_setting", message)])
+    known = set(plan.texts)
+    return replace(plan, unlabelled=[text for text in dict.fromkeys(texts) if text not in known])
 
 
 def _with_held_out_rows(plan: Plan, min_validation_rows: int, cross_validate: bool, whole_labels: np.ndarray) -> Plan:

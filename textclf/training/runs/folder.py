@@ -110,7 +110,7 @@ def _require_same(folder: Path, then: Fingerprint | None, now: Fingerprint) -> N
     if {"checkpoint", "token table"} & set(changed) and not differences:
         differences.append("the pretrained checkpoint has changed")
     # The split and the weights follow from the rest, so they are named only if nothing else explains them.
-    if causes := [part for part in changed if part in ("texts", "labels", "word lists")] or (
+    if causes := [part for part in changed if part in ("texts", "labels", "word lists", "unlabelled texts")] or (
         [] if differences else changed
     ):
         differences.append(f"the data has other {' and '.join(causes)}")

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from textclf.errors import InputError, TextclfError
 from textclf.paths import same_file
@@ -61,20 +62,28 @@ def run(request: RunRequest, out: Path | None, *, overwrite: bool, resume: bool,
         require_command(out, request.command)
         if resume and (earlier := read_run(out)):
             request = request if request.data else request.filled_from(earlier)
-            implied = {key: value for key, value in EARLIER_DEFAULTS.items() if key not in earlier["settings"]}
-            if request.settings().pretrained == "auto":
-                chosen = {"pretrained": earlier["settings"]["pretrained"]}
-                request = replace(request, overrides=request.overrides | chosen)
-                implied |= chosen
+            implied = _as_it_began(request, earlier["settings"])
     settings = request.settings()
     workers = _local_workers(request.options.get("workers", 1), group.cluster, settings)
     with _connected(group, settings.worker_seconds):
         # A run of an earlier release goes on as it began, on every worker.
-        request = replace(request, overrides=group.gather(implied)[0] | request.overrides)
+        given = {key: value for key, value in request.overrides.items() if (key, value) != ("pretrained", "auto")}
+        request = replace(request, overrides=request.overrides | group.gather(implied)[0] | given)
         job = request.job(request.settings())
         group.require_same(job.fingerprint)
         planned = _PlannedRun(request, job, group, workers, display)
         return planned.lead(out, overwrite=overwrite, resume=resume) if group.is_chief else planned.follow()
+
+
+def _as_it_began(request: RunRequest, earlier: dict[str, Any]) -> dict[str, object]:
+    """The settings that the run to resume had by default or by its own choice, which may be others today."""
+    implied = {key: value for key, value in EARLIER_DEFAULTS.items() if key not in earlier}
+    today = request.settings()
+    if today.pretrained == "auto":
+        implied["pretrained"] = earlier["pretrained"]
+    if today.trainer == "search" and request.options.get("model", "auto") == "auto" and "candidates" in earlier:
+        implied["candidates"] = earlier["candidates"]
+    return implied
 
 
 @dataclass(frozen=True)

@@ -12,9 +12,10 @@ from textclf.datasets.protocol import Dataset
 from textclf.errors import InputError
 from textclf.findings import warn_all
 from textclf.paths import same_file
+from textclf.readers import Text
 from textclf.runtime.records import DataRecord
 from textclf.settings import Settings
-from textclf.training.planning.planner import plan_run
+from textclf.training.planning.planner import plan_run, with_unlabelled
 from textclf.training.runs.job import TrainingJob
 from textclf.training.runs.request import RunRequest
 
@@ -31,6 +32,8 @@ class TrainingRequest(RunRequest):
         data = self._training_data(settings)
         validation = self._validation_data(settings, data)
         plan = plan_run(settings, data, validation, started=started)
+        if (path := self.options.get("unlabelled")) is not None:
+            plan = with_unlabelled(plan, self._unlabelled_texts(path, settings, data), path)
         reading_warnings = [*data.about.warnings, *(validation.about.warnings if validation else [])]
         plan = replace(plan, findings=[*reading_warnings, *warn_all(plan.findings)])
         # Only file names are kept: a model folder gets shared, and paths say where its author's files are.
@@ -59,3 +62,10 @@ class TrainingRequest(RunRequest):
         reading = self.reading | {"labels_from": self.options.get("validation_labels_from")}
         data = open_dataset(path, settings.stream_megabytes, **reading, like=training_data.about.layout)
         return in_memory(announce(data), "Validation", settings.stream_megabytes)
+
+    def _unlabelled_texts(self, path: str, settings: Settings, training_data: Dataset) -> list[Text]:
+        reading = {key: value for key, value in self.reading.items() if key not in ("labels_from", "label_column")}
+        data = open_dataset(
+            path, settings.stream_megabytes, **reading, labels="ignore", like=training_data.about.layout
+        )
+        return in_memory(announce(data), "Learning from unlabelled texts", settings.stream_megabytes).texts

@@ -8,7 +8,7 @@ from sklearn.linear_model import LogisticRegression
 
 from textclf.budget import TimeBudget
 from textclf.encoders.encoder import Encoder
-from textclf.encoders.graphs import classifier_graph
+from textclf.encoders.graphs import classifier_graph, part_starts
 from textclf.findings import warn_all
 from textclf.runtime.scorer import open_engine
 from textclf.runtime.stored_model import Member
@@ -36,8 +36,9 @@ class Head(NamedTuple):
 
 def shared_encoder(plan: Plan, context: RunContext) -> Encoder:
     """The plan's encoder over its texts. It is made only once in a run, so that no text is computed twice."""
-    checkpoint, inner_layers = plan.initialization.encoder, plan.initialization.architecture.get("inner_layers", [])
+    checkpoint, sizes = plan.initialization.encoder, plan.initialization.architecture
     assert checkpoint, "Recipes allow a head only with a checkpoint."
+    inner_layers = sorted({*sizes.get("inner_layers", ()), sizes["layers"]} - {checkpoint.architecture["layers"]})
 
     def serves(known: Encoder) -> bool:
         theirs = known.checkpoint
@@ -45,7 +46,7 @@ def shared_encoder(plan: Plan, context: RunContext) -> Encoder:
             (theirs.name, theirs.prompt, theirs.architecture)
             == (checkpoint.name, checkpoint.prompt, checkpoint.architecture)
             and known.tokenizer.truncation == Truncation.of(plan.settings)
-            and inner_layers in ([], known.inner_layers)
+            and set(inner_layers) <= set(known.inner_layers)
         )
 
     if not any(map(serves, context.encoders)):
@@ -60,22 +61,21 @@ class HeadFitter:
 
     def __init__(self, plan: Plan, context: RunContext) -> None:
         self.encoder, self._plan, self._context = shared_encoder(plan, context), plan, context
-        # A shared encoder may also give inner layers, which come last and which this plan's network lacks.
-        sizes = plan.initialization.architecture
-        extra = len(self.encoder.inner_layers) - len(sizes.get("inner_layers", ()))
-        self._columns = slice(-extra * sizes["hidden_dim"] or None)
 
     def fit(self, rows: np.ndarray) -> Head:
         features = self.encoder.embed(rows)
-        centre, scale = (part[self._columns] for part in self.encoder.scaling(features))
+        columns = self._columns(features.shape[1])
+        centre, scale = (part[columns] for part in self.encoder.scaling(features))
         solver = LogisticRegression(C=self._plan.initialization.inverse_penalty, max_iter=200)
-        kernel, bias = solve(solver, (features[:, self._columns] - centre) / scale, self._plan, rows, self._context)
+        kernel, bias = solve(solver, (features[:, columns] - centre) / scale, self._plan, rows, self._context)
         kernel /= scale[:, None]
         return Head(kernel, bias - centre @ kernel)
 
     def logits(self, head: Head, rows: np.ndarray) -> np.ndarray:
         """What the network would give with this head, its windows pooled in the same way."""
-        by_row = (vectors[:, self._columns] @ head.kernel + head.bias for vectors in self.encoder.embed_windows(rows))
+        windows = self.encoder.embed_windows(rows)
+        columns = self._columns(windows[0].shape[1])
+        by_row = (vectors[:, columns] @ head.kernel + head.bias for vectors in windows)
         return np.array([np.logaddexp.reduce(logits) - np.log(len(logits)) for logits in by_row], np.float32)
 
     def sample_for_fine_tuning(self, rows: np.ndarray) -> np.ndarray:
@@ -99,6 +99,13 @@ class HeadFitter:
         seconds = np.cumsum(encoder.seconds_per_token * encoder.new_tokens(rows) + 2 * solver_seconds(plan))
         affordable = int(np.searchsorted(seconds, budget.portion(_SHARE_BEFORE_SOLVER).remaining))
         return len(plan.final_rows) if affordable == len(rows) else max(_PILOT_ROWS, affordable)
+
+    def _columns(self, width: int) -> np.ndarray:
+        """Those of a shared encoder's `width` features that this plan's network has, in its order."""
+        sizes, encoder = self._plan.initialization.architecture, self.encoder
+        parts = np.split(np.arange(width), part_starts(width, sizes["hidden_dim"], len(encoder.inner_layers))[1:])
+        by_depth = dict(zip([encoder.checkpoint.architecture["layers"], *encoder.inner_layers], parts, strict=True))
+        return np.concatenate([by_depth[depth] for depth in (sizes["layers"], *sizes.get("inner_layers", ()))])
 
     def _embed_within(self, budget: TimeBudget, rows: np.ndarray) -> np.ndarray:
         """The first of the rows, as many as the encoder gets through in time."""
@@ -140,7 +147,8 @@ def train_head(plan: Plan, context: RunContext) -> TrainerOutput:
         fitted = cross_fit(plan, usable, fitter.fit, fitter.logits)
     except Interrupted:
         return TrainerOutput(Stop("interrupted", "Interrupted before the head was fitted."))
-    arrays = {**encoder.weights, "logits/kernel": fitted.model.kernel, "logits/bias": fitted.model.bias}
+    arrays = {path: encoder.weights[path] for path in encoder.checkpoint.weight_paths(architecture)}
+    arrays |= {"logits/kernel": fitted.model.kernel, "logits/bias": fitted.model.bias}
     weights = {f"{number:04d}:{path}": array for number, (path, array) in enumerate(arrays.items())}
     used, device = settings.model_copy(update={"max_rows": limit}), encoder.runner.description
     member = Member(

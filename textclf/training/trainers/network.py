@@ -76,8 +76,9 @@ class NetworkTrainer:
         if plan.stream:
             data = StreamedBatches(plan.stream, task, refit=refit)
         else:
+            targets = plan.targets if plan.soft_targets is None else plan.soft_targets
             data = InMemoryBatches(
-                store=self._store, rows=rows, targets=plan.targets, weights=plan.weights, place=plan.place
+                store=self._store, rows=rows, targets=targets, weights=plan.weights, place=plan.place
             )
         self._findings = warn_all(tokenizer.truncation_findings(data.store.truncated_rows, len(data.store)))
         validates = not refit and len(plan.validation_rows) > 0

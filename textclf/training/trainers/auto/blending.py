@@ -1,14 +1,20 @@
-"""Chooses the candidates that improve the blend."""
+"""Chooses the candidates that make up the model."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache
 from itertools import combinations
+from typing import TypeVar
 
 import numpy as np
 
 from textclf.evaluation.calibration import fit_blend
 from textclf.training.planning.plan import Plan
+from textclf.training.trainers.auto.limits import Limits
+from textclf.training.trainers.auto.lineup import Lineup, with_cascade
 from textclf.training.trainers.auto.trial import Trial
+
+Option = TypeVar("Option")
 
 # A gain in log loss below this share is not worth another member, however sure it is.
 LEAST_GAIN = 0.015
@@ -17,38 +23,80 @@ _STANDARD_ERRORS, _PER_TENFOLD = 1.0, 0.5
 _LEAST_LIKELIHOOD = 1e-12
 
 
-def choose_members(plan: Plan, trials: list[Trial], known_losses: dict[tuple[str, ...], np.ndarray]) -> list[Trial]:
-    """The quickest blend that no other beats by more than the validation rows' noise. `known_losses` is a cache.
+class Chooser:
+    """Blends are compared by log loss, since on a few hundred rows accuracy is mostly noise."""
 
-    Blends are compared by log loss, since on a few hundred rows accuracy is mostly noise.
-    """
-    if len(trials) == 1:
-        return trials
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._losses = plan, cache(self._blend_losses)
 
-    def losses(blend: Sequence[Trial]) -> np.ndarray:
-        if (names := tuple(trial.name for trial in blend)) not in known_losses:
-            known_losses[names] = row_losses(plan, plan.validation_rows, [trial.output.logits[0] for trial in blend])
-        return known_losses[names]
+    def members(self, trials: list[Trial]) -> list[Trial]:
+        """The quickest blend that no other beats by more than the validation rows' noise."""
 
-    def seconds(blend: Sequence[Trial]) -> float:
-        return sum(1 / trial.texts_per_second for trial in blend)
+        def seconds(blend: Sequence[Trial]) -> float:
+            return sum(1 / trial.texts_per_second for trial in blend)
 
-    def beats(slower: Sequence[Trial], quicker: Sequence[Trial]) -> bool:
-        gains = losses(quicker) - losses(slower)
-        needed = _STANDARD_ERRORS + _PER_TENFOLD * math.log10(seconds(slower) / seconds(quicker))
-        return gains.mean() > max(LEAST_GAIN * losses(slower).mean(), needed * gains.std() / math.sqrt(len(gains)))
+        return list(_quickest_unbeaten(_blends(trials), self._losses, seconds)) if trials else []
 
-    blends = sorted((blend for size in range(len(trials)) for blend in combinations(trials, size + 1)), key=seconds)
-    return next(
-        list(blend)
-        for place, blend in enumerate(blends)
-        if not any(beats(other, blend) for other in blends[place + 1 :])
-    )
+    def lineup(self, trials: list[Trial]) -> Lineup:
+        """The best blend, behind the best first stage."""
+        return with_cascade(self._plan, self.members(trials), self._quick_members(trials))
+
+    def lineup_within(self, trials: list[Trial], limits: Limits) -> Lineup | None:
+        """The best of the lineups that keep the limits, if there is one."""
+        plan, options = self._plan, []
+        first_stages = [self._quick_members(trials), *([trial] for trial in trials if not trial.has_encoder), []]
+        for blend in map(list, _blends(trials)):
+            if limits.has_room_for(Lineup(blend)):
+                lineups = (with_cascade(plan, blend, quick, limits.min_speed) for quick in first_stages)
+                options += [found] if (found := next(filter(limits.allow, lineups), None)) else []
+
+        @cache
+        def losses(lineup: Lineup) -> np.ndarray:
+            return _log_losses(plan, plan.validation_rows, lineup.validation(plan)[1])
+
+        return _quickest_unbeaten(options, losses, lambda lineup: 1 / lineup.texts_per_second) if options else None
+
+    def _quick_members(self, trials: list[Trial]) -> list[Trial]:
+        return self.members([trial for trial in trials if not trial.has_encoder])
+
+    def _blend_losses(self, blend: tuple[Trial, ...]) -> np.ndarray:
+        return row_losses(self._plan, self._plan.validation_rows, [trial.logits for trial in blend])
 
 
 def row_losses(plan: Plan, rows: np.ndarray, logits: list[np.ndarray]) -> np.ndarray:
     """The log loss of the best blend of these logits, for each of `rows` that has a target."""
-    task, truth = plan.task, plan.truth.subset(rows)
-    likelihoods = task.outcomes(truth, task.probabilities(fit_blend(task, truth, logits).logits(logits))).likelihoods
+    blend = fit_blend(plan.task, plan.truth.subset(rows), logits)
+    return _log_losses(plan, rows, plan.task.probabilities(blend.logits(logits)))
+
+
+def _log_losses(plan: Plan, rows: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    likelihoods = plan.task.outcomes(plan.truth.subset(rows), probabilities).likelihoods
     losses = -np.log(np.maximum(likelihoods, _LEAST_LIKELIHOOD))
-    return losses.reshape(len(rows), -1).sum(axis=1) if task.multi_label else losses
+    return losses.reshape(len(rows), -1).sum(axis=1) if plan.task.multi_label else losses
+
+
+def _blends(trials: list[Trial]) -> list[tuple[Trial, ...]]:
+    """Every set of the trials, but for those with two heads on one frozen encoder."""
+    sets = (blend for size in range(len(trials)) for blend in combinations(trials, size + 1))
+
+    def repeats_encoder(blend: tuple[Trial, ...]) -> bool:
+        names = [trial.member.settings.pretrained for trial in blend if trial.member.settings.trainer == "head"]
+        return len(set(names)) < len(names)
+
+    return [blend for blend in sets if not repeats_encoder(blend)]
+
+
+def _quickest_unbeaten(
+    options: Sequence[Option], losses: Callable[[Option], np.ndarray], seconds: Callable[[Option], float]
+) -> Option:
+    def beats(slower: Option, quicker: Option) -> bool:
+        gains = losses(quicker) - losses(slower)
+        needed = _STANDARD_ERRORS + _PER_TENFOLD * math.log10(seconds(slower) / seconds(quicker))
+        return gains.mean() > max(LEAST_GAIN * losses(slower).mean(), needed * gains.std() / math.sqrt(len(gains)))
+
+    options = sorted(options, key=seconds)
+    return next(
+        option
+        for place, option in enumerate(options)
+        if not any(beats(other, option) for other in options[place + 1 :])
+    )

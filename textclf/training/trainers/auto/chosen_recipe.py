@@ -5,22 +5,27 @@ from collections.abc import Mapping
 
 from textclf.recipe import SHARED_BY_CANDIDATES, resolve
 from textclf.settings import MachineSettings, Settings
+from textclf.training.trainers.auto.lineup import Lineup
 from textclf.training.trainers.auto.trial import Trial
 
 
-def chosen_recipe(settings: Settings, kept: list[Trial]) -> str:
+def chosen_recipe(settings: Settings, chosen: Lineup, teachers: list[Trial]) -> str:
     lines = ["# Trains the members that auto chose, for as many rows and steps, however long that takes."]
     # The data is read before any candidate, so the size from which it is sampled belongs up here.
     top_level = {key: getattr(settings, key) for key in (*SHARED_BY_CANDIDATES, "stream_megabytes")}
-    lines += _assignments(
-        {"model": "auto", "search": False, "refit_solvers": settings.network["refit_solvers"], **top_level}
-    )
-    for trial in kept:
-        used = trial.output.members[0].settings
+    search = {key: settings.network[key] for key in ("refit_solvers", "int8", "tolerance", "min_speed")}
+    lines += _assignments({"model": "auto", "search": False, "cascade": bool(chosen.cascade), **search, **top_level})
+    roles = [
+        *((trial, f"teacher: {trial.name}", "teacher") for trial in teachers),
+        *((trial, trial.name, "student" if trial.role == "student" else None) for trial in chosen.blend),
+        *((trial, trial.name, "first stage") for trial in chosen.helpers),
+    ]
+    for trial, name, role in roles:
+        used = trial.member.settings
         usual = resolve(used.builder, {"pretrained": used.pretrained}).flat()
         shared = (*top_level, *MachineSettings.model_fields)
         own = {key: value for key, value in used.flat().items() if value != usual[key] and key not in shared}
-        named = {"name": trial.name, "model": used.builder, "pretrained": used.pretrained}
+        named = {"name": name, "model": used.builder, "pretrained": used.pretrained, "role": role}
         lines += ["", "[[candidates]]", *_assignments(named | own)]
     return "\n".join(lines) + "\n"
 

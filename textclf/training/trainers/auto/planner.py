@@ -14,6 +14,8 @@ from textclf.training.planning.plan import Plan
 from textclf.training.trainers.auto.blending import LEAST_GAIN, row_losses
 from textclf.training.trainers.auto.costs import Costs
 from textclf.training.trainers.auto.downloads import Downloads, Unavailable
+from textclf.training.trainers.auto.limits import Limits
+from textclf.training.trainers.auto.lineup import Lineup
 from textclf.training.trainers.auto.trial import Trial
 
 if TYPE_CHECKING:
@@ -33,6 +35,8 @@ _FEW_ROWS = 1500
 _SHARE_AFTER_SMALL_NETWORK = 0.65
 # A slower encoder is tried only if its least useful run takes at most this share of the time.
 _SHARE_TO_COMPARE = 0.6
+_SHARE_FOR_FEWER_BLOCKS = 0.06
+_TEACHER_SHARE = 0.35
 
 
 class Postponed(Exception):
@@ -48,15 +52,18 @@ class Planner:
         context: RunContext,
         downloads: Downloads,
         trials: list[Trial],
+        limits: Limits,
         seconds_left: Callable[[], float],
     ) -> None:
         self._plan, self._context, self._downloads, self._trials = plan, context, downloads, trials
-        self._seconds_left, self.costs = seconds_left, Costs(plan)
+        self._limits, self._seconds_left, self.costs = limits, seconds_left, Costs(plan)
         # A recipe with `search = false` trains and keeps every candidate, however long that takes.
         self._timed: bool = plan.settings.network["search"]
         self._chosen_encoder: str | None = None
         self._forecast: float | None = None
         self._postponed: set[str] = set()
+        # Set once an encoder was trained that is too large to do more than teach.
+        self._has_teacher = False
 
     def prepare(
         self, candidate: Candidate, later: list[Candidate], before_waiting: Callable[[], None]
@@ -69,14 +76,19 @@ class Planner:
         if not self._timed:
             before_waiting()
             return self._plan_for(settings), None
+        if settings.network.get("kept_layers", 1) < 1 and "max_rows" not in candidate:
+            return self._on_known_features(settings), None
         self._require_promise(candidate, settings, later)
         share = self._share(candidate, settings, later)
         before_waiting()
         plan = self._plan_for(settings)
+        only_teaches = bool(plan.initialization.encoder and self._limits.rule_out(plan.initialization.encoder))
+        share *= _TEACHER_SHARE if only_teaches else 1
         if settings.trainer == "head":
-            self._look_ahead(candidate, plan, later)
+            self._look_ahead(candidate, plan, [] if only_teaches else later)
         elif settings.takes_encoder and "freeze_layers" not in candidate:
             plan = self._as_deep_as_fits(plan, share * self._seconds_left())
+        self._has_teacher |= only_teaches
         return plan, max(0.1, share * self._seconds_left())
 
     def _settings(self, candidate: Candidate) -> Settings:
@@ -92,8 +104,28 @@ class Planner:
         if is_default and candidate.get("english_only") and self._downloads.listed[0].languages != "english":
             raise Unavailable("the texts are not English")
         settings = candidate_settings(run, candidate, run.pretrained if name == "auto" else name)
-        prunes = self._timed and settings.takes_encoder and run.doubt_new_words and "prune_vocabulary" not in candidate
-        return settings.model_copy(update={"prune_vocabulary": True}) if prunes else settings
+        if not self._timed:
+            return settings
+        if "prune_vocabulary" not in candidate and run.doubt_new_words and settings.starts_pretrained:
+            settings = settings.model_copy(update={"prune_vocabulary": True})
+        if self._limits.are_hopeless(self._trials) and (settings.takes_encoder or candidate.get("role") == "student"):
+            raise Unavailable("it cannot reach min_speed")
+        if settings.takes_encoder and self._has_teacher:
+            raise Unavailable("the encoder is too large, and the time is better spent on a student")
+        return self._limits.shrunk(settings)
+
+    def _on_known_features(self, settings: Settings) -> Plan:
+        """A head on the lower blocks costs only a solver's time, on the rows of the head on all blocks."""
+        from textclf.training.trainers.frozen_head import solver_seconds
+
+        heads = [trial for trial in self._trials if trial.member.settings.trainer == "head"]
+        if not heads:
+            raise Unavailable("the whole encoder was not tried")
+        plan = self._plan_for(settings).with_settings(max_rows=heads[0].member.settings.max_rows)
+        fits = len(plan.folds) + 1
+        if fits * len(heads[0].output.rows) * solver_seconds(plan) > _SHARE_FOR_FEWER_BLOCKS * self._seconds_left():
+            raise Unavailable("the time is better spent on other candidates")
+        return plan
 
     def _plan_for(self, settings: Settings) -> Plan:
         if settings.pretrained == "auto":
@@ -127,7 +159,8 @@ class Planner:
         if settings.trainer != "loop" or (gain := self._encoder_gain()) is None:
             return
         has_few_rows = len(self._plan.training_rows) < _FEW_ROWS
-        if not settings.takes_encoder and gain > (2 * LEAST_GAIN if has_few_rows else 2 * _STRONG_GAIN):
+        is_outclassed = gain > (2 * LEAST_GAIN if has_few_rows else 2 * _STRONG_GAIN)
+        if not settings.takes_encoder and is_outclassed and not self._limits:
             raise Unavailable("it would add little to the encoder")
         if settings.takes_encoder and self._small_network_first(later):
             self._postpone_once(candidate)
@@ -140,7 +173,8 @@ class Planner:
     def _small_network_first(self, later: list[Candidate]) -> bool:
         gain, others = self._encoder_gain(), self._suitable(later)
         has_small = any(settings.trainer == "loop" and not settings.takes_encoder for _, settings in others)
-        return has_small and gain is not None and gain < _STRONG_GAIN and not self._plan.initialization.paired
+        is_weak = gain is not None and gain < _STRONG_GAIN and not self._plan.initialization.paired
+        return has_small and (is_weak or (gain is not None and bool(self._limits.min_speed)))
 
     def _encoder_gain(self) -> float | None:
         """The share by which encoders have lowered the log loss of the other models, or are expected to."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from textclf.budget import TimeBudget
-from textclf.errors import TextclfError, TrainingError
+from textclf.errors import SettingsError, TextclfError, TrainingError
 from textclf.findings import Finding, warn
 from textclf.runtime.records import LeaderboardEntry, TrainerDetails
 from textclf.stop import Stop
@@ -15,11 +15,16 @@ from textclf.training.context import Interrupted, Progress, RunContext
 from textclf.training.events import Event, StepEnded
 from textclf.training.planning.plan import Plan
 from textclf.training.result import TrainerOutput, finish, with_graphs
-from textclf.training.trainers.auto.blending import choose_members
+from textclf.training.trainers.auto.blending import Chooser
 from textclf.training.trainers.auto.chosen_recipe import chosen_recipe
+from textclf.training.trainers.auto.distillation import train_student
 from textclf.training.trainers.auto.downloads import Downloads, Unavailable
+from textclf.training.trainers.auto.leaderboard import cost_of_limits, figures, leaderboard
+from textclf.training.trainers.auto.limits import Limits
+from textclf.training.trainers.auto.lineup import Lineup, with_cascade
 from textclf.training.trainers.auto.planner import Candidate, Planner, Postponed
-from textclf.training.trainers.auto.trial import Trial, texts_per_second, train_candidate, validation_scores
+from textclf.training.trainers.auto.storing import in_int8, texts_per_second, with_runtime_engine
+from textclf.training.trainers.auto.trial import Trial, train_candidate
 
 logger = logging.getLogger("textclf")
 
@@ -41,14 +46,17 @@ class _Search:
         self._timed: bool = plan.settings.network["search"]
         self._trials: list[Trial] = []
         self._downloads = Downloads(plan, self._context, self._budget)
-        self._planner = Planner(plan, self._context, self._downloads, self._trials, self._seconds_left)
+        self._limits, self._chooser = Limits(plan), Chooser(plan)
+        self._planner = Planner(plan, self._context, self._downloads, self._trials, self._limits, self._seconds_left)
+        self._teachers: list[Trial] = []
         self._entries: dict[str, LeaderboardEntry] = {}
         self._findings: list[Finding] = []
-        self._losses: dict[tuple[str, ...], np.ndarray] = {}
         self._blending_seconds, self._saved_trials = 0.0, 0
 
     def run(self) -> TrainerOutput:
         waiting: list[Candidate] = list(self._plan.settings.network["candidates"])
+        if self._timed and not self._limits:
+            waiting = [candidate for candidate in waiting if candidate.get("role") != "student"]
         try:
             while waiting and not self._context.interrupted():
                 candidate = waiting.pop(0)
@@ -71,18 +79,25 @@ class _Search:
         if not self._trials:
             reasons = "; ".join(f"{name}: {entry['reason']}" for name, entry in self._entries.items())
             return TrainerOutput(Stop("error", f"No candidate gave a model. {reasons}.", failed=True))
-        return self._result(None)
+        if not (output := self._result(None)).members:
+            raise self._limits.refusal(self._trials)
+        return output
 
     def _seconds_left(self) -> float:
         return self._budget.remaining - self._blending_seconds
 
     def _try(self, candidate: Candidate, later: list[Candidate]) -> None:
-        name, began = candidate["name"], self._budget.elapsed
+        name, role, began = candidate["name"], candidate.get("role", "member"), self._budget.elapsed
+        if role == "student":
+            self._teachers = self._teachers or self._choose_teachers()
         try:
             plan, seconds = self._planner.prepare(candidate, later, before_waiting=self._save_best_so_far)
             logger.info("Training %s%s.", name, f", for up to {seconds:.0f} s" if seconds else "")
             self._planner.costs.tensorflow_is_set_up |= plan.settings.trainer == "loop"
-            output = train_candidate(plan, replace(self._context, allowance=TimeBudget(seconds) if seconds else None))
+            context = replace(self._context, allowance=TimeBudget(seconds) if seconds else None)
+            output = (
+                train_student(plan, context, self._teachers) if role == "student" else train_candidate(plan, context)
+            )
         except TextclfError as error:
             if not (self._timed and self._trials):
                 raise
@@ -90,12 +105,36 @@ class _Search:
         if not output.members or output.stop.failed:
             self._record_failure(name, output.stop)
             return
-        trial = Trial(name, output, self._budget.elapsed - began, texts_per_second(plan, output))
+        exact = with_runtime_engine(self._plan, output)
+        small = in_int8(self._plan, exact) if self._plan.settings.network["int8"] else None
+        speed, float_logits = texts_per_second(self._plan, small or exact), exact.logits[0] if small else None
+        trial = Trial(name, small or exact, self._budget.elapsed - began, speed, role, float_logits)
         self._trials.append(trial)
-        self._entries[name] = validation_scores(plan, output.logits) | _costs([trial])
+        self._entries[name] = figures(self._plan, Lineup([trial]))
         metric, value = plan.task.main_metric, self._entries[name][plan.task.main_metric]
         result = "" if value is None else f": validation {metric.replace('_f1', '-F1')} {value:.1%}"
         logger.info("Trained %s in %.0f s%s.", name, trial.seconds, result)
+        if self._limits.max_megabytes and self._timed:
+            self._plan_for_size(candidate, trial, later)
+
+    def _plan_for_size(self, candidate: Candidate, trial: Trial, later: list[Candidate]) -> None:
+        """Measure the folder, and follow an n-gram model that is too large, but may still teach, with one that fits."""
+        if len(self._trials) == 1 and (model := finish(self._plan, trial.output, self._context).model):
+            self._limits.measure_folder(model)
+        if not (trial.member.is_network or self._limits.has_room_for(Lineup([trial])) or "shrunk" in candidate["name"]):
+            later.insert(0, candidate | {"name": f"{trial.name}, shrunk", "max_weights": self._limits.max_weights()})
+
+    def _choose_teachers(self) -> list[Trial]:
+        if not self._timed:
+            teachers = [trial for trial in self._trials if trial.role == "teacher"]
+            if not (teachers and self._plan.has_enough_validation):
+                raise SettingsError('A student needs validation rows, and an earlier candidate with role = "teacher".')
+            return teachers
+        if not (self._trials and self._plan.has_enough_validation):
+            raise Unavailable("it has no teacher")
+        if self._limits.allow(best := self._chooser.lineup(self._trials)):
+            raise Unavailable("the best blend is within the limit")
+        return best.blend
 
     def _save_best_so_far(self) -> None:
         """Save the blend of the candidates so far, so that a kill loses only the next one."""
@@ -115,43 +154,44 @@ class _Search:
             self._findings.append(warn("candidate_failed", f"{name} failed. {stop.message}"))
         self._entries[name] = {"status": "failed", "reason": stop.message.rstrip(".")}
 
+    def _choice(self) -> tuple[Lineup | None, str]:
+        """The model's members, if any keep the limits, and a sentence on what the limits cost."""
+        if not self._timed:
+            blend = [trial for trial in self._trials if trial.role in ("member", "student")]
+            quick = [trial for trial in self._trials if trial.role == "first stage"]
+            chosen = with_cascade(self._plan, blend, quick, self._limits.min_speed) if blend else None
+            return chosen, ""
+        if self._limits.allow(best := self._chooser.lineup(self._trials)):
+            return best, " The limit cost nothing." if self._limits else ""
+        chosen = self._chooser.lineup_within(self._trials, self._limits)
+        return chosen, f" {cost_of_limits(self._plan, best, chosen, self._limits)}" if chosen else ""
+
     def _result(self, stop: Stop | None) -> TrainerOutput:
-        if not self._trials:
+        chosen, cost = self._choice() if self._trials else (None, "")
+        if chosen is None:
             return TrainerOutput(stop or _INTERRUPTED)
-        kept = choose_members(self._plan, self._trials, self._losses) if self._timed else self._trials
-        names, outputs = [trial.name for trial in kept], [trial.output for trial in kept]
-        logits = [own for output in outputs for own in output.logits]
-        chosen = names[0] if len(names) == 1 else f"a blend of {', '.join(names[:-1])} and {names[-1]}"
+        outputs = [trial.output for trial in chosen.trials]
+        has_student = any(trial.role == "student" for trial in chosen.trials)
         details = TrainerDetails(
             refitted=any(output.details.get("refitted") for output in outputs),
-            leaderboard=self._leaderboard(kept, logits),
-            recipe=chosen_recipe(self._plan.settings, kept),
+            leaderboard=leaderboard(self._plan, self._entries, self._trials, chosen, self._limits),
+            recipe=chosen_recipe(self._plan.settings, chosen, self._teachers if has_student else []),
         )
         chose = [choice for output in outputs for choice in output.chose]
+        chose += ["the members"] * (len(self._trials) > 1) + ["the cascade"] * bool(chosen.cascade)
         return TrainerOutput(
-            stop or Stop("searched", f"Chose {chosen}."),
+            stop or Stop("searched", f"Chose {chosen.describe()}.{cost}"),
             members=[output.members[0] for output in outputs],
             engines=[engine for output in outputs for engine in output.engines or ()],
-            logits=logits,
+            logits=[own for output in outputs for own in output.logits],
+            cascade=chosen.cascade,
+            first_stage_only=len(chosen.helpers),
             rows=np.unique(np.concatenate([output.rows for output in outputs])),
             seconds=self._budget.elapsed,
             findings=[*self._downloads.findings, *self._findings, *(item for own in outputs for item in own.findings)],
-            details=outputs[-1].details | details,
-            chose=list(dict.fromkeys([*chose, "the members"] if len(self._trials) > 1 else chose)),
+            details=chosen.blend[-1].output.details | details,
+            chose=list(dict.fromkeys(chose)),
         )
-
-    def _leaderboard(self, kept: list[Trial], logits: list[np.ndarray]) -> list[LeaderboardEntry]:
-        entries: list[LeaderboardEntry] = []
-        for name, entry in self._entries.items():
-            if name in [trial.name for trial in kept]:
-                entries.append({"name": name, "status": "kept", **entry})
-            else:
-                entries.append({"name": name, "status": "dropped", "reason": "it adds too little", **entry})
-        if len(kept) > 1:
-            entries.append(
-                {"name": "blend", "status": "blend", **validation_scores(self._plan, logits), **_costs(kept)}
-            )
-        return entries
 
 
 def _steps_only(progress: Progress) -> Progress:
@@ -162,11 +202,3 @@ def _steps_only(progress: Progress) -> Progress:
             progress.send(event)
 
     return replace(progress, send=progress.send and send, log_folder=None)
-
-
-def _costs(trials: list[Trial]) -> LeaderboardEntry:
-    return {
-        "seconds": round(sum(trial.seconds for trial in trials), 1),
-        "texts_per_second": round(1 / sum(1 / trial.texts_per_second for trial in trials), 1),
-        "megabytes": round(sum(trial.megabytes for trial in trials), 1),
-    }

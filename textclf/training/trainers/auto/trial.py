@@ -1,8 +1,6 @@
-"""Trains one candidate, and measures it."""
+"""Trains one candidate."""
 
 import logging
-import math
-import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -10,31 +8,36 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from textclf.readers import Text
-from textclf.runtime.records import LeaderboardEntry
+from textclf.runtime.stored_model import Member
 from textclf.training.context import RunContext
 from textclf.training.planning.plan import Plan
-from textclf.training.result import TrainerOutput, calibrate, validation_report
+from textclf.training.result import TrainerOutput
 from textclf.training.trainers.registry import trainer_for
 
-_TIMED_TEXTS, _TIMED_CHARACTERS = 256, 6000
 
-
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trial:
-    """A candidate that was fitted, with its time and its speed in prediction."""
+    """A candidate that was fitted, in the form in which it would be stored, with its time and its speed."""
 
     name: str
     output: TrainerOutput
     seconds: float
     texts_per_second: float
+    role: str = "member"
+    # For a member in int8: its validation logits in float32.
+    float_logits: np.ndarray | None = None
+
+    @property
+    def member(self) -> Member:
+        return self.output.members[0]
+
+    @property
+    def logits(self) -> np.ndarray:
+        return self.output.logits[0]
 
     @property
     def has_encoder(self) -> bool:
-        return self.output.members[0].settings.takes_encoder
-
-    @property
-    def megabytes(self) -> float:
-        return sum(array.nbytes for array in self.output.members[0].weights.values()) / 1e6
+        return self.member.settings.takes_encoder
 
 
 def train_candidate(plan: Plan, context: RunContext) -> TrainerOutput:
@@ -44,22 +47,9 @@ def train_candidate(plan: Plan, context: RunContext) -> TrainerOutput:
         return trainer_for(plan)(plan, context)
 
 
-def texts_per_second(plan: Plan, output: TrainerOutput) -> float:
-    texts = plan.texts[:: math.ceil(len(plan.texts) / _TIMED_TEXTS)]
-    texts = texts[: 2 + np.searchsorted(np.cumsum([len(str(text)) for text in texts]), _TIMED_CHARACTERS)]
-    _logits(output, texts[:1])
-    started = time.perf_counter()
-    _logits(output, texts)
-    return len(texts) / (time.perf_counter() - started)
-
-
-def validation_scores(plan: Plan, logits: list[np.ndarray]) -> LeaderboardEntry:
-    """How the calibrated blend of these members does on the validation rows."""
-    if not logits:
-        return {"accuracy": None, "macro_f1": None, "log_loss": None}
-    blend, task = calibrate(plan, logits)
-    result = validation_report(plan, task, task.probabilities(blend.logits(logits)))
-    return {"accuracy": result.accuracy, "macro_f1": result.macro_f1, "log_loss": result.log_loss}
+def member_logits(output: TrainerOutput, texts: list[Text]) -> np.ndarray:
+    (member,), (engine,) = output.members, output.engines or []
+    return engine.logits(member.tokenizer.encode(texts), np.arange(len(texts)))
 
 
 def _cross_validated(plan: Plan, context: RunContext) -> TrainerOutput:
@@ -75,13 +65,8 @@ def _cross_validated(plan: Plan, context: RunContext) -> TrainerOutput:
         output = train(others, replace(context, allowance=None))
         if not (output.members and output.stop.ended_well):
             return TrainerOutput(output.stop)
-        parts.append(_logits(output, plan.texts_of(fold)))
+        parts.append(member_logits(output, plan.texts_of(fold)))
     return replace(final, logits=[plan.in_row_order(parts)], details={**final.details, "refitted": True})
-
-
-def _logits(output: TrainerOutput, texts: list[Text]) -> np.ndarray:
-    (member,), (engine,) = output.members, output.engines or []
-    return engine.logits(member.tokenizer.encode(texts), np.arange(len(texts)))
 
 
 @contextmanager

@@ -1,0 +1,43 @@
+import logging
+
+import numpy as np
+import pytest
+
+from textclf import SettingsError, recipe
+from textclf.checkpoints.checkpoint import Pretrained
+from textclf.checkpoints.encoder_table import ListedEncoder
+from textclf.datasets.in_memory import Examples
+from textclf.encoders.choice import best_encoder, fetch
+from textclf.encoders.encoder import Encoder
+from textclf.training.planning.planner import plan_run
+
+import tiny_checkpoints
+
+
+def test_a_slower_encoder_is_chosen_only_if_it_is_clearly_better(rows, tmp_path):
+    plan, blind = (
+        plan_run(recipe.resolve("ngram", {}), Examples.from_python(*rows(200))),
+        tiny_checkpoints.seeded_tensors(),
+    )
+    blind["embeddings.word_embeddings.weight"][:] = 0
+
+    def encoder(name, tensors=None):
+        folder = tiny_checkpoints.write_checkpoint(tmp_path / name, tensors)
+        return Encoder(Pretrained.open(str(folder)), recipe.resolve("frozen", {}), plan.texts)
+
+    poor, good, copy = encoder("poor", blind), encoder("good"), encoder("copy")
+    assert best_encoder([poor, good, copy], plan.truth, np.arange(200), seed=0) is good
+    assert best_encoder([copy, poor, good], plan.truth, np.arange(200), seed=0) is copy
+
+
+def test_downloads_are_announced_and_offline_what_is_at_hand_is_used(tmp_path, caplog):
+    def offline(name):
+        raise SettingsError(f"{name} cannot be reached.")
+
+    far, near = (ListedEncoder(name, "english", 77, 1, "MIT") for name in ("tiny/not-cached", str(tmp_path)))
+    with caplog.at_level(logging.INFO, "textclf"):
+        names, (finding,) = fetch([far, near], offline)
+    assert names == [near.name] and finding.code == "offline"
+    assert "tiny/not-cached (77 MB)" in caplog.text and "--pretrained scratch downloads nothing" in caplog.text
+    with pytest.raises(SettingsError, match="cannot be reached"):
+        fetch([far], offline)
