@@ -41,6 +41,8 @@ def as_texts(texts: Any, name: str = "X") -> list[Text]:
                 f"{name} has {texts.shape[1]} columns. Pass the column of texts, or a list of (text, pair) tuples."
             )
         rows = [row[0] for row in rows]
+    if set(map(type, rows)) == {str}:
+        return rows
     for index, text in enumerate(rows):
         if isinstance(text, tuple) != isinstance(rows[0], tuple):
             raise InputError(
@@ -104,6 +106,8 @@ def as_groups(groups: ArrayLike, row_count: int) -> list[str]:
 
 def _rows(values: Any, name: str) -> list[Any]:
     """Plain Python values, from a sequence or from a container of NumPy, pandas, Arrow, polars or TensorFlow."""
+    if type(values) is list:
+        return list(values)
     if _is_table(values) and not hasattr(values, "ndim"):
         # An Arrow table or a polars frame. As one array, their columns would be given one type.
         named = values.column_names if hasattr(values, "column_names") else getattr(values, "columns", None)

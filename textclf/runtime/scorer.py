@@ -15,7 +15,8 @@ from textclf.runtime import explanations
 from textclf.runtime.abstention import Abstention
 from textclf.runtime.arguments import Label
 from textclf.runtime.engines.linear import LinearEngine
-from textclf.runtime.engines.onnx import OnnxEngine
+from textclf.runtime.engines.onnx import OnnxEngine, usable_cpus
+from textclf.runtime.engines.thread_map import thread_map
 from textclf.runtime.model_folder import from_files, to_files
 from textclf.runtime.records import Prediction, Span
 from textclf.runtime.stored_model import Member, StoredModel
@@ -28,6 +29,8 @@ if TYPE_CHECKING:
 
 # A part of the texts has at most this many rows, and at most this many scores.
 _PART_ROWS, _PART_SCORES = 2**15, 2**22
+# The texts that a thread hashes at a time. More threads than these would only wait for Python's lock.
+_NGRAM_ROWS, _NGRAM_THREADS = 256, 4
 _PROBE_TOLERANCE = 5e-3
 # In 8 bits, a difference in the last digit can tip a rounding.
 _INT8_PROBE_TOLERANCE = 0.15
@@ -234,9 +237,9 @@ class Scorer:
         truncated_rows = np.zeros(count, int)
 
         def compute(place: int, some: list[Text]) -> np.ndarray:
-            store = model.members[place].tokenizer.encode(some)
-            truncated_rows[place] = store.truncated_rows
-            return (engines or self.engines())[place].logits(store, np.arange(len(some)))
+            engine = (engines or self.engines())[place]
+            own, truncated_rows[place] = raw_logits(model.members[place], engine, some, self._machine.threads)
+            return own
 
         later = [place for place, share in enumerate(model.cascade.shares) if not share] if model.cascade else []
         for place in range(count) if texts else ():
@@ -262,6 +265,21 @@ class Scorer:
                 f"The model no longer gives the probabilities that were saved with it: they differ by {gap:.3f}. "
                 + " ".join(remedies)
             )
+
+
+def raw_logits(member: Member, engine: Engine, texts: list[Text], threads: int | None = None) -> tuple[np.ndarray, int]:
+    """A member's own logits for at least one text, and how many of the texts it truncated."""
+
+    def compute(some: list[Text]) -> tuple[np.ndarray, int]:
+        store = member.tokenizer.encode(some)
+        return engine.logits(store, np.arange(len(some))), store.truncated_rows
+
+    # A network's tokenizer and engine have threads of their own.
+    if member.is_network or len(texts) <= _NGRAM_ROWS:
+        return compute(texts)
+    parts = [texts[start : start + _NGRAM_ROWS] for start in range(0, len(texts), _NGRAM_ROWS)]
+    logits, truncated_rows = zip(*thread_map(compute, parts, min(threads or usable_cpus(), _NGRAM_THREADS)), strict=True)
+    return np.concatenate(logits), sum(truncated_rows)
 
 
 def open_engine(

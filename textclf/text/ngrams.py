@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import lru_cache
 from itertools import pairwise
 
 import numpy as np
@@ -21,7 +22,8 @@ WORDS, CHARACTERS, PAIR, CONTEXT = range(4)
 BASE = 0x9E3779B97F4A7C15
 MIXER = 0xBF58476D1CE4E5B9
 _CONTEXT_WORDS = 4
-_CHARACTERS_PER_CHUNK = 100_000
+# Few enough that a chunk's arrays stay in a core's cache.
+_CHARACTERS_PER_CHUNK = 16_000
 _BLOCK_CELLS = 2**19
 _SPACE = ord(" ")
 
@@ -39,14 +41,18 @@ class NgramStore:
         return len(self.offsets) - 1
 
     def subset(self, rows: np.ndarray) -> "NgramStore":
+        if len(rows) and (np.diff(rows) == 1).all():
+            offsets = self.offsets[rows[0] : rows[-1] + 2]
+            span = slice(offsets[0], offsets[-1])
+            return NgramStore(self.keys[span], self.counts[span], offsets - offsets[0])
         lengths = self.offsets[rows + 1] - self.offsets[rows]
         offsets = np.concatenate([[0], np.cumsum(lengths)])
         cells = np.repeat(self.offsets[rows] - offsets[:-1], lengths) + np.arange(offsets[-1])
         return NgramStore(self.keys[cells], self.counts[cells], offsets)
 
-    def blocks(self, rows: np.ndarray) -> Iterator[tuple[slice, "NgramStore"]]:
+    def blocks(self, rows: np.ndarray, cells: int = _BLOCK_CELLS) -> Iterator[tuple[slice, "NgramStore"]]:
         """The subset of these rows, a bounded number of n-grams at a time, each with its place in `rows`."""
-        numbers = np.cumsum(self.offsets[rows + 1] - self.offsets[rows]) // _BLOCK_CELLS
+        numbers = np.cumsum(self.offsets[rows + 1] - self.offsets[rows]) // cells
         for start, stop in pairwise([0, *(np.flatnonzero(np.diff(numbers)) + 1).tolist(), len(rows)]):
             yield slice(start, stop), self.subset(rows[start:stop])
 
@@ -73,22 +79,25 @@ class NgramHasher:
     def encode(self, texts: Sequence[Text]) -> NgramStore:
         require_form(texts, self.paired)
         # These grow in place, where joining a list of arrays would need the memory twice.
-        keys, counts, lengths, truncated_rows = bytearray(), bytearray(), [np.zeros(1, int)], 0
+        keys, counts, offsets, truncated_rows = bytearray(), bytearray(), [np.zeros(1, int)], 0
         for chunk in self._chunks(texts):
             cleaned, words, cuts = zip(*(self._read(text_part(text)) for text in chunk), strict=True)
             truncated_rows += sum(cuts)
-            parts = [self._word_cells(words, WORDS), self._character_cells(cleaned)]
+            parts = self._word_cells(words, WORDS) + self._character_cells(cleaned)
             if self.paired:
                 pairs = [self._read(text[1])[1] for text in chunk]
-                parts += [self._word_cells(pairs, PAIR), self._word_cells(list(map(_context, words, pairs)), CONTEXT)]
-            cells, cell_counts = np.unique(np.concatenate(parts), return_counts=True)
+                parts += self._word_cells(pairs, PAIR) + self._word_cells(list(map(_context, words, pairs)), CONTEXT)
+            cells = np.sort(np.concatenate(parts))
+            bounds = np.flatnonzero(np.concatenate([[True], cells[1:] != cells[:-1], [len(cells) > 0]]))
+            cells = cells.take(bounds[:-1])
             keys += cells.astype(np.uint32).data
-            counts += np.minimum(cell_counts, 2**16 - 1).astype(np.uint16).data
-            lengths.append(np.bincount((cells >> 32).astype(np.int64), minlength=len(chunk)))
+            counts += np.minimum(bounds[1:] - bounds[:-1], 2**16 - 1).astype(np.uint16).data
+            ends = cells.searchsorted(np.arange(1, len(chunk) + 1, dtype=np.uint64) << 32)
+            offsets.append(offsets[-1][-1] + ends)
         return NgramStore(
             np.frombuffer(keys, np.uint32),
             np.frombuffer(counts, np.uint16),
-            np.cumsum(np.concatenate(lengths)),
+            np.concatenate(offsets),
             truncated_rows,
         )
 
@@ -110,52 +119,58 @@ class NgramHasher:
         """The part of the text that is used, its words, and whether anything was left out."""
         text, shortened = self.truncation.characters(text)
         text = " ".join(normalizer(self.text_rules)(text).split())
-        words = rules.UNIT.findall(text)
+        words = (rules.ASCII_UNIT if text.isascii() else rules.UNIT).findall(text)
         if len(words) <= self.truncation.max_length:
             return text, words, shortened
         windows, cut = self.truncation.tokens(rules.UNIT_WITH_SPACE.findall(text), self.truncation.max_length)
         text = " ".join("".join(window).strip() for window in windows)
         return text, rules.UNIT.findall(text), shortened or cut
 
-    def _word_cells(self, texts: Sequence[list[str]], kind: int) -> np.ndarray:
-        spans = _Spans([" ".join(words) for words in texts])
+    def _word_cells(self, texts: Sequence[list[str]], kind: int) -> list[np.ndarray]:
+        spans = _Spans([" ".join(words) for words in texts], kind)
         spaces = np.flatnonzero(spans.is_space)
-        ranges = [(spaces[:-length], spaces[length:]) for length in range(1, self.longest_words + 1)]
-        return spans.cells(ranges, kind)
+        return [spans.cells(spaces[:-length], spaces[length:]) for length in range(1, self.longest_words + 1)]
 
-    def _character_cells(self, texts: Sequence[str]) -> np.ndarray:
+    def _character_cells(self, texts: Sequence[str]) -> list[np.ndarray]:
         """An n-gram may have a space at each end, but none within."""
-        spans, ranges = _Spans(texts), []
-        spaces_up_to = np.cumsum(spans.is_space)
+        spans, found = _Spans(texts, CHARACTERS), []
+        spaces_up_to = np.cumsum(spans.is_space, dtype=np.int32)
         for length in self.character_lengths:
-            firsts = np.arange(len(spaces_up_to) - length + 1)
-            firsts = firsts[spaces_up_to[firsts + max(0, length - 2)] == spaces_up_to[firsts]]
-            ranges.append((firsts, firsts + length - 1))
-        return spans.cells(ranges, CHARACTERS)
+            count, inner = max(0, len(spaces_up_to) - length + 1), max(0, length - 2)
+            is_unbroken = spaces_up_to[inner : inner + count] == spaces_up_to[:count]
+            found.append(spans.cells(slice(count), slice(length - 1, length - 1 + count), is_unbroken))
+        return found
 
 
 class _Spans:
     """Hashes any number of substrings at once, from running sums of a polynomial modulo 2**64."""
 
-    def __init__(self, texts: Sequence[str]) -> None:
+    def __init__(self, texts: Sequence[str], kind: int) -> None:
         padded = [f" {text} " if text else " " for text in texts]
         points = np.frombuffer("".join(padded).encode("utf-32-le"), np.uint32)
         self.is_space = points == _SPACE
-        self._rows = np.repeat(np.arange(len(texts), dtype=np.uint64), [len(text) for text in padded])
-        self._sums = np.zeros(len(points) + 1, np.uint64)
-        np.cumsum(points * np.full(len(points), BASE, np.uint64).cumprod(), out=self._sums[1:])
-        self._inverses = np.full(len(points), pow(BASE, -1, 2**64), np.uint64).cumprod()
+        rows = np.arange(len(texts), dtype=np.uint64) << 32 | kind << KIND_SHIFT
+        self._rows = rows.repeat(list(map(len, padded)))
+        powers, self._inverses = _powers(max(len(points), _CHARACTERS_PER_CHUNK * 2).bit_length())
+        terms = points * powers[: len(points)]
+        self._through = terms.cumsum()
+        self._before = self._through - terms
 
-    def cells(self, ranges: list[tuple[np.ndarray, np.ndarray]], kind: int) -> np.ndarray:
-        """For each substring that lies within one text, given by its first and last character: its row and key."""
-        if not ranges:
-            return np.zeros(0, np.uint64)
-        firsts, lasts = (np.concatenate(side) for side in zip(*ranges, strict=True))
-        within = self._rows[firsts] == self._rows[lasts]
-        firsts, lasts = firsts[within], lasts[within]
-        hashes = (self._sums[lasts + 1] - self._sums[firsts]) * self._inverses[firsts]
-        hashes = (hashes ^ (hashes >> 31)) * np.uint64(MIXER)
-        return (self._rows[firsts] << 32) | np.uint64(kind << KIND_SHIFT) | (hashes >> (64 - KIND_SHIFT))
+    def cells(self, firsts: np.ndarray | slice, lasts: np.ndarray | slice, wanted: np.ndarray | bool = True) -> np.ndarray:
+        """For each wanted substring within one text, given by its first and last character: its row, kind and key."""
+        rows, hashes = self._rows[firsts], self._through[lasts] - self._before[firsts]
+        hashes *= self._inverses[firsts]
+        hashes ^= hashes >> 31
+        hashes *= np.uint64(MIXER)
+        hashes >>= 64 - KIND_SHIFT
+        hashes |= rows
+        return hashes.compress((rows == self._rows[lasts]) & wanted)
+
+
+@lru_cache(maxsize=2)
+def _powers(bits: int) -> tuple[np.ndarray, np.ndarray]:
+    """The first `2**bits` powers of the base, and their inverses."""
+    return np.full(2**bits, BASE, np.uint64).cumprod(), np.full(2**bits, pow(BASE, -1, 2**64), np.uint64).cumprod()
 
 
 def _context(words: list[str], pair: list[str]) -> list[str]:

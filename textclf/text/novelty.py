@@ -17,6 +17,8 @@ CHARACTERS_READ = 400
 # A word of a spaced script, or an emoji.
 WORD_PATTERN = f"{rules.SPACED_LETTER}+|[\u2600-\u27bf\U0001f000-\U0001faff]"
 _WORDS = re.compile(WORD_PATTERN)
+# In ASCII, splitting at these gives the same words far sooner.
+_ASCII_BREAKS = bytes(point if _WORDS.match(chr(point)) else ord(" ") for point in range(256))
 # Single Chinese or Thai characters are nearly all familiar, so there each two neighbours count as a word.
 _NEIGHBOURS = re.compile(f"(?=((?:(?!{rules.SPACED_LETTER})[^\\W_]){{2}}))")
 # A word of one text only may be a name or a number, which a model folder should not give away.
@@ -72,4 +74,6 @@ class NoveltyDetector:
 
 def _words(text: str) -> dict[str, None]:
     """Each word of a normalized text once, in an order that does not depend on Python's hashing."""
-    return dict.fromkeys(_WORDS.findall(text) + ([] if text.isascii() else _NEIGHBOURS.findall(text)))
+    if text.isascii():
+        return dict.fromkeys(text.encode().translate(_ASCII_BREAKS).decode().split())
+    return dict.fromkeys(_WORDS.findall(text) + _NEIGHBOURS.findall(text))

@@ -37,4 +37,6 @@ _OTHER = f"[^{_SPACES}][{_MARKS}]{{0,4}}"
 # A unit is a word of a spaced script, or else one character: Chinese, Japanese, Thai, emoji, punctuation.
 UNIT_PATTERNS = {"auto": f"[{_SPACED}]{{1,{LONGEST_WORD}}}|{_OTHER}", "characters": _OTHER}
 UNIT = re.compile(UNIT_PATTERNS["auto"])
+# The same for a text in ASCII, and quicker.
+ASCII_UNIT = re.compile(f"[0-9A-Za-z]{{1,{LONGEST_WORD}}}|[!-~]")
 UNIT_WITH_SPACE = re.compile(f" ?(?:{UNIT.pattern})")

@@ -3,7 +3,8 @@
 import json
 from collections.abc import Sequence
 from functools import cached_property
-from itertools import chain
+from itertools import accumulate, chain
+from typing import Any
 
 import numpy as np
 import tokenizers
@@ -41,28 +42,17 @@ class Tokenizer:
 
     def encode(self, texts: Sequence[Text]) -> TokenStore:
         require_form(texts, self.paired)
-        chunks, lengths, window_counts, pair_starts, truncated_rows = [np.zeros(0, np.int32)], [0], [0], [], 0
-        for start in range(0, len(texts), _TEXTS_PER_CALL):
-            some = texts[start : start + _TEXTS_PER_CALL]
-            firsts = self._ids([text_part(text) for text in some])
-            seconds = self._ids([text[1] for text in some]) if self.paired else [([], False)] * len(some)
-            sequences = []
-            for (ids, shortened), (pair, pair_shortened) in zip(firsts, seconds, strict=True):
-                # The pair may take half the room, or all that the text leaves.
-                kept_pair = pair[: max(self._room // 2, self._room - len(ids))]
-                windows, cut = self.truncation.tokens(ids, self._room - len(kept_pair))
-                truncated_rows += cut or shortened or pair_shortened or len(kept_pair) < len(pair)
-                window_counts.append(len(windows))
-                for window in windows:
-                    first = self._before + window + self._between
-                    pair_starts.append(len(first) if self._has_segments else self.truncation.max_length)
-                    # cuDNN rejects a row with no tokens, so an empty text becomes one unknown token.
-                    sequences.append(first + kept_pair + self._after or [self.unknown_id])
-            lengths.extend(map(len, sequences))
+        chunks, lengths, window_counts, pair_starts, truncated_rows = [], [0], [0], list[int](), 0
+        for start in range(0, max(1, len(texts)), _TEXTS_PER_CALL):
+            sequences, counts, starts, truncated = self._sequences(texts[start : start + _TEXTS_PER_CALL])
+            lengths += map(len, sequences)
             chunks.append(np.fromiter(chain.from_iterable(sequences), np.int32))
+            window_counts += counts
+            pair_starts += starts
+            truncated_rows += truncated
         return TokenStore(
             np.concatenate(chunks),
-            np.cumsum(lengths, dtype=np.int64),
+            np.fromiter(accumulate(lengths), np.int64),
             self.pad_id,
             truncated_rows,
             np.cumsum(window_counts, dtype=np.int64) if self.truncation.long_text == "windows" else None,
@@ -114,11 +104,37 @@ class Tokenizer:
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
         return type(self), (self.definition, self.truncation, self.paired, self.pad_id)
 
-    def _ids(self, texts: list[str]) -> list[tuple[list[int], bool]]:
-        parts = [self.truncation.characters(text) for text in texts]
+    def _sequences(self, texts: Sequence[Any]) -> tuple[list[list[int]], list[int], list[int], int]:
+        """The sequences, how many each text has, where each one's second segment starts, and the texts that were cut."""
+        firsts, shortened = self._ids([text[0] for text in texts] if self.paired else texts)
+        before, after, room = self._before, self._after, self._room
+        # cuDNN rejects a row with no tokens, so an empty text becomes one unknown token.
+        if not self.paired and max(map(len, firsts), default=0) <= room:
+            whole = [before + ids + after or [self.unknown_id] for ids in firsts]
+            return whole, [1] * len(texts), [], sum(shortened)
+        seconds, pair_shortened = self._ids([text[1] for text in texts]) if self.paired else ([[]] * len(texts), shortened)
+        sequences, window_counts, pair_starts, truncated_rows = [], [], [], 0
+        for ids, pair, *was_shortened in zip(firsts, seconds, shortened, pair_shortened, strict=True):
+            # The pair may take half the room, or all that the text leaves.
+            kept_pair = pair[: max(room // 2, room - len(ids))]
+            windows, cut = self.truncation.tokens(ids, room - len(kept_pair))
+            truncated_rows += cut or any(was_shortened) or len(kept_pair) < len(pair)
+            window_counts.append(len(windows))
+            for window in windows:
+                first = before + window + self._between
+                pair_starts.append(len(first) if self._has_segments else self.truncation.max_length)
+                sequences.append(first + kept_pair + after or [self.unknown_id])
+        return sequences, window_counts, pair_starts, truncated_rows
+
+    def _ids(self, texts: Sequence[str]) -> tuple[list[list[int]], list[bool]]:
+        """Each text's ids, and whether characters of it were left out."""
+        parts = list(map(self.truncation.characters, texts))
         kept = [text.translate(self._han_table) if self._han_table else text for text, _ in parts]
+        # For one text, handing it to the library's threads takes longer than the work.
+        if len(kept) == 1:
+            return [self._compiled.encode(kept[0], add_special_tokens=False).ids], [parts[0][1]]
         encodings = self._compiled.encode_batch(kept, add_special_tokens=False)
-        return [(encoding.ids, cut) for encoding, (_, cut) in zip(encodings, parts, strict=True)]
+        return [encoding.ids for encoding in encodings], [cut for _, cut in parts]
 
     def _special_ids(self) -> tuple[list[int], list[int], list[int]]:
         """What the tokenizer's template puts before the text, between it and its pair, and after both."""

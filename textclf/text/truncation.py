@@ -32,6 +32,8 @@ class Truncation:
     def characters(self, text: str) -> tuple[str, bool]:
         """The part of `text` that is worth tokenizing, and whether anything was left out."""
         limit = self.character_limit
+        if len(text) <= limit and text.isascii():
+            return text, False
         if len(text) > limit:
             text = text.strip()
         cut = len(text) > limit

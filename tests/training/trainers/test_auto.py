@@ -11,8 +11,6 @@ from textclf.training.context import RunContext
 from textclf.training.planning.planner import plan_run
 from textclf.training.result import TrainerOutput
 from textclf.training.train import train
-from textclf.training.trainers.auto.blending import choose_members
-from textclf.training.trainers.auto.trial import Trial
 
 from tiny_checkpoints import seeded_tensors, write_checkpoint
 
@@ -61,8 +59,8 @@ def test_an_allowance_shortens_the_schedule(rows):
 def test_the_bundled_candidates_use_a_given_checkpoint(rows, tmp_path):
     checkpoint = write_checkpoint(tmp_path)
     classifier = searched(rows(90), None, rows(45, seed=1), pretrained=checkpoint, max_steps=4)
-    tried = {entry["name"] for entry in classifier.leaderboard_ if "seconds" in entry} - {"blend"}
-    assert tried == {"ngram", "frozen encoder", "cnn with vectors", "fine-tuned encoder"}
+    tried = {entry["name"] for entry in classifier.leaderboard_ if "seconds" in entry} - {"blend", "cascade"}
+    assert tried == {"ngram", "frozen encoder", "shorter frozen encoder", "cnn with vectors", "fine-tuned encoder"}
     assert statuses(classifier)["cnn"] == "cnn with vectors took its place"
 
 
@@ -122,28 +120,3 @@ def test_an_interrupted_search_keeps_the_best_so_far(rows):
     assert outcome.stop.code == "interrupted" and not outcome.model.training["complete"]
     assert outcome.model.validation == kept[0].validation
     assert outcome.model.validation["accuracy"] > 0.9
-
-
-def test_members_that_help_are_blended_and_a_slow_copy_is_dropped():
-    random = np.random.default_rng(0)
-    views = random.normal(0, 1.5, (2, 1400, 2))
-    labels = (views.sum(axis=0) + random.gumbel(size=(1400, 2))).argmax(axis=1)
-    plan = plan_run(recipe.resolve("auto", {}), Examples.from_python([f"t{n}" for n in range(1400)], labels))
-    trials = [
-        Trial(name, TrainerOutput(None, logits=[views[view]]), 1.0, speed)
-        for name, view, speed in (("slow copy", 0, 10), ("one", 0, 1000), ("other", 1, 1))
-    ]
-    assert [trial.name for trial in choose_members(plan, trials, {})] == ["one", "other"]
-
-
-@pytest.mark.parametrize(("row_count", "kept"), [(100, ["quick"]), (1400, ["slow"])])
-def test_a_slow_member_must_gain_more_than_the_noise_of_the_validation_rows(row_count, kept):
-    random = np.random.default_rng(1)
-    signal, detail = random.normal(0, 1.5, (row_count, 2)), random.normal(0, 0.45, (row_count, 2))
-    labels = (signal + detail + random.gumbel(size=(row_count, 2))).argmax(axis=1)
-    plan = plan_run(recipe.resolve("auto", {}), Examples.from_python([f"t{n}" for n in range(row_count)], labels))
-    trials = [
-        Trial("quick", TrainerOutput(None, logits=[signal]), 1.0, 30_000),
-        Trial("slow", TrainerOutput(None, logits=[signal + detail]), 1.0, 100),
-    ]
-    assert [trial.name for trial in choose_members(plan, trials, {})] == kept

@@ -10,7 +10,7 @@ from textclf.budget import TimeBudget
 from textclf.devices.memory import available_memory
 from textclf.errors import InputError
 from textclf.findings import warn, warn_all
-from textclf.runtime.engines.linear import LinearEngine, weigh
+from textclf.runtime.engines.linear import KeyIndex, LinearEngine, weigh
 from textclf.runtime.label_matrix import LabelMatrix
 from textclf.runtime.stored_model import Member
 from textclf.stop import Stop
@@ -157,9 +157,9 @@ def _features(
 ) -> csr_matrix:
     values: np.ndarray = np.empty(cells, dtype)
     columns = np.empty(cells, np.int32)
-    offsets = np.zeros(len(places) + 1, np.int64)
+    offsets, index = np.zeros(len(places) + 1, np.int64), KeyIndex(keys)
     for span, block in store.blocks(places):
-        own_values, own_columns, own_offsets = weigh(block, keys, idf)
+        own_values, own_columns, own_offsets = weigh(block, index, idf)
         start, stop = offsets[span.start], offsets[span.start] + len(own_values)
         values[start:stop], columns[start:stop] = own_values, own_columns
         offsets[span.start : span.stop + 1] = start + own_offsets
@@ -170,9 +170,9 @@ def _counts_by_label(store: NgramStore, places: np.ndarray, truth: LabelMatrix, 
     """For each label and each of `keys`, the number of texts that have both."""
     ones = np.ones(len(truth.rows), np.float32)
     labels = csr_matrix((ones, (truth.rows, truth.labels)), (truth.row_count, len(truth.names)))
-    parts = []
+    parts, index = [], KeyIndex(keys)
     for span, block in store.blocks(places):
-        _, columns, offsets = weigh(block, keys, np.ones(len(keys) + 1, np.float32))
+        _, columns, offsets = weigh(block, index, np.ones(len(keys) + 1, np.float32))
         has_key = csr_matrix((np.ones(len(columns), np.float32), columns, offsets), (len(block), len(keys)))
         parts.append((labels[span].T @ has_key).tocsr())
         # Adding parts of like size keeps the sums from taking quadratic time.

@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from textclf.readers import Text
+from textclf.runtime.scorer import raw_logits
 from textclf.runtime.stored_model import Member
 from textclf.training.context import RunContext
 from textclf.training.planning.plan import Plan
@@ -49,7 +50,7 @@ def train_candidate(plan: Plan, context: RunContext) -> TrainerOutput:
 
 def member_logits(output: TrainerOutput, texts: list[Text]) -> np.ndarray:
     (member,), (engine,) = output.members, output.engines or []
-    return engine.logits(member.tokenizer.encode(texts), np.arange(len(texts)))
+    return raw_logits(member, engine, texts, member.settings.threads)[0]
 
 
 def _cross_validated(plan: Plan, context: RunContext) -> TrainerOutput:
