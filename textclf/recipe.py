@@ -27,6 +27,8 @@ SHARED_BY_CANDIDATES = (
     *("fold_spellings", "fold_accents"),
 )
 _SEARCH_KEYS = (*SHARED_BY_CANDIDATES, *MachineSettings.model_fields, "pretrained", "trainer", "time_budget")
+# A search fits a blend for every set of its candidates.
+_MOST_CANDIDATES = 8
 _SECTIONS = ("training", "text", "network", "machine")
 
 
@@ -146,6 +148,8 @@ def _for_initialization(name: str, recipe: dict[str, Any], overrides: Mapping[st
 def _with_candidates(search: Settings, overrides: Mapping[str, object]) -> Settings:
     """The settings, with each candidate checked and given those that are meant for it."""
     passed = {key: value for key, value in overrides.items() if key in _COMMON and key not in _SEARCH_KEYS}
+    if search.network["search"] and len(search.network["candidates"]) > _MOST_CANDIDATES:
+        raise SettingsError(f"A search compares at most {_MOST_CANDIDATES} candidates. Leave some out.")
     candidates: list[dict[str, Any]] = []
     for number, given in enumerate(search.network["candidates"], 1):
         candidate = {"name": given.get("model"), **given, **passed}

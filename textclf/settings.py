@@ -191,7 +191,7 @@ class NetworkSettings(_Strict):
     # 0 is no limit.
     max_megabytes: Annotated[float, Field(ge=0)] | None = None
     min_speed: Annotated[float, Field(ge=0)] | None = None
-    candidates: Annotated[list[dict[str, Any]], Field(min_length=1, max_length=8)] | None = None
+    candidates: Annotated[list[dict[str, Any]], Field(min_length=1)] | None = None
 
 
 class CandidateKeys(_Strict):

@@ -75,7 +75,8 @@ def test_compiled_metrics_are_accepted_and_missing_validation_data_is_not(model)
 
 
 def test_the_loop_saves_the_best_epoch_not_the_last(small, rows):
-    classifier = small(epochs=5, options={"monitor": "val_loss", "patience": 10}, callbacks=[Script([5, 4, 1, 2, 3])])
+    options = {"monitor": "val_loss", "patience": 10, "solve_ngrams": False}
+    classifier = small(epochs=5, options=options, callbacks=[Script([5, 4, 1, 2, 3])])
     classifier.fit(*rows(60))
     assert (classifier.best_epoch_, classifier.stop_reason_) == (3, "epoch_limit")
     assert all((weight == 3).all() for weight in classifier.keras_model_.get_weights())

@@ -1,9 +1,9 @@
 import itertools
+import json
 
 import numpy as np
 import pytest
 import tokenizers
-from tokenizers import models, pre_tokenizers
 
 from textclf.checkpoints.pruning import prune
 
@@ -12,9 +12,12 @@ LATIN, CYRILLIC = "abcdefghijklmnop", "абвгдежзиклмнопр"
 
 def unigram(tokens):
     vocabulary = [("<unk>", 0.0), *((token, -10.0) for token in ["▁", *LATIN, *CYRILLIC, *tokens])]
-    tokenizer = tokenizers.Tokenizer(models.Unigram(vocabulary, unk_id=0))
-    tokenizer.pre_tokenizer = pre_tokenizers.Metaspace()
-    return tokenizer.to_str()
+    published = {
+        "version": "1.0",
+        "pre_tokenizer": {"type": "Metaspace", "replacement": "▁", "add_prefix_space": True},
+        "model": {"type": "Unigram", "unk_id": 0, "vocab": vocabulary},
+    }
+    return tokenizers.Tokenizer.from_str(json.dumps(published)).to_str()
 
 
 def ids(definition, text):

@@ -4,6 +4,7 @@ import hashlib
 import json
 import os
 import shutil
+import signal
 import socket
 import subprocess
 import sys
@@ -14,7 +15,7 @@ import pytest
 
 import tiny_checkpoints as checkpoints
 
-COMMIT = "a" * 40
+COMMIT, CONVERTED = "a" * 40, "b" * 40
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +31,9 @@ def hub(tmp_path_factory):
             name, _, rest = self.path.partition("?")[0].partition("/tiny/")[2].partition("/")
             if name not in repositories:
                 return self.answer(b"", 404, {"X-Error-Code": "RepoNotFound"})
-            contents = repositories[name]
+            # Only a pull request has this one's weights as safetensors.
+            is_converted = name == "pickled" and ("refs%2Fpr%2F1" in rest or CONVERTED in rest)
+            contents, commit = (files, CONVERTED) if is_converted else (repositories[name], COMMIT)
             if rest.startswith("tree"):
                 tree = [
                     {"type": "file", "path": path, "size": len(data), "oid": hashlib.sha1(data).hexdigest()}
@@ -39,11 +42,11 @@ def hub(tmp_path_factory):
                 return self.answer(json.dumps(tree).encode())
             if self.path.startswith("/api/"):
                 siblings = [{"rfilename": path} for path in contents]
-                return self.answer(json.dumps({"id": f"tiny/{name}", "sha": COMMIT, "siblings": siblings}).encode())
+                return self.answer(json.dumps({"id": f"tiny/{name}", "sha": commit, "siblings": siblings}).encode())
             data = contents[rest.split("/", 2)[2]]
-            if name != "whole" and self.command == "GET" and rest.endswith(".safetensors"):
+            if name in ("stalling", "llama") and self.command == "GET" and rest.endswith(".safetensors"):
                 return ended.wait()
-            return self.answer(data, headers={"X-Repo-Commit": COMMIT, "ETag": f'"{hashlib.sha1(data).hexdigest()}"'})
+            return self.answer(data, headers={"X-Repo-Commit": commit, "ETag": f'"{hashlib.sha1(data).hexdigest()}"'})
 
         do_HEAD = do_GET
 
@@ -123,3 +126,22 @@ def test_no_network_gets_a_clear_message(textclf_command):
         bound_but_not_listening.bind(("127.0.0.1", 0))
         errors = train(textclf_command, f"http://127.0.0.1:{bound_but_not_listening.getsockname()[1]}", "tiny/whole", 2)
     assert "Without a network" in errors
+
+
+@pytest.mark.slow
+def test_a_revision_reaches_converted_weights_and_then_works_offline(textclf_command, hub):
+    arguments = ["train", "data.csv", "--model", "frozen", "--pretrained", "tiny/pickled@refs/pr/1"]
+    for offline in ("0", "1"):
+        env = environment(textclf_command.folder, hub, HF_HUB_OFFLINE=offline)
+        assert textclf_command.json(*arguments, env=env)["stop_reason"] == "solved"
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+@pytest.mark.parametrize("model", ["auto", "frozen"])
+def test_one_ctrl_c_stops_a_download(model, textclf_command, hub):
+    env = environment(textclf_command.folder, hub, HF_HUB_DOWNLOAD_TIMEOUT="9999")
+    process = textclf_command.start("train", "data.csv", "--model", model, "--pretrained", "tiny/stalling", env=env)
+    assert any("Downloading tiny/stalling" in line for line in process.stderr)
+    process.send_signal(signal.SIGINT)
+    textclf_command.finish(process, 130)

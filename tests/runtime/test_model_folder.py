@@ -14,6 +14,7 @@ from textclf.runtime import model_folder as folders
 from textclf.runtime.folder_lock import lock_folder
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
+VERSIONS = range(1, folders.FORMAT_VERSION + 1)
 
 
 @pytest.fixture
@@ -33,13 +34,20 @@ def contents(folder):
     return {path.name: path.read_bytes() for path in folder.iterdir()}
 
 
-@pytest.mark.parametrize("version", range(1, folders.FORMAT_VERSION + 1))
-@pytest.mark.parametrize("model", ["cnn", "rnn", "ernie", "ngram", "auto"])
+@pytest.mark.parametrize(
+    ("version", "model"),
+    [
+        *((version, model) for version in VERSIONS for model in ("cnn", "rnn", "ernie", "ngram", "auto")),
+        *((version, model) for version in VERSIONS[1:] for model in ("frozen", "cascade")),
+    ],
+)
 def test_a_model_of_every_format_version_opens_whole(version, model):
     expected = json.loads((FIXTURES / f"format-{version}" / "expected.json").read_bytes())
     classifier = textclf.load(FIXTURES / f"format-{version}" / model)
     assert classifier.classes_.tolist() == expected["classes"]
-    np.testing.assert_allclose(classifier.predict_proba(expected["texts"]), expected[model], atol=1e-5)
+    # An encoder in int8 may round otherwise on another processor.
+    tolerance = 0.02 if model == "cascade" else 1e-5
+    np.testing.assert_allclose(classifier.predict_proba(expected["texts"]), expected[model], atol=tolerance)
     assert classifier.validation_.rows > 0
 
 

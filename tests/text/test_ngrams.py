@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from textclf.runtime.engines.linear import weigh
+from textclf.runtime.engines.linear import KeyIndex, weigh
 from textclf.text.ngrams import CHARACTERS, KIND_SHIFT, NgramHasher
 from textclf.text.novelty import NoveltyDetector
 from textclf.text.truncation import Truncation
@@ -33,11 +33,18 @@ def test_a_text_has_the_same_keys_wherever_it_stands(texts):
     assert counts(HASHER.encode(texts), len(texts) - 1) == counts(HASHER.encode(texts[-1:]), 0)
 
 
+@given(st.sets(st.integers(0, 2**32 - 1) | st.integers(0, 9), min_size=1), st.lists(st.integers(0, 2**32 - 1)))
+def test_the_index_finds_every_key_and_no_other(known, others):
+    keys = sorted(known)
+    found = KeyIndex(np.uint32(keys)).columns(np.uint32([*keys, *others, 2**32 - 1]))
+    assert found.tolist() == [keys.index(key) if key in known else len(keys) for key in [*keys, *others, 2**32 - 1]]
+
+
 def test_weights_are_those_of_scikit_learns_tf_idf():
     texts = ["soup soup and noodles", "goal and match", "noodles"]
     store = NgramHasher(2, (), Truncation(100)).encode(texts)
     keys, texts_with = np.unique(store.keys, return_counts=True)
-    values, _, offsets = weigh(store, keys, np.float32(1 + np.log(4 / (1 + np.append(texts_with, 1)))))
+    values, _, offsets = weigh(store, KeyIndex(keys), np.float32(1 + np.log(4 / (1 + np.append(texts_with, 1)))))
     expected = TfidfVectorizer(ngram_range=(1, 2), sublinear_tf=True).fit_transform(texts)
     for row, own in enumerate(np.split(values, offsets[1:-1])):
         np.testing.assert_allclose(np.sort(own), np.sort(expected[row].data), rtol=1e-5)

@@ -10,6 +10,7 @@ from textclf.export.int8 import quantize
 from textclf.runtime.engines.onnx import new_session, usable_cpus
 from textclf.runtime.engines.thread_map import thread_map
 from textclf.settings import Architecture
+from textclf.text.batching import equal_length_batches
 from textclf.text.token_store import TokenStore
 
 if TYPE_CHECKING:
@@ -48,13 +49,8 @@ class OnnxRunner:
             self._try_int8(int8_trial)
 
     def run(self, store: TokenStore, sequences: np.ndarray, depth: int | None) -> Outputs:
-        """Only sequences of one length share a batch, so that no result depends on which others were asked for."""
-        lengths, names = store.lengths(sequences), ["features", *([] if depth is None else [f"states_{depth}"])]
-        batches = [
-            batch
-            for length in np.unique(lengths)
-            for batch in _in_batches(np.flatnonzero(lengths == length), max(1, _BATCH_TOKENS // length))
-        ]
+        names = ["features", *([] if depth is None else [f"states_{depth}"])]
+        batches = list(equal_length_batches(store.lengths(sequences), _BATCH_TOKENS))
 
         def run_batch(batch: np.ndarray) -> list[np.ndarray]:
             inputs = store.padded(sequences[batch])
@@ -87,7 +83,3 @@ class OnnxRunner:
             self._shift = errors.mean(axis=0)
         else:
             self._open(int8=False)
-
-
-def _in_batches(positions: np.ndarray, size: int) -> list[np.ndarray]:
-    return np.split(positions, range(size, len(positions), size))

@@ -278,7 +278,9 @@ def raw_logits(member: Member, engine: Engine, texts: list[Text], threads: int |
     if member.is_network or len(texts) <= _NGRAM_ROWS:
         return compute(texts)
     parts = [texts[start : start + _NGRAM_ROWS] for start in range(0, len(texts), _NGRAM_ROWS)]
-    logits, truncated_rows = zip(*thread_map(compute, parts, min(threads or usable_cpus(), _NGRAM_THREADS)), strict=True)
+    logits, truncated_rows = zip(
+        *thread_map(compute, parts, min(threads or usable_cpus(), _NGRAM_THREADS)), strict=True
+    )
     return np.concatenate(logits), sum(truncated_rows)
 
 

@@ -65,3 +65,10 @@ def prediction_batches(lengths: np.ndarray, max_rows: int = 256, max_tokens: int
         size = max(1, min(max_rows, max_tokens // int(lengths[order[start]])))
         yield order[start : start + size]
         start += size
+
+
+def equal_length_batches(lengths: np.ndarray, max_tokens: int) -> Iterator[np.ndarray]:
+    """Every row once, longest first, in batches that need no padding. So no row's result depends on the others."""
+    for length in np.unique(lengths)[::-1].tolist():
+        rows, size = np.flatnonzero(lengths == length), max(1, max_tokens // length)
+        yield from np.split(rows, range(size, len(rows), size))

@@ -156,7 +156,9 @@ class _Spans:
         self._through = terms.cumsum()
         self._before = self._through - terms
 
-    def cells(self, firsts: np.ndarray | slice, lasts: np.ndarray | slice, wanted: np.ndarray | bool = True) -> np.ndarray:
+    def cells(
+        self, firsts: np.ndarray | slice, lasts: np.ndarray | slice, wanted: np.ndarray | bool = True
+    ) -> np.ndarray:
         """For each wanted substring within one text, given by its first and last character: its row, kind and key."""
         rows, hashes = self._rows[firsts], self._through[lasts] - self._before[firsts]
         hashes *= self._inverses[firsts]

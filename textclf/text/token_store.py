@@ -47,7 +47,10 @@ class TokenStore:
     def padded(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         """The network's inputs for these rows' sequences, padded on the right to the longest of them."""
         if len(rows) == len(self.offsets) - 1 == 1 and self.pair_starts is None:
-            return {"token_ids": np.array(self.ids, np.int32, ndmin=2), "padding_mask": np.ones((1, len(self.ids)), bool)}
+            return {
+                "token_ids": np.array(self.ids, np.int32, ndmin=2),
+                "padding_mask": np.ones((1, len(self.ids)), bool),
+            }
         sequences = self.sequences(rows)
         starts = self.offsets[sequences]
         lengths = self.offsets[sequences + 1] - starts

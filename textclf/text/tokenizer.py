@@ -11,7 +11,7 @@ import tokenizers
 
 from textclf.errors import SettingsError
 from textclf.findings import Finding
-from textclf.readers import Text, text_part
+from textclf.readers import Text
 from textclf.text.normalizer import without_han_table
 from textclf.text.probes import as_probes, require_form
 from textclf.text.token_store import TokenStore
@@ -105,14 +105,16 @@ class Tokenizer:
         return type(self), (self.definition, self.truncation, self.paired, self.pad_id)
 
     def _sequences(self, texts: Sequence[Any]) -> tuple[list[list[int]], list[int], list[int], int]:
-        """The sequences, how many each text has, where each one's second segment starts, and the texts that were cut."""
+        """The sequences, how many each text has, where their second segments start, and how many texts were cut."""
         firsts, shortened = self._ids([text[0] for text in texts] if self.paired else texts)
         before, after, room = self._before, self._after, self._room
         # cuDNN rejects a row with no tokens, so an empty text becomes one unknown token.
         if not self.paired and max(map(len, firsts), default=0) <= room:
             whole = [before + ids + after or [self.unknown_id] for ids in firsts]
             return whole, [1] * len(texts), [], sum(shortened)
-        seconds, pair_shortened = self._ids([text[1] for text in texts]) if self.paired else ([[]] * len(texts), shortened)
+        seconds, pair_shortened = (
+            self._ids([text[1] for text in texts]) if self.paired else ([[]] * len(texts), shortened)
+        )
         sequences, window_counts, pair_starts, truncated_rows = [], [], [], 0
         for ids, pair, *was_shortened in zip(firsts, seconds, shortened, pair_shortened, strict=True):
             # The pair may take half the room, or all that the text leaves.

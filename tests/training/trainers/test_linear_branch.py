@@ -15,11 +15,11 @@ def layer_names(classifier):
 
 @pytest.mark.parametrize("topics", [("food", "sport"), ("food", "sport", "tech")])
 def test_the_layer_computes_what_the_solver_fitted(topics, rows):
-    plan = plan_run(recipe.resolve("cnn", {}), Examples.from_python(*rows(90, topics=topics)))
+    plan = plan_run(recipe.resolve("cnn", {}), Examples.from_python(*rows(150, topics=topics)))
     tokenizer = plan.tokenizer(plan.training_rows)
     store, held_out = tokenizer.encode(plan.texts), plan.validation_rows
     branch = solve_branch(plan, RunContext(), tokenizer, store, plan.training_rows, buckets=101)
-    layer, inputs = NgramLogits(tokenizer.vocabulary_size, len(topics), 101), store.padded(np.arange(90))
+    layer, inputs = NgramLogits(tokenizer.vocabulary_size, len(topics), 101), store.padded(np.arange(150))
     layer.build((None, None))
     layer.set_weights([branch.table, branch.norms, branch.bias])
     np.testing.assert_allclose(layer(inputs["token_ids"], mask=inputs["padding_mask"]), branch.logits, atol=1e-5)

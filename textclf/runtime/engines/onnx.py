@@ -4,13 +4,14 @@ import ctypes
 import os
 import weakref
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from textclf.errors import ModelFolderError
 from textclf.runtime.engines.thread_map import thread_map
-from textclf.text.batching import prediction_batches
+from textclf.text.batching import equal_length_batches, prediction_batches
 from textclf.text.token_store import TokenStore
 
 if TYPE_CHECKING:
@@ -75,22 +76,28 @@ class OnnxEngine:
         self._tokens = _ENCODER_TOKENS if encoder else _TOKENS
         # The threads that work on one batch: when there is little to do, and when there is a batch for each thread.
         self._threads_for_few = self._threads if encoder else 1
-        self._threads_for_bulk = (
-            1 if any(array.dtype == np.int8 for array in weights.values()) else self._threads_for_few
-        )
+        is_int8 = any(array.dtype == np.int8 for array in weights.values())
+        self._threads_for_bulk = 1 if is_int8 else self._threads_for_few
+        # Padding changes the last digit of a sum, which in 8 bits can tip a rounding.
+        self._batches = equal_length_batches if encoder and is_int8 else prediction_batches
         # By process and number of threads.
         self._sessions: dict[tuple[int, int], InferenceSession] = {}
         self._names = [item.name for item in self._session(self._threads_for_few).get_inputs()]
 
     def logits(self, store: TokenStore, rows: np.ndarray) -> np.ndarray:
         """The logits of the given rows, of which there is at least one, in their order."""
+        if store.row_starts is not None:
+            windows = self.logits(replace(store, row_starts=None), store.sequences(rows))
+            # As in training: the log of the mean of the windows' exponentials.
+            counts = np.bincount(store.owners(rows))
+            return np.logaddexp.reduceat(windows, np.cumsum(counts) - counts) - np.log(counts, dtype=np.float32)[:, None]
         if len(rows) == 1:
             return self._batch_logits(self._session(self._threads_for_few), store, rows)
         lengths = store.lengths(rows)
         bulk = len(rows) >= self._threads and lengths.sum() >= self._tokens * self._threads
         threads = self._threads_for_bulk if bulk else self._threads_for_few
         session = self._session(threads)
-        batches = list(prediction_batches(lengths, max_tokens=min(self._tokens * threads, _MAX_BATCH_TOKENS)))
+        batches = list(self._batches(lengths, max_tokens=min(self._tokens * threads, _MAX_BATCH_TOKENS)))
         outputs = thread_map(
             lambda batch: self._batch_logits(session, store, rows[batch]), batches, self._threads // threads
         )
@@ -113,9 +120,4 @@ class OnnxEngine:
 
     def _batch_logits(self, session: "InferenceSession", store: TokenStore, rows: np.ndarray) -> np.ndarray:
         inputs = store.padded(rows)
-        (logits,) = session.run(None, {name: inputs[name] for name in self._names})
-        if store.row_starts is None:
-            return logits
-        # As in training: the log of the mean of the windows' exponentials.
-        counts = np.bincount(store.owners(rows))
-        return np.logaddexp.reduceat(logits, np.cumsum(counts) - counts) - np.log(counts, dtype=np.float32)[:, None]
+        return session.run(None, {name: inputs[name] for name in self._names})[0]

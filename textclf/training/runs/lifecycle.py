@@ -14,6 +14,7 @@ from typing import Any
 
 from textclf.errors import InputError, TextclfError
 from textclf.paths import same_file
+from textclf.recipe import SHARED_BY_CANDIDATES
 from textclf.runtime.folder_lock import lock_folder
 from textclf.runtime.model_folder import Manifest, read_manifest, read_model
 from textclf.runtime.records import TrainingRecord
@@ -81,8 +82,11 @@ def _as_it_began(request: RunRequest, earlier: dict[str, Any]) -> dict[str, obje
     today = request.settings()
     if today.pretrained == "auto":
         implied["pretrained"] = earlier["pretrained"]
-    if today.trainer == "search" and request.options.get("model", "auto") == "auto" and "candidates" in earlier:
-        implied["candidates"] = earlier["candidates"]
+    if today.trainer == "search":
+        # A search starts again from its first candidate, so only the way in which it reads the rows must stay.
+        implied = {key: value for key, value in implied.items() if key in (*SHARED_BY_CANDIDATES, "pretrained")}
+        if request.options.get("model", "auto") == "auto" and "candidates" in earlier:
+            implied["candidates"] = earlier["candidates"]
     return implied
 
 

@@ -15,7 +15,6 @@ from textclf.training.trainers.auto.blending import LEAST_GAIN, row_losses
 from textclf.training.trainers.auto.costs import Costs
 from textclf.training.trainers.auto.downloads import Downloads, Unavailable
 from textclf.training.trainers.auto.limits import Limits
-from textclf.training.trainers.auto.lineup import Lineup
 from textclf.training.trainers.auto.trial import Trial
 
 if TYPE_CHECKING:

@@ -9,7 +9,6 @@ from textclf.budget import TimeBudget
 from textclf.datasets.in_memory import Examples
 from textclf.training.context import RunContext
 from textclf.training.planning.planner import plan_run
-from textclf.training.result import TrainerOutput
 from textclf.training.train import train
 
 from tiny_checkpoints import seeded_tensors, write_checkpoint
