@@ -1,4 +1,4 @@
-"""Test accuracy, seconds and peak memory of textclf's default recipes, beside the peers."""
+"""Test accuracy, training time, peak memory, size and prediction speed of the default recipes and of the peers."""
 
 import argparse
 import itertools
@@ -14,9 +14,11 @@ from typing import Any
 import numpy as np
 import psutil
 
+import textclf
+
 from peers import PEERS
-from plots import accuracy_against_time
-from suite import RESULTS, SUITE, print_table, read_records, record
+from plots import accuracy_against_speed, accuracy_against_time
+from suite import RESULTS, SUITE, accuracy_and_speed, megabytes, print_table, read_records, record
 
 TEXTCLF = [sys.executable, "-m", "textclf_cli"]
 MODELS = {
@@ -24,6 +26,13 @@ MODELS = {
     "cnn+vectors": ["--model", "cnn", "--pretrained", "auto"],
     "auto-60": ["--model", "auto", "--time-budget", "60"],
     "auto-300": ["--model", "auto"],
+    "auto-5MB": ["--model", "auto", "--max-megabytes", "5"],
+}
+# The peers that run in an environment with PyTorch, each as a script and its flags.
+IN_PYTORCH = {
+    "transformers": ["transformers_accuracy.py"],
+    "transformers-e5": ["transformers_accuracy.py", "--checkpoint", "intfloat/e5-small-v2"],
+    "model2vec": ["peers.py", "model2vec"],
 }
 MIN_PRECISION = 0.95
 # A run that is shorter than this is repeated with other seeds.
@@ -57,33 +66,48 @@ def measure(model: str, data: Path, seed: int, peer_python: str | None) -> dict:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         if model not in MODELS:
-            here = Path(__file__).resolve().parent
-            peer = [sys.executable, here / "peers.py", model, data, seed]
-            result, memory = run(
-                peer if model in PEERS else [peer_python, here / "transformers_accuracy.py", data], folder
-            )
-            return {"accuracy": result["accuracy"], "seconds": round(result["trained_at"] - started, 1), "gb": memory}
-        options = ["--validation", data / "dev.jsonl", *MODELS[model], "--seed", seed, *pairs, "--json"]
-        training, memory = run([*TEXTCLF, "train", data / "train.jsonl", *options], folder)
-        seconds, evaluate = round(time.time() - started, 1), [*TEXTCLF, "evaluate", data / "test.jsonl", "--json"]
-        try:
-            report, _ = run([*evaluate, "--min-precision", MIN_PRECISION], folder)
-        except subprocess.SubprocessError:
-            # The validation rows do not support that precision. Any other error comes again.
-            report, _ = run(evaluate, folder)
-    return {
-        **{key: report[key] for key in ("accuracy", "macro_f1", "micro_f1", "calibration_error", "abstention")},
-        **{key: training[key] for key in ("stop_reason", "best_epoch", "epochs_run", "leaderboard")},
-        "dev_accuracy": training["validation"]["accuracy"],
-        "seconds": seconds,
-        "gb": memory,
-        "warnings": [warning["code"] for warning in training["warnings"]],
-    }
+            script, *flags = IN_PYTORCH.get(model, ["peers.py", model])
+            python = peer_python if model in IN_PYTORCH else sys.executable
+            result, memory = run([python, Path(__file__).resolve().with_name(script), *flags, data, seed], folder)
+            return {"seconds": round(result.pop("trained_at") - started, 1), "gb": memory, **result}
+        options = ["--validation", data / "dev.jsonl", *MODELS[model], "--seed", seed, *pairs, "--out", "model"]
+        training, memory = run([*TEXTCLF, "train", data / "train.jsonl", *options, "--json"], folder)
+        return {
+            "seconds": round(time.time() - started, 1),
+            "gb": memory,
+            **size_and_speed(folder / "model", data),
+            **evaluation(folder / "model", data),
+            **{key: training[key] for key in ("stop_reason", "best_epoch", "epochs_run", "leaderboard")},
+            "dev_accuracy": training["validation"]["accuracy"],
+            "warnings": [warning["code"] for warning in training["warnings"]],
+        }
 
 
-def summarize(path: Path, sets: list[str], models: list[str], plot: Path | None) -> None:
-    """The newest result for each set, model and seed, averaged over the seeds."""
-    newest = {(row["set"], row["model"], row["seed"]): row for row in map(json.loads, path.read_bytes().splitlines())}
+def evaluation(model: Path, data: Path) -> dict:
+    command = [*TEXTCLF, "evaluate", model, data / "test.jsonl", "--json"]
+    try:
+        report, _ = run([*command, "--min-precision", MIN_PRECISION], model.parent)
+    except subprocess.SubprocessError:
+        # The validation rows do not support that precision. Any other error comes again.
+        report, _ = run(command, model.parent)
+    return {key: report[key] for key in ("accuracy", "macro_f1", "micro_f1", "calibration_error", "abstention")}
+
+
+def size_and_speed(model: Path, data: Path) -> dict:
+    records = read_records(data, "test")
+    texts = [(row["text"], row["text_pair"]) if "text_pair" in row else row["text"] for row in records]
+    figures = accuracy_and_speed(textclf.Predictor(model).predict, (texts, [row["label"] for row in records]))
+    return {**figures, "megabytes": megabytes(model)}
+
+
+def newest_results(path: Path) -> dict[tuple[str, str, int], dict]:
+    """By set, model and seed."""
+    return {(row["set"], row["model"], row["seed"]): row for row in map(json.loads, path.read_bytes().splitlines())}
+
+
+def summarize(path: Path, sets: list[str], models: list[str], plot: Path | None, speed_plot: Path | None) -> None:
+    """The newest results, averaged over the seeds."""
+    newest = newest_results(path)
 
     def mean(model: str, key: str, names: list[str]) -> float:
         """NaN unless every set has been measured."""
@@ -104,27 +128,33 @@ def summarize(path: Path, sets: list[str], models: list[str], plot: Path | None)
             for name in sets
         }
         accuracy_against_time(points, ours=set(MODELS), path=plot)
+    if speed_plot:
+        keys = ("texts_per_second", "accuracy", "megabytes")
+        figures = {name: {model: [mean(model, key, [name]) for key in keys] for model in models} for name in sets}
+        accuracy_against_speed(figures, ours=set(MODELS), path=speed_plot)
 
 
 def main() -> None:
+    usual = [*MODELS, *(name for name in PEERS if name not in IN_PYTORCH)]
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path, help="a folder with one folder for each set")
     parser.add_argument("--sets", nargs="+", default=SUITE)
-    parser.add_argument("--models", nargs="+", default=[*MODELS, *PEERS], choices=[*MODELS, *PEERS, "transformers"])
-    parser.add_argument("--peer-python", help="for transformers: the Python of an environment that has it")
+    parser.add_argument("--models", nargs="+", default=usual, choices=[*usual, *IN_PYTORCH])
+    parser.add_argument("--peer-python", help="the Python of an environment with transformers and model2vec")
     parser.add_argument("--seeds", type=int, default=3, help=f"for runs under {QUICK_SECONDS} s; 0 only summarizes")
     parser.add_argument("--plot", type=Path, help="an SVG or PNG file for accuracy against training time")
+    parser.add_argument("--speed-plot", type=Path, help="one for accuracy against prediction speed, with sizes")
     parser.add_argument("--out", type=Path, default=RESULTS / "accuracy.jsonl")
     arguments = parser.parse_args()
-    if "transformers" in arguments.models and arguments.seeds and not arguments.peer_python:
-        parser.error("transformers needs --peer-python")
+    if set(arguments.models) & set(IN_PYTORCH) and arguments.seeds and not arguments.peer_python:
+        parser.error("transformers and model2vec need --peer-python")
     for name, model in itertools.product(arguments.sets, arguments.models):
         for seed in range(arguments.seeds):
             result = measure(model, (arguments.data / name).resolve(), seed, arguments.peer_python)
             record(arguments.out, {"set": name, "model": model, "seed": seed, **result})
             if result["seconds"] >= QUICK_SECONDS:
                 break
-    summarize(arguments.out, arguments.sets, arguments.models, arguments.plot)
+    summarize(arguments.out, arguments.sets, arguments.models, arguments.plot, arguments.speed_plot)
 
 
 if __name__ == "__main__":

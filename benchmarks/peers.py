@@ -1,16 +1,22 @@
 """The peers of the accuracy benchmark. `python peers.py NAME SET_FOLDER SEED` trains one and prints its result."""
 
 import json
+import pickle
 import re
 import sys
 import tempfile
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import redirect_stdout
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+
+from suite import accuracy_and_speed, megabytes, read_split
 
 Split = tuple[list[str], list[str]]
 Predict = Callable[[list[str]], list[str]]
@@ -18,6 +24,12 @@ Predict = Callable[[list[str]], list[str]]
 # Words, single Han characters and punctuation marks: the peers get Chinese split for them.
 _TOKEN = re.compile(r"[\u3400-\u9fff]|[^\W\u3400-\u9fff]+|[^\w\s]")
 _LONG_TEXT = 1000
+
+
+@dataclass(frozen=True)
+class Peer:
+    predict: Predict
+    save: Callable[[Path], object]
 
 
 def tokens(text: str) -> list[str]:
@@ -40,35 +52,39 @@ def svm_pipeline(train: Split, seed: int) -> Any:
     return make_pipeline(make_union(*features), LinearSVC(C=0.5, random_state=seed)).fit(*train)
 
 
-def svm(train: Split, dev: Split, seed: int) -> Predict:
-    return svm_pipeline(train, seed).predict
+def svm(train: Split, dev: Split, seed: int) -> Peer:
+    pipeline = svm_pipeline(train, seed)
+    return Peer(pipeline.predict, lambda path: path.write_bytes(pickle.dumps(pipeline)))
 
 
-def fasttext_best_of_four(train: Split, dev: Split, seed: int) -> Predict:
+def fasttext_best_of_four(train: Split, dev: Split, seed: int, *, quantized: bool = False) -> Peer:
     import fasttext
 
     classes = sorted(set(train[1]))
     order = np.random.default_rng(seed).permutation(len(train[0]))
 
-    def fitted(path: Path, epochs: int, ngrams: int) -> Predict:
+    def fitted(path: Path, epochs: int, ngrams: int) -> Any:
         # With few threads fastText has ended in "Encountered NaN" here, so it gets its usual 12.
-        model = fasttext.train_supervised(
+        return fasttext.train_supervised(
             str(path), epoch=epochs, wordNgrams=ngrams, lr=0.7, bucket=500_000, thread=12, verbose=0
         )
-        return lambda texts: [
-            classes[int(labels[0].removeprefix("__label__"))]
-            for labels in model.predict([" ".join(tokens(text)) for text in texts])[0]
-        ]
+
+    def predict(model: Any, texts: list[str]) -> list[str]:
+        answers = model.predict([" ".join(tokens(text)) for text in texts])[0]
+        return [classes[int(labels[0].removeprefix("__label__"))] for labels in answers]
 
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "train.txt"
         lines = (f"__label__{classes.index(train[1][row])} {' '.join(tokens(train[0][row]))}\n" for row in order)
         path.write_text("".join(lines), encoding="utf-8")
         candidates = (fitted(path, epochs, ngrams) for epochs, ngrams in ((25, 1), (10, 2), (25, 2), (25, 3)))
-        return max(candidates, key=lambda predict: accuracy(predict, dev))
+        best = max(candidates, key=lambda model: accuracy(partial(predict, model), dev))
+        if quantized:
+            best.quantize(str(path), qnorm=True, retrain=True, cutoff=50_000, thread=12, verbose=0)
+    return Peer(partial(predict, best), lambda path: best.save_model(str(path)))
 
 
-def stock_keras(train: Split, dev: Split, seed: int) -> Predict:
+def stock_keras(train: Split, dev: Split, seed: int) -> Peer:
     """The CNN of gaussic/text-classification-cnn-rnn in plain Keras, with early stopping on dev."""
     import keras
 
@@ -97,7 +113,10 @@ def stock_keras(train: Split, dev: Split, seed: int) -> Predict:
         callbacks=[keras.callbacks.EarlyStopping("val_accuracy", patience=2, restore_best_weights=True)],
         verbose=0,
     )
-    return lambda texts: classes[model.predict(encode(texts), batch_size=256, verbose=0).argmax(axis=1)].tolist()
+    return Peer(
+        lambda texts: classes[model.predict(encode(texts), batch_size=256, verbose=0).argmax(axis=1)].tolist(),
+        lambda path: path.write_bytes(pickle.dumps(model.get_weights())),
+    )
 
 
 def padded_encoder(training_texts: list[str], length: int) -> tuple[Callable[[list[str]], np.ndarray], int]:
@@ -115,13 +134,34 @@ def padded_encoder(training_texts: list[str], length: int) -> tuple[Callable[[li
     return encode, len(vocabulary) + 2
 
 
-PEERS = {"stock-keras": stock_keras, "fasttext": fasttext_best_of_four, "svm": svm}
+def model2vec(train: Split, dev: Split, seed: int) -> Peer:
+    """Its own classifier on potion-base-8M, with its defaults. Training needs PyTorch, and prediction does not."""
+    from model2vec.train import StaticModelForClassification
+
+    classifier = StaticModelForClassification.from_pretrained(model_name="minishlab/potion-base-8M")
+    # Its progress goes to stdout, which is for the result.
+    with redirect_stdout(sys.stderr):
+        pipeline = classifier.fit(*train, X_val=dev[0], y_val=dev[1]).to_pipeline()
+    return Peer(pipeline.predict, lambda path: pipeline.save_pretrained(str(path)))
+
+
+PEERS = {
+    "stock-keras": stock_keras,
+    "fasttext": fasttext_best_of_four,
+    "fasttext-quantized": partial(fasttext_best_of_four, quantized=True),
+    "svm": svm,
+    "model2vec": model2vec,
+}
+
+
+def main() -> None:
+    name, data, seed = sys.argv[1], Path(sys.argv[2]), int(sys.argv[3])
+    peer = PEERS[name](read_split(data, "train"), read_split(data, "dev"), seed)
+    result = {"trained_at": time.time(), **accuracy_and_speed(peer.predict, read_split(data, "test"))}
+    with tempfile.TemporaryDirectory() as folder:
+        peer.save(Path(folder) / "model")
+        print(json.dumps({**result, "megabytes": megabytes(Path(folder))}))
+
 
 if __name__ == "__main__":
-    # Imported here so that the PyTorch peer, in its own environment, can use this module.
-    from suite import read_split
-
-    peer, folder = PEERS[sys.argv[1]], Path(sys.argv[2])
-    predict = peer(read_split(folder, "train"), read_split(folder, "dev"), int(sys.argv[3]))
-    trained_at = time.time()
-    print(json.dumps({"accuracy": accuracy(predict, read_split(folder, "test")), "trained_at": trained_at}))
+    main()

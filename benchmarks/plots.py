@@ -30,6 +30,27 @@ def accuracy_against_time(points: dict[str, dict[str, tuple[float, float]]], our
     figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
 
 
+def accuracy_against_speed(figures: dict[str, dict[str, list[float]]], ours: set[str], path: Path) -> None:
+    """One panel for each set. `figures` has each model's texts a second, accuracy and megabytes there, or NaN."""
+    import matplotlib.pyplot as plt
+
+    plt.rcParams["svg.fonttype"] = "none"
+    figure, panels = plt.subplots(len(figures), figsize=(9, 4.5 * len(figures)), layout="constrained", squeeze=False)
+    for panel, (name, models) in zip(panels.flat, figures.items(), strict=True):
+        for model, (speed, accuracy, size) in models.items():
+            if not math.isnan(speed):
+                point, colour = (speed, 100 * accuracy), "tab:blue" if model in ours else "tab:orange"
+                panel.scatter(*point, s=20 * math.sqrt(size), color=colour, alpha=0.6)
+                label = f"{model}, {size:.{0 if size >= 10 else 1}f} MB"
+                panel.annotate(
+                    label, point, xytext=(5 + size**0.25, 0), textcoords="offset points", va="center", size=8
+                )
+        panel.set(title=name, xscale="log", xlabel="Texts a second", ylabel="Test accuracy, %", xmargin=0.18)
+        panel.xaxis.set_major_formatter("{x:,.0f}")
+        panel.grid(alpha=0.3)
+    figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
+
+
 def speed_ratios(ratios: dict[str, float], path: Path) -> None:
     """One bar for each comparison: how many times as fast as the peer textclf is."""
     import matplotlib.pyplot as plt

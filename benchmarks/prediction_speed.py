@@ -42,12 +42,14 @@ def timed(work: Callable[[], object], texts: int = 1, at_least: float = 0.7) -> 
     return measure
 
 
-def cnn_sides(data: Path, folder: Path) -> dict[str, Sides]:
+def small_model_sides(data: Path, folder: Path) -> dict[str, Sides]:
     train, texts = read_split(data, "train"), read_split(data, "test")[0]
     textclf.TextClassifier("cnn", epochs=1, max_length=LENGTH, options=OPTIONS["cnn"], verbose=False).fit(*train).save(
         folder
     )
     ours, fasttext = textclf.Predictor(folder), fasttext_best_of_four(train, read_split(data, "dev"), 0)
+    textclf.TextClassifier("ngram", verbose=False).fit(*train).save(folder.with_name("ngram"))
+    ngram = textclf.Predictor(folder.with_name("ngram"))
     encode, vocabulary_size = padded_encoder(train[0], LENGTH)
     stock, each = stock_network("cnn", vocabulary_size, LENGTH, 2), itertools.cycle([[text] for text in texts])
     for count in (1, 300):
@@ -60,7 +62,11 @@ def cnn_sides(data: Path, folder: Path) -> dict[str, Sides]:
         "CNN, bulk": {
             "textclf": timed(lambda: ours.predict(texts), len(texts)),
             "stock Keras": timed(lambda: stock.predict(encode(texts), batch_size=256, verbose=0), len(texts)),
-            "fastText": timed(lambda: fasttext(texts), len(texts)),
+            "fastText": timed(lambda: fasttext.predict(texts), len(texts)),
+        },
+        "ngram, bulk": {
+            "textclf": timed(lambda: ngram.predict(texts), len(texts)),
+            "fastText": timed(lambda: fasttext.predict(texts), len(texts)),
         },
         "CNN, one text": {
             "textclf": timed(lambda: ours.predict(next(each))),
@@ -116,7 +122,7 @@ def compare(data: Path, peer_python: str | None, rounds: int, out: Path) -> dict
     logging.getLogger("textclf").setLevel(logging.ERROR)
     table, ratios = [["Work", "Side", "Milliseconds a text", "Times textclf's"]], {}
     with tempfile.TemporaryDirectory() as name:
-        works = cnn_sides(data / "sst2", Path(name) / "cnn")
+        works = small_model_sides(data / "sst2", Path(name) / "cnn")
         works |= encoder_sides(data / "sst2", Path(name), peer_python) if peer_python else {}
         for work, sides in works.items():
             results = 1000 * np.array([[measure() for measure in sides.values()] for _ in range(rounds)])

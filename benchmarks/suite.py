@@ -2,11 +2,13 @@
 
 import json
 import platform
+import statistics
+import time
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
-import joblib
-
 SUITE = ("sst2", "trec", "banking77", "bbc", "chnsenticorp", "waimai_10k", "thucnews_titles")
+LANGUAGE_SETS = ("sib_tr", "sib_hi", "tweets_de", "counterfactual_ja")
 RESULTS = Path(__file__).parent / "results"
 
 
@@ -23,6 +25,9 @@ def read_split(folder: Path, split: str) -> tuple[list[str], list[str]]:
 
 def record(path: Path, result: dict) -> None:
     """Keep a result as soon as it is known, so that a benchmark that is cut short loses nothing."""
+    # The peers import this module in an environment that may not have joblib.
+    import joblib
+
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a", encoding="utf-8") as file:
         file.write(json.dumps({**result, "machine": platform.platform(), "cpus": joblib.cpu_count()}) + "\n")
@@ -32,3 +37,20 @@ def record(path: Path, result: dict) -> None:
 def print_table(rows: list[list[str]]) -> None:
     for row in [rows[0], ["---"] * len(rows[0]), *rows[1:]]:
         print(f"| {' | '.join(row)} |")
+
+
+def accuracy_and_speed(predict: Callable[[list], Sequence], split: tuple[list, list]) -> dict[str, float]:
+    """From raw text, in one call for the whole split. The call is repeated for at least two seconds."""
+    (texts, labels), times = split, list[float]()
+    predict(texts[:64])
+    while sum(times) < 2:
+        started = time.perf_counter()
+        predicted = predict(texts)
+        times.append(time.perf_counter() - started)
+    right = sum(label == answer for label, answer in zip(labels, predicted, strict=True))
+    return {"accuracy": right / len(labels), "texts_per_second": round(len(texts) / statistics.median(times), 1)}
+
+
+def megabytes(path: Path) -> float:
+    """The size of a file, or of the files in a folder."""
+    return round(sum(file.stat().st_size for file in [path, *path.rglob("*")] if file.is_file()) / 1e6, 2)

@@ -1,4 +1,4 @@
-"""Fine-tunes a checkpoint in transformers: `python transformers_accuracy.py SET_FOLDER` prints its test accuracy.
+"""Fine-tunes a checkpoint in transformers: `python transformers_accuracy.py SET_FOLDER SEED` prints its figures.
 
 The recipe is the usual one: every weight, a random head, AdamW with warm-up and linear decay, and dev's best epoch.
 Batches are grouped by length, as with the Trainer's `group_by_length`. It runs in an environment of its own, since
@@ -22,10 +22,11 @@ POOL = 50 * BATCH
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
+    parser.add_argument("seed", type=int)
     parser.add_argument("--checkpoint", default="sentence-transformers/all-MiniLM-L6-v2")
     parser.add_argument("--epochs", type=int, default=3)
     arguments = parser.parse_args()
-    transformers.set_seed(0)
+    transformers.set_seed(arguments.seed)
     train, dev, test = (
         [json.loads(line) for line in (arguments.data / f"{split}.jsonl").read_bytes().splitlines()]
         for split in ("train", "dev", "test")
@@ -56,7 +57,7 @@ def main() -> None:
     steps = arguments.epochs * len(batches(train))
     optimizer = torch.optim.AdamW(model.parameters(), lr=1e-4, weight_decay=0.01, fused=True)
     schedule = transformers.get_linear_schedule_with_warmup(optimizer, steps // 10, steps)
-    random, best = np.random.default_rng(0), (-1.0, {})
+    random, best = np.random.default_rng(arguments.seed), (-1.0, {})
     for _ in range(arguments.epochs):
         model.train()
         for batch in random.permutation(batches(list(random.permutation(train)))):
@@ -69,7 +70,10 @@ def main() -> None:
             best = score, copy.deepcopy(model.state_dict())
     trained_at = time.time()
     model.load_state_dict(best[1])
-    print(json.dumps({"accuracy": accuracy(test), "dev_accuracy": best[0], "trained_at": trained_at}))
+    started = time.perf_counter()
+    result = {"accuracy": accuracy(test), "texts_per_second": len(test) / (time.perf_counter() - started)}
+    size = sum(weight.nbytes for weight in model.parameters()) / 1e6
+    print(json.dumps({**result, "megabytes": size, "dev_accuracy": best[0], "trained_at": trained_at}))
 
 
 if __name__ == "__main__":

@@ -30,6 +30,7 @@ def test_train_then_evaluate_works_as_typed_in_an_empty_folder(textclf_command):
     training, evaluation = textclf_command("train", "--model", "cnn"), textclf_command("evaluate")
     assert "bundled sample" in training.stderr
     assert "cnn-1" in training.stdout
+    assert "--model auto would probably do better" in " ".join((training.stdout + training.stderr).split())
     assert "cnn-1 on the bundled sample's test split: 150 rows" in evaluation.stdout
     assert "majority baseline 16.7%" in evaluation.stdout
     assert "Confusion matrix" in evaluation.stdout

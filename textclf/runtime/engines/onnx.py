@@ -90,7 +90,9 @@ class OnnxEngine:
             windows = self.logits(replace(store, row_starts=None), store.sequences(rows))
             # As in training: the log of the mean of the windows' exponentials.
             counts = np.bincount(store.owners(rows))
-            return np.logaddexp.reduceat(windows, np.cumsum(counts) - counts) - np.log(counts, dtype=np.float32)[:, None]
+            return (
+                np.logaddexp.reduceat(windows, np.cumsum(counts) - counts) - np.log(counts, dtype=np.float32)[:, None]
+            )
         if len(rows) == 1:
             return self._batch_logits(self._session(self._threads_for_few), store, rows)
         lengths = store.lengths(rows)

@@ -2,13 +2,12 @@ import pickle
 
 import numpy as np
 import pytest
+from split_texts import SHORT_SIGHTED, split_rows, with_encoder
 
 import textclf
 from textclf.export.exporting import export
 from textclf.runtime.engines.onnx import OnnxEngine
 from textclf.runtime.model_folder import read_model
-
-from split_texts import SHORT_SIGHTED, split_rows, with_encoder
 
 TRAINING, VALIDATION = split_rows(300)[:2], split_rows(300, seed=1)[:2]
 TEXTS, LABELS, IS_HARD = split_rows(100, seed=2)
@@ -66,7 +65,8 @@ def test_no_score_depends_on_the_batch(folder):
 
 def test_a_text_is_explained_by_the_stage_that_answered_it(folder):
     easy, hard = textclf.Predictor(folder).explain(["soup dinner spicy noodles", "a a goal league"])
-    assert [span["weight"] > 0 for span in easy["spans"]] == [True, True, False, False] or easy["spans"][3]["weight"] == 0
+    # The first stage reads two words only.
+    assert {span["text"] for span in easy["spans"] if span["weight"]} <= {"soup", "dinner"} and easy["label"] == "food"
     assert hard["label"] == "sport" and max(hard["spans"], key=lambda span: span["weight"])["text"] != "a"
 
 
@@ -89,7 +89,9 @@ def test_multi_label_texts_are_passed_on_if_any_label_is_unsure(encoded):
     def as_lists(labels):
         return [[label, "leisure"] if label != "tech" else [label] for label in labels]
 
-    classifier = with_encoder().fit(TRAINING[0], as_lists(TRAINING[1]), validation_data=(VALIDATION[0], as_lists(VALIDATION[1])))
+    classifier = with_encoder().fit(
+        TRAINING[0], as_lists(TRAINING[1]), validation_data=(VALIDATION[0], as_lists(VALIDATION[1]))
+    )
     encoded.clear()
     assert classifier.evaluate(TEXTS, as_lists(LABELS)).micro_f1 > 0.95
     assert 25 <= sum(encoded) <= 40
@@ -99,7 +101,9 @@ def test_the_chosen_recipe_repeats_the_cascade(lone_encoder):
     again = textclf.TextClassifier(lone_encoder / "chosen-recipe.toml", verbose=False)
     again.fit(*TRAINING, validation_data=VALIDATION)
     assert [entry["status"] for entry in again.leaderboard_] == ["kept", "first stage", "cascade"]
-    np.testing.assert_allclose(again.predict_proba(TEXTS), textclf.Predictor(lone_encoder).predict_proba(TEXTS), atol=1e-6)
+    np.testing.assert_allclose(
+        again.predict_proba(TEXTS), textclf.Predictor(lone_encoder).predict_proba(TEXTS), atol=1e-6
+    )
 
 
 @pytest.mark.parametrize(("options", "is_int8"), [({}, True), ({"int8": False}, False)])
@@ -112,7 +116,7 @@ def test_members_are_stored_in_int8_unless_that_is_turned_off(options, is_int8, 
 @pytest.mark.parametrize("form", ["savedmodel", "onnx", "keras", "int8"])
 def test_an_encoder_behind_a_cascade_can_be_exported(form, lone_encoder, tmp_path):
     result = export(lone_encoder, form, tmp_path / ("model.keras" if form == "keras" else "out"), TEXTS)
-    assert result.agreement == 1
+    assert result.same_labels == 1
 
 
 @pytest.mark.slow

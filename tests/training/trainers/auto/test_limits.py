@@ -2,12 +2,11 @@ import re
 
 import numpy as np
 import pytest
+from split_texts import split_rows, with_encoder
 
 import textclf
 from textclf.errors import SettingsError
 from textclf.runtime.model_folder import read_model
-
-from split_texts import split_rows, with_encoder
 
 
 def megabytes(folder):
@@ -30,11 +29,16 @@ def test_a_model_that_is_too_large_is_shrunk_to_fit(wordy, rows, tmp_path):
     classifier = limited(max_megabytes=0.15).fit(*wordy)
     classifier.save(tmp_path / "limited")
     assert megabytes(tmp_path / "limited") <= 0.15 < megabytes(tmp_path / "free") / 2
-    assert [entry.get("reason", entry["status"]) for entry in classifier.leaderboard_] == ["it is beyond the limit", "kept"]
+    assert [entry.get("reason", entry["status"]) for entry in classifier.leaderboard_] == [
+        "it is beyond the limit",
+        "kept",
+    ]
     assert classifier.score(*rows(90, seed=1)) > 0.9 and "The limit cost" in classifier.stop_message_
 
 
-@pytest.mark.parametrize(("name", "limit", "unit", "margin"), [("max_megabytes", 0.001, "MB", 1), ("min_speed", 1e9, "texts", 0.01)])
+@pytest.mark.parametrize(
+    ("name", "limit", "unit", "margin"), [("max_megabytes", 0.001, "MB", 1), ("min_speed", 1e9, "texts", 0.01)]
+)
 def test_a_limit_that_nothing_keeps_is_refused_with_one_that_can_be_kept(name, limit, unit, margin, wordy):
     with pytest.raises(SettingsError, match=f"No model keeps {name}") as refusal:
         limited(**{name: limit}).fit(*wordy)

@@ -10,6 +10,7 @@ from textclf.datasets.in_memory import Examples
 from textclf.training.context import RunContext
 from textclf.training.planning.planner import plan_run
 from textclf.training.train import train
+from textclf.training.trainers.auto.blending import Chooser
 
 from tiny_checkpoints import seeded_tensors, write_checkpoint
 
@@ -64,11 +65,13 @@ def test_the_bundled_candidates_use_a_given_checkpoint(rows, tmp_path):
 
 
 @pytest.mark.slow
-def test_fine_tuning_computes_no_text_again_and_the_recipe_repeats_its_depth(ordered, tmp_path):
+def test_fine_tuning_computes_no_text_again_and_the_recipe_repeats_its_depth(ordered, tmp_path, monkeypatch):
     (data, validation), checkpoint = ordered, write_checkpoint(tmp_path / "checkpoint")
     candidates = [{"model": "frozen"}, {"model": "ernie", "pretrained": "auto", "epochs": 12, "learning_rate": 0.01}]
     settings = recipe.resolve("auto", {"candidates": candidates, "pretrained": checkpoint, "time_budget": 9999.0})
     plan, context = plan_run(settings, Examples.from_python(*data), Examples.from_python(*validation)), RunContext()
+    # Which of the two is better on so few rows differs between processors.
+    monkeypatch.setattr(Chooser, "members", lambda self, trials: trials)
     model = train(plan, context).model
     (encoder,) = context.encoders
     assert encoder.kept_depth == 1 and encoder._tokens == len(encoder.store.ids)

@@ -17,6 +17,7 @@ from textclf.training.trainers.auto.trial import Trial
 _MOST_PASSED_ON = 0.8
 # The loss on a row on which the stages disagree, if the validation rows have none.
 _USUAL_REGRET = 0.3
+_LEAST_GAP = 1e-4
 
 
 @dataclass(frozen=True, eq=False)
@@ -83,14 +84,18 @@ def with_cascade(plan: Plan, blend: list[Trial], quick: list[Trial], min_speed: 
     # As in conformal risk control, the next text is taken to be one more on which the stages disagree.
     unseen = alone[alone > 0].mean() if alone.any() else _USUAL_REGRET
     losses = (passed.sum() + np.cumsum((alone - passed)[order]) + unseen) / (rows + 1)
-    answered = int(np.searchsorted(np.maximum.accumulate(losses), tolerance(plan), side="right"))
+    # The threshold lies in a gap, so that a difference in the last digit cannot send equally sure texts another way.
+    ranked = np.append(sureness[order], sureness.min() - 2 * _LEAST_GAP)
+    counts = np.append(0, 1 + np.flatnonzero(-np.diff(ranked) > _LEAST_GAP))
+    answered = counts[counts <= np.searchsorted(np.maximum.accumulate(losses), tolerance(plan), side="right")][-1]
     if min_speed:
         quick_seconds, slow_seconds = (sum(1 / t.texts_per_second for t in some) for some in (first_stage, encoders))
-        answered = max(answered, rows - max(1, math.floor(rows * (1 / min_speed - quick_seconds) / slow_seconds)))
+        most_passed_on = max(1, math.floor(rows * (1 / min_speed - quick_seconds) / slow_seconds))
+        answered = max(answered, counts[counts >= rows - most_passed_on][0])
     if rows - answered > _MOST_PASSED_ON * rows:
         return Lineup(blend)
     shares = dict(zip(first_stage, first.shares, strict=True))
-    min_sureness = float(sureness[order[answered - 1]])
+    min_sureness = float(ranked[answered - 1 : answered + 1].mean())
     passed_on = float(np.mean(sureness < min_sureness))
     cascade = Cascade([shares.get(trial, 0.0) for trial in trials], first.bias.tolist(), min_sureness, passed_on)
     return Lineup(blend, helpers, cascade)
