@@ -18,7 +18,7 @@ from suite import read_split
 
 
 def main() -> None:
-    data, classifier = Path(sys.argv[1]), textclf.TextClassifier("auto", seed=int(sys.argv[2]))
+    data, classifier = Path(sys.argv[1]), textclf.TextClassifier("auto", random_state=int(sys.argv[2]))
     with mock.patch.object(search, "in_int8", wraps=search.in_int8) as in_int8:
         classifier.fit(*read_split(data, "train"), validation_data=read_split(data, "dev")).save("default")
     trained_at, model = time.time(), read_model(Path("default")).without_cascade()

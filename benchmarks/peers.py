@@ -135,12 +135,14 @@ def padded_encoder(training_texts: list[str], length: int) -> tuple[Callable[[li
 
 
 def model2vec(train: Split, dev: Split, seed: int) -> Peer:
-    """Its own classifier on potion-base-8M, with its defaults. Training needs PyTorch, and prediction does not."""
+    """Its own classifier, on vectors that it distils from MiniLM. Training needs PyTorch, and prediction does not."""
+    from model2vec.distill import distill
     from model2vec.train import StaticModelForClassification
 
-    classifier = StaticModelForClassification.from_pretrained(model_name="minishlab/potion-base-8M")
     # Its progress goes to stdout, which is for the result.
     with redirect_stdout(sys.stderr):
+        vectors = distill("sentence-transformers/all-MiniLM-L6-v2")
+        classifier = StaticModelForClassification.from_static_model(model=vectors)
         pipeline = classifier.fit(*train, X_val=dev[0], y_val=dev[1]).to_pipeline()
     return Peer(pipeline.predict, lambda path: pipeline.save_pretrained(str(path)))
 
