@@ -22,10 +22,11 @@ OFF_DEFAULT = {
     "ernie": {"layers": 3, "pooling": "attention", "max_positions": 20, "freeze_embeddings": True, "freeze_layers": 1},
     "rnn": {**EMBEDDING, "cell": "lstm", "layers": 2, "pooling": "attention"},
     "ngram": {"word_ngrams": 3, "character_ngrams": [3], "ngram_weights": "idf", "max_weights": 900},
-    "frozen": {"inner_layers": [0.0], "freeze_embeddings": False},
+    "frozen": {"inner_layers": [0.0], "kept_layers": 0.5, "freeze_embeddings": False},
     "auto": {
         "search": False,
-        "refit_solvers": False,
+        **{"refit_solvers": False, "cascade": False, "int8": False, "tolerance": 0.5},
+        **{"max_megabytes": 99.0, "min_speed": 1.0},
         "candidates": [{"model": "ngram", "word_ngrams": 1}, {"name": "b", "model": "ngram"}],
     },
 }
@@ -155,9 +156,11 @@ def test_nothing_is_lost_in_a_folder_or_a_pickle(model, small, rows, tmp_path):
     named = {"epochs": 2, "max_length": 20, "class_weight": "balanced", "optimizer": "momentum", "random_state": 5}
     sizes = {} if model in ("ngram", "frozen", "auto") else {"hidden_dim": 6, "dropout": 0.15}
     options = {**COMMON_OFF_DEFAULT, **sizes, **OFF_DEFAULT[model]}
+    fixed_by_checkpoint = {"tokenizer", "vocabulary_size", "min_count", "lowercase"} if model == "frozen" else set()
+    options = {name: value for name, value in options.items() if name not in fixed_by_checkpoint}
     trained = small(model, options, batch_size=16, learning_rate=0.02, **named).fit(texts, label_lists)
     defaults = recipe.resolve(model, {"pretrained": trained.settings_["pretrained"]}).flat()
-    unchanged = {name for name, value in trained.settings_.items() if value == defaults[name]}
+    unchanged = {name for name, value in trained.settings_.items() if value == defaults[name]} - fixed_by_checkpoint
     assert unchanged == {"builder", "pretrained", "trainer", *textclf.settings.MachineSettings.model_fields}
     trained.save(tmp_path / "model")
     loaded = textclf.load(tmp_path / "model")

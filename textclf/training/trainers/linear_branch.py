@@ -48,12 +48,13 @@ def network_architecture(plan: Plan, context: RunContext) -> Architecture:
     if not (settings.solve_ngrams and settings.builder in ("cnn", "rnn") and settings.network["ngram_buckets"]):
         return architecture
     size = sum(len("".join(text).encode(errors="replace")) for text in plan.texts)
-    # The solver knows neither windows nor the user's loss.
+    # The solver knows neither windows, nor which text of a pair a word is in, nor the user's loss.
     if (
         plan.stream
         or size > _MAX_TEXT_BYTES
         or labels > _MAX_LABELS
         or settings.long_text == "windows"
+        or plan.initialization.paired
         or context.user.loss
     ):
         return architecture
