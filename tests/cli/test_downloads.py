@@ -15,16 +15,19 @@ import pytest
 
 import tiny_checkpoints as checkpoints
 
-COMMIT, CONVERTED = "a" * 40, "b" * 40
+COMMIT, CONVERTED, MOVED = "a" * 40, "b" * 40, "c" * 40
 
 
 @pytest.fixture(scope="module")
 def hub(tmp_path_factory):
-    """Serves the repositories tiny/whole, tiny/pickled, tiny/stalling and tiny/llama. Gives its address."""
+    """Serves the repositories tiny/whole, tiny/pickled, tiny/stalling, tiny/llama and tiny/moving."""
     folder, ended = checkpoints.write_checkpoint(tmp_path_factory.mktemp("hub")), threading.Event()
     files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
     repositories = {"whole": files, "stalling": files, "pickled": {"config.json": b"{}", "pytorch_model.bin": b""}}
     repositories["llama"] = {**files, "config.json": b'{"model_type": "llama"}'}
+
+    # This one gets a new commit as soon as its weights have been fetched.
+    repositories["moving"], moved = files, threading.Event()
 
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
@@ -34,6 +37,9 @@ def hub(tmp_path_factory):
             # Only a pull request has this one's weights as safetensors.
             is_converted = name == "pickled" and ("refs%2Fpr%2F1" in rest or CONVERTED in rest)
             contents, commit = (files, CONVERTED) if is_converted else (repositories[name], COMMIT)
+            commit = MOVED if name == "moving" and moved.is_set() and COMMIT not in rest else commit
+            if name == "moving" and self.command == "GET" and rest.endswith(".safetensors"):
+                moved.set()
             if rest.startswith("tree"):
                 tree = [
                     {"type": "file", "path": path, "size": len(data), "oid": hashlib.sha1(data).hexdigest()}
@@ -77,11 +83,11 @@ def train(command, endpoint, name, status, **variables):
     return command(*arguments, status=status, env=environment(command.folder, endpoint, **variables)).stderr
 
 
-def opened(folder, endpoint, **variables):
-    """What a fresh process prints that fetches tiny/whole and opens it."""
+def opened(folder, endpoint, name="tiny/whole", **variables):
+    """What a fresh process prints that fetches the checkpoint and opens it."""
     code = (
-        "from textclf.checkpoints import checkpoint, hub; hub.local_folder('tiny/whole', print); "
-        "print(checkpoint.Pretrained.open('tiny/whole').architecture['pooling'])"
+        f"from textclf.checkpoints import checkpoint, hub; hub.local_folder('{name}', print); "
+        f"print(checkpoint.Pretrained.open('{name}').architecture['pooling'])"
     )
     env = os.environ | environment(folder, endpoint, **variables)
     return subprocess.run([sys.executable, "-P", "-c", code], env=env, capture_output=True, text=True, check=True)
@@ -102,6 +108,11 @@ def test_a_download_reports_its_progress_and_a_copy_left_by_transformers_gets_it
         shutil.rmtree(repository / name)
     assert "pooled in another way" in opened(tmp_path, hub, HF_HUB_OFFLINE="1").stderr
     assert opened(tmp_path, hub).stdout == "mean\n"
+
+
+def test_all_files_come_from_one_commit_though_the_branch_moves(hub, tmp_path):
+    assert opened(tmp_path, hub, "tiny/moving").stdout.split()[-1] == "mean"
+    assert [path.name for path in (tmp_path / "hf/hub/models--tiny--moving/snapshots").iterdir()] == [COMMIT]
 
 
 @pytest.mark.slow

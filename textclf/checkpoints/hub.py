@@ -186,7 +186,9 @@ def _download(name: str, progress: Callable[[float], None] | None, any_family: b
     bar = _reporting_bar(progress, size) if progress else None
     for file in weights:
         # In this thread Ctrl-C ends it at once. The pool of `snapshot_download` would be waited for.
-        huggingface_hub.hf_hub_download(repository, file, revision=revision, tqdm_class=bar)
+        path = huggingface_hub.hf_hub_download(repository, file, revision=revision, tqdm_class=bar)
+        # A branch may move during the download, so the other files come from the commit of the first.
+        revision = Path(str(path)).parents[file.count("/")].name
     quiet = _reporting_bar(lambda share: None, size)
     return Path(
         str(huggingface_hub.snapshot_download(repository, revision=revision, allow_patterns=_FILES, tqdm_class=quiet))
