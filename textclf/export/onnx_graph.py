@@ -85,6 +85,12 @@ class SequenceGraph(Graph):
     def along_length(self, tensor: str, start: int, end: int) -> str:
         return self.Slice(tensor, [start], [end or _END], [1])
 
+    def shifted(self, tensor: str, offsets: range, axis: int, outside: int | None = None) -> dict[int, str]:
+        """For each offset, what lies that far after each position. Past either end that is `outside`, or zero."""
+        before, after = -offsets[0], offsets[-1]
+        padded = self.Pad(tensor, [before, after], "" if outside is None else outside, [axis])
+        return {at: self.Slice(padded, [before + at], [at - after or _END], [axis]) if at else tensor for at in offsets}
+
     def weighted_sum(self, shares: str, x: str) -> str:
         """`(batch, length)` shares of `(batch, length, features)` vectors."""
         return self.Squeeze(self.MatMul(self.Unsqueeze(shares, [1]), x), [1])

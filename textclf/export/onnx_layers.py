@@ -79,35 +79,54 @@ def _token_embedding(g: LayerGraph, layer: layers.TokenEmbedding, ids: str, segm
 def _convolution(
     g: LayerGraph, layer: layers.TextConvolution, x: str | _Rows, mask: str, indices: str | None = None
 ) -> str:
-    table = x.table if isinstance(x, _Rows) else None
-    if table is not None and table.shape[0] * sum(layer.kernel_sizes) * layer.filters > _MAX_LOOKUP_SIZE:
-        table = None
-    if table is not None:
-        # Row 0 of each projected table stands for every position outside the text.
-        sequence = g.Where(mask, g.Add(indices, np.int32(1)), np.int32(0))
+    table, widths = x.table if isinstance(x, _Rows) else None, layer.kernel_sizes
+    if table is not None and indices and table.shape[0] * sum(widths) * layer.filters <= _MAX_LOOKUP_SIZE:
+        outputs = _looked_up_convolution(g, layer, table, indices, mask)
     else:
-        sequence = g.Mul(x.vectors if isinstance(x, _Rows) else x, g.column(mask))
-    widest, parts = max(layer.kernel_sizes), []
-    most_before = (widest - 1) // 2
-    padded = g.Pad(sequence, [most_before, widest - 1 - most_before], "", [1])
-    shifts = [g.along_length(padded, start, start + 1 - widest) for start in range(widest)]
-    for kernel, width in zip(layer.kernels, layer.kernel_sizes, strict=True):
-        before, taps = (width - 1) // 2, []
-        for tap in range(width):
-            shifted, matrix = shifts[most_before - before + tap], g.Gather(g.weight(kernel), tap)
-            if table is None:
-                taps.append(g.MatMul(shifted, matrix))
-                continue
-            # Padding must lose the max pooling, which the middle tap can see to at no cost.
-            outside = np.full((1, layer.filters), LOWEST * (layer.max_pool and tap == before), np.float32)
-            taps.append(g.Gather(g.Concat(outside, g.MatMul(g.weight(table), matrix), axis=0), shifted))
-        if layer.max_pool and table is None:
-            taps.append(g.penalty(mask, [2]))
-        total = g.Sum(*taps) if len(taps) > 1 else taps[0]
-        parts.append(g.ReduceMax(total, [1], keepdims=0) if layer.max_pool else total)
-    outputs = g.Concat(*parts, axis=-1)
+        outputs = _multiplied_convolution(g, layer, x.vectors if isinstance(x, _Rows) else x, mask)
     outputs = g.Add(outputs, g.weight(layer.bias)) if layer.use_bias else outputs
     return outputs if layer.max_pool else g.Mul(outputs, g.column(mask))
+
+
+def _offsets(width: int) -> range:
+    """Where each tap of a kernel reads, from the position that it computes."""
+    return range(-((width - 1) // 2), width // 2 + 1)
+
+
+def _multiplied_convolution(g: LayerGraph, layer: layers.TextConvolution, vectors: str, mask: str) -> str:
+    shifted, parts = g.shifted(g.Mul(vectors, g.column(mask)), _offsets(max(layer.kernel_sizes)), axis=1), []
+    for kernel, width in zip(layer.kernels, layer.kernel_sizes, strict=True):
+        taps = [g.MatMul(shifted[at], g.Gather(g.weight(kernel), tap)) for tap, at in enumerate(_offsets(width))]
+        total = g.Sum(*taps, *([g.penalty(mask, [2])] if layer.max_pool else []))
+        parts.append(g.ReduceMax(total, [1], keepdims=0) if layer.max_pool else total)
+    return g.Concat(*parts, axis=-1)
+
+
+def _looked_up_convolution(
+    g: LayerGraph, layer: layers.TextConvolution, table: keras.Variable, ids: str, mask: str
+) -> str:
+    """Each token's product with each tap is computed when the session opens, which leaves lookups and sums."""
+    widths, filters, size = layer.kernel_sizes, layer.filters, table.shape[1]
+    offsets = np.concatenate([_offsets(width) for width in widths])
+    taps = len(offsets)
+    kernels = g.Reshape(g.Transpose(g.Concat(*map(g.weight, layer.kernels), axis=0), perm=[1, 0, 2]), [size, -1])
+    # Token 0 stands for every position outside the text. It must lose the max pooling, so it gets a feature of its
+    # own, which the middle taps weigh with a huge negative number.
+    vectors = g.Concat(np.eye(1, size + 1, size, np.float32), g.Pad(g.weight(table), [0, 1], "", [1]), axis=0)
+    penalty = np.repeat(np.float32(LOWEST * layer.max_pool) * (offsets == 0), filters)[None]
+    products = g.Reshape(g.MatMul(vectors, g.Concat(kernels, penalty, axis=0)), [-1, filters])
+
+    firsts = g.Where(mask, g.Add(g.Mul(ids, np.int32(taps)), np.int32(taps)), np.int32(0))
+    shifted = g.shifted(g.Unsqueeze(firsts, [1]), _offsets(max(widths)), axis=2)
+    parts, starts = [], np.cumsum([0, *widths])
+    for start, width in zip(starts, widths, strict=False):
+        rows = g.Concat(*(shifted[at] for at in _offsets(width)), axis=1)
+        found = g.Gather(products, g.Add(rows, np.arange(start, start + width, dtype=np.int32)[:, None]))
+        # A product with ones is quicker than ReduceSum for a single text.
+        summed = found if width == 1 else g.MatMul(np.ones((1, width), np.float32), g.Reshape(found, [0, 0, -1]))
+        total = g.Reshape(summed, [0, -1, filters])
+        parts.append(g.ReduceMax(total, [1], keepdims=0) if layer.max_pool else total)
+    return g.Concat(*parts, axis=-1)
 
 
 def _batch_norm(g: LayerGraph, layer: layers.SafeBatchNorm, x: str, mask: str | None = None) -> str:
@@ -131,14 +150,15 @@ def _ngram_bag(g: LayerGraph, layer: layers.NgramBag, ids: str, mask: str) -> st
 
 
 def _ngram_logits(g: LayerGraph, layer: layers.NgramLogits, ids: str, mask: str) -> str:
-    ids = hashes = g.Cast(ids, to=INT64)
-    rows, masks = [ids], [mask]
-    for start in range(1, LONGEST_RUN):
-        hashes = g.Add(g.Mul(g.along_length(hashes, 0, -1), HASH_FACTOR), g.along_length(ids, start, 0))
-        hashes = g.Mod(hashes, HASH_MODULUS)
-        rows.append(g.Add(g.Mod(hashes, layer.buckets), layer.vocabulary_size))
-        masks.append(g.along_length(mask, start, 0))
-    found, real = g.Concat(*rows, axis=1), g.Cast(g.Concat(*masks, axis=1), to=FLOAT)
+    # A run's hash is a polynomial in its ids, so one product gives those of the runs of every length.
+    lengths = range(LONGEST_RUN)
+    powers = [[pow(HASH_FACTOR, last - at, HASH_MODULUS) if at <= last else 0 for at in lengths] for last in lengths]
+    ids = g.Unsqueeze(g.Cast(g.Where(mask, ids, np.int32(-1)), to=INT64), [1])
+    windows = g.Concat(*g.shifted(ids, lengths, axis=2, outside=-1).values(), axis=1)
+    hashes = g.Mod(g.MatMul(powers, windows), HASH_MODULUS)
+    buckets = [[layer.buckets if last else layer.vocabulary_size] for last in lengths]
+    found = g.Flatten(g.Add(g.Mod(hashes, buckets), [[layer.vocabulary_size if last else 0] for last in lengths]))
+    real = g.Cast(g.Flatten(g.Greater(windows, -1)), to=FLOAT)
     norm = g.ReduceSum(g.Mul(g.Gather(g.weight(layer.norms), found), real), [1])
     total = g.weighted_sum(real, g.Gather(g.weight(layer.table), found))
     return g.Add(g.Div(total, g.Sqrt(g.Max(norm, 1e-12))), g.weight(layer.bias))

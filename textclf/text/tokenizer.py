@@ -109,9 +109,11 @@ class Tokenizer:
         firsts, shortened = self._ids([text[0] for text in texts] if self.paired else texts)
         before, after, room = self._before, self._after, self._room
         # cuDNN rejects a row with no tokens, so an empty text becomes one unknown token.
-        if not self.paired and max(map(len, firsts), default=0) <= room:
-            whole = [before + ids + after or [self.unknown_id] for ids in firsts]
-            return whole, [1] * len(texts), [], sum(shortened)
+        if not self.paired and self.truncation.long_text != "windows":
+            for row in [row for row, ids in enumerate(firsts) if len(ids) > room]:
+                [firsts[row]], shortened[row] = self.truncation.tokens(firsts[row], room)
+            whole = [before + ids + after for ids in firsts] if before or after else firsts
+            return [ids or [self.unknown_id] for ids in whole], [], [], sum(shortened)
         seconds, pair_shortened = (
             self._ids([text[1] for text in texts]) if self.paired else ([[]] * len(texts), shortened)
         )

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from onnxruntime import InferenceSession
 
 # For each thread that works on a batch: few enough that its activations stay in the core's cache.
-_TOKENS, _ENCODER_TOKENS = 1024, 256
+_TOKENS, _ENCODER_TOKENS = 768, 256
 # This bounds the memory of an encoder's attention.
 _MAX_BATCH_TOKENS = 4096
 _SESSIONS: "weakref.WeakSet[InferenceSession]" = weakref.WeakSet()
