@@ -3,7 +3,7 @@
 from textclf.budget import TimeBudget
 from textclf.training.loop.loop import Loop
 
-_MIN_TIMED_STEPS, _MAX_TIMED_STEPS, _TIMED_SECONDS = 3, 60, 1.5
+_MIN_TIMED_STEPS, _MAX_TIMED_STEPS, _TIMED_SECONDS = 4, 60, 1.5
 # Scoring a token takes about this share of the time of training on it.
 _VALIDATION_COST = 0.45
 _MARGIN = 0.92
@@ -26,14 +26,16 @@ def _seconds_per_token(loop: Loop) -> float:
     batches = list(loop.batches(0))
     # The first step traces the graph.
     loop.step(batches[0], 1)
-    clock, tokens = TimeBudget(_TIMED_SECONDS), 0
+    clock, timings = TimeBudget(_TIMED_SECONDS), []
     for number in range(1, _MAX_TIMED_STEPS + 1):
-        batch = batches[number % len(batches)]
+        batch, began = batches[number % len(batches)], clock.elapsed
         loop.step(batch, number + 1)
-        tokens += int(loop.data.store.lengths(batch).sum())
+        timings.append((clock.elapsed - began, int(loop.data.store.lengths(batch).sum())))
         if number >= _MIN_TIMED_STEPS and clock.remaining < 0:
             break
-    seconds = clock.elapsed
+    # The slowest may have traced another graph, as the first batch that runs in parts does.
+    timings.remove(max(timings, key=lambda timing: timing[0] / timing[1]))
+    seconds, tokens = map(sum, zip(*timings, strict=True))
     for variable, value in saved:
         variable.assign(value)
     return seconds / tokens

@@ -23,6 +23,8 @@ from textclf.training.loop.replicas import Replicas, Share
 _DRAWS_PER_LAYER = 1 << 16
 # The most numbers in the states of an encoder's trained blocks at a time. Backpropagation keeps 0.5 GB for them.
 _MAX_STATES = 2_800_000
+# From this many states for each token on, some batches will run in parts. Then all do, to spare tracing a second graph.
+_STATES_FOR_PARTS = 1000
 
 
 class StepResult(NamedTuple):
@@ -119,7 +121,7 @@ class TrainStep:
             replicas = Replicas() if "cpu" in self._recovery.fallback.moves else self.replicas
             each = (self._arguments(rows, part, step, number, replicas) for number, part in enumerate(parts))
             with replicas.exchanging(step):
-                if len(parts) == 1:
+                if len(parts) == 1 and self._states_per_token < _STATES_FOR_PARTS:
                     return self._graph("whole", replicas)(next(each), scale).numpy()
                 total = self._graph("part", replicas)(next(each), scale)
                 for arguments in each:
