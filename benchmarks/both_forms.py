@@ -4,6 +4,8 @@
 """
 
 import json
+import pickle
+import resource
 import sys
 import time
 from dataclasses import replace
@@ -12,6 +14,8 @@ from unittest import mock
 
 import textclf
 from textclf.runtime.model_folder import read_model, write_model
+from textclf.training.planning.plan import Plan
+from textclf.training.result import TrainerOutput
 from textclf.training.trainers.auto import search
 
 from suite import read_split
@@ -19,19 +23,27 @@ from suite import read_split
 
 def main() -> None:
     data, classifier = Path(sys.argv[1]), textclf.TextClassifier("auto", random_state=int(sys.argv[2]))
-    with mock.patch.object(search, "in_int8", wraps=search.in_int8) as in_int8:
+    in_int8, kept = search.in_int8, []
+
+    def keep_float32(plan: Plan, output: TrainerOutput) -> TrainerOutput | None:
+        """On disk, so that the peak memory is that of `auto` alone."""
+        kept.append(Path(f"member-{len(kept)}.pickle"))
+        with kept[-1].open("wb") as file:
+            pickle.dump(output.members[0], file, protocol=5)
+        return in_int8(plan, output)
+
+    with mock.patch.object(search, "in_int8", keep_float32):
         classifier.fit(*read_split(data, "train"), validation_data=read_split(data, "dev")).save("default")
-    trained_at, model = time.time(), read_model(Path("default")).without_cascade()
-    trained = [call.args[1].members[0] for call in in_int8.call_args_list]
+    figures = {"trained_at": time.time(), "gb": round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024e-9, 2)}
+    model = read_model(Path("default")).without_cascade()
+    trained = [pickle.loads(path.read_bytes()) for path in kept]
     members = [
         replace(next(exact for exact in trained if exact.settings.flat() == member.settings.flat()), share=member.share)
         for member in model.members
     ]
     Path("float32").mkdir()
     write_model(Path("float32"), replace(model, members=members, probes=[]))
-    print(
-        json.dumps({"trained_at": trained_at, **{key: model.training[key] for key in ("stop_message", "leaderboard")}})
-    )
+    print(json.dumps(figures | {key: model.training[key] for key in ("stop_message", "leaderboard")}))
 
 
 if __name__ == "__main__":

@@ -18,10 +18,9 @@ def measure(data: Path, seed: int) -> dict:
     started = time.time()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        training, memory = run([sys.executable, Path(__file__).with_name("both_forms.py"), data, seed], folder)
+        training, _ = run([sys.executable, Path(__file__).with_name("both_forms.py"), data, seed], folder)
         return {
             "seconds": round(training.pop("trained_at") - started, 1),
-            "gb": memory,
             **size_and_speed(folder / "default", data),
             **evaluation(folder / "default", data),
             "float32": size_and_speed(folder / "float32", data),

@@ -105,6 +105,10 @@ class OnnxEngine:
         )
         return np.concatenate(outputs)[np.argsort(np.concatenate(batches))]
 
+    def close(self) -> None:
+        """Free the sessions' copies of the weights. The next texts open them again."""
+        self._sessions = {}
+
     def _session(self, threads: int) -> "InferenceSession":
         key = os.getpid(), threads
         if key not in self._sessions:

@@ -22,6 +22,7 @@ from textclf.training.trainers.auto.downloads import Downloads, Unavailable
 from textclf.training.trainers.auto.leaderboard import cost_of_limits, figures, leaderboard
 from textclf.training.trainers.auto.limits import Limits
 from textclf.training.trainers.auto.lineup import Lineup, with_cascade
+from textclf.training.trainers.auto.memory import release_memory
 from textclf.training.trainers.auto.planner import Candidate, Planner, Postponed
 from textclf.training.trainers.auto.storing import in_int8, texts_per_second, with_runtime_engine
 from textclf.training.trainers.auto.trial import Trial, train_candidate
@@ -92,6 +93,7 @@ class _Search:
             self._teachers = self._teachers or self._choose_teachers()
         try:
             plan, seconds = self._planner.prepare(candidate, later, before_waiting=self._save_best_so_far)
+            release_memory(self._trials)
             logger.info("Training %s%s.", name, f", for up to {seconds:.0f} s" if seconds else "")
             self._planner.costs.tensorflow_is_set_up |= plan.settings.trainer == "loop"
             context = replace(self._context, allowance=TimeBudget(seconds) if seconds else None)
@@ -105,6 +107,7 @@ class _Search:
         if not output.members or output.stop.failed:
             self._record_failure(name, output.stop)
             return
+        release_memory(self._trials)
         exact = with_runtime_engine(self._plan, output)
         small = in_int8(self._plan, exact) if self._plan.settings.network["int8"] else None
         speed, float_logits = texts_per_second(self._plan, small or exact), exact.logits[0] if small else None
