@@ -20,6 +20,9 @@ Option = TypeVar("Option")
 LEAST_GAIN = 0.015
 # The standard errors by which a slower blend must be better: at least, and more for each tenfold of time.
 _STANDARD_ERRORS, _PER_TENFOLD = 1.0, 0.5
+# Speeds within this factor count as equal, since timing is noisy.
+_SAME_SPEED = 1.3
+_FEW_PASSED_ON = 0.05
 _LEAST_LIKELIHOOD = 1e-12
 
 
@@ -35,11 +38,15 @@ class Chooser:
         def seconds(blend: Sequence[Trial]) -> float:
             return sum(1 / trial.texts_per_second for trial in blend)
 
-        return list(_quickest_unbeaten(_blends(trials), self._losses, seconds)) if trials else []
+        return list(_quickest_unbeaten(_blends(trials), self._losses, seconds, len)) if trials else []
 
     def lineup(self, trials: list[Trial]) -> Lineup:
-        """The best blend, behind the best first stage."""
-        return with_cascade(self._plan, self.members(trials), self._quick_members(trials))
+        """The best blend, behind the best first stage; or that alone, if the few texts passed on gain nothing."""
+        quick = self._quick_members(trials)
+        lineup = with_cascade(self._plan, self.members(trials), quick)
+        if lineup.cascade and lineup.cascade.passed_on < _FEW_PASSED_ON:
+            return self._best_of([Lineup(quick), lineup])
+        return lineup
 
     def lineup_within(self, trials: list[Trial], limits: Limits) -> Lineup | None:
         """The best of the lineups that keep the limits, if there is one."""
@@ -49,12 +56,16 @@ class Chooser:
             if limits.has_room_for(Lineup(blend)):
                 lineups = (with_cascade(plan, blend, quick, limits.min_speed) for quick in first_stages)
                 options += [found] if (found := next(filter(limits.allow, lineups), None)) else []
+        return self._best_of(options) if options else None
 
+    def _best_of(self, lineups: list[Lineup]) -> Lineup:
         @cache
         def losses(lineup: Lineup) -> np.ndarray:
-            return _log_losses(plan, plan.validation_rows, lineup.validation(plan)[1])
+            return _log_losses(self._plan, self._plan.validation_rows, lineup.validation(self._plan)[1])
 
-        return _quickest_unbeaten(options, losses, lambda lineup: 1 / lineup.texts_per_second) if options else None
+        return _quickest_unbeaten(
+            lineups, losses, lambda item: 1 / item.texts_per_second, lambda item: len(item.trials)
+        )
 
     def _quick_members(self, trials: list[Trial]) -> list[Trial]:
         return self.members([trial for trial in trials if not trial.has_encoder])
@@ -87,16 +98,23 @@ def _blends(trials: list[Trial]) -> list[tuple[Trial, ...]]:
 
 
 def _quickest_unbeaten(
-    options: Sequence[Option], losses: Callable[[Option], np.ndarray], seconds: Callable[[Option], float]
+    options: Sequence[Option],
+    losses: Callable[[Option], np.ndarray],
+    seconds: Callable[[Option], float],
+    members: Callable[[Option], int],
 ) -> Option:
+    """Or a better one that is as quick, and has no more members."""
+
     def beats(slower: Option, quicker: Option) -> bool:
         gains = losses(quicker) - losses(slower)
         needed = _STANDARD_ERRORS + _PER_TENFOLD * math.log10(seconds(slower) / seconds(quicker))
         return gains.mean() > max(LEAST_GAIN * losses(slower).mean(), needed * gains.std() / math.sqrt(len(gains)))
 
     options = sorted(options, key=seconds)
-    return next(
+    quickest = next(
         option
         for place, option in enumerate(options)
         if not any(beats(other, option) for other in options[place + 1 :])
     )
+    as_quick = (option for option in options if seconds(option) <= _SAME_SPEED * seconds(quickest))
+    return min((item for item in as_quick if members(item) <= members(quickest)), key=lambda item: losses(item).mean())

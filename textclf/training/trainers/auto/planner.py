@@ -90,6 +90,11 @@ class Planner:
         self._has_teacher |= only_teaches
         return plan, max(0.1, share * self._seconds_left())
 
+    def forget_features(self, later: list[Candidate]) -> None:
+        """Free what the encoders have computed, unless one of these candidates may use it."""
+        if not any(settings.takes_encoder for _, settings in self._suitable(later)):
+            self._context.encoders.clear()
+
     def _settings(self, candidate: Candidate) -> Settings:
         """The candidate's settings, in which `pretrained` may still be "auto"."""
         run, name = self._plan.settings, candidate.get("pretrained", FROM_SCRATCH)

@@ -107,11 +107,14 @@ class _Search:
         if not output.members or output.stop.failed:
             self._record_failure(name, output.stop)
             return
+        self._planner.forget_features(later)
         release_memory(self._trials)
-        exact = with_runtime_engine(self._plan, output)
-        small = in_int8(self._plan, exact) if self._plan.settings.network["int8"] else None
-        speed, float_logits = texts_per_second(self._plan, small or exact), exact.logits[0] if small else None
-        trial = Trial(name, small or exact, self._budget.elapsed - began, speed, role, float_logits)
+        # This lets go of the Keras network.
+        output = with_runtime_engine(self._plan, output)
+        release_memory(self._trials)
+        small = in_int8(self._plan, output) if self._plan.settings.network["int8"] else None
+        speed, float_logits = texts_per_second(self._plan, small or output), output.logits[0] if small else None
+        trial = Trial(name, small or output, self._budget.elapsed - began, speed, role, float_logits)
         self._trials.append(trial)
         self._entries[name] = figures(self._plan, Lineup([trial]))
         metric, value = plan.task.main_metric, self._entries[name][plan.task.main_metric]
