@@ -21,8 +21,8 @@ from textclf.training.loop.replicas import Replicas, Share
 
 # A layer's random state rises by one with each draw, so layers start this far apart.
 _DRAWS_PER_LAYER = 1 << 16
-# The most numbers in the states of an encoder's trained blocks at a time. Backpropagation keeps 0.5 GB for them.
-_MAX_STATES = 2_800_000
+# The most numbers in the states of an encoder's trained blocks at a time. Backpropagation keeps 0.4 GB for them.
+_MAX_STATES = 2_000_000
 # From this many states for each token on, some batches will run in parts. Then all do, to spare tracing a second graph.
 _STATES_FOR_PARTS = 1000
 
