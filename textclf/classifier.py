@@ -144,7 +144,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         data = Examples.from_python(X, y, sample_weight, groups)
         validation = None if validation_data is None else Examples.from_python(*validation_data, prefix="validation ")
         # Callbacks are promised validation logs, so for them even a few rows are held out.
-        plan = plan_run(settings, data, validation, min_validation_rows=1 if callbacks else MIN_VALIDATION_ROWS)
+        least = 1 if callbacks else MIN_VALIDATION_ROWS
+        plan = plan_run(settings, data, validation, min_validation_rows=least, has_unlabelled=unlabelled is not None)
         plan = plan if unlabelled is None else with_unlabelled(plan, as_texts(unlabelled, "unlabelled"), "unlabelled")
         warn_all(plan.findings)
 

@@ -45,6 +45,8 @@ class Plan:
     # For data too large for memory: all of it, of which the rows above are a sample.
     stream: Stream | None = None
     unlabelled: list[Text] = field(default_factory=list)
+    # Whether a student may learn from this plan's models. What they knew of the validation rows would flatter it.
+    may_teach: bool = False
     # For a student: each row's probabilities, which a network learns in place of its labels.
     soft_targets: np.ndarray | None = None
 
@@ -73,6 +75,8 @@ class Plan:
     @property
     def final_rows(self) -> np.ndarray:
         """The rows of a solver's last fit: the user's data, and for a refit the validation file too."""
+        if self.may_teach:
+            return self.training_rows
         return self.labelled_rows if self.settings.refit else np.arange(len(self.sources[0].texts))
 
     @cached_property

@@ -45,6 +45,7 @@ def plan_run(
     *,
     min_validation_rows: int = MIN_VALIDATION_ROWS,
     cross_validate: bool = False,
+    has_unlabelled: bool = False,
     started: float | None = None,
 ) -> Plan:
     """Without `validation`, rows are held out of `data`: one set, or with `cross_validate` five folds."""
@@ -80,6 +81,7 @@ def plan_run(
         keys=facts.keys[rows],
         training_rows=np.arange(len(sample)),
         folds=[],
+        may_teach=_has_student(settings),
         findings=[*findings, *initialization.findings],
         # A download does not count against a time budget.
         started=started + time.time() - before_download,
@@ -87,7 +89,7 @@ def plan_run(
     if validation is None:
         # A label with one row in a sample may have more in the whole.
         whole = np.array([facts.label_counts[name] for name in task.classes]) <= truth.counts()
-        plan = _with_held_out_rows(plan, min_validation_rows, cross_validate, whole_labels=whole)
+        plan = _with_held_out_rows(plan, min_validation_rows, cross_validate, has_unlabelled, whole_labels=whole)
     else:
         plan = _with_validation_file(plan, validation, facts.keys)
     if streamed:
@@ -101,22 +103,30 @@ def with_unlabelled(plan: Plan, texts: list[Text], name: str) -> Plan:
         raise InputError(f"{name} has no texts. Give some, or leave it out.")
     if isinstance(texts[0], str) == plan.initialization.paired:
         raise InputError(f"Only one of {plan.sources[0].name} and {name} has pairs of texts. Give both in one form.")
-    if not any(map(plan.settings.network.get, ("max_megabytes", "min_speed"))) and plan.settings.network.get(
-        "search", True
-    ):
+    if not plan.may_teach:
         message = "The unlabelled texts had no effect: only auto uses them, under max_megabytes or min_speed."
         return replace(plan, findings=[*plan.findings, Finding("unused_setting", message)])
     known = set(plan.texts)
     return replace(plan, unlabelled=[text for text in dict.fromkeys(texts) if text not in known])
 
 
-def _with_held_out_rows(plan: Plan, min_validation_rows: int, cross_validate: bool, whole_labels: np.ndarray) -> Plan:
+def _has_student(settings: Settings) -> bool:
+    network = settings.network
+    is_tried = not network.get("search") or network.get("max_megabytes") or network.get("min_speed")
+    return bool(is_tried) and any(candidate.get("role") == "student" for candidate in network.get("candidates", ()))
+
+
+def _with_held_out_rows(
+    plan: Plan, min_validation_rows: int, cross_validate: bool, has_unlabelled: bool, whole_labels: np.ndarray
+) -> Plan:
     settings, groups, count, findings = plan.settings, plan.sources[0].about.groups, len(plan.texts), [*plan.findings]
     # Pairs are linked by their first text: one sentence with several aspects would otherwise be on both sides.
     links = [text_keys(text[0] for text in plan.texts) if plan.initialization.paired else plan.keys]
     links += [] if groups is None else [np.array(groups, dtype=object)]
     if cross_validate or (settings.trainer != "loop" and settings.validation_fraction and count < _FEW_ROWS):
         folds = fold_rows(plan.truth, links, _FOLDS, settings.seed)
+        # A student can be scored only on rows that none of its teachers saw.
+        folds = folds[:1] if plan.may_teach and has_unlabelled and not cross_validate else folds
     else:
         folds = [held_out_rows(plan.truth, links, settings.validation_fraction, settings.seed)]
     # A weight of 0 is scikit-learn's way to drop a row, so such a row must not choose the best epoch.

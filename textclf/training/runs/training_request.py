@@ -31,8 +31,9 @@ class TrainingRequest(RunRequest):
         started = time.time()
         data = self._training_data(settings)
         validation = self._validation_data(settings, data)
-        plan = plan_run(settings, data, validation, started=started)
-        if (path := self.options.get("unlabelled")) is not None:
+        path = self.options.get("unlabelled")
+        plan = plan_run(settings, data, validation, has_unlabelled=path is not None, started=started)
+        if path is not None:
             plan = with_unlabelled(plan, self._unlabelled_texts(path, settings, data), path)
         reading_warnings = [*data.about.warnings, *(validation.about.warnings if validation else [])]
         plan = replace(plan, findings=[*reading_warnings, *warn_all(plan.findings)])

@@ -40,7 +40,7 @@ def _train_and_refit(plan: Plan, context: RunContext) -> TrainerOutput:
     if checkpoints and saved and saved.values["refit"]:
         first = _from_state(plan, context, checkpoints.load_before_refit())
     else:
-        refits = plan.settings.refit and len(plan.validation_rows) > 0
+        refits = plan.settings.refit and len(plan.validation_rows) > 0 and not plan.may_teach
         portion = allowance.portion(_FIRST_FIT_SHARE) if refits and allowance else allowance
         trainer = new_trainer(plan, replace(context, allowance=portion))
         first = trainer.train(saved)

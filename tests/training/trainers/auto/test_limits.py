@@ -70,3 +70,18 @@ def test_a_student_learns_words_from_unlabelled_texts_and_its_recipe_repeats_it(
     again = textclf.TextClassifier(tmp_path / "model/chosen-recipe.toml", verbose=False)
     again.fit(texts, labels, validation_data=split_rows(150, seed=1)[:2], unlabelled=unlabelled)
     np.testing.assert_allclose(again.predict_proba(texts), classifier.predict_proba(texts), atol=1e-4)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("has_validation_file", [False, True])
+def test_a_student_learns_nothing_of_the_validation_rows_from_its_teacher(has_validation_file):
+    # The labels are noise, so a score above chance can only come from having seen the rows.
+    random = np.random.default_rng(0)
+    texts = [" ".join("".join(word) for word in random.choice(list("abcdefghij"), (3, 6))) for _ in range(500)]
+    labels, unlabelled = random.integers(2, size=500), [f"{text} {end}" for text in texts for end in "xyz"]
+    student = {"model": "cnn", "role": "student", "embedding_dim": 8, "filters": 8, "epochs": 2, "max_rows": 1500}
+    classifier = limited(search=False, candidates=[{"model": "ngram", "role": "teacher"}, student])
+    count, validation = (400, (texts[400:], labels[400:])) if has_validation_file else (500, None)
+    classifier.fit(texts[:count], labels[:count], validation_data=validation, unlabelled=unlabelled)
+    assert classifier.validation_.accuracy < 0.68
+    assert classifier.score(texts, labels) > 0.7

@@ -30,17 +30,14 @@ _REPLACED_SHARE = 0.25
 
 
 def train_student(plan: Plan, context: RunContext, teachers: list[Trial]) -> TrainerOutput:
-    """Train on the plan's own rows and on texts with the teachers' scores. `max_rows` counts those texts.
-
-    Rows that take turns to validate are left to the teachers, so that one student can be scored on all of them.
-    """
-    own_rows = plan.training_rows[:0] if plan.cross_validates else plan.training_rows
-    if not (len(own_rows) or plan.unlabelled):
+    """Train on the plan's own rows and on texts with the teachers' scores. `max_rows` counts those texts."""
+    # With unlabelled texts, a plan holds rows out instead.
+    if plan.cross_validates:
         raise Unavailable("with so few rows it needs unlabelled texts")
     budget = context.allowance.portion(_TEACHER_SHARE) if context.allowance else TimeBudget()
     blend, task = calibrate(plan, [trial.logits for trial in teachers])
     most = min(plan.settings.max_rows or _MAX_SCORES, _MAX_SCORES // len(task.classes))
-    lessons, texts, scores = itertools.islice(_lessons(plan, own_rows), most), list[Text](), []
+    lessons, texts, scores = itertools.islice(_lessons(plan), most), list[Text](), []
     while (not texts or budget.remaining > 0) and (some := list(itertools.islice(lessons, _TEXTS_AT_A_TIME))):
         context.check_in()
         texts += some
@@ -52,7 +49,7 @@ def train_student(plan: Plan, context: RunContext, teachers: list[Trial]) -> Tra
     is_known = truth.labels < len(task.classes)
     known[truth.rows[is_known], truth.labels[is_known]] = 1
     taught = replace(
-        plan.with_settings(max_rows=len(texts), refit=plan.settings.refit and not plan.cross_validates),
+        plan.with_settings(max_rows=len(texts)),
         texts=[*plan.texts, *texts],
         truth=LabelMatrix(
             np.append(truth.rows, count + decided.rows),
@@ -62,18 +59,17 @@ def train_student(plan: Plan, context: RunContext, teachers: list[Trial]) -> Tra
         ),
         soft_targets=np.concatenate([known, probabilities]),
         weights=np.append(plan.weights, np.ones(len(texts), plan.weights.dtype)),
-        training_rows=np.append(own_rows, count + np.arange(len(texts))),
-        folds=[plan.validation_rows] if plan.folds else [],
+        training_rows=np.append(plan.training_rows, count + np.arange(len(texts))),
+        may_teach=False,
     )
     output = train_candidate(taught, context)
-    rows = np.union1d(output.rows[output.rows < count], plan.training_rows)
-    return replace(output, rows=rows, chose=[*output.chose, "the teacher"])
+    return replace(output, rows=output.rows[output.rows < count], chose=[*output.chose, "the teacher"])
 
 
-def _lessons(plan: Plan, own_rows: np.ndarray) -> Iterator[Text]:
+def _lessons(plan: Plan) -> Iterator[Text]:
     """The unlabelled texts, the training texts, and then variants of both."""
     generator = random.Random(plan.settings.seed)
-    groups = [generator.sample(texts, len(texts)) for texts in (plan.unlabelled, plan.texts_of(own_rows))]
+    groups = [generator.sample(texts, len(texts)) for texts in (plan.unlabelled, plan.texts_of(plan.training_rows))]
     real = [*groups[0], *groups[1]]
     yield from real
     for _ in range(_VARIANTS_PER_TEXT * len(real)):
