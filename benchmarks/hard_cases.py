@@ -1,4 +1,4 @@
-"""Two cases beyond the suite: ten rows a label, and texts that belong to no label."""
+"""Cases beyond the suite: ten rows a label, texts that belong to no label, and many texts with few labels."""
 
 import argparse
 import logging
@@ -15,7 +15,8 @@ from suite import RESULTS, read_records, read_split, record
 
 OUT_OF_SCOPE = "oos"
 ROWS_PER_LABEL = 10
-MODELS = {"frozen": {"model": "ernie", "options": {"trainer": "head"}}}
+LABELLED_ROWS = 500
+MODELS = {"auto-10MB": {"model": "auto", "options": {"max_megabytes": 10}}}
 
 
 def fitted(model: str, *data: object, **more: object) -> textclf.TextClassifier:
@@ -48,7 +49,21 @@ def out_of_scope(folder: Path, model: str) -> dict:
     return {"auroc": roc_auc_score(np.array(labels) != OUT_OF_SCOPE, scores.max(axis=1)), **members}
 
 
-CASES = {"few-shot": ("banking77", few_shot), "out-of-scope": ("clinc150", out_of_scope)}
+def few_labels(folder: Path, model: str) -> dict:
+    """Accuracy with a seeded 500 labelled rows and no validation file. The other training texts have no label."""
+    texts, labels = (np.array(column, dtype=object) for column in read_split(folder, "train"))
+    rows, others = np.split(np.random.default_rng(0).permutation(len(texts)), [LABELLED_ROWS])
+    train = texts[rows].tolist(), labels[rows].tolist()
+    classifier = svm_pipeline(train, 0) if model == "svm" else fitted(model, *train, unlabelled=texts[others])
+    members = {"trained_at": time.time(), "leaderboard": getattr(classifier, "leaderboard_", None)}
+    return {"accuracy": classifier.score(*read_split(folder, "test")), **members}
+
+
+CASES = {
+    "few-shot": ("banking77", few_shot),
+    "out-of-scope": ("clinc150", out_of_scope),
+    "unlabelled": ("sst2", few_labels),
+}
 
 
 def main() -> None:
