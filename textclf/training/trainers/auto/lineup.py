@@ -58,17 +58,20 @@ class Lineup:
         return task, task.probabilities(logits)
 
 
+def wants_cascade(plan: Plan) -> bool:
+    # In another language than that of the training texts, the first stage may be sure and wrong.
+    return bool(plan.settings.network["cascade"] and plan.settings.doubt_new_words and plan.settings.calibrate)
+
+
 def with_cascade(plan: Plan, blend: list[Trial], quick: list[Trial], min_speed: float = 0) -> Lineup:
     """The blend, behind a first stage of its own quick members and of `quick`, if that pays.
 
     As few texts are passed on as the tolerance allows, and no more than `min_speed` does.
     """
-    settings, helpers = plan.settings, [trial for trial in quick if trial not in blend]
+    helpers = [trial for trial in quick if trial not in blend]
     trials = [*blend, *helpers]
     first_stage, encoders = ([trial for trial in trials if trial.has_encoder == kind] for kind in (False, True))
-    # In another language than that of the training texts, the first stage may be sure and wrong.
-    is_wanted = settings.network["cascade"] and settings.doubt_new_words and settings.calibrate
-    if not (is_wanted and first_stage and encoders and plan.has_enough_validation):
+    if not (wants_cascade(plan) and first_stage and encoders and plan.has_enough_validation):
         return Lineup(blend)
     (whole, task), (first, _) = (calibrate(plan, [trial.logits for trial in some]) for some in (blend, first_stage))
     exact = [trial.logits if trial.float_logits is None else trial.float_logits for trial in blend]

@@ -15,6 +15,7 @@ from textclf.training.trainers.auto.blending import LEAST_GAIN, row_losses
 from textclf.training.trainers.auto.costs import Costs
 from textclf.training.trainers.auto.downloads import Downloads, Unavailable
 from textclf.training.trainers.auto.limits import Limits
+from textclf.training.trainers.auto.lineup import wants_cascade
 from textclf.training.trainers.auto.trial import Trial
 
 if TYPE_CHECKING:
@@ -32,6 +33,8 @@ _WEAK_GAIN = 0.05
 _FEW_ROWS = 1500
 # What is left for fine-tuning if a small network comes first.
 _SHARE_AFTER_SMALL_NETWORK = 0.65
+# The most time for a small network that is tried only to spare the encoder some texts.
+_SHARE_FOR_FIRST_STAGE = 0.13
 # A slower encoder is tried only if its least useful run takes at most this share of the time.
 _SHARE_TO_COMPARE = 0.6
 _SHARE_FOR_FEWER_BLOCKS = 0.06
@@ -79,6 +82,8 @@ class Planner:
             return self._on_known_features(settings), None
         self._require_promise(candidate, settings, later)
         share = self._share(candidate, settings, later)
+        if self._is_first_stage(settings) and any(other.takes_encoder for _, other in self._suitable(later)):
+            share = min(share, _SHARE_FOR_FIRST_STAGE)
         before_waiting()
         plan = self._plan_for(settings)
         only_teaches = bool(plan.initialization.encoder and self._limits.rule_out(plan.initialization.encoder))
@@ -164,10 +169,24 @@ class Planner:
             return
         has_few_rows = len(self._plan.training_rows) < _FEW_ROWS
         is_outclassed = gain > (2 * LEAST_GAIN if has_few_rows else 2 * _STRONG_GAIN)
-        if not settings.takes_encoder and is_outclassed and not self._limits:
+        if not settings.takes_encoder and is_outclassed and not (self._limits or self._is_first_stage(settings)):
             raise Unavailable("it would add little to the encoder")
-        if settings.takes_encoder and self._small_network_first(later):
+        if settings.takes_encoder and self._share_after_small_network(later) < 1:
             self._postpone_once(candidate)
+
+    def _is_first_stage(self, settings: Settings) -> bool:
+        """Whether this is a small network with vectors that a strong encoder needs only for a better cascade."""
+        plan, gain = self._plan, self._encoder_gain()
+        is_small = settings.trainer == "loop" and settings.starts_pretrained and not settings.takes_encoder
+        if not is_small or self._limits or not wants_cascade(plan) or len(plan.training_rows) < _FEW_ROWS:
+            return False
+        has_time = self.costs.min_seconds(settings) < _SHARE_FOR_FIRST_STAGE * self._seconds_left()
+        return has_time and gain is not None and gain >= _STRONG_GAIN and not plan.initialization.paired
+
+    def _share_after_small_network(self, later: list[Candidate]) -> float:
+        if self._small_network_first(later):
+            return _SHARE_AFTER_SMALL_NETWORK
+        return 1 - _SHARE_FOR_FIRST_STAGE * any(self._is_first_stage(settings) for _, settings in self._suitable(later))
 
     def _postpone_once(self, candidate: Candidate) -> None:
         if candidate["name"] not in self._postponed:
@@ -213,8 +232,7 @@ class Planner:
 
         rows, checkpoint = plan.final_rows, encoder.checkpoint
         needed = encoder.seconds_per_token * encoder.new_tokens(rows).sum() + 2 * len(rows) * solver_seconds(plan)
-        share = _SHARE_AFTER_SMALL_NETWORK if self._small_network_first(later) else 1
-        seconds = share * (self._seconds_left() - needed)
+        seconds = self._share_after_small_network(later) * (self._seconds_left() - needed)
         for candidate, settings in self._suitable(later):
             if settings.trainer == "loop" and settings.takes_encoder and "freeze_layers" not in candidate:
                 if seconds > self.costs.min_seconds(settings, checkpoint.block_weights, has_features=True):
