@@ -38,7 +38,8 @@ for tasks in (["loaded", "fitted", "fit"], ["fitted"]):
 @pytest.mark.slow
 @pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_forked_child_predicts_and_what_would_hang_is_an_error_and_fit_is_quiet(model_folder):
-    result = subprocess.run([sys.executable, "-c", FORKING, model_folder], capture_output=True, text=True, timeout=200)
+    command, as_jax_sets_it = [sys.executable, "-c", FORKING, model_folder], {**os.environ, "TF_CPP_MIN_LOG_LEVEL": "1"}
+    result = subprocess.run(command, env=as_jax_sets_it, capture_output=True, text=True, timeout=200)
     assert result.stdout == "food food spawn\nspawn\n", result.stderr
     assert [word for word in ("absl", "oneDNN", "cuda", ".cc:") if word in result.stderr] == []
 

@@ -57,8 +57,9 @@ def run_first_graph() -> None:
 
 @contextmanager
 def quiet() -> Iterator[None]:
-    """Drop TensorFlow's own lines from descriptor 2, unless the block fails. TF_CPP_MIN_LOG_LEVEL, if set, decides."""
-    if "TF_CPP_MIN_LOG_LEVEL" in os.environ or sys.__stderr__ is None:
+    """Drop TensorFlow's own lines from descriptor 2, unless the block fails or TF_CPP_MIN_LOG_LEVEL is 0."""
+    # Level 1 need not be the user's wish: JAX sets it on import, and TensorFlow imports JAX if it is installed.
+    if os.environ.get("TF_CPP_MIN_LOG_LEVEL") == "0" or sys.__stderr__ is None:
         yield
         return
     with _HIDING, tempfile.TemporaryFile() as caught, os.fdopen(os.dup(2), "wb") as screen:
