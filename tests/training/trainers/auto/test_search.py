@@ -11,6 +11,7 @@ from textclf.training.context import RunContext
 from textclf.training.planning.planner import plan_run
 from textclf.training.train import train
 from textclf.training.trainers.auto.blending import Chooser
+from textclf.training.trainers.auto.planner import Planner
 
 from tiny_checkpoints import seeded_tensors, write_checkpoint
 
@@ -72,6 +73,7 @@ def test_fine_tuning_computes_no_text_again_and_the_recipe_repeats_its_depth(ord
     plan, context = plan_run(settings, Examples.from_python(*data), Examples.from_python(*validation)), RunContext()
     # Which of the two is better on so few rows differs between processors.
     monkeypatch.setattr(Chooser, "members", lambda self, trials: trials)
+    monkeypatch.setattr(Planner, "forget_features", lambda self, later: None)
     model = train(plan, context).model
     (encoder,) = context.encoders
     assert encoder.kept_depth == 1 and encoder._tokens == len(encoder.store.ids)
