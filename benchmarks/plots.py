@@ -1,5 +1,6 @@
 """The benchmarks' plots."""
 
+import itertools
 import math
 from pathlib import Path
 
@@ -37,15 +38,15 @@ def accuracy_against_speed(figures: dict[str, dict[str, list[float]]], ours: set
     plt.rcParams["svg.fonttype"] = "none"
     figure, panels = plt.subplots(len(figures), figsize=(9, 4.5 * len(figures)), layout="constrained", squeeze=False)
     for panel, (name, models) in zip(panels.flat, figures.items(), strict=True):
-        for model, (speed, accuracy, size) in models.items():
-            if not math.isnan(speed):
-                point, colour = (speed, 100 * accuracy), "tab:blue" if model in ours else "tab:orange"
-                panel.scatter(*point, s=20 * math.sqrt(size), color=colour, alpha=0.6)
-                label = f"{model}, {size:.{0 if size >= 10 else 1}f} MB"
-                panel.annotate(
-                    label, point, xytext=(5 + size**0.25, 0), textcoords="offset points", va="center", size=8
-                )
-        panel.set(title=name, xscale="log", xlabel="Texts a second", ylabel="Test accuracy, %", xmargin=0.18)
+        colours = dict(zip(models, itertools.cycle([*plt.cm.tab10.colors, "black", "gold"]), strict=False))
+        measured = {model: values for model, values in models.items() if not math.isnan(values[0])}
+        # The legend lists the models in the order of their dots, from the top.
+        for model, (speed, accuracy, size) in sorted(measured.items(), key=lambda item: -item[1][1]):
+            label = f"{model}, {size:.{0 if size >= 10 else 1}f} MB"
+            style = {"color": colours[model], "marker": "o" if model in ours else "s", "alpha": 0.8}
+            panel.scatter(speed, 100 * accuracy, s=10 + 12 * math.sqrt(size), label=label, **style)
+        panel.legend(loc="center left", bbox_to_anchor=(1, 0.5), frameon=False, labelspacing=0.8)
+        panel.set(title=name, xscale="log", xlabel="Texts a second", ylabel="Test accuracy, %")
         panel.xaxis.set_major_formatter("{x:,.0f}")
         panel.grid(alpha=0.3)
     figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
