@@ -1,6 +1,7 @@
 import json
 import logging
 import os
+import signal
 import subprocess
 import sys
 import time
@@ -13,6 +14,14 @@ import pytest
 from textclf_cli.main import main
 
 SMALL = ["--set", "embedding_dim=16", "--set", "filters=8", "--batch-size", "16", "--learning-rate", "0.02"]
+
+
+@pytest.fixture(autouse=True, scope="session")
+def commands_receive_ctrl_c():
+    """A shell's background job ignores SIGINT, and each command would inherit that from the test run."""
+    previous = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, previous)
 
 
 @dataclass

@@ -152,11 +152,7 @@ def test_a_revision_reaches_converted_weights_and_then_works_offline(textclf_com
 @pytest.mark.parametrize("model", ["auto", "frozen"])
 def test_one_ctrl_c_stops_a_download(model, textclf_command, hub):
     env = environment(textclf_command.folder, hub, HF_HUB_DOWNLOAD_TIMEOUT="9999")
-    arguments = ["train", "data.csv", "--model", model, "--pretrained", "tiny/stalling"]
-    # A shell's background job ignores SIGINT, and the command would inherit that from the test run.
-    process = textclf_command.start(
-        *arguments, env=env, preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL)
-    )
+    process = textclf_command.start("train", "data.csv", "--model", model, "--pretrained", "tiny/stalling", env=env)
     assert any("Downloading tiny/stalling" in line for line in process.stderr)
     process.send_signal(signal.SIGINT)
     textclf_command.finish(process, 130)

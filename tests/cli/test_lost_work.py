@@ -82,7 +82,6 @@ def test_ctrl_c_while_the_command_is_imported_gives_no_traceback(tmp_path):
         [sys.executable, "-P", "-m", "textclf_cli", "--help"],
         env={**os.environ, "PYTHONPATH": str(tmp_path)},
         capture_output=True,
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     assert (result.returncode, result.stderr) == (130, b"")
 
