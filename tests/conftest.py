@@ -6,6 +6,7 @@ import os
 import pickle
 import random
 import shutil
+import sys
 import tempfile
 from pathlib import Path
 
@@ -21,6 +22,11 @@ from tiny_checkpoints import write_checkpoint
 gc.set_threshold(100_000)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+ON_TENSORFLOW = os.environ.get("KERAS_BACKEND", "tensorflow") == "tensorflow"
+if not ON_TENSORFLOW:
+    # On another backend, nothing that is tested may import TensorFlow.
+    sys.modules["tensorflow"] = None
 
 TOPICS = {
     "food": ["tasty", "soup", "noodles", "spicy", "dinner", "好吃", "酸菜鱼"],
@@ -78,6 +84,8 @@ def rows():
 @pytest.fixture(scope="session")
 def small():
     """Makes an unfitted classifier that trains in about a second."""
+    if not ON_TENSORFLOW:
+        pytest.skip("textclf's own loop runs on TensorFlow")
     return make_small
 
 

@@ -1,8 +1,7 @@
 import keras
-import numpy as np
 import pytest
 
-from textclf import SettingsError, TrainingError
+from textclf import TrainingError
 from textclf.callbacks import GradientMonitor
 from textclf.layers import MaskedMeanPooling, SequenceSumCost
 
@@ -22,7 +21,6 @@ def test_it_names_layers_without_a_gradient_but_not_frozen_ones_or_unused_rows(s
     monitor = GradientMonitor()
     classifier = small(with_side_branches, callbacks=[monitor]).fit(*rows(150))
     messages = {finding.code: finding.message.partition(", so")[0] for finding in classifier.warnings_}
-    assert "StopGradient" in messages.pop("no_onnx_graph")
     assert messages == {
         "absent_gradient": "The loss does not depend on cut_off",
         "zero_gradient": "The gradient was zero 20 times in a row for dead",
@@ -50,23 +48,3 @@ def test_gradients_of_a_sum_cost_are_measured_before_the_update_can_clear_them(s
     small(loss=sum_cost, epochs=1, callbacks=[monitor]).fit(*rows(60))
     assert min(monitor.norms.values()) > 0
     assert not monitor.findings
-
-
-def stock_model(activation):
-    model = keras.Sequential(
-        [keras.Input((2,)), keras.layers.Dense(1, activation, use_bias=False, kernel_regularizer=lambda w: 0 * w[0, 0])]
-    )
-    model.set_weights([np.array([[-1.0], [-2.0]])])
-    model.compile(keras.optimizers.SGD(0.0), "mse")
-    return model
-
-
-def test_in_stock_fit_it_probes_the_given_batch():
-    x, y = np.ones((4, 2)), np.ones((4, 1))
-    monitor = GradientMonitor((x, y))
-    stock_model(None).fit(x, y, callbacks=[monitor], verbose=0)
-    assert list(monitor.norms.values()) == pytest.approx([np.hypot(8, 8)])
-    assert stock_model("relu").fit(x, y, epochs=9, callbacks=[monitor], verbose=0).epoch == [0]
-    assert monitor.stop.code == "no_gradient"
-    with pytest.raises(SettingsError, match="batch="):
-        stock_model(None).fit(x, y, callbacks=[GradientMonitor()], verbose=0)

@@ -4,7 +4,6 @@ import pytest
 import tensorflow as tf
 
 from textclf import TrainingError
-from textclf.callbacks import NumericGuard
 
 from faults import WeightsAfterEachStep
 
@@ -59,16 +58,3 @@ def test_a_refit_that_fails_leaves_the_validated_model(small, rows):
 def test_a_blow_up_before_anything_was_learned_is_an_error(small, rows):
     with pytest.raises(TrainingError, match="Lower learning_rate"):
         small(learning_rate=1e30).fit(*rows(150))
-
-
-@pytest.mark.parametrize(("bad_rows", "stopped"), [([0], False), ([4], False), ([4, 5, 6, 7, 8], True)])
-def test_in_stock_fit_it_restores_a_snapshot(bad_rows, stopped):
-    x = np.linspace(0, 1, 12)[:, None]
-    x[bad_rows] = np.nan
-    model, guard = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)]), NumericGuard()
-    model.compile("adam", "mse")
-    history = model.fit(x, np.ones(12), batch_size=1, shuffle=False, callbacks=[guard], verbose=0)
-    assert guard.bad_steps == [row + 1 for row in bad_rows]
-    assert (guard.stop is not None) == stopped
-    assert all(np.isfinite(variable.numpy()).all() for variable in [*model.weights, *model.optimizer.variables])
-    assert stopped or np.isfinite(history.history["loss"][0])

@@ -1,6 +1,7 @@
 import keras
 import numpy as np
 import pytest
+from keras.ops import convert_to_numpy as array
 
 from textclf import layers
 
@@ -27,7 +28,7 @@ OVER_VECTORS = {
 def test_what_lies_under_the_mask_does_not_matter(make):
     layer = make()
     poisoned = np.pad(np.where(MASK[..., None], X, np.nan), ((0, 0), (0, 4), (0, 0)), constant_values=np.inf)
-    found, expected = layer(poisoned, mask=np.pad(MASK, ((0, 0), (0, 4)))).numpy(), layer(X, mask=MASK).numpy()
+    found, expected = array(layer(poisoned, mask=np.pad(MASK, ((0, 0), (0, 4))))), array(layer(X, mask=MASK))
     assert np.isfinite(found).all()
     np.testing.assert_allclose(found[:, : expected.shape[1]], expected, atol=1e-6)
 
@@ -41,7 +42,7 @@ def test_poolings_match_numpy_and_give_zeros_for_an_empty_row():
         (layers.MaskedMeanPooling(), lambda x: x.mean(axis=0)),
         (attention, lambda x: np.average(x, axis=0, weights=np.exp(x @ query)[:, 0])),
     ):
-        np.testing.assert_allclose(layer(X, mask=MASK), [pool(X[0]), pool(X[1, :2]), np.zeros(4)], atol=1e-5)
+        np.testing.assert_allclose(array(layer(X, mask=MASK)), [pool(X[0]), pool(X[1, :2]), np.zeros(4)], atol=1e-5)
 
 
 def stock_model(name):
@@ -67,14 +68,16 @@ def test_a_layer_trains_in_stock_fit_and_survives_a_keras_file(name, tmp_path):
     losses = model.fit(ids, targets, epochs=8, verbose=0).history["loss"]
     assert losses[-1] < losses[0]
     model.save(tmp_path / "model.keras")
-    np.testing.assert_allclose(keras.saving.load_model(tmp_path / "model.keras")(ids), model(ids), rtol=1e-6)
+    np.testing.assert_allclose(
+        array(keras.saving.load_model(tmp_path / "model.keras")(ids)), array(model(ids)), rtol=1e-6
+    )
     if name not in ("embedding", "ngrams"):
         # The mask that Keras carries along from the embedding is honoured.
-        np.testing.assert_allclose(model(ids[:1, :2]), model(ids)[:1], atol=1e-6)
+        np.testing.assert_allclose(array(model(ids[:1, :2])), array(model(ids))[:1], atol=1e-6)
 
 
 def test_a_token_has_one_vector_throughout_a_batch_under_dropout():
-    vectors = layers.TokenEmbedding(9, 64, dropout=0.5)(np.array([[3, 4], [4, 3]]), training=True).numpy()
+    vectors = array(layers.TokenEmbedding(9, 64, dropout=0.5)(np.array([[3, 4], [4, 3]]), training=True))
     np.testing.assert_array_equal(vectors[0, 0], vectors[1, 1])
     assert 10 < np.count_nonzero(vectors[0, 0]) < 54
 
@@ -84,7 +87,23 @@ def test_the_ngram_bag_tells_word_order_and_ignores_padding():
     layer.build((None, None))
     layer.embeddings.assign(table := RANDOM.normal(size=layer.embeddings.shape))
     ids = np.array([[2, 3, 7, 7], [3, 2, 7, 7], [2, 7, 7, 7]])
-    output = layer(ids, mask=np.arange(4) < np.array([[2], [2], [1]])).numpy()
-    np.testing.assert_allclose(output[0], layer(ids[:1, :2])[0], atol=1e-6)
+    output = array(layer(ids, mask=np.arange(4) < np.array([[2], [2], [1]])))
+    np.testing.assert_allclose(output[0], array(layer(ids[:1, :2]))[0], atol=1e-6)
     np.testing.assert_allclose(output[2], table[2], atol=1e-6)
     assert np.abs(output[0] - output[1]).max() > 0.1
+
+
+def test_runs_of_large_ids_get_the_rows_that_python_integers_give():
+    """Saved weights depend on the rows, and the products overflow 32 bits."""
+    ids, size, buckets = [49_999, 31_337, 40_001], 50_000, 1009
+    pairs = [ids[0] * 1_000_003 + ids[1], ids[1] * 1_000_003 + ids[2]]
+    runs = [value % (2**31 - 1) for value in (*pairs, pairs[0] * 1_000_003 + ids[2])]
+    bag, linear = layers.NgramBag(size, 2, buckets), layers.NgramLogits(size, 2, buckets)
+    table = RANDOM.normal(size=(size + buckets, 2))
+    bag.build((None, None))
+    linear.build((None, None))
+    bag.set_weights([table])
+    linear.set_weights([table, np.ones(size + buckets), np.zeros(2)])
+    for layer, hashes in ((bag, pairs), (linear, runs)):
+        rows = [*ids, *(size + value % buckets for value in hashes)]
+        np.testing.assert_allclose(array(layer(np.array([ids])))[0], table[rows].sum(0) / len(rows) ** 0.5, atol=1e-5)

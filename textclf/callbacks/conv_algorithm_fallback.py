@@ -6,10 +6,11 @@ from typing import Any
 
 import keras
 import numpy as np
-import tensorflow as tf
+from keras import ops
 
 from textclf import keras_internals
 from textclf.callbacks.base import Logs, RunCallback
+from textclf.callbacks.trial_pass import as_tensors, gradient_norms
 from textclf.devices.gpu_errors import backend_failure, remedy_for
 from textclf.errors import DeviceError
 from textclf.findings import Finding
@@ -55,17 +56,18 @@ class ConvAlgorithmFallback(RunCallback):
         inputs = self._probe_inputs()
         while inputs is not None:
             try:
-                self._try(inputs)
+                gradient_norms(self.model, inputs, _sum_of)
                 break
-            except tf.errors.OpError as error:
+            except Exception as error:
+                # Each backend has its own error classes, and `recover` goes by the text.
                 self.recover(error, can_move_device=False)
         if self.moves:
             self.model.make_train_function(force=True)
             self.model.test_function = self.model.predict_function = None
 
-    def recover(self, error: tf.errors.OpError, can_move_device: bool = True) -> None:
+    def recover(self, error: Exception, can_move_device: bool = True) -> None:
         """Make the next move, after which the caller must trace its graph again. Raise if no move can help."""
-        symptom = backend_failure(error.message)
+        symptom = backend_failure(getattr(error, "message", str(error)))
         if symptom is None:
             raise error
         for name, move in self._moves().items():
@@ -128,27 +130,22 @@ class ConvAlgorithmFallback(RunCallback):
         return "without XLA"
 
     def _move_to_cpu(self) -> str | None:
+        # Only textclf's own loop makes this move, and that runs on TensorFlow.
+        import tensorflow as tf
+
         return "on the CPU" if self.allow_cpu and tf.config.list_logical_devices("GPU") else None
 
     def _probe_inputs(self) -> object:
         if self.batch is not None:
-            return keras.tree.map_structure(lambda part: tf.convert_to_tensor(np.asarray(part)), self.batch)
+            return as_tensors(self.batch)
         if not getattr(self.model, "inputs", None):
             self._warn("no_probe", "The model has no input shapes to try. Pass ConvAlgorithmFallback(batch=x).")
             return None
         inputs = self.model.inputs[0] if isinstance(self.model, keras.Sequential) else self.model.input
         return keras.tree.map_structure(
-            lambda spec: tf.ones([size or _PROBE_SIZE for size in spec.shape], spec.dtype), inputs
+            lambda spec: ops.ones([size or _PROBE_SIZE for size in spec.shape], spec.dtype), inputs
         )
 
-    def _try(self, inputs: object) -> None:
-        if not self.model.built:
-            self.model(inputs)
 
-        def forward_and_backward(inputs: object) -> list[tf.Tensor]:
-            with keras.StatelessScope(), tf.GradientTape() as tape:
-                outputs = keras.tree.flatten(self.model(inputs, training=True))
-            gradients = tape.gradient(outputs, [weight.value for weight in self.model.trainable_weights])
-            return [*outputs, *(gradient for gradient in gradients if gradient is not None)]
-
-        tf.function(forward_and_backward, jit_compile=bool(self.model.jit_compile))(inputs)
+def _sum_of(outputs: object) -> object:
+    return sum(ops.sum(ops.cast(output, "float32")) for output in keras.tree.flatten(outputs))

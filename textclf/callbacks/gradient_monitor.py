@@ -2,11 +2,8 @@
 
 import math
 
-import keras
-import numpy as np
-import tensorflow as tf
-
 from textclf.callbacks.base import Logs, RunCallback, StepReport
+from textclf.callbacks.trial_pass import as_tensors, gradient_norms
 from textclf.errors import SettingsError
 from textclf.stop import Stop
 
@@ -28,7 +25,7 @@ class GradientMonitor(RunCallback):
         patience: How many steps in a row a gradient must be zero to count. In stock `fit` it is two probes.
 
     Attributes:
-        norms: The latest norm of each layer; None where the loss does not depend on the layer.
+        norms: The latest norm of each layer; None where the loss does not depend on the layer, or on JAX 0.
     """
 
     _state_names = ("_zero_counts", "_named", "_flowed", "_observations")
@@ -66,16 +63,9 @@ class GradientMonitor(RunCallback):
             self._report_dead_layers(self._observations)
 
     def _probe(self, batch: tuple[object, object]) -> None:
-        x, y = (keras.tree.map_structure(lambda part: tf.convert_to_tensor(np.asarray(part)), side) for side in batch)
-        if not self.model.built:
-            self.model(x)
-        # The scope keeps the probe from moving batch-norm statistics, random state or metrics.
-        weights = self.model.trainable_weights
-        with tf.GradientTape() as tape, keras.StatelessScope([(item, item) for item in weights], collect_losses=True):
-            loss = self.model.compute_loss(x, y, self.model(x, training=True), training=True)
-        gradients = tape.gradient(loss, [weight.value for weight in weights])
-        norms = [-1.0 if gradient is None else float(tf.norm(tf.convert_to_tensor(gradient))) for gradient in gradients]
-        self._observe(norms, float(loss), _PROBE_PATIENCE)
+        model, (x, y) = self.model, as_tensors(tuple(batch))
+        loss, norms = gradient_norms(model, x, lambda outputs: model.compute_loss(x, y, outputs, training=True))
+        self._observe(norms, loss, _PROBE_PATIENCE)
 
     def _observe(self, weight_norms: list[float], loss: float, patience: int) -> None:
         if len(self._layer_names) != len(weight_norms):

@@ -33,7 +33,12 @@ def lowest(dtype: object) -> Tensor:
 
 def masked_max(vectors: Tensor, mask: Tensor) -> Tensor:
     """The largest value of each feature over the real positions; zeros for a sequence without any."""
-    largest = ops.max(ops.where(ops.expand_dims(mask, -1), vectors, lowest(vectors.dtype)), axis=1)
+    vectors = ops.where(ops.expand_dims(mask, -1), vectors, lowest(vectors.dtype))
+    if keras.config.backend() == "jax":
+        # JAX's gradient of `max` is 0/0 where XLA computes the vectors twice and rounds them differently.
+        largest = ops.take_along_axis(vectors, ops.argmax(vectors, axis=1, keepdims=True), axis=1)[:, 0]
+    else:
+        largest = ops.max(vectors, axis=1)
     return zero_padding(largest, ops.any(mask, axis=1))
 
 

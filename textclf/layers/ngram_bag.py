@@ -4,8 +4,8 @@ import keras
 from keras import ops
 
 from textclf.layers.fast_ops import take
+from textclf.layers.hashing import extended_hashes, wide_ids
 from textclf.layers.masking import Shape, Tensor, real_positions, serializable
-from textclf.text.token_ngrams import HASH_FACTOR
 
 
 @serializable
@@ -39,8 +39,8 @@ class NgramBag(keras.layers.Layer):
 
     def call(self, token_ids: Tensor, mask: Tensor | None = None, training: bool | None = False) -> Tensor:
         mask = real_positions(ops.expand_dims(token_ids, -1), mask)
-        tokens = ops.cast(token_ids, "int64")
-        pairs = self.vocabulary_size + ops.mod(tokens[:, :-1] * HASH_FACTOR + tokens[:, 1:], self.buckets)
+        tokens = wide_ids(token_ids)
+        pairs = self.vocabulary_size + extended_hashes(tokens[:, :-1], tokens[:, 1:], self.buckets)
         real = ops.concatenate([mask, ops.logical_and(mask[:, :-1], mask[:, 1:])], axis=1)
         shares = ops.cast(real, "float32")
         shares = shares * ops.rsqrt(ops.maximum(ops.sum(shares, axis=1, keepdims=True), 1.0))

@@ -4,8 +4,9 @@ import keras
 from keras import ops
 
 from textclf.layers.fast_ops import take
+from textclf.layers.hashing import extended_hashes, wide_ids
 from textclf.layers.masking import Shape, Tensor, real_positions, serializable
-from textclf.text.token_ngrams import HASH_FACTOR, HASH_MODULUS, LONGEST_RUN
+from textclf.text.token_ngrams import HASH_MODULUS, LONGEST_RUN
 
 
 @serializable
@@ -36,10 +37,10 @@ class NgramLogits(keras.layers.Layer):
 
     def call(self, token_ids: Tensor, mask: Tensor | None = None) -> Tensor:
         mask = real_positions(ops.expand_dims(token_ids, -1), mask)
-        tokens = hashes = ops.cast(token_ids, "int64")
+        tokens = hashes = wide_ids(token_ids)
         rows, masks = [tokens], [mask]
         for start in range(1, LONGEST_RUN):
-            hashes = ops.mod(hashes[:, :-1] * HASH_FACTOR + tokens[:, start:], HASH_MODULUS)
+            hashes = extended_hashes(hashes[:, :-1], tokens[:, start:], HASH_MODULUS)
             rows.append(self.vocabulary_size + ops.mod(hashes, self.buckets))
             masks.append(ops.logical_and(masks[-1][:, :-1], mask[:, start:]))
         real = ops.concatenate(masks, axis=1)

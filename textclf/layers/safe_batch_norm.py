@@ -77,19 +77,22 @@ class SafeBatchNorm(keras.layers.Layer):
             variance = average(ops.square(centred))
             self._remember(count, estimate + correction, variance)
         else:
-            centred, variance = values - self.moving_mean, self.moving_variance
-        outputs = centred * (self.gamma * ops.rsqrt(variance + self.epsilon)) + self.beta
+            centred, variance = ops.subtract(values, self.moving_mean), self.moving_variance
+        outputs = ops.add(centred * (self.gamma * ops.rsqrt(variance + self.epsilon)), self.beta)
         return ops.cast(clear(outputs), self.compute_dtype)
 
     def _remember(self, count: Tensor, mean: Tensor, variance: Tensor) -> None:
-        total = ops.where(count > 0, self.momentum * self.moving_count + count, self.moving_count)
-        share = count / ops.maximum(total, 1.0)
-        drift = mean - self.moving_mean
-        # The last term is the spread between batches, which a small or length-grouped batch cannot show alone.
-        self.moving_variance.assign(
-            (1 - share) * self.moving_variance + share * variance + (share * (1 - share) * drift) * drift
+        # JAX's operators do not take a Keras variable.
+        old_count, old_mean, old_variance = map(
+            ops.convert_to_tensor, (self.moving_count, self.moving_mean, self.moving_variance)
         )
-        self.moving_mean.assign(self.moving_mean + share * drift)
+        total = ops.where(count > 0, self.momentum * old_count + count, old_count)
+        share = count / ops.maximum(total, 1.0)
+        drift = mean - old_mean
+        # The last term is the spread between batches, which a small or length-grouped batch cannot show alone.
+        spread = (share * (1 - share) * drift) * drift
+        self.moving_variance.assign((1 - share) * old_variance + share * variance + spread)
+        self.moving_mean.assign(old_mean + share * drift)
         self.moving_count.assign(total)
 
     def _across_replicas(self, tensor: Tensor) -> Tensor:
