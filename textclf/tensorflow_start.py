@@ -1,5 +1,6 @@
 """Starts TensorFlow without its start-up messages, and refuses to where a fork would make it hang."""
 
+import gc
 import os
 import re
 import sys
@@ -42,8 +43,14 @@ def import_tensorflow() -> None:
     """Call this before the first import of a module that needs TensorFlow."""
     require_no_fork()
     if "tensorflow" not in sys.modules:
-        with quiet():
-            import tensorflow  # noqa: F401
+        # The import makes millions of objects that stay, and sweeping them takes a third of its time.
+        thresholds = gc.get_threshold()
+        gc.set_threshold(0)
+        try:
+            with quiet():
+                import tensorflow  # noqa: F401
+        finally:
+            gc.set_threshold(*thresholds)
 
 
 @cache
