@@ -4,19 +4,40 @@ BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
-.PHONY: demo test test-quick lint
+BACKEND ?= jax
+# These are kept out of the environment itself. With JAX in it, every start of TensorFlow takes a second longer.
+JAX := $(VENV)/jax
+OLDER_TOKENIZERS := $(VENV)/older-tokenizers
+
+.PHONY: demo test test-quick test-backend test-older-tokenizers lint
 
 demo: $(VENV)/.installed
 	$(BIN)/textclf train --model cnn --out runs/demo --overwrite
 	$(BIN)/textclf evaluate
 	$(BIN)/textclf predict runs/demo --text "I was charged twice this month" --text "我的快递怎么还没到？"
 
-test: $(VENV)/.installed-dev
+test: $(VENV)/.installed-dev test-backend test-older-tokenizers
 	$(BIN)/python -m compileall -q textclf cli
 	$(PYTEST)
 
 test-quick: $(VENV)/.installed-dev
 	$(PYTEST) -m "not slow"
+
+# What a Keras user takes from textclf, on another backend and with TensorFlow hidden.
+test-backend: $(VENV)/.installed-dev $(JAX)
+	PYTHONPATH=$(JAX) JAX_DISABLE_MOST_OPTIMIZATIONS=1 KERAS_BACKEND=$(BACKEND) $(PYTEST) tests/builders \
+		tests/layers/test_every_layer.py tests/callbacks/test_in_stock_fit.py tests/callbacks/test_early_stopping.py
+
+# With the version of tokenizers that transformers needs.
+test-older-tokenizers: $(VENV)/.installed-dev $(OLDER_TOKENIZERS)
+	PYTHONPATH=$(OLDER_TOKENIZERS) $(PYTEST) tests/text/test_tokenizer_json.py tests/test_slim.py \
+		tests/compatibility/test_released_files.py -k "not pickled and not resume and not saved_model"
+
+$(JAX): | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-deps --target $@ jax==0.10.2 jaxlib==0.10.2
+
+$(OLDER_TOKENIZERS): | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --no-deps --target $@ tokenizers==0.23.3
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -1,6 +1,6 @@
 """Times transformers, as `train` or `predict`: a job as JSON on stdin, texts a second on stdout.
 
-It runs in an environment of its own, since transformers needs an older `tokenizers` than textclf does.
+It runs in an environment of its own, which has PyTorch.
 """
 
 import json

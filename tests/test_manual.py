@@ -15,6 +15,8 @@ from textclf.devices import gpu_errors
 from textclf_cli.main import app
 from textclf_cli.reading import ReadingOptions
 
+from tiny_checkpoints import write_checkpoint
+
 ROOT = Path(__file__).parents[1]
 
 
@@ -26,6 +28,22 @@ def test_the_python_examples_run(tmp_path, monkeypatch):
         exec(example, names)
     assert names["classifier"].predict(names["texts"]).tolist() == names["labels"]
     assert len(names["model"].history.epoch) == 3
+
+
+@pytest.mark.slow
+def test_the_keras_notebook_is_the_guide_and_runs_from_raw_text_to_a_served_model(tmp_path, monkeypatch):
+    cells = json.loads((ROOT / "examples/keras_guide.ipynb").read_bytes())["cells"]
+    code = ["".join(cell["source"]).replace("../data/", "data/") for cell in cells if cell["cell_type"] == "code"]
+    assert code == re.findall(r"```python\n(.*?)\n```", (ROOT / "docs/keras.md").read_text("utf-8"), re.DOTALL)
+    shutil.copytree(ROOT / "data", tmp_path / "data")
+    monkeypatch.chdir(tmp_path)
+    # A folder of that name takes the place of the download.
+    write_checkpoint(tmp_path / "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
+    names = {}
+    for cell in code:
+        exec(cell, names)
+    assert names["answer"]["predictions"][0]["label"] == "billing"
+    assert names["classifier"].validation_.accuracy > 0.6 and not names["classifier"].warnings_
 
 
 def test_every_known_gpu_error_can_be_found_on_the_troubleshooting_page():

@@ -13,21 +13,28 @@ from textclf.errors import (
     TrainingError,
     WriteError,
 )
+from textclf.installs import require_full_install
 from textclf.version import __version__
 
 if TYPE_CHECKING:
     from textclf.classifier import TextClassifier, load
+    from textclf.keras_import import from_keras
     from textclf.readers import Corpus, read
     from textclf.runtime.predictor import Predictor
+    from textclf.tokenizer import Tokenizer
 
 # Imported on first use: scikit-learn and TensorFlow take seconds to load.
 _HOMES = {
     "Corpus": "textclf.readers",
     "Predictor": "textclf.runtime.predictor",
     "TextClassifier": "textclf.classifier",
+    "Tokenizer": "textclf.tokenizer",
+    "from_keras": "textclf.keras_import",
     "load": "textclf.classifier",
     "read": "textclf.readers",
 }
+# What each needs that textclf-slim lacks.
+_NEEDS = {"TextClassifier": ("sklearn",), "load": ("sklearn",), "from_keras": ("keras", "onnx", "sklearn")}
 
 __all__ = [
     "Corpus",
@@ -38,15 +45,18 @@ __all__ = [
     "SettingsError",
     "TextClassifier",
     "TextclfError",
+    "Tokenizer",
     "TrainingError",
     "WriteError",
     "__version__",
+    "from_keras",
     "load",
     "read",
 ]
 
 
 def __getattr__(name: str) -> Any:
+    require_full_install(f"textclf.{name}", _NEEDS.get(name, ()))
     if name in _HOMES:
         return getattr(import_module(_HOMES[name]), name)
     if name in ("builders", "callbacks", "layers"):

@@ -29,7 +29,7 @@ from textclf.runtime.folder_lock import MANIFEST, lock_folder
 from textclf.runtime.model_folder import read_model, write_model
 from textclf.runtime.records import Prediction
 from textclf.runtime.scorer import Engine, Scorer
-from textclf.settings import OWN_BUILDER, MachineSettings, Settings
+from textclf.settings import FROM_KERAS, OWN_BUILDER, MachineSettings, Settings
 from textclf.text.tokenizer import Tokenizer
 from textclf.training.context import Progress, RunContext, UserObjects
 from textclf.training.planning.planner import MIN_VALIDATION_ROWS, plan_run, with_unlabelled
@@ -229,7 +229,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         model, folder = self._scorer.model, Path(path)
         # A classifier that the first release pickled has no graph yet.
         lacks_graph = any(member.is_network and member.graph is None for member in model.members)
-        if lacks_graph and all(finding.code != "no_onnx_graph" for finding in self.warnings_):
+        known_reasons = [finding for finding in self.warnings_ if finding.code == "no_onnx_graph"]
+        if lacks_graph and not warn_all(known_reasons):
             model = with_graphs(model, self._scorer.engines())
         with lock_folder(folder):
             if not overwrite and (folder / MANIFEST).exists():
@@ -344,9 +345,11 @@ def load(path: str | os.PathLike[str], *, builder: "Builder | None" = None) -> T
     """The fitted classifier in a model folder. A model made by your own builder needs that `builder` again."""
     stored = read_model(Path(path))
     settings = stored.settings
-    if builder is not None and settings.builder != OWN_BUILDER:
+    if builder is not None and settings.builder not in (OWN_BUILDER, FROM_KERAS):
         raise InputError(f"{path} holds a {settings.builder} model, which needs no builder. Leave builder out.")
     scorer = Scorer(stored, builder=builder).open()
+    if settings.builder == FROM_KERAS:
+        return TextClassifier(FROM_KERAS)._set_fitted(scorer)
     if settings.builder not in model_names():
         # The graph would predict, but a missing or wrong builder would go unnoticed until the next fit.
         scorer.in_keras().engines()

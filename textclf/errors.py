@@ -17,6 +17,10 @@ class ModelFolderError(InputError):
     """A model folder is missing, damaged, foreign, in use, or from a newer release."""
 
 
+class MissingLibraryError(InputError, ImportError):
+    """A feature needs a library that this install leaves out."""
+
+
 class TrainingError(TextclfError, RuntimeError):
     """A run started and could not finish. The command line exits with status 1."""
 

@@ -14,7 +14,15 @@ from pydantic_core import PydanticUndefined
 from textclf.bundled import model_names, recipe_text
 from textclf.errors import SettingsError
 from textclf.findings import warn
-from textclf.settings import FROM_SCRATCH, OWN_BUILDER, CandidateKeys, MachineSettings, NetworkSettings, Settings
+from textclf.settings import (
+    FROM_KERAS,
+    FROM_SCRATCH,
+    OWN_BUILDER,
+    CandidateKeys,
+    MachineSettings,
+    NetworkSettings,
+    Settings,
+)
 
 Model = TypeVar("Model", bound=BaseModel)
 
@@ -103,6 +111,10 @@ def suggestion(word: str, choices: Iterable[str]) -> str:
 
 
 def _bundled_settings(name: str, overrides: Mapping[str, object]) -> Settings:
+    if name == FROM_KERAS:
+        raise SettingsError(
+            "A classifier from from_keras has no recipe to train by. Train its Keras model, and call from_keras again."
+        )
     if name not in model_names():
         raise SettingsError(f"There is no model named {name!r}. {suggestion(name, model_names())}")
     recipe = _for_initialization(name, _flattened(tomllib.loads(recipe_text(name))), overrides)

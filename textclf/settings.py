@@ -7,6 +7,8 @@ from pydantic import BaseModel, ConfigDict, Field, field_validator
 
 # The builder name of a network that comes from the user's own function.
 OWN_BUILDER = "custom"
+# That of a trained Keras model which `from_keras` took over.
+FROM_KERAS = "keras"
 FROM_SCRATCH = "scratch"
 # Files larger than this are streamed.
 STREAM_MEGABYTES = 32.0
@@ -54,6 +56,10 @@ class Architecture(TypedDict, total=False):
     projections: list[Projection | Literal["normalize"]]
     inner_layers: list[int]
     solved_buckets: int
+    # From `from_keras`: the length of every batch, the activation that the user's model ends in, and the network.
+    padded_length: int
+    final_activation: str
+    keras_config: dict[str, Any]
 
 
 class _Strict(BaseModel):

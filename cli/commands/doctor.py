@@ -8,6 +8,8 @@ import typer
 from rich.padding import Padding
 from rich.text import Text
 
+from textclf.installs import require_full_install
+
 from .. import flags
 from ..display.terminal import print_json, safe, stdout
 
@@ -24,6 +26,7 @@ def doctor(
     ] = 120,
 ) -> None:
     """Check versions, the GPU driver, and a real forward and backward pass on each device."""
+    require_full_install("textclf doctor")
     from textclf.devices import nvidia
     from textclf.doctor import installation
     from textclf.doctor.probe_runner import ProbeRunner

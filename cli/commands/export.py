@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from textclf.export.formats import FORMATS
+from textclf.export.formats import FORMATS, OPSET
 from textclf.findings import warn_all
+from textclf.installs import require_full_install
 
 from .. import flags
 from ..display import native_output
@@ -31,6 +32,7 @@ def export(
     reading: ReadingOptions,
 ) -> None:
     """Export a model, reload the export, and compare the two."""
+    require_full_install("textclf export")
     from textclf.cache.opening import in_memory
     from textclf.export import exporting
     from textclf.runtime.model_folder import read_model
@@ -47,7 +49,8 @@ def export(
     if as_json:
         print_json({"model_dir": str(model), "format": to, "out": str(out), **vars(result)})
         return
-    stdout.print(safe(f"Wrote {out} ({result.megabytes:,.1f} MB), and reloaded it."))
+    opset = f", opset {OPSET}" if to == "onnx" else ""
+    stdout.print(safe(f"Wrote {out} ({result.megabytes:,.1f} MB{opset}), and reloaded it."))
     stdout.print(
         f"On {result.texts:,} {'texts' if texts else 'made-up texts'}, {result.same_labels:.1%} of the labels are the "
         f"model's. Scores differ by {result.mean_gap:.2g} on average, and by {result.largest_gap:.2g} at most."

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from textclf.errors import InputError
+from textclf.installs import require_full_install
 from textclf.paths import same_file
 
 from .. import flags
@@ -40,6 +41,8 @@ def inspect(
 
     if out is not None and not find_label_errors:
         raise InputError("--out is for the rows that --find-label-errors finds. Add that, or leave --out out.")
+    if find_label_errors:
+        require_full_install("--find-label-errors", ("sklearn",))
     if out is not None:
         check_output(out, [*(Path(path) for path in (data, against) if path), *reading.files])
     dataset = reading.open_quietly(data, labels="optional")

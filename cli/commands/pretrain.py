@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from textclf.installs import require_full_install
+
 from .. import flags
 from ..reading import ReadingOptions
 
@@ -45,6 +47,7 @@ def pretrain(
     reading: ReadingOptions,
 ) -> None:
     """Pre-train an encoder on unlabelled texts, for `train --model ernie --pretrained DIR`."""
+    require_full_install("textclf pretrain")
     from textclf.pretraining.request import PretrainingRequest
     from textclf.training.runs import lifecycle
 

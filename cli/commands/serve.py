@@ -9,6 +9,7 @@ import typer
 
 from textclf.errors import InputError
 from textclf.findings import warn
+from textclf.installs import extra_advice
 
 from .. import flags
 from ..display import native_output
@@ -34,7 +35,7 @@ def serve(
 ) -> None:
     """Serve a model over HTTP: POST /predict, GET /health, and a page to try it on."""
     if not (find_spec("fastapi") and find_spec("uvicorn")):
-        raise InputError('Serving needs FastAPI and uvicorn. In textclf\'s source folder, run: pip install ".[serve]"')
+        raise InputError(f"Serving needs FastAPI and uvicorn. {extra_advice('serve')}")
     from textclf.recipe import machine_settings
     from textclf.runtime.model_folder import read_model
     from textclf.runtime.scorer import Scorer

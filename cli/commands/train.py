@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from textclf.bundled import model_names
+from textclf.installs import require_full_install
 
 from .. import flags
 from ..reading import ReadingOptions
@@ -66,6 +67,7 @@ def train(
     reading: ReadingOptions,
 ) -> None:
     """Train a classifier on labelled texts, and save it as a model folder."""
+    require_full_install("textclf train")
     from textclf.training.runs import lifecycle
     from textclf.training.runs.training_request import TrainingRequest
 

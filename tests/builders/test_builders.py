@@ -1,8 +1,12 @@
 import keras
 import numpy as np
 import pytest
+from keras.ops import convert_to_numpy as array
 
-from textclf.builders import build_cnn, build_ernie, build_rnn
+import textclf
+from textclf.builders import build_cnn, build_ernie, build_rnn, pretrained_ernie
+
+from tiny_checkpoints import numpy_states, write_checkpoint, write_modules
 
 VARIANTS = {
     "cnn": lambda: build_cnn(20, 2, embedding_dim=8, filters=4),
@@ -23,12 +27,13 @@ def test_a_builder_works_in_a_plain_keras_program(name, tmp_path):
     model = VARIANTS[name]()
     model.compile(keras.optimizers.Adam(0.05), keras.losses.SparseCategoricalCrossentropy(from_logits=True))
     model.fit(inputs, labels, epochs=10, batch_size=16, verbose=0)
-    logits = model(inputs).numpy()
+    logits = model.predict_on_batch(inputs)
     assert (logits.argmax(axis=1) == labels).mean() > 0.9
     model.save(tmp_path / "model.keras")
     padded = {"token_ids": np.where(mask, ids, 7), "padding_mask": mask}
-    padded = {name: np.pad(array, ((0, 0), (0, 9))) for name, array in padded.items()}
-    np.testing.assert_allclose(keras.saving.load_model(tmp_path / "model.keras")(padded), logits, atol=1e-5)
+    padded = {name: np.pad(part, ((0, 0), (0, 9))) for name, part in padded.items()}
+    reloaded = keras.saving.load_model(tmp_path / "model.keras")
+    np.testing.assert_allclose(reloaded.predict_on_batch(padded), logits, atol=1e-5)
 
 
 @pytest.mark.parametrize("cell", ["gru", "lstm"])
@@ -38,3 +43,14 @@ def test_the_recurrent_layers_are_eligible_for_cudnn(cell):
         assert (config["activation"], config["recurrent_activation"]) == ("tanh", "sigmoid")
         assert config["use_bias"] and config.get("reset_after", True)
         assert not config["unroll"] and not config["recurrent_dropout"]
+
+
+def test_a_pretrained_encoder_has_the_checkpoints_states_and_a_head_over_its_plain_mean(tmp_path):
+    checkpoint = write_modules(write_checkpoint(tmp_path), {"pooling_mode_mean_tokens": True}, ["Normalize"])
+    model, inputs = pretrained_ernie(checkpoint, 3), textclf.Tokenizer.from_pretrained(checkpoint)(["tasty soups 好吃"])
+    expected = numpy_states(inputs["token_ids"][0], np.zeros(7, int))
+    states = model.get_layer("encoder")(inputs["token_ids"], mask=inputs["padding_mask"])
+    np.testing.assert_allclose(array(states)[0], expected, atol=1e-4)
+    vectors = keras.Model(model.input, model.get_layer("dropout").input)(inputs)
+    np.testing.assert_allclose(array(vectors)[0], expected.mean(axis=0), atol=1e-4)
+    assert model.output.shape == (None, 3)

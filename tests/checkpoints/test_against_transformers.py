@@ -12,7 +12,7 @@ from textclf.checkpoints.hub import local_folder
 
 import tiny_checkpoints as checkpoints
 
-# transformers needs an older `tokenizers` than textclf does, so the two cannot share an environment.
+# PyTorch is no dependency of the tests, so the reference may come from another environment.
 PYTHON = os.environ.get("TRANSFORMERS_PYTHON")
 pytestmark = pytest.mark.skipif(not PYTHON, reason="set TRANSFORMERS_PYTHON to a Python with sentence-transformers")
 

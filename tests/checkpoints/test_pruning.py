@@ -3,9 +3,9 @@ import json
 
 import numpy as np
 import pytest
-import tokenizers
 
 from textclf.checkpoints.pruning import prune
+from textclf.text.tokenizer_json import compiled
 
 LATIN, CYRILLIC = "abcdefghijklmnop", "абвгдежзиклмнопр"
 
@@ -17,11 +17,11 @@ def unigram(tokens):
         "pre_tokenizer": {"type": "Metaspace", "replacement": "▁", "add_prefix_space": True},
         "model": {"type": "Unigram", "unk_id": 0, "vocab": vocabulary},
     }
-    return tokenizers.Tokenizer.from_str(json.dumps(published)).to_str()
+    return json.dumps(published)
 
 
 def ids(definition, text):
-    return np.array(tokenizers.Tokenizer.from_str(definition).compile().encode(text).ids)
+    return np.array(compiled(definition).encode(text).ids)
 
 
 @pytest.fixture(scope="module")

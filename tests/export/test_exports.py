@@ -23,7 +23,8 @@ texts = json.load(sys.stdin)
 served = tf.saved_model.load("savedmodel").signatures["serving_default"]
 assert served(texts=tf.constant([], tf.string))["probabilities"].shape == (0, 3)
 print(json.dumps([label.decode() for label in served(texts=tf.constant(texts))["label"].numpy()]))
-encodings = tokenizers.Tokenizer.from_file("onnx/tokenizer.json").compile().encode_batch(texts)
+tokenizer = tokenizers.Tokenizer.from_file("onnx/tokenizer.json")
+encodings = (tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer).encode_batch(texts)
 ids, mask = np.array([e.ids for e in encodings]), np.array([e.attention_mask for e in encodings])
 inputs = {"input_ids": ids, "attention_mask": mask}
 (scores,) = onnxruntime.InferenceSession("onnx/model.onnx").run(None, inputs)
@@ -120,7 +121,6 @@ def test_berts_tokenizer_in_the_graph_closes_the_known_gaps(tmp_path):
 
 def test_a_unigram_tokenizer_in_the_graph_gives_the_same_ids():
     import tensorflow as tf
-    import tokenizers
 
     pytest.importorskip("tensorflow_text", reason="tensorflow-text has no wheel for this platform")
     from textclf.export.graph_tokenizers import GraphTokenizer
@@ -150,7 +150,7 @@ def test_a_unigram_tokenizer_in_the_graph_gives_the_same_ids():
             "vocab": [[token, 0.0] for token in special] + [[piece, -2 - 0.1 * at] for at, piece in enumerate(pieces)],
         },
     }
-    tokenizer = Tokenizer(tokenizers.Tokenizer.from_str(json.dumps(published)).to_str(), Truncation(12), pad_id=1)
+    tokenizer = Tokenizer(json.dumps(published), Truncation(12), pad_id=1)
     texts = ["soups  soup", "好吃好", "soup </s> up", "so жж up", "soup" * 40, "", "soup " * 20]
     expected = tokenizer.encode(texts).padded(np.arange(len(texts)))
     assert expected["token_ids"][0, :5].tolist() == [0, 5, 8, 5, 2]

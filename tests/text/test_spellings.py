@@ -4,7 +4,6 @@ import unicodedata
 
 import numpy as np
 import pytest
-import tokenizers
 
 import textclf
 from textclf import recipe
@@ -12,6 +11,7 @@ from textclf.export.exporting import export
 from textclf.text.fitting import fit_definition
 from textclf.text.normalizer import choose_rules, normalizer
 from textclf.text.tokenizer import Tokenizer
+from textclf.text.tokenizer_json import compiled
 from textclf.text.truncation import Truncation
 
 SAME = {
@@ -55,7 +55,7 @@ def test_variants_give_the_same_tokens_in_python_in_the_tokenizer_and_in_its_fil
     rules, truncation = rules_for(usual), Truncation(50)
     assert {normalizer(rules)(text) for text in others} == {normalizer(rules)(usual)}
     definition = fit_definition([usual], truncation, kind="auto", vocabulary_size=99, min_count=1, text_rules=rules)
-    tokenizer, published = Tokenizer(definition, truncation), tokenizers.Tokenizer.from_str(definition).compile()
+    tokenizer, published = Tokenizer(definition, truncation), compiled(definition)
     ids = tokenizer.encode([usual]).ids.tolist()
     assert tokenizer.unknown_id not in ids
     for text in others:

@@ -133,3 +133,17 @@ def test_regularizers_and_unseeded_noise_act_as_in_stock_keras(small, rows):
 def test_a_keras_loss_that_needs_probabilities_gets_them(cross_entropy_history, small, rows):
     history = small(builder, loss="kl_divergence", epochs=2).fit(*rows(30)).history_["loss"]
     np.testing.assert_allclose(history, cross_entropy_history, rtol=1e-3)
+
+
+@pytest.mark.slow
+def test_a_stock_layer_without_a_converter_of_ours_still_gives_a_graph(small, rows, tmp_path):
+    def normalized(spec):
+        cnn = textclf.builders.build_cnn(spec.vocabulary_size, 8, embedding_dim=8, filters=4)
+        return keras.Model(cnn.input, keras.layers.Dense(3)(keras.layers.LayerNormalization()(cnn.output)))
+
+    texts, labels = rows(60)
+    classifier = small(normalized, epochs=2).fit(texts, labels)
+    classifier.save(tmp_path / "model")
+    assert classifier.keras_model_.layers[-2].epsilon
+    expected = classifier.predict_proba(texts)
+    np.testing.assert_allclose(textclf.Predictor(tmp_path / "model").predict_proba(texts), expected, atol=1e-4)

@@ -16,10 +16,10 @@ _BRANCH_DROPOUT = 0.5
 _MAX_BUCKETS_PER_TOKEN = 32
 
 
-def text_inputs(paired: bool) -> dict[str, Tensor]:
+def text_inputs(paired: bool, length: int | None = None) -> dict[str, Tensor]:
     """`segment_ids`, for pairs only, is 1 in the second text."""
     types = {"token_ids": "int32", "padding_mask": "bool", **({"segment_ids": "int32"} if paired else {})}
-    return {name: keras.Input((None,), dtype=dtype, name=name) for name, dtype in types.items()}
+    return {name: keras.Input((length,), dtype=dtype, name=name) for name, dtype in types.items()}
 
 
 def head(features: list[Tensor], label_count: int, dropout: float) -> Tensor:

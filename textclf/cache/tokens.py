@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass
+from typing import Any
 
 import numpy as np
 import tokenizers
@@ -53,5 +54,5 @@ class CachedTokens:
 
     def store(self) -> TokenStore:
         entry = self.entry
-        extra = (entry[name] if name in entry.columns else None for name in ("row_starts", "pair_starts"))
-        return TokenStore(entry["ids"], entry["offsets"], self.tokenizer.pad_id, entry.facts["truncated_rows"], *extra)
+        extra: dict[str, Any] = {name: entry[name] for name in ("row_starts", "pair_starts") if name in entry.columns}
+        return TokenStore(entry["ids"], entry["offsets"], self.tokenizer.pad_id, entry.facts["truncated_rows"], **extra)

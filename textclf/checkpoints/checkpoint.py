@@ -106,10 +106,7 @@ class Pretrained:
         return [*tensor_names.sources(self.config["model_type"], architecture), *projections]
 
     def unchanged_files(self) -> dict[str, bytes]:
-        """What a copy that was trained further keeps: the tokenizer, the sentence modules and the prompt.
-
-        They are as they were published, since older versions of `tokenizers` cannot read what newer ones write.
-        """
+        """What a copy that was trained further keeps: the tokenizer, the sentence modules and the prompt."""
         patterns = (*TOKENIZER_FILES, *SENTENCE_FILES)
         paths = [path for pattern in patterns for path in self.folder.glob(pattern)]
         files = {path.relative_to(self.folder).as_posix(): path.read_bytes() for path in paths}

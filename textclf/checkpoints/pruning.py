@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from functools import cache
 
 import numpy as np
-import tokenizers
 
+from textclf.text.tokenizer_json import compiled, definition_of, set_templates, templates_of
 from textclf.text.truncation import Truncation
 from textclf.text.vocabulary import CONTINUATION
 
@@ -34,14 +34,14 @@ def prune(definition: str, texts: Sequence[str], count: bool | int, usual: int) 
     ):
         return None
     tokens = [token for token, _ in model["vocab"]] if is_unigram else sorted(model["vocab"], key=model["vocab"].get)
-    added, templates = stored.get("added_tokens", []), stored.get("post_processor") or {}
-    parts = [part for name in ("single", "pair") for part in templates.get(name, ()) if "ids" in part]
+    added, templates = stored.get("added_tokens", []), templates_of(stored)
+    # The two templates may share a part.
+    parts = list({id(part): part for part in (*templates["single"], *templates["pair"]) if "ids" in part}.values())
     unknown = model["unk_id"] if is_unigram else model["vocab"][model["unk_token"]]
     special = [0, unknown, *(item["id"] for item in added), *(index for part in parts for index in part["ids"])]
     if max(special) >= len(tokens) or not (is_unigram or model["vocab"][tokens[-1]] == len(tokens) - 1):
         return None
-    compiled = tokenizers.Tokenizer.from_str(definition).compile()
-    encodings = compiled.encode_batch([_READ.characters(text)[0] for text in texts])
+    encodings = compiled(definition).encode_batch([_READ.characters(text)[0] for text in texts])
     counts = np.bincount(np.concatenate([encoding.ids for encoding in encodings]), minlength=len(tokens))
     kept = _most_useful(tokens if is_unigram else list(map(_as_in_unigram, tokens)), counts, special, count, usual)
 
@@ -54,7 +54,8 @@ def prune(definition: str, texts: Sequence[str], count: bool | int, usual: int) 
         item["id"] = int(np.searchsorted(kept, item["id"]))
     for part in parts:
         part["ids"] = np.searchsorted(kept, part["ids"]).tolist()
-    return tokenizers.Tokenizer.from_str(json.dumps(stored)).to_str(), kept
+    set_templates(stored, templates)
+    return definition_of(stored), kept
 
 
 def _most_useful(

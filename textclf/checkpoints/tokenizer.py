@@ -4,11 +4,17 @@ import json
 from pathlib import Path
 from typing import Any
 
-import tokenizers
-from tokenizers import models, normalizers, pre_tokenizers, processors
-
 from textclf.checkpoints.files import optional_json
 from textclf.errors import SettingsError
+from textclf.text.tokenizer_json import (
+    Json,
+    compiled,
+    definition_of,
+    framing_templates,
+    portable,
+    set_templates,
+    templates_of,
+)
 
 # The classes of transformers that vocab.txt describes in full.
 _WORD_LISTS = ("BertTokenizer", "DistilBertTokenizer", "ElectraTokenizer", "ErnieTokenizer")
@@ -25,13 +31,14 @@ def read_definition(name: str, folder: Path, vocabulary_size: int) -> str:
         )
     try:
         if (folder / "tokenizer.json").exists():
-            tokenizer = tokenizers.Tokenizer.from_file(folder / "tokenizer.json")
+            stored = json.loads(portable((folder / "tokenizer.json").read_text(encoding="utf-8")))
         elif (folder / "vocab.txt").exists():
-            tokenizer = _from_word_list(folder, config)
+            stored = _from_word_list(folder, config)
         else:
             raise FileNotFoundError("there is neither tokenizer.json nor vocab.txt")
-        tokenizer.padding = tokenizer.truncation = None
-        size = tokenizer.compile().get_vocab_size()
+        stored["model"].setdefault("type", _model_type(stored["model"]))
+        definition = definition_of(stored | {"padding": None, "truncation": None})
+        size = compiled(definition).get_vocab_size()
     except Exception as error:
         # `tokenizers` raises plain Exceptions.
         raise SettingsError(
@@ -41,25 +48,42 @@ def read_definition(name: str, folder: Path, vocabulary_size: int) -> str:
         raise SettingsError(
             f"The tokenizer of {name} has {size:,} tokens, but its model has {vocabulary_size:,}. Download both again."
         )
-    return tokenizer.to_str()
+    return definition
 
 
-def _from_word_list(folder: Path, config: dict[str, Any]) -> tokenizers.Tokenizer:
+def _model_type(model: Json) -> str:
+    """The oldest files do not state it."""
+    if "merges" in model or isinstance(model["vocab"], list):
+        return "BPE" if "merges" in model else "Unigram"
+    return "WordPiece" if "max_input_chars_per_word" in model else "WordLevel"
+
+
+def _from_word_list(folder: Path, config: dict[str, Any]) -> Json:
     """BERT's tokenizer from vocab.txt, which is all that converted ERNIE checkpoints have."""
     words = (folder / "vocab.txt").read_text(encoding="utf-8").removesuffix("\n").split("\n")
     ids = {word: index for index, word in enumerate(words)}
-    tokenizer = tokenizers.Tokenizer(models.WordPiece(ids, unk_token="[UNK]", max_input_chars_per_word=100))
-    tokenizer.normalizer = normalizers.BertNormalizer(
-        handle_chinese_chars=config.get("tokenize_chinese_chars", True),
-        strip_accents=config.get("strip_accents"),
-        lowercase=config.get("do_lower_case", True),
-    )
-    tokenizer.pre_tokenizer = pre_tokenizers.BertPreTokenizer()
-    tokenizer.add_special_tokens([token for token in ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]") if token in ids])
-    single: list[dict[str, Any]] = [{"ids": [ids["[CLS]"]]}, {"seq": "A"}, {"ids": [ids["[SEP]"]]}]
-    second = [{"seq": "B", "type_id": 1}, {"ids": [ids["[SEP]"]], "type_id": 1}]
-    tokenizer.post_processor = processors.TemplateProcessing(single, [*single, *second])
-    return tokenizer
+    special = [token for token in ("[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]") if token in ids]
+    as_written = dict.fromkeys(("single_word", "lstrip", "rstrip", "normalized"), False)
+    stored = {
+        "added_tokens": [{"id": ids[token], "content": token, "special": True, **as_written} for token in special],
+        "normalizer": {
+            "type": "BertNormalizer",
+            "clean_text": True,
+            "handle_chinese_chars": config.get("tokenize_chinese_chars", True),
+            "strip_accents": config.get("strip_accents"),
+            "lowercase": config.get("do_lower_case", True),
+        },
+        "pre_tokenizer": {"type": "BertPreTokenizer"},
+        "model": {
+            "type": "WordPiece",
+            "unk_token": "[UNK]",
+            "continuing_subword_prefix": "##",
+            "max_input_chars_per_word": 100,
+            "vocab": ids,
+        },
+    }
+    set_templates(stored, framing_templates(ids["[CLS]"], ids["[SEP]"]))
+    return stored
 
 
 def lowercased(definition: str) -> str:
@@ -67,9 +91,7 @@ def lowercased(definition: str) -> str:
     steps = [{"type": "Lowercase"}, *filter(None, [stored.get("normalizer")])]
     if steps[-1].get("lowercase"):
         return definition
-    return tokenizers.Tokenizer.from_str(
-        json.dumps(stored | {"normalizer": {"type": "Sequence", "normalizers": steps}})
-    ).to_str()
+    return definition_of(stored | {"normalizer": {"type": "Sequence", "normalizers": steps}})
 
 
 def with_prompt(name: str, definition: str, prompt: str) -> tuple[str, int]:
@@ -82,14 +104,14 @@ def with_prompt(name: str, definition: str, prompt: str) -> tuple[str, int]:
     if splitter.get("type") == "ByteLevel" and prompt.endswith(" "):
         # There the prompt's last space belongs to the text's first token.
         splitter["add_prefix_space"] = True
-    plain = tokenizers.Tokenizer.from_str(definition).compile()
-    ids, template = plain.encode(prompt.rstrip(), add_special_tokens=False).ids, stored.get("post_processor") or {}
-    for parts in (template.get("single", []), template.get("pair", [])) if ids else ():
-        parts.insert(next((place for place, part in enumerate(parts) if "seq" in part), 0), {"ids": ids, "type_id": 0})
-    prompted = tokenizers.Tokenizer.from_str(json.dumps(stored))
-    compiled = prompted.compile()
-    if (whole := compiled.encode(sample).ids) != plain.encode(prompt + sample).ids:
+    plain, templates = compiled(definition), templates_of(stored)
+    ids = plain.encode(prompt.rstrip(), add_special_tokens=False).ids
+    for parts in (templates["single"], templates["pair"]):
+        parts.insert(next(place for place, part in enumerate(parts) if "seq" in part), {"ids": ids})
+    set_templates(stored, templates)
+    prompted = compiled(definition_of(stored))
+    if (whole := prompted.encode(sample).ids) != plain.encode(prompt + sample).ids:
         raise SettingsError(
             f"The tokenizer of {name} joins the prompt {prompt!r} to a text's first word. End the prompt with a space."
         )
-    return prompted.to_str(), whole.index(compiled.encode(sample, add_special_tokens=False).ids[0], len(ids))
+    return definition_of(stored), whole.index(prompted.encode(sample, add_special_tokens=False).ids[0], len(ids))

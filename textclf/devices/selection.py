@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 import joblib
 import tensorflow as tf
-import tokenizers
 
 from textclf.devices import nvidia
 from textclf.devices.memory import configure_gpu_memory
@@ -14,6 +13,7 @@ from textclf.errors import SettingsError
 from textclf.findings import Finding, warn
 from textclf.settings import MachineSettings
 from textclf.tensorflow_start import quiet
+from textclf.text import tokenizer_json
 
 
 @dataclass(frozen=True)
@@ -84,7 +84,7 @@ def _set_threads(wanted: int | None) -> tuple[int, list[Finding]]:
     # joblib's count follows CPU affinity and container limits; TensorFlow's own ignores the latter.
     threads = wanted or threading.get_intra_op_parallelism_threads() or joblib.cpu_count()
     if wanted:
-        tokenizers.set_max_threads(wanted)
+        tokenizer_json.limit_threads(wanted)
     try:
         threading.set_intra_op_parallelism_threads(threads)
     except RuntimeError:

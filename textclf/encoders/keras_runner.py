@@ -3,12 +3,12 @@
 import keras
 import numpy as np
 
+from textclf.builders.pretrained_weights import load_checkpoint
 from textclf.checkpoints.checkpoint import Pretrained
 from textclf.devices.selection import announce, prepare_device
 from textclf.encoders.onnx_runner import Outputs
 from textclf.networks.build import new_network
 from textclf.networks.keras_engine import KerasEngine
-from textclf.networks.pretrained_weights import load_checkpoint
 from textclf.networks.recovery import Recovery
 from textclf.settings import Architecture, Settings
 from textclf.text.token_store import TokenStore

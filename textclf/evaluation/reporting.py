@@ -7,15 +7,14 @@ from textclf.atomic import write_atomic
 from textclf.errors import InputError
 from textclf.evaluation.assessment import ScoredRows
 from textclf.evaluation.metrics import Evaluation
+from textclf.installs import extra_advice
 from textclf.runtime.scorer import Scorer
 
 
 def check_report(path: Path) -> None:
     """Refuse, before any work, a report that could not be written."""
     if not (find_spec("jinja2") and find_spec("matplotlib")):
-        raise InputError(
-            'The report needs Jinja2 and Matplotlib. In textclf\'s source folder, run: pip install ".[report]"'
-        )
+        raise InputError(f"The report needs Jinja2 and Matplotlib. {extra_advice('report')}")
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise InputError(f"{path}: the report is one HTML file. Give a name that ends in .html.")
     if not path.parent.is_dir():

@@ -14,7 +14,8 @@ import numpy as np
 from textclf.atomic import partial_beside, write_error
 from textclf.errors import InputError, TextclfError
 from textclf.evaluation.metrics import correct_rows
-from textclf.export.formats import FORMATS, ExportFormat
+from textclf.export.formats import FORMATS, OPSET, ExportFormat
+from textclf.installs import SLIM_ADVICE
 from textclf.readers import Text
 from textclf.recipe import suggestion
 from textclf.runtime.model_folder import read_model
@@ -71,6 +72,7 @@ def export(
         comparison = _compare(stored, form, staged, texts, wanted)
         if staged.is_dir():
             record = {"format": form.name, "model_checksum": stored.checksum, **vars(comparison)}
+            record |= {"opset": OPSET} if form.name == "onnx" else {}
             (staged / RECORD).write_text(json.dumps({**record, "files": _files(staged)}, indent=1))
         _move(staged, out, scratch / f"{out.name}.old")
     except OSError as error:
@@ -153,7 +155,7 @@ def _compare(stored: StoredModel, form: ExportFormat, path: Path, texts: list[Te
         raise TextclfError(
             f"The {form.name} export does not match the model: a score of text {gaps.argmax() + 1} differs by "
             f"{gaps.max():.3g}, and {same:.1%} of the labels agree. "
-            "Nothing was written. Use another format, or textclf.Predictor."
+            f"Nothing was written. Use another format. {SLIM_ADVICE}"
         )
     megabytes = sum(item.stat().st_size for item in (path, *path.rglob("*")) if item.is_file()) / 1e6
     return Comparison(

@@ -12,6 +12,9 @@ if TYPE_CHECKING:
     from textclf.readers import Text
     from textclf.runtime.scorer import Scorer
 
+# The version of ONNX's operators that every graph uses.
+OPSET = 20
+
 
 @dataclass(frozen=True)
 class ExportFormat:

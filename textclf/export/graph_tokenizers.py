@@ -75,6 +75,7 @@ class GraphTokenizer(tf.Module):
         model, normalizer = definition["model"], definition.get("normalizer") or {}
         splitter = definition.get("pre_tokenizer") or {}
         self._truncation, self._pad_id, self._unknown_id = tokenizer.truncation, tokenizer.pad_id, tokenizer.unknown_id
+        self._padded_length = tokenizer.padded_length
         self._before, self._after = (tuple(ids) for ids in tokenizer.template)
         # An encoder that was pre-trained from scratch has textclf's own tokenizer too.
         own_pattern = next((p for p in rules.UNIT_PATTERNS.values() if json.dumps(p) in json.dumps(splitter)), None)
@@ -83,7 +84,7 @@ class GraphTokenizer(tf.Module):
         }
         self._added_pattern = "|".join(map(re.escape, sorted(added, key=len, reverse=True)))
         self._added = _table(added, -1) if added else None
-        if model["type"] == "Unigram" and (definition.get("piece_normalizer") or {}).get("type") == "Metaspace":
+        if model["type"] == "Unigram" and splitter.get("pretokenizers", [splitter])[-1].get("type") == "Metaspace":
             self._pieces = tensorflow_text.SentencepieceTokenizer(_sentencepiece_model(model, normalizer, added))
             self._split = self._pieces.tokenize
         elif model["type"] == "WordPiece" and (own_pattern or splitter.get("type") == "BertPreTokenizer"):
@@ -106,7 +107,9 @@ class GraphTokenizer(tf.Module):
         ids = tf.concat([before, ids, after], axis=1)
         unknown = tf.cast(ids.row_lengths() == 0, tf.int64)
         ids = tf.concat([ids, tf.RaggedTensor.from_tensor(tf.fill([rows, 1], self._unknown_id), unknown)], axis=1)
-        return {"token_ids": ids.to_tensor(self._pad_id), "padding_mask": tf.sequence_mask(ids.row_lengths())}
+        length = self._padded_length if self._padded_length > 1 else None
+        mask = tf.sequence_mask(ids.row_lengths(), length)
+        return {"token_ids": ids.to_tensor(self._pad_id, shape=[None, length]), "padding_mask": mask}
 
     def _ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
         if self._added is None:

@@ -1,7 +1,7 @@
 """A small notation for building an ONNX graph."""
 
 import itertools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,13 +9,22 @@ import onnx
 from numpy.typing import DTypeLike
 from onnx import TensorProto, helper, numpy_helper
 
-_OPSET = 20
+from textclf.export.formats import OPSET
+
 _IR_VERSION = 9
 
 FLOAT, INT32, INT64, BOOL = TensorProto.FLOAT, TensorProto.INT32, TensorProto.INT64, TensorProto.BOOL
 INPUT_TYPES = {"token_ids": INT32, "padding_mask": BOOL, "segment_ids": INT32}
 LOWEST = -1e30
 _END = 2**31 - 1
+
+
+def all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
+    """The nodes, and those inside their loops and branches."""
+    for node in nodes:
+        yield node
+        for attribute in node.attribute:
+            yield from all_nodes(attribute.g.node)
 
 
 class Graph:
@@ -53,7 +62,7 @@ class Graph:
 
     def model(self, inputs: Mapping[str, int], outputs: Sequence[onnx.ValueInfoProto]) -> onnx.ModelProto:
         """Each input is `(batch, length)`, of the type given."""
-        used = {name for node in self.nodes for name in node.input}
+        used = {name for node in all_nodes(self.nodes) for name in node.input}
         graph = helper.make_graph(
             self.nodes,
             "textclf",
@@ -61,7 +70,7 @@ class Graph:
             outputs,
             [tensor for name, tensor in self.initializers.items() if name in used],
         )
-        opsets = [helper.make_opsetid("", _OPSET)]
+        opsets = [helper.make_opsetid("", OPSET)]
         return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="textclf")
 
     def _constant(self, value: object) -> str:

@@ -11,9 +11,10 @@ import keras
 import numpy as np
 
 from textclf import layers
+from textclf.builders.pretrained_weights import named_weights
 from textclf.export import onnx_encoder
 from textclf.export.onnx_graph import FLOAT, INT32, INT64, LOWEST, SequenceGraph
-from textclf.networks.pretrained_weights import named_weights
+from textclf.layers.as_logits import LEAST_COMPLEMENT, LEAST_PROBABILITY, AsLogits
 from textclf.text.token_ngrams import HASH_FACTOR, HASH_MODULUS, LONGEST_RUN
 
 # A convolution is computed ahead only if its table has no more numbers than this.
@@ -49,6 +50,7 @@ def _dense(g: LayerGraph, layer: keras.layers.Dense, x: str) -> str:
 def _activated(g: LayerGraph, activation: Callable[..., object], x: str) -> str:
     known = keras.activations
     operators = {known.linear: g.Identity, known.relu: g.Relu, known.tanh: g.Tanh, known.gelu: g.Gelu}
+    operators |= {known.softmax: g.Softmax, known.sigmoid: g.Sigmoid}
     if activation not in operators:
         raise NotConvertible(f"the activation {getattr(activation, '__name__', activation)}")
     return operators[activation](x)
@@ -58,6 +60,13 @@ def _relu(g: LayerGraph, layer: keras.layers.ReLU, x: str) -> str:
     if layer.max_value is not None or layer.negative_slope or layer.threshold:
         raise NotConvertible("the options of its ReLU")
     return g.Relu(x)
+
+
+def _as_logits(g: LayerGraph, layer: AsLogits, outputs: str) -> str:
+    logits = outputs if layer.activation_name == "linear" else g.Log(g.Max(outputs, LEAST_PROBABILITY))
+    if layer.activation_name == "sigmoid":
+        logits = g.Sub(logits, g.Log(g.Max(g.Sub(1.0, outputs), LEAST_COMPLEMENT)))
+    return g.Pad(logits, [0, 1, 0, 0]) if layer.input.shape[-1] == 1 else logits
 
 
 def _unit_normalization(g: LayerGraph, layer: keras.layers.UnitNormalization, x: str) -> str:
@@ -208,6 +217,8 @@ def first_position(g: LayerGraph, _: object, x: str, key: object) -> str:
 # By exact type, since a subclass may compute something else. Options that these ignore are caught by the check
 # against the network.
 CONVERTERS: dict[type, Callable[..., object]] = {
+    AsLogits: _as_logits,
+    keras.layers.Activation: lambda g, layer, x: _activated(g, layer.activation, x),
     keras.layers.Add: lambda g, layer, parts: g.Sum(*parts),
     keras.layers.Bidirectional: _bidirectional,
     keras.layers.Concatenate: lambda g, layer, parts: g.Concat(*parts, axis=layer.axis),

@@ -2,54 +2,69 @@
 
 import inspect
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import keras
 import numpy as np
 
 from textclf import keras_internals
+from textclf.export.keras_onnx import exported
 from textclf.export.onnx_graph import INPUT_TYPES
 from textclf.export.onnx_layers import CONVERTERS, LayerGraph, NotConvertible, first_position
 from textclf.findings import Finding, warn
 from textclf.layers import fast_ops
-from textclf.networks.keras_engine import KerasEngine
-from textclf.networks.recovery import Recovery
+from textclf.networks.imported import EagerEngine
 from textclf.runtime.engines.onnx import OnnxEngine
 from textclf.runtime.stored_model import Member
-from textclf.settings import OWN_BUILDER, MachineSettings
+from textclf.settings import FROM_KERAS, OWN_BUILDER, MachineSettings
 
 _TOLERANCE = 1e-4
 
 
 def with_graph(member: Member, engine: Any) -> tuple[Member, list[Finding]]:
     """The member with its graph; or without one, and a warning of why, if its network does not convert."""
-    try:
-        graph = convert(engine.network, member.weights)
-        store: Any = member.tokenizer.encode(member.tokenizer.probe_texts())
-        rows = np.arange(len(store))
-        found = OnnxEngine(graph, member.weights).logits(store, rows)
-        wanted = _exact_logits(engine, store, rows)
-        if (gap := np.abs(wanted - found).max()) <= _TOLERANCE * max(1.0, np.abs(wanted).max()):
-            return replace(member, graph=graph), []
-        cause = f"its ONNX form gives logits that differ by {gap:.2g}, perhaps because of an option of a layer"
-    except ImportError as error:
-        message = f"ONNX Runtime does not load ({error}), so this model will need TensorFlow. Run textclf doctor."
-        return member, [warn("no_onnx_runtime", message)]
-    except NotConvertible as error:
-        cause = f"it has no ONNX form, because of {error}"
-    except Exception as error:
-        # Whatever a builder of the user's does to the converters, the trained model must still be saved.
-        cause = f"it has no ONNX form, because converting it failed ({type(error).__name__}: {str(error)[:200]})"
-    needs = "TensorFlow, and your builder" if member.settings.builder == OWN_BUILDER else "TensorFlow"
-    return member, [
-        warn("no_onnx_graph", f"The network will be slow to predict: {cause}. Predicting will need {needs}.")
-    ]
+    store: Any = member.tokenizer.encode(member.tokenizer.probe_texts())
+    sample = store.padded(np.arange(len(store)))
+    for write in (convert, partial(exported, sample=sample)):
+        try:
+            graph = write(engine.network, member.weights)
+            if (cause := _difference(graph, member, engine, store)) is None:
+                return replace(member, graph=graph), []
+        except ImportError as error:
+            if "onnxruntime" in str(error):
+                message = f"ONNX Runtime does not load ({error}), so this model will need TensorFlow."
+                return member, [warn("no_onnx_runtime", f"{message} Run textclf doctor.")]
+            cause = f"Keras's ONNX export lacks a library ({error})"
+        except Exception as error:
+            # Whatever a network of the user's does to the converters, the trained model must still be saved.
+            cause = f"converting it failed ({' '.join(str(error.__cause__ or error).split())[:300]})"
+    is_rebuilt = member.settings.builder not in (OWN_BUILDER, FROM_KERAS) or "keras_config" in member.architecture
+    needs = "TensorFlow" if is_rebuilt else "TensorFlow, and your own code as builder="
+    message = f"The network has no ONNX form: {cause}. Predicting will be slow, and need {needs}."
+    return member, [warn("no_onnx_graph", f"{message} It will not run in textclf-slim.")]
+
+
+def _difference(graph: bytes, member: Member, engine: Any, store: Any) -> str | None:
+    """How the graph differs from the network, in a batch or for one text: an export may have fixed a shape."""
+    runner = OnnxEngine(graph, member.weights)
+    for rows in (np.arange(len(store)), np.array([len(store) - 1])):
+        found, wanted = runner.logits(store, rows), _exact_logits(engine, store, rows)
+        if member.architecture.get("final_activation") == "sigmoid":
+            # Near a probability of 1, the last digit moves the logit far.
+            found, wanted = np.tanh(found / 2), np.tanh(wanted / 2)
+        if not (gap := np.abs(wanted - found).max()) <= _TOLERANCE * max(1.0, np.abs(wanted).max()):
+            return f"converted, it gives logits that differ by {gap:.2g}"
+    return None
 
 
 def _exact_logits(engine: Any, store: Any, rows: np.ndarray) -> np.ndarray:
     """From Ampere on, a GPU multiplies in TensorFloat-32, which is good to only three digits."""
-    if not fast_ops.has_gpu():
+    if isinstance(engine, EagerEngine) or not fast_ops.has_gpu():
         return engine.logits(store, rows)
+    from textclf.networks.keras_engine import KerasEngine
+    from textclf.networks.recovery import Recovery
+
     with fast_ops.for_the_cpu():
         return KerasEngine(engine.network, Recovery.for_network(engine.network, MachineSettings())).logits(store, rows)
 

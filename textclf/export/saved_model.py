@@ -10,7 +10,9 @@ import numpy as np
 import tensorflow as tf
 
 from textclf.errors import InputError
+from textclf.installs import SLIM_ADVICE
 from textclf.layers.fast_ops import for_the_cpu
+from textclf.networks.inputs import structure_inputs
 from textclf.readers import Text
 from textclf.runtime.scorer import Scorer
 from textclf.runtime.stored_model import StoredModel
@@ -71,7 +73,7 @@ def _write(scorer: Scorer, path: Path) -> None:
 
 
 def _member_logits(reader: TextFunction, network: keras.Model | None, texts: tf.Tensor) -> tf.Tensor:
-    return network(reader(texts), training=False) if network else reader(texts)
+    return network(structure_inputs(network, reader(texts)), training=False) if network else reader(texts)
 
 
 def _blended_logits(stored: StoredModel, scorers: Sequence[TextFunction], texts: tf.Tensor) -> tf.Tensor:
@@ -110,10 +112,10 @@ def _require_exportable(stored: StoredModel) -> None:
         if member.tokenizer.paired:
             other = "onnx" if len(stored.members) == 1 and member.is_network else "int8"
             raise InputError(
-                f"A SavedModel takes single texts, and this model is for pairs. Use --to {other}, or textclf.Predictor."
+                f"A SavedModel takes single texts, and this model is for pairs. Use --to {other}. {SLIM_ADVICE}"
             )
         if member.settings.long_text != "head":
             raise InputError(
                 f"A SavedModel reads a long text's start, and this model has long_text={member.settings.long_text}. "
-                "Train with long_text=head, or use textclf.Predictor."
+                f"Train with long_text=head. {SLIM_ADVICE}"
             )

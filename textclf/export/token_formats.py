@@ -8,16 +8,17 @@ from pathlib import Path
 
 import numpy as np
 import onnx
-import tokenizers
 from onnx import numpy_helper
 
 from textclf.errors import InputError
 from textclf.export.onnx_graph import BOOL, INT32, INT64, Graph
+from textclf.installs import SLIM_ADVICE
 from textclf.readers import Text
 from textclf.runtime.engines.onnx import new_session
 from textclf.runtime.scorer import Scorer
 from textclf.runtime.stored_model import Member, StoredModel
 from textclf.text.tokenizer import Tokenizer
+from textclf.text.tokenizer_json import compiled, definition_of
 
 _TEXTS_PER_BATCH = 16
 _ONNX_INPUTS = {"token_ids": "input_ids", "padding_mask": "attention_mask", "segment_ids": "token_type_ids"}
@@ -87,6 +88,7 @@ def run_keras(path: Path, texts: Sequence[Text]) -> np.ndarray:
     import keras
 
     from textclf.layers.fast_ops import for_the_cpu
+    from textclf.networks.inputs import structure_inputs
 
     model, parts = keras.models.load_model(path), []
     with zipfile.ZipFile(path) as archive:
@@ -99,20 +101,20 @@ def run_keras(path: Path, texts: Sequence[Text]) -> np.ndarray:
         inputs["token_ids"][empty, 0], inputs["padding_mask"][empty, 0] = unknown_id, 1
         # Keras warns, wrongly, that its own RNNs ignore a mask.
         with for_the_cpu(), warnings.catch_warnings(action="ignore", category=UserWarning):
-            parts.append(np.asarray(model({name: inputs[name] for name in model.input})))
+            parts.append(np.asarray(model(structure_inputs(model, inputs))))
     return np.concatenate(parts)
 
 
 def _only_network(stored: StoredModel, form: str) -> tuple[Member, Tokenizer]:
     member = stored.members[0]
-    remedy = f"Export it --to {'int8' if member.tokenizer.paired else 'savedmodel or int8'}, or use textclf.Predictor."
+    remedy = f"Export it --to {'int8' if member.tokenizer.paired else 'savedmodel or int8'}. {SLIM_ADVICE}"
     if len(stored.members) > 1 or not isinstance(member.tokenizer, Tokenizer):
         what = "is a blend" if len(stored.members) > 1 else "hashes n-grams, which no tokenizer file can describe"
         raise InputError(f"{form} holds one network with one tokenizer, and this model {what}. {remedy}")
     if member.settings.long_text != "head":
         raise InputError(
             f"A tokenizer file keeps a long text's start, and this model has long_text={member.settings.long_text}. "
-            "Train with long_text=head, or use textclf.Predictor."
+            f"Train with long_text=head. {SLIM_ADVICE}"
         )
     return member, member.tokenizer
 
@@ -122,19 +124,27 @@ def _companions(stored: StoredModel, tokenizer: Tokenizer) -> dict[str, str]:
     definition = json.loads(tokenizer.definition)
     length = tokenizer.truncation.max_length
     definition["truncation"] = {"direction": "Right", "max_length": length, "strategy": "LongestFirst", "stride": 0}
+    is_fixed, pad_token = tokenizer.padded_length > 1, tokenizer.token(tokenizer.pad_id)
     definition["padding"] = {
-        **{"strategy": "BatchLongest", "direction": "Right", "pad_to_multiple_of": None, "pad_type_id": 0},
-        **{"pad_id": tokenizer.pad_id, "pad_token": tokenizer.token(tokenizer.pad_id)},
+        "strategy": {"Fixed": tokenizer.padded_length} if is_fixed else "BatchLongest",
+        **{"direction": "Right", "pad_to_multiple_of": None, "pad_type_id": 0},
+        **{"pad_id": tokenizer.pad_id, "pad_token": pad_token},
     }
     task = stored.task
     thresholds = (task.thresholds or [0.5] * len(task.classes)) if task.multi_label else None
     labels = {"labels": task.classes, "thresholds": thresholds, "unknown_id": tokenizer.unknown_id}
-    return {"tokenizer.json": json.dumps(definition, ensure_ascii=False), "labels.json": json.dumps(labels, indent=1)}
+    # JavaScript and transformers take these from a second file.
+    config = {"tokenizer_class": "PreTrainedTokenizerFast", "model_max_length": length, "pad_token": pad_token}
+    return {
+        "tokenizer.json": definition_of(definition),
+        "tokenizer_config.json": json.dumps(config, indent=1),
+        "labels.json": json.dumps(labels, indent=1),
+    }
 
 
 def _batches(definition: str, texts: Sequence[Text]) -> list[dict[str, np.ndarray]]:
     """The inputs as a user of the export would make them, with `tokenizers` alone."""
-    tokenizer, batches = tokenizers.Tokenizer.from_str(definition).compile(), []
+    tokenizer, batches = compiled(definition), []
     fields = {"token_ids": "ids", "padding_mask": "attention_mask", "segment_ids": "type_ids"}
     for start in range(0, len(texts), _TEXTS_PER_BATCH):
         encodings = tokenizer.encode_batch(list(texts[start : start + _TEXTS_PER_BATCH]))

@@ -1,5 +1,10 @@
 """Keras layers for text. Each works alone in a stock Keras model, and padding never changes its result."""
 
+from textclf.installs import require_full_install
+
+require_full_install(__name__, ("keras",))
+
+from textclf.layers import as_logits  # noqa: F401  A .keras export may hold its layer.
 from textclf.layers.attention_pooling import AttentionPooling
 from textclf.layers.branch_average import BranchAverage
 from textclf.layers.masked_bidirectional import MaskedBidirectional

@@ -14,8 +14,10 @@ from textclf import builders, keras_internals
 from textclf.devices.memory import total_memory
 from textclf.errors import ModelFolderError, SettingsError
 from textclf.networks.custom import Builder, custom_network
+from textclf.networks.imported import ending_in_logits, functional
+from textclf.networks.keras_config import from_config
 from textclf.runtime.stored_model import Member
-from textclf.settings import OWN_BUILDER, Architecture, NetworkSettings, Settings
+from textclf.settings import FROM_KERAS, OWN_BUILDER, Architecture, NetworkSettings, Settings
 from textclf.tensorflow_start import run_first_graph
 from textclf.text.tokenizer import Tokenizer
 
@@ -116,10 +118,13 @@ def _build(
             "Set KERAS_BACKEND=tensorflow before Keras is imported."
         )
     run_first_graph()
-    if settings.builder == OWN_BUILDER:
+    if settings.builder in (OWN_BUILDER, FROM_KERAS):
         spec = builders.BuilderSpec(tokenizer.vocabulary_size, label_count, tokenizer.pad_id, dict(settings.network))
         with seeded(settings.seed):
-            network = custom_network(builder, spec, tokenizer.paired)
+            if settings.builder == OWN_BUILDER:
+                network = custom_network(builder, spec, tokenizer.paired)
+            else:
+                network = _imported_network(architecture, builder, spec)
         check(network)
         return network
     build = getattr(builders, f"build_{_SHARED_BUILDERS.get(settings.builder, settings.builder)}", None)
@@ -139,6 +144,18 @@ def _build(
             keras_internals.forget_uninitialized_variables()
             raise
     return network
+
+
+def _imported_network(architecture: Architecture, builder: Builder | None, spec: builders.BuilderSpec) -> keras.Model:
+    if builder is not None:
+        model = functional(builder(spec), "paired" in architecture, architecture.get("padded_length"))
+        return ending_in_logits(model, architecture["final_activation"])
+    if "keras_config" not in architecture:
+        raise ModelFolderError(
+            "This network has code of your own, such as a Lambda or an unregistered layer, and a model folder stores "
+            "no code. To run it in Keras, use textclf.load(path, builder=lambda spec: your_model)."
+        )
+    return from_config(architecture["keras_config"])
 
 
 @contextmanager

@@ -39,7 +39,7 @@ def custom_network(builder: Builder | None, spec: BuilderSpec, paired: bool) -> 
             f"The builder's model gives {shape} for 3 texts, but must give one logit for each label: "
             f"(3, {spec.label_count}). Pool over the tokens and end with Dense(spec.label_count)."
         )
-    if _outputs_probabilities(network, keras.ops.convert_to_numpy(logits)):
+    if final_activation(network, keras.ops.convert_to_numpy(logits)) in ("softmax", "sigmoid"):
         raise SettingsError(
             "The builder's model ends in softmax or sigmoid. It must return logits, since textclf applies the "
             "activation itself and applying it twice learns badly. Remove the last activation."
@@ -47,11 +47,11 @@ def custom_network(builder: Builder | None, spec: BuilderSpec, paired: bool) -> 
     return network
 
 
-def _outputs_probabilities(network: keras.Model, outputs: np.ndarray) -> bool:
+def final_activation(network: keras.Model, outputs: np.ndarray) -> str:
+    """The name of the activation that gave these outputs, or else that of the last layer's class, in lower case."""
     if outputs.shape[1] > 1 and (outputs >= 0).all() and np.allclose(outputs.sum(axis=1), 1, atol=1e-4):
-        return True
+        return "softmax"
     last = network
     while isinstance(last, keras.Model) and getattr(last, "outputs", None):
         last = last.layers[-1] if isinstance(last, keras.Sequential) else last.operations[-1]
-    name = getattr(getattr(last, "activation", None), "__name__", type(last).__name__)
-    return name.lower() in ("softmax", "sigmoid")
+    return str(getattr(getattr(last, "activation", None), "__name__", type(last).__name__)).lower()

@@ -1,22 +1,30 @@
 """Shapes a batch's inputs for a network, and pools its outputs over the windows of a long text."""
 
 from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
 
 import keras
 import numpy as np
-import tensorflow as tf
+
+# `from_keras` uses this module on every backend, so TensorFlow is imported only where it is needed.
+if TYPE_CHECKING:
+    import tensorflow as tf
 
 
-def input_signature(inputs: Mapping[str, np.ndarray]) -> dict[str, tf.TensorSpec]:
+def input_signature(inputs: Mapping[str, np.ndarray]) -> "dict[str, tf.TensorSpec]":
     """The signature of a graph that takes inputs like these in any batch size and length."""
+    import tensorflow as tf
+
     return {name: tf.TensorSpec((None, None, *array.shape[2:]), array.dtype) for name, array in inputs.items()}
 
 
-def pool_windows(logits: tf.Tensor, owners: tf.Tensor, row_count: tf.Tensor | int) -> tf.Tensor:
+def pool_windows(logits: "tf.Tensor", owners: "tf.Tensor", row_count: "tf.Tensor | int") -> "tf.Tensor":
     """Each row's logits, as the log of the mean of its windows' exponentials.
 
     One window that is sure outweighs many that are not, and a row of one window keeps its logits.
     """
+    import tensorflow as tf
+
     top = tf.stop_gradient(tf.math.unsorted_segment_max(logits, owners, row_count))
     return top + tf.math.log(tf.math.unsorted_segment_mean(tf.exp(logits - tf.gather(top, owners)), owners, row_count))
 
@@ -27,7 +35,7 @@ def declared_inputs(network: keras.Model, inputs: dict[str, np.ndarray]) -> dict
     return {name: array for name, array in inputs.items() if takes_states or name != "frozen_states"}
 
 
-def structure_inputs(network: keras.Model, inputs: Mapping[str, np.ndarray | tf.Tensor]) -> object:
+def structure_inputs(network: keras.Model, inputs: Mapping[str, Any]) -> Any:
     """The inputs in the structure that this network declared."""
     if not getattr(network, "inputs", None):
         return dict(inputs)

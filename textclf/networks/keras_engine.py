@@ -34,7 +34,7 @@ class KerasEngine:
     def logits(self, store: TokenStore, rows: np.ndarray) -> np.ndarray:
         """The logits of the given rows, of which there is at least one, in their order."""
         require_no_fork()
-        lengths = store.lengths(rows)
+        lengths = np.maximum(store.lengths(rows), store.padded_length)
         batches = list(prediction_batches(lengths))
         outputs = np.concatenate([self._batch_logits(store, rows[batch], lengths[batch]) for batch in batches])
         return outputs[np.argsort(np.concatenate(batches))]

@@ -8,9 +8,9 @@ import numpy as np
 import tensorflow as tf
 
 from textclf.budget import TimeBudget
+from textclf.builders.pretrained_weights import load_checkpoint, named_weights
 from textclf.networks.build import new_network, seeded
 from textclf.networks.keras_engine import KerasEngine
-from textclf.networks.pretrained_weights import load_checkpoint, named_weights
 from textclf.networks.recovery import Recovery
 from textclf.pretraining.knowledge import MinedKnowledge
 from textclf.pretraining.masking import MASKED_SHARE, NO_TARGET

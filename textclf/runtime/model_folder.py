@@ -214,7 +214,8 @@ def _assemble(folder: Path, manifest: Mapping[str, Any], read: Callable[[Path], 
         if entry["kind"] == "linear":
             tokenizer = NgramHasher.from_definition(definition, truncation, paired="paired" in architecture)
         else:
-            tokenizer = Tokenizer(definition, truncation, paired="paired" in architecture, pad_id=entry["pad_id"])
+            padded_length = architecture.get("padded_length", 1)
+            tokenizer = Tokenizer(definition, truncation, "paired" in architecture, entry["pad_id"], padded_length)
         weights, graph = safetensors.numpy.load(content(entry["weights"])), entry["graph"] and content(entry["graph"])
         weights |= {name: members[at].weights[key] for name, (at, key) in entry.get("shared_weights", {}).items()}
         return Member(settings, tokenizer, weights, architecture, share=entry["share"], graph=graph)

@@ -10,6 +10,7 @@ import numpy as np
 
 from textclf.errors import InputError, ModelFolderError
 from textclf.findings import Finding, warn_all
+from textclf.installs import require_full_install
 from textclf.readers import Text
 from textclf.runtime import explanations
 from textclf.runtime.abstention import Abstention
@@ -296,6 +297,8 @@ def open_engine(
         return LinearEngine(member.float_weights(), label_count)
     if member.graph and not use_keras:
         return OnnxEngine(member.graph, member.weights, machine.threads)
+    feature = "Running the network in Keras, as on a GPU," if member.graph else "This model has no ONNX form, so it"
+    require_full_install(feature, ("tensorflow", "keras"))
     import_tensorflow()
     # The one import that points up the layers. It is lazy so that TensorFlow loads only when needed.
     from textclf.networks.keras_engine import KerasEngine

@@ -1,16 +1,13 @@
 """Fits the default tokenizer."""
 
-import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
-import tokenizers
-from tokenizers import models, pre_tokenizers
-
 from textclf.readers import Text
 from textclf.text import rules
 from textclf.text.normalizer import PLAIN, Rules, normalizer, steps_of, to_json
+from textclf.text.tokenizer_json import definition_of
 from textclf.text.truncation import Truncation
 from textclf.text.vocabulary import CONTINUATION, UNKNOWN, choose_tokens
 
@@ -46,14 +43,13 @@ def fit_definition(
             counts = Counter(dict(counts.most_common(most_words // 2)))
     size = vocabulary_size - len(reserved)
     tokens = [*list(dict.fromkeys([*choose_tokens(counts, size, min_count), *more_words]))[:size], *reserved]
-    tokenizer = tokenizers.Tokenizer(
-        models.WordPiece(
-            {token: index for index, token in enumerate(tokens)},
-            unk_token=UNKNOWN,
-            continuing_subword_prefix=CONTINUATION,
-            max_input_chars_per_word=4 * rules.LONGEST_WORD,
-        )
-    )
-    tokenizer.pre_tokenizer = pre_tokenizers.Split(tokenizers.Regex(pattern), "removed", invert=True)
-    definition = json.loads(tokenizer.to_str()) | {"normalizer": to_json(steps_of(text_rules), set(tokens))}
-    return tokenizers.Tokenizer.from_str(json.dumps(definition)).to_str()
+    model = {
+        "type": "WordPiece",
+        "unk_token": UNKNOWN,
+        "continuing_subword_prefix": CONTINUATION,
+        "max_input_chars_per_word": 4 * rules.LONGEST_WORD,
+        "vocab": {token: index for index, token in enumerate(tokens)},
+    }
+    splitter = {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Removed", "invert": True}
+    spelling = to_json(steps_of(text_rules), set(tokens))
+    return definition_of({"normalizer": spelling, "pre_tokenizer": splitter, "model": model})

@@ -13,6 +13,7 @@ from textclf.errors import ModelFolderError
 from textclf.readers import Text
 from textclf.settings import Settings
 from textclf.text import rules, variants
+from textclf.text.tokenizer_json import definition_of
 from textclf.text.variants import CharacterMap, Replace
 
 #: The names of the rules that a model applies. They are stored with it.
@@ -98,7 +99,7 @@ def to_json(steps: Iterable[Step], vocabulary: Container[str]) -> dict[str, obje
     parts: list[dict[str, object]] = []
     for step in steps:
         if isinstance(step, Replace):
-            parts.append(replacement({"Regex": {"pattern": step.pattern, "syntax": "fancy_regex"}}, step.text))
+            parts.append(replacement({"Regex": step.pattern}, step.text))
         elif isinstance(step, dict):
             useful = (old for old, new in step.items() if new in vocabulary or not re.match(variants.HAN, new))
             parts += [replacement({"String": old}, step[old]) for old in useful]
@@ -114,7 +115,7 @@ def from_json(normalizer: dict[str, Any]) -> list[Step]:
         if part["type"] != "Replace":
             steps.append(part["type"])
         elif regex := part["pattern"].get("Regex"):
-            steps.append(Replace(regex if isinstance(regex, str) else regex["pattern"], part["content"]))
+            steps.append(Replace(regex, part["content"]))
         elif steps and isinstance(steps[-1], dict) and part["pattern"]["String"] not in steps[-1].values():
             steps[-1][part["pattern"]["String"]] = part["content"]
         else:
@@ -130,4 +131,4 @@ def without_han_table(definition: str) -> tuple[str, dict[int, str]]:
     parts = parsed["normalizer"]["normalizers"]
     while parts and len(old := parts[0].get("pattern", {}).get("String", "")) == 1:
         table[ord(old)] = parts.pop(0)["content"]
-    return json.dumps(parsed), table
+    return definition_of(parsed), table

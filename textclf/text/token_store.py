@@ -17,6 +17,8 @@ class TokenStore:
     row_starts: np.ndarray | None = None
     # For pairs: the position in each sequence at which its second segment starts.
     pair_starts: np.ndarray | None = None
+    # A batch is padded to at least this many tokens.
+    padded_length: int = 1
 
     def __len__(self) -> int:
         return len(self.offsets if self.row_starts is None else self.row_starts) - 1
@@ -46,7 +48,7 @@ class TokenStore:
 
     def padded(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         """The network's inputs for these rows' sequences, padded on the right to the longest of them."""
-        if len(rows) == len(self.offsets) - 1 == 1 and self.pair_starts is None:
+        if len(rows) == len(self.offsets) - 1 == self.padded_length == 1 and self.pair_starts is None:
             return {
                 "token_ids": np.array(self.ids, np.int32, ndmin=2),
                 "padding_mask": np.ones((1, len(self.ids)), bool),
@@ -54,7 +56,7 @@ class TokenStore:
         sequences = self.sequences(rows)
         starts = self.offsets[sequences]
         lengths = self.offsets[sequences + 1] - starts
-        positions = np.arange(lengths.max(initial=1))
+        positions = np.arange(lengths.max(initial=self.padded_length))
         mask = positions < lengths[:, None]
         token_ids = np.full(mask.shape, self.pad_id, dtype=np.int32)
         token_ids[mask] = self.ids[(starts[:, None] + positions)[mask]]

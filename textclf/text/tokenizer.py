@@ -7,7 +7,6 @@ from itertools import accumulate, chain
 from typing import Any
 
 import numpy as np
-import tokenizers
 
 from textclf.errors import SettingsError
 from textclf.findings import Finding
@@ -15,6 +14,7 @@ from textclf.readers import Text
 from textclf.text.normalizer import without_han_table
 from textclf.text.probes import as_probes, require_form
 from textclf.text.token_store import TokenStore
+from textclf.text.tokenizer_json import compiled, portable
 from textclf.text.truncation import Truncation
 from textclf.text.vocabulary import CONTINUATION, PAD, UNKNOWN
 
@@ -22,17 +22,23 @@ _TEXTS_PER_CALL = 2048
 
 
 class Tokenizer:
-    """A Hugging Face tokenizer with a rule for long texts. It is immutable, so threads may share it."""
+    """A Hugging Face tokenizer with a rule for long texts. It is immutable, so threads may share it.
 
-    def __init__(self, definition: str, truncation: Truncation, paired: bool = False, pad_id: int = 0) -> None:
-        self.definition, self.truncation, self.paired, self.pad_id = definition, truncation, paired, pad_id
-        quick_definition, self._han_table = without_han_table(definition)
-        self._compiled = tokenizers.Tokenizer.from_str(quick_definition).compile()
+    `padded_length` is for a network whose result depends on padding: every batch is at least that long.
+    """
+
+    def __init__(
+        self, definition: str, truncation: Truncation, paired: bool = False, pad_id: int = 0, padded_length: int = 1
+    ) -> None:
+        self.definition, self.truncation, self.paired, self.pad_id = portable(definition), truncation, paired, pad_id
+        self.padded_length = padded_length
+        quick_definition, self._han_table = without_han_table(self.definition)
+        self._compiled = compiled(quick_definition)
         self.vocabulary_size: int = self._compiled.get_vocab_size()
         self.unknown_id = self.token_id(UNKNOWN) or self.token_id("<unk>") or pad_id
         self._before, self._between, self._after = self._special_ids()
         # RoBERTa's kind of template leaves both texts in segment 0.
-        self._has_segments = any(self._compiled.encode(("a", "a")).type_ids)
+        self._has_segments = any(self._compiled.encode_batch([("a", "a")])[0].type_ids)
         self._room = truncation.max_length - len(self._before + self._between + self._after)
         if self._room < 1 + paired:
             least = truncation.max_length - self._room + 1 + paired
@@ -57,6 +63,7 @@ class Tokenizer:
             truncated_rows,
             np.cumsum(window_counts, dtype=np.int64) if self.truncation.long_text == "windows" else None,
             np.array(pair_starts, dtype=np.int64) if self.paired else None,
+            self.padded_length,
         )
 
     def truncation_findings(self, truncated_rows: int, rows: int) -> list[Finding]:
@@ -102,7 +109,7 @@ class Tokenizer:
         return as_probes(texts, self.paired)
 
     def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return type(self), (self.definition, self.truncation, self.paired, self.pad_id)
+        return type(self), (self.definition, self.truncation, self.paired, self.pad_id, self.padded_length)
 
     def _sequences(self, texts: Sequence[Any]) -> tuple[list[list[int]], list[int], list[int], int]:
         """The sequences, how many each text has, where their second segments start, and how many texts were cut."""
@@ -143,7 +150,7 @@ class Tokenizer:
     def _special_ids(self) -> tuple[list[int], list[int], list[int]]:
         """What the tokenizer's template puts before the text, between it and its pair, and after both."""
         word = self._compiled.encode("a", add_special_tokens=False).ids
-        ids = self._compiled.encode(("a", "a") if self.paired else "a").ids
+        ids = self._compiled.encode_batch([("a", "a") if self.paired else "a"])[0].ids
         # A prompt may have that word too, so the texts are where it comes last.
         starts = [start for start in range(len(ids)) if ids[start : start + len(word)] == word][-1 - self.paired :]
         return ids[: starts[0]], ids[starts[0] + len(word) : starts[-1]], ids[starts[-1] + len(word) :]

@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from textclf.errors import InputError
+from textclf.installs import extra_advice
 from textclf.readers.corpus import Cell, Origin
 from textclf.readers.files import Source
 from textclf.readers.formats.intents import spread_texts
@@ -68,7 +69,7 @@ def _pyarrow(name: str) -> Iterator[ModuleType]:
         import pyarrow
         import pyarrow.parquet
     except ImportError as error:
-        raise InputError(f'{name}: reading Parquet needs pyarrow. Install it with: pip install ".[parquet]"') from error
+        raise InputError(f"{name}: reading Parquet needs pyarrow. {extra_advice('parquet')}") from error
     try:
         yield pyarrow
     except InputError:

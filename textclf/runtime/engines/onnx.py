@@ -95,7 +95,7 @@ class OnnxEngine:
             )
         if len(rows) == 1:
             return self._batch_logits(self._session(self._threads_for_few), store, rows)
-        lengths = store.lengths(rows)
+        lengths = np.maximum(store.lengths(rows), store.padded_length)
         bulk = len(rows) >= self._threads and lengths.sum() >= self._tokens * self._threads
         threads = self._threads_for_bulk if bulk else self._threads_for_few
         session = self._session(threads)

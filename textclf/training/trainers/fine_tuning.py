@@ -3,8 +3,8 @@
 import keras
 import numpy as np
 
+from textclf.builders.pretrained_weights import load_checkpoint, load_vectors
 from textclf.layers import TokenEmbedding, TransformerEncoder
-from textclf.networks.pretrained_weights import load_checkpoint, load_vectors
 from textclf.text.tokenizer import Tokenizer
 from textclf.training.planning.initialization import Initialization
 
