@@ -16,6 +16,8 @@ from textclf.errors import InputError, TextclfError
 from textclf.findings import warn
 from textclf.version import __version__
 
+from .commands.calibrate import calibrate
+from .commands.compare import compare
 from .commands.doctor import doctor
 from .commands.evaluate import evaluate
 from .commands.export import export
@@ -79,7 +81,7 @@ class _Command(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-for _command in (train, evaluate, predict, inspect, pretrain, export, serve, doctor):
+for _command in (train, evaluate, predict, calibrate, compare, inspect, pretrain, export, serve, doctor):
     app.command(cls=_Command)(_with_debug(_command))
 
 

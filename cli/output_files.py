@@ -67,7 +67,7 @@ def write_table(out: Path, parts: Iterable[Columns]) -> None:
 
 
 def _columns(corpus: "Corpus", predictions: list["Prediction"]) -> Columns:
-    columns: Columns = dict(corpus.columns) if corpus.columns else _text_columns(corpus.texts)
+    columns: Columns = dict(corpus.columns) if corpus.columns else text_columns(corpus.texts)
     label, score = ("labels", "scores") if predictions and "labels" in predictions[0] else ("label", "score")
     keys = {"predicted_label": label, "predicted_score": score}
     keys |= {f"predicted_{key}": key for item in predictions for key in item if key not in (label, score)}
@@ -93,7 +93,7 @@ def _rows(tables: Iterable[Columns], out: Path) -> Iterator[Sequence[object]]:
         yield from zip(*(columns.get(name, absent) for name in names), strict=True)
 
 
-def _text_columns(texts: Sequence["Text"]) -> Columns:
+def text_columns(texts: Sequence["Text"]) -> Columns:
     if all(isinstance(text, str) for text in texts):
         return {"text": texts}
     rows = [(text, None) if isinstance(text, str) else text for text in texts]

@@ -119,3 +119,16 @@ def test_the_tutorial_runs_from_a_csv_to_a_served_model(tmp_path):
             assert json.load(connection.getresponse())["predictions"][0]["label"] == "billing"
         finally:
             server.kill()
+
+
+@pytest.mark.slow
+def test_the_month_of_one_model_runs(tmp_path, monkeypatch):
+    page, names = ROOT / "docs/after-training.md", {}
+    shutil.copytree(ROOT / "data", tmp_path / "data")
+    monkeypatch.chdir(tmp_path)
+    for example in re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL):
+        exec(example, names)
+    for step in (step for step in examples(page) if step[0] != "serve"):
+        result = subprocess.run([sys.executable, "-P", "-m", "textclf_cli", *step], capture_output=True, text=True)
+        assert result.returncode == 0, result.stderr
+    assert "The new model is better" in result.stdout

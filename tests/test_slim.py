@@ -48,6 +48,8 @@ results["refused"] = [
     command("pretrain", data, "--out", "encoder"),
     command("export", model, "--to", "onnx", "--out", "onnx"),
     command("doctor"),
+    command("calibrate", model, data, "--out", "calibrated"),
+    command("compare", model, model, data),
     command("inspect", data, "--find-label-errors"),
     command("predict", model, data, "--device", "gpu"),
 ]
@@ -102,6 +104,6 @@ def test_it_gives_the_full_installs_probabilities_for_every_fixture(slim):
 @pytest.mark.slow
 def test_it_predicts_evaluates_and_inspects_and_otherwise_says_what_to_install(slim):
     assert [status for status, _ in slim["allowed"]] == [0, 0, 0], slim["allowed"]
-    assert [(status, message.endswith("pip install .")) for status, message in slim["refused"]] == [(2, True)] * 6
+    assert [(status, message.endswith("pip install .")) for status, message in slim["refused"]] == [(2, True)] * 8
     assert [message.endswith("pip install .") for message in slim["errors"]] == [True] * 6
     assert 'pip install "./slim[report]"' in slim["report"][1]

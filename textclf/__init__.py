@@ -18,6 +18,7 @@ from textclf.version import __version__
 
 if TYPE_CHECKING:
     from textclf.classifier import TextClassifier, load
+    from textclf.comparing import compare
     from textclf.keras_import import from_keras
     from textclf.readers import Corpus, read
     from textclf.runtime.predictor import Predictor
@@ -29,12 +30,18 @@ _HOMES = {
     "Predictor": "textclf.runtime.predictor",
     "TextClassifier": "textclf.classifier",
     "Tokenizer": "textclf.tokenizer",
+    "compare": "textclf.comparing",
     "from_keras": "textclf.keras_import",
     "load": "textclf.classifier",
     "read": "textclf.readers",
 }
 # What each needs that textclf-slim lacks.
-_NEEDS = {"TextClassifier": ("sklearn",), "load": ("sklearn",), "from_keras": ("keras", "onnx", "sklearn")}
+_NEEDS = {
+    "TextClassifier": ("sklearn",),
+    "load": ("sklearn",),
+    "compare": ("scipy",),
+    "from_keras": ("keras", "onnx", "sklearn"),
+}
 
 __all__ = [
     "Corpus",
@@ -49,6 +56,7 @@ __all__ = [
     "TrainingError",
     "WriteError",
     "__version__",
+    "compare",
     "from_keras",
     "load",
     "read",

@@ -3,7 +3,7 @@
 import os
 import secrets
 import sys
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
@@ -18,6 +18,7 @@ from textclf import recipe
 from textclf.bundled import model_names
 from textclf.datasets.in_memory import Examples
 from textclf.errors import InputError, ModelFolderError, SettingsError, TrainingError
+from textclf.evaluation import recalibration
 from textclf.evaluation.assessment import assess
 from textclf.evaluation.metrics import Evaluation, correct_rows
 from textclf.evaluation.reporting import check_report, write_report
@@ -25,13 +26,16 @@ from textclf.findings import Finding, warn, warn_all
 from textclf.runtime import old_pickles
 from textclf.runtime.abstention import Abstention
 from textclf.runtime.arguments import Label, Texts, as_texts
+from textclf.runtime.decision_rule import Targets
 from textclf.runtime.folder_lock import MANIFEST, lock_folder
+from textclf.runtime.members import Engine
 from textclf.runtime.model_folder import read_model, write_model
 from textclf.runtime.records import Prediction
-from textclf.runtime.scorer import Engine, Scorer
+from textclf.runtime.scorer import Scorer
 from textclf.settings import FROM_KERAS, OWN_BUILDER, MachineSettings, Settings
 from textclf.text.tokenizer import Tokenizer
 from textclf.training.context import Progress, RunContext, UserObjects
+from textclf.training.planning.parent import WarmStart
 from textclf.training.planning.planner import MIN_VALIDATION_ROWS, plan_run, with_unlabelled
 from textclf.training.result import with_graphs
 from textclf.training.train import train_in_process
@@ -72,6 +76,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         callbacks: Keras callbacks. Your early stopping replaces ours, and setting the learning rate ends the schedule.
         random_state: The seed. The same seed, data and settings give the same model.
         verbose: Whether to show Keras's progress bar. `"auto"` shows it on a terminal and in a notebook.
+        warm_start: Whether `fit` goes on from the fitted model, with any new labels, and does not start afresh.
 
     Attributes:
         classes_: The sorted labels; the columns of `predict_proba`.
@@ -88,6 +93,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
     # What training left open: the networks that its callbacks saw. `keras_model_` is among them.
     _engines: list[Engine] | None = None
+    # An older pickle lacks the newer parameters.
+    warm_start = False
 
     def __init__(
         self,
@@ -105,6 +112,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         callbacks: "Sequence[keras.callbacks.Callback] | None" = None,
         random_state: int | np.random.RandomState | None = 0,
         verbose: str | bool | int = "auto",
+        warm_start: bool = False,
     ) -> None:
         self.model = model
         self.pretrained = pretrained
@@ -119,6 +127,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self.callbacks = callbacks
         self.random_state = random_state
         self.verbose = verbose
+        self.warm_start = warm_start
 
     def fit(
         self,
@@ -130,11 +139,12 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         groups: ArrayLike | None = None,
         unlabelled: Texts | None = None,
     ) -> Self:
-        """Train afresh. Without `validation_data=(X, y)`, rows are held out; rows of one group stay together.
+        """Train. Without `validation_data=(X, y)`, rows are held out; rows of one group stay together.
 
         `unlabelled` are more texts like `X`, which `"auto"` uses to teach a small model.
         """
-        settings, callbacks = self._settings(), self.callbacks or ()
+        start = self._warm_start()
+        settings, callbacks = start.settings() if start else self._settings(), self.callbacks or ()
         if not isinstance(callbacks, list | tuple):
             raise SettingsError(f"callbacks must be a list of Keras callbacks (got {type(callbacks).__name__}).")
         if validation_data is not None and not (
@@ -145,7 +155,14 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         validation = None if validation_data is None else Examples.from_python(*validation_data, prefix="validation ")
         # Callbacks are promised validation logs, so for them even a few rows are held out.
         least = 1 if callbacks else MIN_VALIDATION_ROWS
-        plan = plan_run(settings, data, validation, min_validation_rows=least, has_unlabelled=unlabelled is not None)
+        plan = plan_run(
+            settings,
+            data,
+            validation,
+            min_validation_rows=least,
+            has_unlabelled=unlabelled is not None,
+            warm_start=start,
+        )
         plan = plan if unlabelled is None else with_unlabelled(plan, as_texts(unlabelled, "unlabelled"), "unlabelled")
         warn_all(plan.findings)
 
@@ -160,6 +177,35 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             warn(result.stop.code, f"{result.stop.message} The best model so far was kept.")
         model = with_graphs(result.model, result.engines)
         return self._set_fitted(Scorer(model, settings, builder=builder), result.engines)
+
+    def calibrate(
+        self,
+        X: Texts,
+        y: ArrayLike,
+        *,
+        min_precision: float | Mapping[Label | None, float] | None = None,
+        min_recall: Mapping[Label, float] | None = None,
+        fallback: Label | None = None,
+    ) -> Self:
+        """Fit the scores and a decision rule to rows from real use. `validation_` then has what to expect of it.
+
+        Args:
+            X: Texts that the model has not seen.
+            y: Their labels.
+            min_precision: For all answers, or a dict by label, in which the key None stands for all answers.
+            min_recall: A dict by label.
+            fallback: The answer for texts that belong to no label. It joins `classes_` if it is new.
+        """
+        if not isinstance(min_recall, Mapping | None):
+            raise InputError(
+                f"min_recall must be a dict from label to recall, such as {{'spam': 0.9}} (got {min_recall!r})."
+            )
+        precisions = min_precision if isinstance(min_precision, Mapping) else {None: min_precision}
+        by_label = [(label, value) for label, value in precisions.items() if label is not None and value is not None]
+        targets = Targets(precisions.get(None), by_label, list((min_recall or {}).items()), fallback)
+        self._take_edited_weights()
+        model, _ = recalibration.calibrate(self._scorer, Examples.from_python(X, y), targets)
+        return self._set_fitted(self._scorer.with_model(model), self._engines)
 
     def predict(self, X: Texts) -> Any:
         """The label of each text. Multi-label answers are lists of labels or a 0/1 array, as `y` was."""
@@ -182,11 +228,16 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         return self._fitted().abstention(min_precision)
 
     def score(self, X: Texts, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
-        """Accuracy. For multi-label, the share of rows whose whole set of labels is right."""
+        """Accuracy. For multi-label, the share of rows whose whole set of labels is right.
+
+        An answer that a stored rule withholds counts as wrong.
+        """
         data, scorer = Examples.from_python(X, y, sample_weight), self._fitted()
-        truth, rows, decide = data.encode_labels(scorer.model.task), np.arange(len(data)), scorer.model.task.decide
-        parts = scorer.score_in_parts(data.texts)
-        correct = np.concatenate([correct_rows(truth.subset(rows[p.rows]), decide(p.probabilities)) for p in parts])
+        model, truth, rows = scorer.model, data.encode_labels(scorer.model.task), np.arange(len(data))
+        abstention, correct = scorer.abstention_for(None), []
+        for part in scorer.score_in_parts(data.texts):
+            given = model.task.answered(part.probabilities, model.min_scores(abstention, part.evidence))
+            correct += correct_rows(truth.subset(rows[part.rows]), given).tolist()
         return float(np.average(correct, weights=data.weights))
 
     def evaluate(
@@ -275,14 +326,27 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         state = old_pickles.upgrade_classifier(state)
         super().__setstate__({**state, "_scorer": Scorer.from_state(state["_scorer"])} if "_scorer" in state else state)
 
-    def _settings(self) -> Settings:
+    def _warm_start(self) -> WarmStart | None:
+        if not (self.warm_start and hasattr(self, "_scorer")):
+            return None
+        self._take_edited_weights()
+        model = self._scorer.model
+        if model.settings.builder != FROM_KERAS and (builder := self._settings().builder) != model.settings.builder:
+            raise SettingsError(
+                f"The fitted model is {model.settings.builder}, so it cannot go on as {builder}. Set warm_start=False."
+            )
+        return WarmStart(model, "the fitted model", recipe.plain(self._overrides()))
+
+    def _overrides(self) -> dict[str, object]:
         if not isinstance(self.options, dict | None):
             raise SettingsError(f"options must be a dict of settings (got {type(self.options).__name__}).")
         named = {name: getattr(self, name) for name in _NAMED_SETTINGS}
         named["optimizer"] = self.optimizer if isinstance(self.optimizer, str) else None
         named["seed"] = _seed(self.random_state)
-        overrides = {**(self.options or {}), **{key: value for key, value in named.items() if value is not None}}
-        settings = recipe.resolve(self.model, overrides)
+        return {**(self.options or {}), **{key: value for key, value in named.items() if value is not None}}
+
+    def _settings(self) -> Settings:
+        settings = recipe.resolve(self.model, self._overrides())
         if settings.tensorboard:
             raise SettingsError(
                 "tensorboard needs a run folder. In Python, pass callbacks=[keras.callbacks.TensorBoard()]."
@@ -332,12 +396,18 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         (member, *first_stage), network = scorer.model.members, scorer.networks()[0]
         if network is not None and not has_weights(network, member):
             edited = replace(
-                scorer.model,
-                members=[replace(member, weights=weight_arrays(network), graph=None), *first_stage],
-                probes=scorer.predict_proba(scorer.model.probe_texts).tolist(),
+                scorer.model.as_trained(),
+                members=[replace(member, weights=weight_arrays(network), graph=None, prototypes=None), *first_stage],
                 validation=None,
                 precision_curve=None,
             )
+            if scorer.model.recalibration:
+                warn(
+                    "calibration_dropped",
+                    "The network has changed since calibrate, which no longer holds. Call it again.",
+                )
+                self.classes_ = edited.task.class_array()
+            edited = replace(edited, probes=scorer.with_model(edited).predict_proba(edited.probe_texts).tolist())
             scorer.model = with_graphs(edited, scorer.engines())
 
 

@@ -20,8 +20,9 @@ from textclf.networks.imported import EagerEngine, ending_in_logits, functional
 from textclf.networks.keras_config import config_of, from_config
 from textclf.networks.probing import fitting_tokenizer, output_activation, probe_outputs
 from textclf.runtime.arguments import Texts, as_labels, as_texts
+from textclf.runtime.members import Engine, raw_logits
 from textclf.runtime.records import TrainerDetails
-from textclf.runtime.scorer import Engine, Scorer, raw_logits
+from textclf.runtime.scorer import Scorer
 from textclf.runtime.stored_model import Member, StoredModel
 from textclf.runtime.tasks import MultiLabel, SingleLabel, Task
 from textclf.settings import FROM_KERAS, Architecture, Settings

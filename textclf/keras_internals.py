@@ -6,6 +6,10 @@ import keras
 from keras.src.backend.common import global_state
 from keras.src.random.seed_generator import global_seed_generator
 
+# What a config names as the modules of a functional model, and of the operations in it.
+FUNCTIONAL_MODULE = "keras.src.models.functional"
+OPERATION_MODULES = tuple(f"keras.src.ops.{name}" for name in ("core", "linalg", "math", "nn", "numpy"))
+
 
 def all_layers(model: keras.Model) -> list[keras.layers.Layer]:
     """The model and every layer in it, at any depth."""

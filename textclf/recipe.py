@@ -42,7 +42,7 @@ _SECTIONS = ("training", "text", "network", "machine")
 
 def resolve(model: object, overrides: Mapping[str, object]) -> Settings:
     """The settings for `model`: a bundled recipe's name, the path of a recipe file, or the user's own builder."""
-    overrides = {key: _plain(value) for key, value in overrides.items() if value is not None}
+    overrides = plain(overrides)
     if callable(model):
         common = {key: value for key, value in overrides.items() if key in _COMMON}
         network = {key: value for key, value in overrides.items() if key not in _COMMON}
@@ -83,8 +83,20 @@ def candidate_settings(search: Settings, candidate: Mapping[str, Any], pretraine
     return settings.model_copy(update={"refit": True}) if refits else settings
 
 
+def changed(values: Mapping[str, object], overrides: Mapping[str, object]) -> Settings:
+    """A model's stored settings, with some that are not its network's replaced."""
+    if unknown := [key for key in overrides if key not in _COMMON]:
+        raise SettingsError(f"This model has no setting {unknown[0]!r}. {suggestion(unknown[0], _COMMON)}")
+    return _validated(Settings, {**values, **overrides})
+
+
 def machine_settings(**values: object) -> MachineSettings:
-    return _validated(MachineSettings, {key: _plain(value) for key, value in values.items() if value is not None})
+    return _validated(MachineSettings, plain(values))
+
+
+def plain(values: Mapping[str, object]) -> dict[str, object]:
+    """The settings that are given, as TOML would give them."""
+    return {key: _plain(value) for key, value in values.items() if value is not None}
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, object]:

@@ -70,6 +70,7 @@ def evaluate(
     elif validation := stored_evaluation(stored, min_precision):
         result, scored, name, reading_warnings = validation, None, "validation", []
         before = ", before the refit" if stored.training["refitted"] else ""
+        before = ", cross-validated" if stored.recalibration else before
         title = f"Stored validation report of {folder}: {rows_covered(result)}{before}"
     else:
         raise InputError(
@@ -86,6 +87,8 @@ def evaluate(
         print_json({"model_dir": str(folder), "data": name, **result.to_dict()})
     else:
         stdout.print(safe(title))
+        if stored.targets:
+            stdout.print(safe(f"With its rule for {stored.targets.describe()}"))
         show_evaluation(result)
     if report is not None:
         note(f"Wrote the report to {report}")

@@ -62,7 +62,7 @@ def predict(
     machine = machine_settings(device=device, threads=threads)
     stored = read_model(model)
     scorer = Scorer(stored, machine)
-    abstention = None if min_precision is None else scorer.abstention(min_precision)
+    abstention = scorer.abstention_for(min_precision)
     if abstention:
         note(abstention.describe())
     if out is not None:

@@ -10,6 +10,7 @@ from textclf.installs import require_full_install
 
 from .. import flags
 from ..reading import ReadingOptions
+from ..rule_flags import RuleFlags
 
 
 @flags.with_flag_groups
@@ -21,6 +22,9 @@ def train(
     model: Annotated[
         str | None,
         typer.Option(metavar="|".join([*model_names(), "RECIPE.toml"]), help="The model to train. By default, cnn."),
+    ] = None,
+    parent: Annotated[
+        str | None, typer.Option("--from", metavar="MODEL", help="Go on from this model, with new rows and new labels.")
     ] = None,
     out: Annotated[
         Path | None,
@@ -64,6 +68,7 @@ def train(
     *,
     settings: flags.SettingFlags,
     workers: flags.Workers = None,
+    rule: RuleFlags,
     reading: ReadingOptions,
 ) -> None:
     """Train a classifier on labelled texts, and save it as a model folder."""
@@ -77,7 +82,9 @@ def train(
     overrides = settings.overrides(pretrained=pretrained, refit=refit or None, class_weight=class_weight)
     overrides |= flags.given(max_megabytes=max_megabytes, min_speed=min_speed)
     options = flags.given(model=model, validation=validation, group_column=group_column, workers=workers)
-    options |= flags.given(validation_labels_from=validation_labels_from, unlabelled=unlabelled)
+    options |= flags.given(validation_labels_from=validation_labels_from, unlabelled=unlabelled, parent=parent)
+    if targets := rule.targets():
+        options["targets"] = vars(targets)
     request = TrainingRequest(data or [], options, overrides, reading.given())
     summary = lifecycle.run(request, out, overwrite=overwrite, resume=resume, display=RunDisplay())
     show_run_result(summary, as_json=as_json)

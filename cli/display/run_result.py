@@ -11,16 +11,19 @@ from rich.text import Text
 
 from textclf.evaluation.leaks import LEAKS
 from textclf.evaluation.metrics import Evaluation
+from textclf.runtime.decision_rule import Targets
 from textclf.runtime.model_folder import RECIPE, Manifest
 from textclf.runtime.records import TrainingRecord
 from textclf.runtime.tasks import MultiLabel
 from textclf.training.loop.checkpoint import checkpoint_path
+from textclf.training.result import RULE_REFUSED
 from textclf.training.runs.lifecycle import RunSummary
 from textclf.training.runs.request import RunRequest
 from textclf.workers.cluster import find_cluster
 
 from .evaluation import headline, note_reuse, rows_covered
 from .leaderboard import show_leaderboard
+from .rule import show_expected
 from .terminal import note, print_json, safe, show_error, show_warning, stdout
 
 _FEW_ROWS = 5000
@@ -41,6 +44,9 @@ def show_run_result(summary: RunSummary | None, *, as_json: bool) -> None:
         _show_chief_result(summary, summary.folder, as_json)
     if not ending.complete:
         raise typer.Exit(130 if ending.interrupted else 1)
+    if summary.training and any(item["code"] == RULE_REFUSED for item in summary.training["warnings"]):
+        show_error("The model was saved, but without the decision rule that was asked for.")
+        raise typer.Exit(1)
 
 
 def _show_worker_result(summary: RunSummary) -> None:
@@ -93,12 +99,18 @@ def _show_model(folder: Path, manifest: Manifest, request: RunRequest) -> None:
         for finding in report.warnings:
             if finding.code in LEAKS:
                 show_warning(f"Do not trust this score. {finding.message}")
+            elif finding.code == "labels_not_validated":
+                show_warning(finding.message)
+        if targets := Targets(**manifest.get("targets", {})):
+            show_expected(report, targets)
         note_reuse(report)
     stdout.print(safe(f"Saved the model to {folder}, after {training['seconds']:.0f} s of training."))
     if "recipe" in training:
         note(f"To repeat these choices, use --model {folder / RECIPE}")
     settings = manifest["settings"]
-    if settings["builder"] in ("cnn", "rnn") and training.get("rows", math.inf) < _FEW_ROWS:
+    if "parent" in training:
+        note(f"To see what has changed: {_command_line('compare', request.options['parent'], str(folder))} DATA")
+    elif settings["builder"] in ("cnn", "rnn") and training.get("rows", math.inf) < _FEW_ROWS:
         note(
             f"With only {training['rows']:,} rows, --model auto would probably do better: it uses a pretrained encoder."
         )

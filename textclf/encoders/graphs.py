@@ -50,7 +50,7 @@ def feature_graph(architecture: Architecture, weights: Mapping[str, np.ndarray])
 def classifier_graph(architecture: Architecture, weights: Mapping[str, np.ndarray], label_count: int) -> bytes:
     graph = _FeatureGraph(architecture, weights)
     logits = graph.output(dense(graph, graph.weight, "logits", graph.features), "logits", label_count)
-    return graph.model(graph.inputs, [logits]).SerializeToString()
+    return graph.model(graph.inputs, [logits, graph.output(graph.features, "vectors", "features")]).SerializeToString()
 
 
 def part_starts(width: int, hidden_dim: int, inner_count: int) -> list[int]:

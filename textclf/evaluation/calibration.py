@@ -25,17 +25,24 @@ class Blend:
         return np.tensordot(self.shares, members, 1) + self.bias
 
 
-def fit_blend(task: Task, truth: LabelMatrix, logits: Sequence[np.ndarray]) -> Blend:
-    """Minimizes log loss. For one single-label member, that is temperature scaling, which changes no label."""
+def fit_blend(
+    task: Task, truth: LabelMatrix, logits: Sequence[np.ndarray], *, bias_for_each_label: bool = False
+) -> Blend:
+    """Minimizes log loss. For one single-label member, that is temperature scaling, which changes no label.
+
+    A multi-label task always has a bias for each label.
+    """
     from scipy.optimize import minimize
 
     rows, targets = task.soft_targets(truth)
+    if not len(rows):
+        return Blend([1 / len(logits)] * len(logits), np.zeros(len(task.classes)))
     stride = math.ceil(targets.size / _MAX_CELLS)
     members, targets = np.array([member[rows[::stride]] for member in logits], np.float64), targets[::stride]
-    count = len(members)
+    count, bias_count = len(members), len(task.classes) if bias_for_each_label else task.bias_count
 
     def as_blend(values: np.ndarray) -> Blend:
-        return Blend(values[:count].tolist(), values[count:] if task.bias_count else np.zeros(len(task.classes)))
+        return Blend(values[:count].tolist(), values[count:] if bias_count else np.zeros(len(task.classes)))
 
     def loss_and_gradient(values: np.ndarray) -> tuple[float, np.ndarray]:
         blend = as_blend(values)
@@ -43,11 +50,11 @@ def fit_blend(task: Task, truth: LabelMatrix, logits: Sequence[np.ndarray]) -> B
         errors = task.probabilities(blended) - targets
         # A label with few rows keeps near the bias of the others.
         spread = blend.bias - blend.bias.mean()
-        loss = task.log_partition(blended) - (targets * blended).sum() + spread @ spread / 2
-        gradient = np.append(np.tensordot(members, errors, 2), (errors.sum(axis=0) + spread)[: task.bias_count])
+        loss = task.log_partitions(blended).sum() - (targets * blended).sum() + spread @ spread / 2
+        gradient = np.append(np.tensordot(members, errors, 2), (errors.sum(axis=0) + spread)[:bias_count])
         return loss / len(targets), gradient / len(targets)
 
-    bounds = [_SHARE_BOUNDS] * count + [(None, None)] * task.bias_count
-    start = np.append(np.full(count, 1 / count), np.zeros(task.bias_count))
+    bounds = [_SHARE_BOUNDS] * count + [(None, None)] * bias_count
+    start = np.append(np.full(count, 1 / count), np.zeros(bias_count))
     best = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 100})
     return as_blend(best.x)

@@ -105,8 +105,12 @@ class Evaluation(Mapping[str, Any]):
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any], classes: list[Label]) -> "Evaluation":
         by_text = {str(label): label for label in classes}
-        per_label = {by_text.get(text, text): scores for text, scores in stored["per_label"].items()}
-        return cls(**{**stored, "per_label": per_label, "warnings": [Finding(**item) for item in stored["warnings"]]})
+        tables = {
+            name: {by_text.get(text, text): scores for text, scores in stored[name].items()}
+            for name in ("per_label", "per_label_answered")
+            if stored.get(name)
+        }
+        return cls(**{**stored, **tables, "warnings": [Finding(**item) for item in stored["warnings"]]})
 
 
 def score(task: Task, truth: LabelMatrix, probabilities: np.ndarray) -> Evaluation:
@@ -130,9 +134,17 @@ class MetricTotals:
         self._answers: Counter[tuple[int, ...]] = Counter()
         self._confusion: Counter[tuple[int, int]] = Counter()
 
-    def add(self, truth: LabelMatrix, probabilities: np.ndarray, min_scores: np.ndarray | None = None) -> Self:
-        """`min_scores` are the lowest scores that count as answers, one for each row."""
-        task, width, predicted = self._task, len(self._names), self._task.decide(probabilities)
+    def add(
+        self,
+        truth: LabelMatrix,
+        probabilities: np.ndarray,
+        min_scores: np.ndarray | None = None,
+        *,
+        task: Task | None = None,
+    ) -> Self:
+        """`min_scores` are the lowest scores that count as answers, one for each row. `task` has another rule."""
+        task = task or self._task
+        width, predicted = len(self._names), task.decide(probabilities)
         right = correct_rows(truth, predicted)
         self.rows += truth.row_count
         hits = np.intersect1d(truth.cells(width), predicted.cells(width)) % width
@@ -149,11 +161,10 @@ class MetricTotals:
         if not task.multi_label:
             self._confusion.update(zip(truth.labels.tolist(), predicted.labels.tolist(), strict=True))
         if min_scores is not None:
-            sure = probabilities[predicted.rows, predicted.labels] >= min_scores[predicted.rows]
-            true = np.isin(predicted.cells(width)[sure], truth.cells(width))
-            self._sums.update(answered=len(np.unique(predicted.rows[sure])))
-            self._sure += np.bincount(predicted.labels[sure], minlength=width)
-            self._sure_hits += np.bincount(predicted.labels[sure][true], minlength=width)
+            sure = task.answered(probabilities, min_scores)
+            self._sums.update(answered=len(np.unique(sure.rows)))
+            self._sure += np.bincount(sure.labels, minlength=width)
+            self._sure_hits += np.bincount(sure.labels[np.isin(sure.cells(width), truth.cells(width))], minlength=width)
         return self
 
     def add_unvalidated(self, truth: LabelMatrix) -> Self:

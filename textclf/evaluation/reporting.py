@@ -1,14 +1,19 @@
-"""Writes the HTML report, whose libraries are an extra."""
+"""Writes the HTML pages, whose libraries are an extra."""
 
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from textclf.atomic import write_atomic
+from textclf.datasets.protocol import Dataset
 from textclf.errors import InputError
 from textclf.evaluation.assessment import ScoredRows
 from textclf.evaluation.metrics import Evaluation
 from textclf.installs import extra_advice
 from textclf.runtime.scorer import Scorer
+
+if TYPE_CHECKING:
+    from textclf.evaluation.comparison import Comparison
 
 
 def check_report(path: Path) -> None:
@@ -28,3 +33,11 @@ def write_report(
 
     # Half of a surrogate pair, as in a text cut within an emoji, cannot be encoded.
     write_atomic(path, render(result, scorer, scored, model_name, data_name).encode("utf-8", "replace"))
+
+
+def write_comparison(
+    path: Path, result: "Comparison", data: Dataset, *, old_name: str, new_name: str, data_name: str
+) -> None:
+    from textclf.evaluation.report.comparison_page import render
+
+    write_atomic(path, render(result, data, old_name, new_name, data_name).encode("utf-8", "replace"))

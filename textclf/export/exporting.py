@@ -6,7 +6,7 @@ import os
 import random
 import shutil
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -15,6 +15,7 @@ from textclf.atomic import partial_beside, write_error
 from textclf.errors import InputError, TextclfError
 from textclf.evaluation.metrics import correct_rows
 from textclf.export.formats import FORMATS, OPSET, ExportFormat
+from textclf.findings import warn
 from textclf.installs import SLIM_ADVICE
 from textclf.readers import Text
 from textclf.recipe import suggestion
@@ -45,6 +46,8 @@ class Comparison:
     megabytes: float
     # For int8: the largest change in a score between predicting a text alone and in a batch.
     batch_gap: float | None = None
+    # What the model does, and this form cannot. The comparison is with the model without it.
+    left_out: list[str] = field(default_factory=list)
 
 
 def export(
@@ -56,6 +59,7 @@ def export(
         raise InputError(f"There is no format {format_name!r}. {suggestion(format_name, FORMATS)}")
     form = FORMATS[format_name]
     _check_request(stored, folder, form, out, overwrite)
+    stored, left_out = (stored, []) if form.name == "int8" else _as_a_graph_holds_it(stored, form)
     if form.takes_token_ids and stored.cascade and len((stored := stored.without_cascade()).members) == 1:
         logging.getLogger("textclf").info("This form holds the encoder without the cascade, so it reads every text.")
     texts = list(texts or _made_up_texts(stored))
@@ -69,7 +73,7 @@ def export(
         scratch.mkdir(parents=True)
         staged = scratch / out.name
         form.write(scorer, staged)
-        comparison = _compare(stored, form, staged, texts, wanted)
+        comparison = replace(_compare(stored, form, staged, texts, wanted), left_out=left_out)
         if staged.is_dir():
             record = {"format": form.name, "model_checksum": stored.checksum, **vars(comparison)}
             record |= {"opset": OPSET} if form.name == "onnx" else {}
@@ -79,7 +83,21 @@ def export(
         raise write_error(out, error) from error
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
+    if left_out:
+        advice = f"Only a model folder, or its int8 export, does. {SLIM_ADVICE}"
+        warn("export_differs", f"This export does not apply {' or '.join(left_out)}. {advice}")
     return comparison
+
+
+def _as_a_graph_holds_it(stored: StoredModel, form: ExportFormat) -> tuple[StoredModel, list[str]]:
+    """The model without what only textclf's own code applies, and what that was."""
+    left_out = []
+    if stored.recalibration:
+        left_out.append(f"the calibration{f' and the rule for {stored.targets.describe()}' * bool(stored.targets)}")
+    if any(member.prototypes for member in stored.members):
+        left_out += [] if form.takes_token_ids else ["the doubt of texts that are far from the training texts"]
+        stored = replace(stored, members=[replace(member, prototypes=None) for member in stored.members], probes=[])
+    return stored.as_trained(), left_out
 
 
 def _check_request(stored: StoredModel, folder: Path, form: ExportFormat, out: Path, overwrite: bool) -> None:

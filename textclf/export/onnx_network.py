@@ -84,8 +84,10 @@ def convert(network: keras.Model, weights: dict[str, np.ndarray]) -> bytes:
     for node in nodes:
         outputs = _converted(graph, node, values)
         values |= zip(map(id, node.outputs), outputs if len(node.outputs) > 1 else [outputs], strict=True)
-    logits = graph.output(str(values[id(network.outputs[0])]), "logits", network.outputs[0].shape[-1])
-    return graph.model({name: INPUT_TYPES[name] for name in names}, [logits]).SerializeToString()
+    results = [graph.output(str(values[id(network.outputs[0])]), "logits", network.outputs[0].shape[-1])]
+    if {"encoder", "logits"} <= {layer.name for layer in network.layers}:
+        results.append(graph.output(str(values[id(network.get_layer("logits").input)]), "vectors", "features"))
+    return graph.model({name: INPUT_TYPES[name] for name in names}, results).SerializeToString()
 
 
 def _converted(graph: LayerGraph, node: Any, values: dict[int, object]) -> Any:

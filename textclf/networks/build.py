@@ -62,7 +62,7 @@ def restored_network(member: Member, label_count: int, builder: Builder | None) 
     def check_shapes(network: keras.Model) -> None:
         wanted, found = (
             [tuple(weight.shape) for weight in network.weights],
-            [array.shape for array in _in_network_order(network, stored)],
+            [array.shape for array in in_network_order(network, stored)],
         )
         if wanted != found:
             remedy = "Pass the builder that it was trained with" if builder else "Restore the folder or train again"
@@ -70,16 +70,16 @@ def restored_network(member: Member, label_count: int, builder: Builder | None) 
 
     tokenizer = cast(Tokenizer, member.tokenizer)
     network = _build(member.settings, member.architecture, tokenizer, label_count, builder, check_shapes)
-    network.set_weights(_in_network_order(network, stored))
+    network.set_weights(in_network_order(network, stored))
     return network
 
 
 def has_weights(network: keras.Model, member: Member) -> bool:
     """Whether the network's weights are still the member's."""
-    return all(map(np.array_equal, network.get_weights(), _in_network_order(network, member.float_weights())))
+    return all(map(np.array_equal, network.get_weights(), in_network_order(network, member.float_weights())))
 
 
-def _in_network_order(network: keras.Model, stored: dict[str, np.ndarray]) -> list[np.ndarray]:
+def in_network_order(network: keras.Model, stored: dict[str, np.ndarray]) -> list[np.ndarray]:
     # Keras numbers unnamed layers afresh in each process, so a user's own network may have to match by position.
     by_path, paths = {key.partition(":")[2]: key for key in stored}, [weight.path for weight in network.weights]
     matches = sorted(paths) == sorted(by_path) and len(paths) == len(stored)

@@ -10,12 +10,13 @@ import keras
 
 import textclf.layers  # noqa: F401  It registers textclf's layers.
 from textclf.errors import ModelFolderError
+from textclf.keras_internals import FUNCTIONAL_MODULE, OPERATION_MODULES
 
 _PLAIN_VALUES = ("__tuple__", "__slice__", "__ellipsis__", "__keras_tensor__", "__numpy__", "__tensor__")
-_MODELS = (("keras", "Sequential"), ("keras.src.models.functional", "Functional"), ("keras", "DTypePolicy"))
+_MODELS = (("keras", "Sequential"), (FUNCTIONAL_MODULE, "Functional"), ("keras", "DTypePolicy"))
 _STOCK_MODULES = (
     *("keras.layers", "keras.initializers", "keras.regularizers", "keras.constraints"),
-    *(f"keras.src.ops.{name}" for name in ("core", "linalg", "math", "nn", "numpy")),
+    *OPERATION_MODULES,
 )
 # These hold code, or open the files that their config names.
 _REFUSED = (

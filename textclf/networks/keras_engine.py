@@ -1,5 +1,7 @@
 """Computes logits with a Keras network."""
 
+from functools import cached_property
+
 import keras
 import numpy as np
 import tensorflow as tf
@@ -38,6 +40,15 @@ class KerasEngine:
         batches = list(prediction_batches(lengths))
         outputs = np.concatenate([self._batch_logits(store, rows[batch], lengths[batch]) for batch in batches])
         return outputs[np.argsort(np.concatenate(batches))]
+
+    def logits_and_vectors(self, store: TokenStore, rows: np.ndarray) -> list[np.ndarray]:
+        """For an encoder and a store without windows: the logits, and what its head reads."""
+        return np.split(self._with_vectors.logits(store, rows), [self.network.output.shape[-1]], axis=1)
+
+    @cached_property
+    def _with_vectors(self) -> "KerasEngine":
+        both = [self.network.output, self.network.get_layer("logits").input]
+        return KerasEngine(keras.Model(self.network.input, keras.ops.concatenate(both, axis=1)), self._recovery)
 
     def _batch_logits(self, store: TokenStore, rows: np.ndarray, lengths: np.ndarray) -> np.ndarray:
         logits = self._recovery.run(

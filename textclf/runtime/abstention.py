@@ -69,13 +69,23 @@ class PrecisionCurve:
         right = np.bincount(self.labels[sure & self.right], minlength=label_count)
         return right, np.bincount(self.labels[sure], minlength=label_count)
 
-    def abstention(self, min_precision: float) -> Abstention:
-        """The lowest threshold whose precision, less one standard error, still reaches `min_precision`."""
+    def only(self, label: int, *, invert: bool = False) -> "PrecisionCurve":
+        """The answers that give this label, or all the others."""
+        is_kept = np.isin(self.labels, label, invert=invert)  # type: ignore[arg-type]
+        return PrecisionCurve(self.scores[is_kept], self.right[is_kept], self.coverage[is_kept])
+
+    def supported_precision(self) -> np.ndarray:
+        """For each answer, the precision down to it, less one standard error."""
         counts, hits = np.arange(1, len(self.scores) + 1), np.cumsum(self.right)
         # Wilson's bound, which unlike the usual one does not trust a few answers that were all right.
         supported = (hits + 0.5 - np.sqrt(hits * (counts - hits) / counts + 0.25)) / (counts + 1)
         # A threshold cannot separate answers of equal score.
         supported[:-1][self.scores[:-1] == self.scores[1:]] = 0
+        return supported
+
+    def abstention(self, min_precision: float) -> Abstention:
+        """The lowest threshold that supports `min_precision`."""
+        counts, hits, supported = np.arange(1, len(self.scores) + 1), np.cumsum(self.right), self.supported_precision()
         if not len(enough := np.flatnonzero(supported >= min_precision)):
             best = np.floor(supported.max(initial=0) * 1000) / 1000
             raise InputError(

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from textclf.errors import InputError
-from textclf.readers import Text
+from textclf.readers import Text, label_key
 
 Label = str | int | bool | float
 # What a caller may pass as texts: a list, an array, a Series, or a DataFrame of one column.
@@ -82,6 +82,21 @@ def as_labels(labels: Any, row_count: int, name: str = "y") -> Labels:
         if not isinstance(row, list | tuple | Set | np.ndarray):
             raise InputError(f"{name}[{index}] is {row!r:.60}, but other rows are lists. Make every row a list.")
     return Labels([[_label(label, name, index) for label in row] for index, row in enumerate(rows)], True)
+
+
+def like(example: Label, label: Label, dtype: str | None) -> Label:
+    """A further label in the type of a model's others, with which it shares an array."""
+    if isinstance(example, str):
+        return str(label)
+    try:
+        if not isinstance(example, bool):
+            return np.array(int(label_key(label)), dtype).item()
+    except (ValueError, OverflowError):
+        pass
+    raise InputError(
+        f"The model's labels are of type {dtype or type(example).__name__}, and {label!r:.60} is no further value of "
+        "that type. Give one that is, or train afresh with labels that are strings."
+    )
 
 
 def as_weights(weights: ArrayLike, row_count: int) -> np.ndarray:

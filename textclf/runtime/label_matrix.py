@@ -27,6 +27,13 @@ class LabelMatrix:
         """One number for each entry: its position in a flattened `(rows, width)` array."""
         return self.rows * width + self.labels
 
+    def dense(self, width: int, dtype: type = np.float32) -> np.ndarray:
+        """The 0/1 array of the first `width` labels."""
+        array: np.ndarray = np.zeros((self.row_count, width), dtype)
+        known = self.labels < width
+        array[self.rows[known], self.labels[known]] = 1
+        return array
+
     def counts(self) -> np.ndarray:
         """The number of rows that have each label."""
         return np.bincount(self.labels, minlength=len(self.names))

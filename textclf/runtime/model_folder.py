@@ -6,7 +6,7 @@ import re
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, TypedDict, cast
+from typing import Any, NotRequired, TypedDict, cast
 
 import numpy as np
 import safetensors.numpy
@@ -16,7 +16,10 @@ from textclf.atomic import PARTIAL_SUFFIX, write_atomic
 from textclf.errors import ModelFolderError
 from textclf.runtime.abstention import PrecisionCurve
 from textclf.runtime.cascade import Cascade
+from textclf.runtime.decision_rule import Targets
 from textclf.runtime.folder_lock import FORMAT_NAME, MANIFEST, PRETRAINING_RECORD, is_textclf_folder
+from textclf.runtime.prototypes import Prototypes
+from textclf.runtime.recalibration import Recalibration
 from textclf.runtime.records import EvaluationRecord, TrainingRecord
 from textclf.runtime.stored_model import Member, StoredModel, shared_weights
 from textclf.runtime.tasks import Task
@@ -31,7 +34,7 @@ FORMAT_VERSION = 2
 RECIPE = "chosen-recipe.toml"
 
 # A file is named for its content, so a new model never writes over a file of the old one.
-_OWN_FILE = re.compile(r"(weights|tokenizer|graph|seen|words|claims)-[0-9a-f]{12}\.(safetensors|json|onnx)")
+_OWN_FILE = re.compile(r"(weights|tokenizer|graph|seen|words|claims|prototypes)-[0-9a-f]{12}\.(safetensors|json|onnx)")
 # What a weight's name and shape take in a file's header or in the manifest.
 _BYTES_PER_ENTRY = 160
 _RESTORE = "Restore the folder from a copy, or train again."
@@ -46,6 +49,7 @@ class Manifest(TypedDict):
     training: TrainingRecord
     validation: EvaluationRecord | None
     task: dict[str, object]
+    targets: NotRequired[dict[str, Any]]
 
 
 def write_model(folder: Path, model: StoredModel) -> None:
@@ -73,6 +77,11 @@ def to_files(model: StoredModel) -> dict[str, bytes]:
     files: dict[str, bytes] = {}
     _serialize(model, files.__setitem__)
     return files
+
+
+def checksum_of(model: StoredModel) -> str:
+    """That of the manifest that it was read from, or that saving it would write."""
+    return model.checksum or json.loads(to_files(model)[MANIFEST])["checksum"]
 
 
 def from_files(files: Mapping[str, bytes]) -> StoredModel:
@@ -112,10 +121,14 @@ def _serialize(model: StoredModel, write: Callable[[str, bytes], None]) -> None:
                 "graph": member.graph and store("graph", "onnx", member.graph),
                 "weights": store("weights", "safetensors", safetensors.numpy.save(_without(member.weights, borrowed))),
                 "shared_weights": borrowed,
+                "prototypes": member.prototypes
+                and store("prototypes", "safetensors", safetensors.numpy.save(member.prototypes.arrays())),
             }
             for member, borrowed in zip(model.members, shared, strict=True)
         ],
         "cascade": model.cascade and vars(model.cascade),
+        "recalibration": model.recalibration and model.recalibration.to_dict(),
+        "targets": vars(model.targets),
         "seen": store("seen", "safetensors", safetensors.numpy.save(seen)),
         "words": novelty and store("words", "json", json.dumps(vars(novelty)).encode()),
         "claims": curve and store("claims", "safetensors", safetensors.numpy.save(curve_arrays)),
@@ -136,6 +149,7 @@ def member_bytes(members: Sequence[Member]) -> int:
         for member, borrowed in zip(members, shared_weights(members), strict=True)
         for array in _without(member.weights, borrowed).values()
     ]
+    arrays += [array for member in members if member.prototypes for array in member.prototypes.arrays().values()]
     entries = sum(len(member.weights) for member in members)
     return sum(map(len, files)) + sum(array.nbytes for array in arrays) + _BYTES_PER_ENTRY * entries
 
@@ -218,7 +232,8 @@ def _assemble(folder: Path, manifest: Mapping[str, Any], read: Callable[[Path], 
             tokenizer = Tokenizer(definition, truncation, "paired" in architecture, entry["pad_id"], padded_length)
         weights, graph = safetensors.numpy.load(content(entry["weights"])), entry["graph"] and content(entry["graph"])
         weights |= {name: members[at].weights[key] for name, (at, key) in entry.get("shared_weights", {}).items()}
-        return Member(settings, tokenizer, weights, architecture, share=entry["share"], graph=graph)
+        prototypes = Prototypes(**safetensors.numpy.load(content(name))) if (name := entry.get("prototypes")) else None
+        return Member(settings, tokenizer, weights, architecture, entry["share"], graph, prototypes)
 
     members: list[Member] = []
     try:
@@ -233,6 +248,8 @@ def _assemble(folder: Path, manifest: Mapping[str, Any], read: Callable[[Path], 
             task=Task.from_dict(manifest["task"]),
             members=members,
             cascade=Cascade(**manifest["cascade"]) if manifest.get("cascade") else None,
+            recalibration=Recalibration.from_dict(added) if (added := manifest.get("recalibration")) else None,
+            targets=Targets(**manifest.get("targets", {})),
             training_keys=seen["training_keys"],
             validation_keys=seen["validation_keys"],
             probe_texts=[text if isinstance(text, str) else tuple(text) for text in manifest["probe_texts"]],
@@ -256,6 +273,10 @@ def _read(path: Path) -> bytes:
 def _checksum(manifest: Mapping[str, object]) -> str:
     content = {key: value for key, value in manifest.items() if key != "checksum"}
     return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()
+
+
+def is_model_file(path: Path) -> bool:
+    return path.name == MANIFEST or bool(_OWN_FILE.fullmatch(path.name))
 
 
 def _is_own_file(path: Path) -> bool:

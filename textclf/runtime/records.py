@@ -43,6 +43,7 @@ class LabelScores(TypedDict):
     recall: float | None
     f1: float | None
     support: int
+    average_precision: NotRequired[float | None]
 
 
 class ConfusionCell(TypedDict):
@@ -54,6 +55,7 @@ class ConfusionCell(TypedDict):
 class EvaluationRecord(TypedDict):
     """The keys of `Evaluation.to_dict` that are read by themselves."""
 
+    accuracy: float
     log_loss: float | None
     used_for: list[str]
     warnings: list[FindingRecord]
@@ -96,12 +98,21 @@ class TrainerDetails(TypedDict, total=False):
     recipe: str
 
 
+class ParentRecord(TypedDict):
+    """The model that a run went on from: its folder's name, and the checksum of its manifest."""
+
+    name: str
+    checksum: str
+    new_labels: list[Label]
+
+
 class TrainingRecord(StopRecord, TrainerDetails):
     """How a run went. Only a run of the command line has `run_id` and its fingerprint, `identity`."""
 
     rows: NotRequired[int]
     # The training rows of each class, in the classes' order.
     label_rows: NotRequired[list[int]]
+    parent: NotRequired[ParentRecord]
     run_id: NotRequired[str]
     identity: NotRequired[Fingerprint]
 
@@ -112,3 +123,10 @@ class DataRecord(TypedDict, total=False):
     sample: bool
     files: list[str]
     layout: Layout
+
+
+def given_labels(prediction: Prediction) -> list[Label] | None:
+    """The answer as a list, whether the model gives one label or several. None is an abstention."""
+    if "labels" in prediction:
+        return prediction["labels"]
+    return None if prediction["label"] is None else [prediction["label"]]

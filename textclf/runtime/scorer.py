@@ -4,25 +4,22 @@ import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any, Protocol, Self, TypedDict
+from typing import TYPE_CHECKING, NamedTuple, Self, TypedDict
 
 import numpy as np
 
 from textclf.errors import InputError, ModelFolderError
 from textclf.findings import Finding, warn_all
-from textclf.installs import require_full_install
 from textclf.readers import Text
 from textclf.runtime import explanations
 from textclf.runtime.abstention import Abstention
 from textclf.runtime.arguments import Label
-from textclf.runtime.engines.linear import LinearEngine
-from textclf.runtime.engines.onnx import OnnxEngine, usable_cpus
-from textclf.runtime.engines.thread_map import thread_map
+from textclf.runtime.members import Engine, logits_and_vectors, open_engine, raw_logits
 from textclf.runtime.model_folder import from_files, to_files
+from textclf.runtime.recalibration import Evidence
 from textclf.runtime.records import Prediction, Span
-from textclf.runtime.stored_model import Member, StoredModel
+from textclf.runtime.stored_model import StoredModel
 from textclf.settings import MachineSettings
-from textclf.tensorflow_start import import_tensorflow
 from textclf.version import library_versions
 
 if TYPE_CHECKING:
@@ -30,19 +27,10 @@ if TYPE_CHECKING:
 
 # A part of the texts has at most this many rows, and at most this many scores.
 _PART_ROWS, _PART_SCORES = 2**15, 2**22
-# The texts that a thread hashes at a time. More threads than these would only wait for Python's lock.
-_NGRAM_ROWS, _NGRAM_THREADS = 256, 4
 _PROBE_TOLERANCE = 5e-3
 # In 8 bits, a difference in the last digit can tip a rounding.
 _INT8_PROBE_TOLERANCE = 0.15
 _OPENING = threading.Lock()
-
-
-class Engine(Protocol):
-    """Computes one member's logits."""
-
-    def logits(self, store: Any, rows: np.ndarray) -> np.ndarray:
-        """The logits of the given rows of `store`, which is what the member's tokenizer made of the texts."""
 
 
 class ScorerState(TypedDict):
@@ -61,7 +49,16 @@ class Scores:
     rows: slice
     texts: list[Text]
     probabilities: np.ndarray
+    evidence: Evidence
     # For each member, how many of the texts it truncated.
+    truncated_rows: np.ndarray
+
+
+class _Outputs(NamedTuple):
+    # Each member's. One after a cascade's first stage has zeros for the texts that are not passed on to it.
+    logits: list[np.ndarray]
+    # The mean over the encoders, and NaN for a text that they did not read.
+    remoteness: np.ndarray | None
     truncated_rows: np.ndarray
 
 
@@ -96,6 +93,14 @@ class Scorer:
         warn_all(self.model.findings())
         return self
 
+    def with_model(self, model: StoredModel) -> "Scorer":
+        """A scorer of a model with the same members, which shares their engines."""
+        return Scorer(model, self._machine, builder=self._builder, engines=self.engines(), use_keras=self._use_keras)
+
+    def abstention_for(self, min_precision: float | None) -> Abstention | None:
+        """For the given precision, or else for the one that is stored with the model."""
+        return self.model.abstention_for(None) if min_precision is None else self.abstention(min_precision)
+
     def abstention(self, min_precision: float) -> Abstention:
         """The model's threshold for this precision. The first call warns of labels that it would wipe out."""
         abstention = self.model.abstention(min_precision)
@@ -104,29 +109,32 @@ class Scorer:
             warn_all(self.model.abstention_findings(abstention))
         return abstention
 
-    def score_in_parts(self, texts: list[Text], *, doubt_new_words: bool = True) -> Iterator[Scores]:
+    def score_in_parts(self, texts: list[Text], *, doubts: bool = True) -> Iterator[Scores]:
         """The probabilities, a part of bounded size at a time. No texts make one empty part."""
         size = max(1, min(_PART_ROWS, _PART_SCORES // len(self.model.task.classes)))
         for start in range(0, max(1, len(texts)), size):
             rows = slice(start, start + size)
             part = texts[rows]
-            logits, truncated_rows = self._member_logits(part)
-            probabilities = self.model.probabilities(logits, part if doubt_new_words else None)
+            evidence, truncated_rows = self._evidence(part, doubts=doubts)
+            probabilities = self.model.probabilities(evidence)
             if len(bad := np.flatnonzero(~np.isfinite(probabilities).all(axis=1))):
                 raise ModelFolderError(
                     f"The model gives NaN for text {start + bad[0] + 1} of {len(texts)}, so its weights have "
                     "overflowed. Train again with a lower learning_rate."
                 )
-            yield Scores(rows, part, probabilities, truncated_rows)
+            yield Scores(rows, part, probabilities, evidence, truncated_rows)
 
     def predict_proba(self, texts: list[Text]) -> np.ndarray:
         return np.concatenate([part.probabilities for part in self.score_in_parts(texts)])
 
     def predict(self, texts: list[Text]) -> np.ndarray | list[list[Label]]:
         """The labels, in the form that the training labels had."""
-        # Doubt about new words changes no label, so it is not worked out.
-        scores = self.score_in_parts(texts, doubt_new_words=False)
-        parts = [self.model.task.predictions(part.probabilities) for part in scores]
+        model, abstention = self.model, self.abstention_for(None)
+        # Without a decision rule, doubt changes no label, so it is not worked out.
+        parts = [
+            model.task.predictions(part.probabilities, model.min_scores(abstention, part.evidence))
+            for part in self.score_in_parts(texts, doubts=bool(model.targets))
+        ]
         return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else [row for part in parts for row in part]
 
     def classify(
@@ -134,7 +142,7 @@ class Scorer:
     ) -> list[Prediction]:
         if not isinstance(top_k, int | np.integer) or top_k < 1:
             raise InputError(f"top_k must be a whole number, at least 1 (got {top_k!r}).")
-        abstention = None if min_precision is None else self.abstention(min_precision)
+        abstention = self.abstention_for(min_precision)
         return [
             prediction
             for part in self.score_in_parts(texts)
@@ -146,7 +154,7 @@ class Scorer:
     ) -> list[Prediction]:
         """A record for each text of `scores`, with its `top_k` likeliest labels if that is given."""
         task = self.model.task
-        predictions = task.records(scores.probabilities, top_k, self.model.min_scores(abstention, scores.texts))
+        predictions = task.records(scores.probabilities, top_k, self.model.min_scores(abstention, scores.evidence))
         if explain:
             labels = task.main_labels(scores.probabilities).tolist()
             for prediction, label, spans in zip(predictions, labels, self.spans(scores.texts, labels), strict=True):
@@ -155,11 +163,14 @@ class Scorer:
 
     def spans(self, texts: list[Text], labels: list[int]) -> list[list[Span]]:
         """For each text, how much each of its parts speaks for the class with the given number."""
+        model = self.model
 
         def log_odds(variants: list[Text], passed_on: bool) -> np.ndarray:
             routes = np.full(len(variants), passed_on)
-            logits, _ = self._member_logits(variants, passed_on=routes)
-            return self.model.task.log_odds(self.model.blend(logits, routes))
+            evidence, _ = self._evidence(variants, passed_on=routes, doubts=model.fallback is not None)
+            if model.fallback is not None:
+                return model.task.log_odds(np.log(np.maximum(model.probabilities(evidence), 1e-300)))
+            return model.task.log_odds(model.recalibration.logits(evidence) if model.recalibration else evidence.logits)
 
         limit = max(member.tokenizer.truncation.character_limit for member in self.model.members)
         # A text is explained by the stage that answered it, whichever would answer once a word is gone.
@@ -174,7 +185,7 @@ class Scorer:
         """For each text, whether it goes to the whole blend, as all do without a cascade."""
         if self.model.cascade is None:
             return np.ones(len(texts), bool)
-        return self.model.passes_on(self._member_logits(texts, passed_on=np.zeros(len(texts), bool))[0])
+        return self.model.passes_on(self._outputs(texts, passed_on=np.zeros(len(texts), bool)).logits)
 
     def truncation_findings(self, truncated_rows: np.ndarray, row_count: int) -> list[Finding]:
         """The warnings for the sum of several parts' `truncated_rows`."""
@@ -186,8 +197,7 @@ class Scorer:
 
     def unchecked_proba(self, texts: list[Text], engines: list[Engine] | None = None) -> np.ndarray:
         """The probabilities of a few texts, for testing a model: NaN is returned, not refused."""
-        logits, _ = self._member_logits(texts, engines)
-        return self.model.probabilities(logits, texts)
+        return self.model.probabilities(self._evidence(texts, engines)[0])
 
     def networks(self) -> "list[keras.Model | None]":
         """Each member's Keras network, or None for a linear member."""
@@ -211,7 +221,7 @@ class Scorer:
             return self._engines
         with _OPENING:
             if self._engines is None:
-                count, options = len(self.model.task.classes), (self._machine, self._builder)
+                count, options = len(self.model.trained_task.classes), (self._machine, self._builder)
                 engines = [open_engine(item, count, *options, use_keras=self._use_keras) for item in self.model.members]
                 self._check_probes(engines)
                 self._engines = engines
@@ -226,20 +236,39 @@ class Scorer:
         machine = MachineSettings.model_validate(state["machine"])
         return cls(from_files(state["files"]), machine, builder=state["builder"])
 
-    def _member_logits(
-        self, texts: list[Text], engines: list[Engine] | None = None, passed_on: np.ndarray | None = None
-    ) -> tuple[list[np.ndarray], np.ndarray]:
-        """Each member's logits, and how many of the texts each member truncated.
+    def _evidence(
+        self,
+        texts: list[Text],
+        engines: list[Engine] | None = None,
+        *,
+        passed_on: np.ndarray | None = None,
+        doubts: bool = True,
+    ) -> tuple[Evidence, np.ndarray]:
+        """What the model finds in the texts, and how many of them each member truncated."""
+        logits, remoteness, truncated_rows = self._outputs(texts, engines, passed_on=passed_on, doubts=doubts)
+        blend = self.model.blend(logits, passed_on)
+        return self.model.evidence(blend, texts if doubts else None, remoteness), truncated_rows
 
-        A member after a cascade's first stage has zeros for the texts that are not passed on to it.
-        """
+    def _outputs(
+        self,
+        texts: list[Text],
+        engines: list[Engine] | None = None,
+        *,
+        passed_on: np.ndarray | None = None,
+        doubts: bool = False,
+    ) -> _Outputs:
         model, count = self.model, len(self.model.members)
-        logits = [np.zeros((len(texts), len(model.task.classes)), np.float32)] * count
-        truncated_rows = np.zeros(count, int)
+        logits = [np.zeros((len(texts), len(model.trained_task.classes)), np.float32)] * count
+        truncated_rows, remoteness = np.zeros(count, int), list[np.ndarray]()
 
-        def compute(place: int, some: list[Text]) -> np.ndarray:
-            engine = (engines or self.engines())[place]
-            own, truncated_rows[place] = raw_logits(model.members[place], engine, some, self._machine.threads)
+        def compute(place: int, some: list[Text], rows: np.ndarray | slice = slice(None)) -> np.ndarray:
+            member, engine = model.members[place], (engines or self.engines())[place]
+            if doubts and member.prototypes:
+                own, vectors, truncated_rows[place] = logits_and_vectors(member, engine, some)
+                remoteness.append(np.full(len(texts), np.nan))
+                remoteness[-1][rows] = member.prototypes.remoteness(vectors)
+            else:
+                own, truncated_rows[place] = raw_logits(member, engine, some, self._machine.threads)
             return own
 
         later = [place for place, share in enumerate(model.cascade.shares) if not share] if model.cascade else []
@@ -249,8 +278,8 @@ class Scorer:
         if later and len(rows := np.flatnonzero(model.passes_on(logits) if passed_on is None else passed_on)):
             for place in later:
                 logits[place] = logits[place].copy()
-                logits[place][rows] = compute(place, [texts[row] for row in rows.tolist()])
-        return logits, truncated_rows
+                logits[place][rows] = compute(place, [texts[row] for row in rows.tolist()], rows)
+        return _Outputs(logits, np.mean(remoteness, axis=0) if remoteness else None, truncated_rows)
 
     def _check_probes(self, engines: list[Engine]) -> None:
         """Under other library versions, or with the user's builder, make sure that the model still answers alike."""
@@ -266,41 +295,3 @@ class Scorer:
                 f"The model no longer gives the probabilities that were saved with it: they differ by {gap:.3f}. "
                 + " ".join(remedies)
             )
-
-
-def raw_logits(member: Member, engine: Engine, texts: list[Text], threads: int | None = None) -> tuple[np.ndarray, int]:
-    """A member's own logits for at least one text, and how many of the texts it truncated."""
-
-    def compute(some: list[Text]) -> tuple[np.ndarray, int]:
-        store = member.tokenizer.encode(some)
-        return engine.logits(store, np.arange(len(some))), store.truncated_rows
-
-    # A network's tokenizer and engine have threads of their own.
-    if member.is_network or len(texts) <= _NGRAM_ROWS:
-        return compute(texts)
-    parts = [texts[start : start + _NGRAM_ROWS] for start in range(0, len(texts), _NGRAM_ROWS)]
-    logits, truncated_rows = zip(
-        *thread_map(compute, parts, min(threads or usable_cpus(), _NGRAM_THREADS)), strict=True
-    )
-    return np.concatenate(logits), sum(truncated_rows)
-
-
-def open_engine(
-    member: Member,
-    label_count: int,
-    machine: MachineSettings,
-    builder: "Callable[..., keras.Model] | None" = None,
-    *,
-    use_keras: bool = False,
-) -> Engine:
-    if not member.is_network:
-        return LinearEngine(member.float_weights(), label_count)
-    if member.graph and not use_keras:
-        return OnnxEngine(member.graph, member.weights, machine.threads)
-    feature = "Running the network in Keras, as on a GPU," if member.graph else "This model has no ONNX form, so it"
-    require_full_install(feature, ("tensorflow", "keras"))
-    import_tensorflow()
-    # The one import that points up the layers. It is lazy so that TensorFlow loads only when needed.
-    from textclf.networks.keras_engine import KerasEngine
-
-    return KerasEngine.open(member, label_count, machine, builder)

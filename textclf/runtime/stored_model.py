@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -10,17 +11,20 @@ from textclf.findings import Finding
 from textclf.readers import Text
 from textclf.runtime.abstention import Abstention, PrecisionCurve, withheld_label_findings
 from textclf.runtime.cascade import Cascade
+from textclf.runtime.decision_rule import Targets
+from textclf.runtime.prototypes import Prototypes
+from textclf.runtime.recalibration import Evidence, Recalibration
 from textclf.runtime.records import DataRecord, EvaluationRecord, TrainingRecord
 from textclf.runtime.tasks import Task
 from textclf.settings import Architecture, Settings
 from textclf.text.ngrams import NgramHasher
-from textclf.text.novelty import NoveltyDetector
+from textclf.text.novelty import MOST_DOUBT, NoveltyDetector
 from textclf.text.tokenizer import Tokenizer
 
 # An int8 weight has its scales beside it, under its own name with this added.
 SCALE_SUFFIX = ":scale"
 # An accurate model's threshold can be as low as chance, so a low score alone would not withhold a text of new words.
-_MAX_DOUBT_IN_SCOPE = 0.5
+MAX_DOUBT_IN_SCOPE = 0.5
 
 
 @dataclass(frozen=True)
@@ -36,6 +40,8 @@ class Member:
     share: float = 1.0
     # The network in ONNX, without its weights. None if it did not convert, or has not been saved yet.
     graph: bytes | None = None
+    # For a pretrained encoder: where the training texts lie among its vectors.
+    prototypes: Prototypes | None = None
 
     def float_weights(self) -> dict[str, np.ndarray]:
         """The weights, with those that are stored in 8 bits multiplied out."""
@@ -45,6 +51,10 @@ class Member:
             for name, array in stored.items()
             if not name.endswith(SCALE_SUFFIX)
         }
+
+    def weights_by_path(self) -> dict[str, np.ndarray]:
+        """`float_weights`, without the numbers that keep a network's in order."""
+        return {key.rpartition(":")[2]: array for key, array in self.float_weights().items()}
 
     @property
     def is_int8(self) -> bool:
@@ -59,6 +69,7 @@ class Member:
 class StoredModel:
     # The run's settings. Each member has its own, which differ only under `auto`.
     settings: Settings
+    # What the model answers with, which includes a fallback and a decision rule.
     task: Task
     members: list[Member]
     # Hashes of the texts that it was trained on, to warn of test rows that it has seen.
@@ -78,8 +89,20 @@ class StoredModel:
     validation: EvaluationRecord | None = None
     precision_curve: PrecisionCurve | None = None
     data: DataRecord = field(default_factory=DataRecord)
+    # What `calibrate` fitted, and what it was asked for.
+    recalibration: Recalibration | None = None
+    targets: Targets = field(default_factory=Targets)
     # The checksum of the manifest that it was read from, which covers every file.
     checksum: str | None = None
+
+    @property
+    def trained_task(self) -> Task:
+        """The task whose classes the members' logits are for."""
+        return self.recalibration.trained_task if self.recalibration else self.task
+
+    @property
+    def fallback(self) -> int | None:
+        return self.task.rule.fallback if self.task.rule else None
 
     @property
     def takes_pairs(self) -> bool:
@@ -88,6 +111,13 @@ class StoredModel:
     @property
     def is_int8(self) -> bool:
         return any(member.is_int8 for member in self.members)
+
+    def as_trained(self) -> "StoredModel":
+        """The model without what `calibrate` added, and without the validation that went with that."""
+        if self.recalibration is None:
+            return self
+        added: dict[str, Any] = {"recalibration": None, "validation": None, "precision_curve": None}
+        return replace(self, task=self.trained_task, targets=Targets(), probes=[], **added)
 
     def without_cascade(self) -> "StoredModel":
         """The model that sends every text to the whole blend."""
@@ -98,7 +128,7 @@ class StoredModel:
         """For each text, whether it goes to the whole blend. Only the first stage's logits are read."""
         if self.cascade is None:
             return np.ones(len(logits[0]), bool)
-        return self.task.sureness(self.cascade.logits(logits)) < self.cascade.min_sureness
+        return self.trained_task.sureness(self.cascade.logits(logits)) < self.cascade.min_sureness
 
     def blend(self, logits: Sequence[np.ndarray], passed_on: np.ndarray | None = None) -> np.ndarray:
         """The model's calibrated logits, from those of each member. `passed_on` sets each text's route."""
@@ -110,13 +140,31 @@ class StoredModel:
         passed_on = self.passes_on(logits) if passed_on is None else passed_on
         return np.where(passed_on[:, None], total, self.cascade.logits(logits))
 
-    def probabilities(self, logits: Sequence[np.ndarray], texts: Sequence[Text] | None) -> np.ndarray:
-        """The model's scores, from each member's logits. Without the texts, new words cause no doubt."""
-        probabilities = self.task.probabilities(self.blend(logits))
-        if self.novelty_detector is None or texts is None:
+    def evidence(self, logits: np.ndarray, texts: Sequence[Text] | None, remoteness: np.ndarray | None) -> Evidence:
+        """`logits` are the blend's. Without the texts or their remoteness, that causes no doubt."""
+        novelty = doubt = np.zeros(len(logits))
+        if self.novelty_detector is not None and texts is not None:
+            novelty = self.novelty_detector.novelty(texts)
+            doubt = self.novelty_detector.doubt_at(novelty)
+        if remoteness is None:
+            return Evidence(logits, novelty, np.full(len(logits), np.nan), doubt)
+        return Evidence(logits, novelty, remoteness, np.fmax(doubt, MOST_DOUBT * np.minimum(remoteness, 1)))
+
+    def probabilities(self, evidence: Evidence) -> np.ndarray:
+        """The model's scores: a column for each of its task's classes."""
+        recalibration, task = self.recalibration, self.task
+        probabilities = task.probabilities(recalibration.logits(evidence) if recalibration else evidence.logits)
+        if recalibration and self.fallback is not None:
+            return recalibration.with_fallback(probabilities, evidence, self.fallback, len(task.classes))
+        if not evidence.doubt.any():
             return probabilities
-        doubt = self.novelty_detector.doubt(texts)[:, None]
-        return probabilities + doubt * (self.task.undecided(probabilities) - probabilities)
+        return probabilities + evidence.doubt[:, None] * (task.undecided(probabilities) - probabilities)
+
+    def abstention_for(self, min_precision: float | None) -> Abstention | None:
+        """For the given precision, or else for the stored one. A fallback takes the place of a stored abstention."""
+        if min_precision is None and self.fallback is None:
+            min_precision = self.targets.min_precision
+        return None if min_precision is None else self.abstention(min_precision)
 
     def abstention(self, min_precision: float) -> Abstention:
         if not isinstance(min_precision, int | float | np.floating) or not 0 < min_precision < 1:
@@ -134,15 +182,13 @@ class StoredModel:
         before, after = (curve and curve.label_counts(score, len(classes)) for score in (0, abstention.threshold))
         return withheld_label_findings(classes, before[0], after[0], "the validation rows") if before and after else []
 
-    def in_scope(self, texts: Sequence[Text]) -> np.ndarray:
-        """For each text, whether it is enough like the training texts for a promised precision to cover it."""
-        if self.novelty_detector is None:
-            return np.ones(len(texts), bool)
-        return self.novelty_detector.doubt(texts) <= _MAX_DOUBT_IN_SCOPE
+    def in_scope(self, evidence: Evidence) -> np.ndarray:
+        """For each text, whether a promised precision covers it. With a fallback, every text has a right answer."""
+        return (evidence.doubt <= MAX_DOUBT_IN_SCOPE) | (self.fallback is not None)
 
-    def min_scores(self, abstention: Abstention | None, texts: Sequence[Text]) -> np.ndarray | None:
+    def min_scores(self, abstention: Abstention | None, evidence: Evidence) -> np.ndarray | None:
         """For each text, the lowest score that is answered. An out-of-scope text is never answered."""
-        return None if abstention is None else np.where(self.in_scope(texts), abstention.threshold, np.inf)
+        return None if abstention is None else np.where(self.in_scope(evidence), abstention.threshold, np.inf)
 
     def findings(self) -> list[Finding]:
         """What anyone who uses the model should know."""

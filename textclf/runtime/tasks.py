@@ -4,13 +4,14 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import ClassVar, Literal, NamedTuple, NotRequired, Self, TypedDict
+from typing import Any, ClassVar, Literal, NamedTuple, NotRequired, Self, TypedDict
 
 import numpy as np
 
 from textclf.errors import InputError
 from textclf.readers import label_key
 from textclf.runtime.arguments import Label, Labels
+from textclf.runtime.decision_rule import DecisionRule
 from textclf.runtime.label_matrix import LabelMatrix
 from textclf.runtime.records import Prediction, RankedLabel
 
@@ -32,6 +33,7 @@ class TaskRecord(TypedDict):
     indicator: bool
     thresholds: list[float] | None
     listed: NotRequired[bool]
+    rule: NotRequired[dict[str, Any] | None]
 
 
 class Outcomes(NamedTuple):
@@ -54,6 +56,8 @@ class Task(ABC):
     thresholds: list[float] | None = None
     # For single-label: whether each label came in a list of its own.
     listed: bool = False
+    # For single-label: where the answer is not the likeliest label.
+    rule: DecisionRule | None = None
     name: ClassVar[str]
     multi_label: ClassVar[bool]
     activation: ClassVar[Literal["softmax", "sigmoid"]]
@@ -77,9 +81,9 @@ class Task(ABC):
     @staticmethod
     def from_dict(stored: TaskRecord) -> "Task":
         kind = {SingleLabel.name: SingleLabel, MultiLabel.name: MultiLabel}[stored["name"]]
-        return kind(
-            stored["classes"], stored["dtype"], stored["indicator"], stored["thresholds"], stored.get("listed", False)
-        )
+        rule = DecisionRule(**fields) if (fields := stored.get("rule")) else None
+        form = stored["classes"], stored["dtype"], stored["indicator"]
+        return kind(*form, thresholds=stored["thresholds"], listed=stored.get("listed", False), rule=rule)
 
     def to_dict(self) -> TaskRecord:
         return TaskRecord(
@@ -89,6 +93,7 @@ class Task(ABC):
             indicator=self.indicator,
             thresholds=self.thresholds,
             listed=self.listed,
+            rule=vars(self.rule) if self.rule else None,
         )
 
     def class_array(self) -> np.ndarray:
@@ -143,21 +148,28 @@ class Task(ABC):
 
         Labels that score below the row's entry of `min_scores` are withheld. A row that is left with none gets None.
         """
-        records = [
-            self._record(row, None if min_scores is None else min_scores[at]) for at, row in enumerate(probabilities)
-        ]
+        lowest = [None] * len(probabilities) if min_scores is None else min_scores.tolist()
+        records = list(map(self._record, probabilities, self.main_labels(probabilities).tolist(), lowest))
         if top_k:
             for record, row in zip(records, probabilities, strict=True):
                 best = np.argsort(-row, kind="stable")[:top_k]
                 record["top"] = [self._ranked(index, float(row[index])) for index in best]
         return records
 
+    def answered(self, probabilities: np.ndarray, min_scores: np.ndarray | None) -> LabelMatrix:
+        """The decided labels that score at least their row's entry of `min_scores`."""
+        given = self.decide(probabilities)
+        if min_scores is None:
+            return given
+        is_sure = probabilities[given.rows, given.labels] >= min_scores[given.rows]
+        return replace(given, rows=given.rows[is_sure], labels=given.labels[is_sure])
+
     def _ranked(self, label: int, score: float) -> RankedLabel:
         return {"label": self.classes[label], "score": score}
 
     def main_labels(self, probabilities: np.ndarray) -> np.ndarray:
-        """For each row, the number of the label to explain."""
-        return probabilities.argmax(axis=1)
+        """For each row, the number of the label that is given first, and explained."""
+        return self.rule.labels(probabilities) if self.rule else probabilities.argmax(axis=1)
 
     @abstractmethod
     def targets(self, truth: LabelMatrix) -> np.ndarray:
@@ -175,8 +187,8 @@ class Task(ABC):
         """The log of p / (1 - p) for each label, computed without rounding p to 1."""
 
     @abstractmethod
-    def log_partition(self, logits: np.ndarray) -> float:
-        """The part of the summed log loss that does not depend on the targets."""
+    def log_partitions(self, logits: np.ndarray) -> np.ndarray:
+        """For each row, the part of its log loss that does not depend on the targets."""
 
     @abstractmethod
     def soft_targets(self, truth: LabelMatrix) -> tuple[np.ndarray, np.ndarray]:
@@ -204,8 +216,10 @@ class Task(ABC):
     def decide(self, probabilities: np.ndarray) -> LabelMatrix: ...
 
     @abstractmethod
-    def predictions(self, probabilities: np.ndarray) -> np.ndarray | list[list[Label]]:
-        """The decided labels, in the form in which training labels were given."""
+    def predictions(
+        self, probabilities: np.ndarray, min_scores: np.ndarray | None = None
+    ) -> np.ndarray | list[list[Label]]:
+        """The decided labels, in the form in which training labels were given. A withheld one is None, or left out."""
 
     @abstractmethod
     def outcomes(self, truth: LabelMatrix, probabilities: np.ndarray) -> Outcomes:
@@ -233,7 +247,7 @@ class Task(ABC):
         """A constant logit for each label, for those that `solver_problems` leaves out."""
 
     @abstractmethod
-    def _record(self, probabilities: np.ndarray, min_score: float | None) -> Prediction: ...
+    def _record(self, probabilities: np.ndarray, main_label: int, min_score: float | None) -> Prediction: ...
 
 
 class SingleLabel(Task):
@@ -260,9 +274,9 @@ class SingleLabel(Task):
         after = np.logaddexp.accumulate(np.hstack([lowest, logits[:, :0:-1]]), axis=1)[:, ::-1]
         return logits - np.logaddexp(before, after)
 
-    def log_partition(self, logits: np.ndarray) -> float:
+    def log_partitions(self, logits: np.ndarray) -> np.ndarray:
         top = logits.max(axis=1, keepdims=True)
-        return float(top.sum() + np.log(np.exp(logits - top).sum(axis=1)).sum())
+        return top[:, 0] + np.log(np.exp(logits - top).sum(axis=1))
 
     def soft_targets(self, truth: LabelMatrix) -> tuple[np.ndarray, np.ndarray]:
         rows = np.flatnonzero(truth.labels < len(self.classes))
@@ -284,13 +298,23 @@ class SingleLabel(Task):
 
     def decide(self, probabilities: np.ndarray) -> LabelMatrix:
         count = len(probabilities)
-        return LabelMatrix(np.arange(count), probabilities.argmax(axis=1), count, self.classes)
+        return LabelMatrix(np.arange(count), self.main_labels(probabilities), count, self.classes)
 
-    def predictions(self, probabilities: np.ndarray) -> np.ndarray | list[list[Label]]:
-        best = probabilities.argmax(axis=1)
+    def predictions(
+        self, probabilities: np.ndarray, min_scores: np.ndarray | None = None
+    ) -> np.ndarray | list[list[Label]]:
+        best = self.main_labels(probabilities)
+        is_answered = (
+            np.full(len(best), True) if min_scores is None else probabilities[range(len(best)), best] >= min_scores
+        )
         if self.indicator:
-            return (best[:, None] == np.arange(len(self.classes))).astype(self.dtype or int)
-        return [[self.classes[index]] for index in best] if self.listed else self.class_array()[best]
+            return ((best[:, None] == np.arange(len(self.classes))) & is_answered[:, None]).astype(self.dtype or int)
+        if self.listed:
+            return [
+                [self.classes[index]] * answered for index, answered in zip(best, is_answered.tolist(), strict=True)
+            ]
+        labels = self.class_array()[best]
+        return labels if min_scores is None else np.where(is_answered, labels.astype(object), np.array(None))
 
     def outcomes(self, truth: LabelMatrix, probabilities: np.ndarray) -> Outcomes:
         known = truth.labels < len(self.classes)
@@ -312,10 +336,9 @@ class SingleLabel(Task):
     def unsolved_logits(self, targets: np.ndarray) -> np.ndarray:
         return np.where(np.isin(np.arange(len(self.classes)), targets), 0, -_CERTAIN_LOGIT)
 
-    def _record(self, probabilities: np.ndarray, min_score: float | None) -> Prediction:
-        best = int(probabilities.argmax())
-        score = float(probabilities[best])
-        return {"label": self.classes[best] if score >= (min_score or 0) else None, "score": score}
+    def _record(self, probabilities: np.ndarray, main_label: int, min_score: float | None) -> Prediction:
+        score = float(probabilities[main_label])
+        return {"label": self.classes[main_label] if score >= (min_score or 0) else None, "score": score}
 
 
 class MultiLabel(Task):
@@ -353,18 +376,15 @@ class MultiLabel(Task):
     def log_odds(self, logits: np.ndarray) -> np.ndarray:
         return logits
 
-    def log_partition(self, logits: np.ndarray) -> float:
-        return float(np.logaddexp(0, logits).sum())
+    def log_partitions(self, logits: np.ndarray) -> np.ndarray:
+        return np.logaddexp(0, logits).sum(axis=1)
 
     def soft_targets(self, truth: LabelMatrix) -> tuple[np.ndarray, np.ndarray]:
         targets = self.targets(truth)
         return np.arange(len(targets)), np.where(targets, 1 - 1 / (targets.sum() + 2), 1 / ((~targets).sum() + 2))
 
     def targets(self, truth: LabelMatrix) -> np.ndarray:
-        known = truth.labels < len(self.classes)
-        targets = np.zeros((truth.row_count, len(self.classes)), dtype=bool)
-        targets[truth.rows[known], truth.labels[known]] = True
-        return targets
+        return truth.dense(len(self.classes), bool)
 
     def initial_logits(self, targets: np.ndarray) -> np.ndarray:
         # From zero, the first epochs would go into learning that most labels are rare.
@@ -379,8 +399,10 @@ class MultiLabel(Task):
         rows, labels = np.nonzero(probabilities >= self.threshold)
         return LabelMatrix(rows, labels, len(probabilities), self.classes)
 
-    def predictions(self, probabilities: np.ndarray) -> np.ndarray | list[list[Label]]:
-        chosen = probabilities >= self.threshold
+    def predictions(
+        self, probabilities: np.ndarray, min_scores: np.ndarray | None = None
+    ) -> np.ndarray | list[list[Label]]:
+        chosen = probabilities >= np.maximum(self.threshold, 0 if min_scores is None else min_scores[:, None])
         if self.indicator:
             return chosen.astype(self.dtype or int)
         return [[self.classes[index] for index in np.flatnonzero(row)] for row in chosen]
@@ -411,7 +433,7 @@ class MultiLabel(Task):
     def unsolved_logits(self, targets: np.ndarray) -> np.ndarray:
         return np.where(targets.all(axis=0), _CERTAIN_LOGIT, -_CERTAIN_LOGIT)
 
-    def _record(self, probabilities: np.ndarray, min_score: float | None) -> Prediction:
+    def _record(self, probabilities: np.ndarray, main_label: int, min_score: float | None) -> Prediction:
         given = np.flatnonzero(probabilities >= np.maximum(self.threshold, min_score or 0))
         chosen = sorted(given, key=lambda index: -probabilities[index])
         if min_score is not None and not chosen:

@@ -12,15 +12,16 @@ from typing import Annotated, Any
 
 import numpy as np
 from fastapi import FastAPI, HTTPException, Request
-from fastapi.responses import HTMLResponse, Response
+from fastapi.responses import HTMLResponse, PlainTextResponse, Response
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.requests import ClientDisconnect
 
 from textclf.errors import InputError
 from textclf.findings import Finding
 from textclf.readers import Text
-from textclf.runtime.abstention import Abstention
-from textclf.runtime.scorer import Scorer
+from textclf.runtime.stored_model import MAX_DOUBT_IN_SCOPE
+from textclf.serving.live_model import LiveModel, Served
+from textclf.serving.metrics import Metrics
 from textclf.version import __version__
 
 # One request is tokenized while another runs in ONNX Runtime, on several threads if it is large.
@@ -30,6 +31,7 @@ _EXPLANATION_COST = 32
 _PAGE_POLICY = (
     "default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'; connect-src 'self'; img-src data:"
 )
+_METRICS_TYPE = "text/plain; version=0.0.4"
 _ERRORS: dict[int | str, dict[str, Any]] = {
     401: {"description": "The token is missing or wrong"},
     413: {"description": "The body is too large"},
@@ -55,26 +57,26 @@ class PredictRequest(BaseModel):
     explain: bool = Field(False, description="Adds `explained` and `spans`. Such a request may hold 1/32 as many texts")
 
 
-def create_app(scorer: Scorer, limits: Limits, min_precision: float | None = None, token: str | None = None) -> FastAPI:
+def create_app(live: LiveModel, limits: Limits, token: str | None = None) -> FastAPI:
     # FastAPI's own documentation pages load their scripts from the internet.
     app = FastAPI(title="textclf", version=__version__, docs_url=None, redoc_url=None)
     page = resources.files(__package__).joinpath("page.html").read_text(encoding="utf-8")
-    stored, workers, waiting = scorer.model, ThreadPoolExecutor(_WORKERS), 0
-    abstention = None if min_precision is None else scorer.abstention(min_precision)
-    health: dict[str, object] = {
-        "status": "ok",
-        "checksum": stored.checksum,
-        "labels": len(stored.task.classes),
-        "pairs": stored.takes_pairs,
-        "limits": vars(limits),
-        "abstention": abstention and abstention.to_dict(),
-    }
+    workers, waiting, metrics = ThreadPoolExecutor(_WORKERS), 0, Metrics()
+    app.add_middleware(metrics.timing)
+    live.on_reload = metrics.count_reload
 
-    def answer(body: bytes) -> bytes:
+    def require_token(request: Request) -> None:
+        offered = request.headers.get("authorization", "").encode("latin-1")
+        if token and not secrets.compare_digest(offered, f"Bearer {token}".encode()):
+            cause = "The token is wrong. " if offered else ""
+            message = f"{cause}Send the header Authorization: Bearer TOKEN."
+            raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
+
+    def answer(served: Served, body: bytes) -> bytes:
         asked = _parsed(body, limits)
         try:
             texts = [text if isinstance(text, str) else (text[0], text[1]) for text in asked.texts]
-            return json.dumps(_response(scorer, texts, asked, abstention)).encode()
+            return json.dumps(_response(served, texts, asked, metrics)).encode()
         except InputError as error:
             raise HTTPException(422, str(error)) from None
         except Exception as error:
@@ -88,26 +90,39 @@ def create_app(scorer: Scorer, limits: Limits, min_precision: float | None = Non
     async def predict(request: Request) -> Response:
         """Gives `{"predictions": [...]}`: for each text, in order, the object that `textclf predict` prints."""
         nonlocal waiting
-        offered = request.headers.get("authorization", "").encode("latin-1")
-        if token and not secrets.compare_digest(offered, f"Bearer {token}".encode()):
-            cause = "The token is wrong. " if offered else ""
-            message = f"{cause}Send the header Authorization: Bearer TOKEN."
-            raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
+        require_token(request)
         # A request takes a place in the queue only once it is whole, so a client that stalls takes none.
         body = await _body(request, limits.body_bytes)
         if waiting >= limits.queue:
             raise HTTPException(503, f"{limits.queue} requests are waiting already. Try again.", {"Retry-After": "1"})
         waiting += 1
+        served = live.current
         try:
-            content = await asyncio.get_running_loop().run_in_executor(workers, answer, body)
+            content = await asyncio.get_running_loop().run_in_executor(workers, answer, served, body)
         finally:
             waiting -= 1
-        return Response(content, media_type="application/json")
+        headers = {"Textclf-Model": served.scorer.model.checksum or ""}
+        return Response(content, headers=headers, media_type="application/json")
 
     @app.get("/health")
     async def show_health() -> dict[str, object]:
         """The model's checksum, and the server's limits."""
-        return health
+        served = live.current
+        return {
+            "status": "ok",
+            "checksum": served.scorer.model.checksum,
+            "labels": len(served.scorer.model.task.classes),
+            "pairs": served.scorer.model.takes_pairs,
+            "limits": vars(limits),
+            "abstention": served.abstention and served.abstention.to_dict(),
+            "reload_failed": live.failed,
+        }
+
+    @app.get("/metrics", responses={401: _ERRORS[401]}, response_class=PlainTextResponse)
+    async def show_metrics(request: Request) -> Response:
+        """Requests, latency, labels given, abstentions and unfamiliar texts, for Prometheus."""
+        require_token(request)
+        return Response(metrics.exposition(live.current.scorer.model.checksum or ""), media_type=_METRICS_TYPE)
 
     @app.get("/", include_in_schema=False)
     async def show_page() -> HTMLResponse:
@@ -116,14 +131,14 @@ def create_app(scorer: Scorer, limits: Limits, min_precision: float | None = Non
     return app
 
 
-def _response(
-    scorer: Scorer, texts: list[Text], asked: PredictRequest, abstention: Abstention | None
-) -> dict[str, object]:
+def _response(served: Served, texts: list[Text], asked: PredictRequest, metrics: Metrics) -> dict[str, object]:
     """The predictions; and `warnings`, if a text was truncated or a pair is empty."""
-    top_k, parts = asked.top_k if asked.top_k > 1 else None, list(scorer.score_in_parts(texts))
+    scorer, top_k = served.scorer, asked.top_k if asked.top_k > 1 else None
+    parts = list(scorer.score_in_parts(texts))
     predictions = [
-        item for part in parts for item in scorer.predictions(part, top_k, abstention, explain=asked.explain)
+        item for part in parts for item in scorer.predictions(part, top_k, served.abstention, explain=asked.explain)
     ]
+    metrics.count_answers(predictions, sum(int((part.evidence.doubt > MAX_DOUBT_IN_SCOPE).sum()) for part in parts))
     findings = scorer.truncation_findings(np.sum([part.truncated_rows for part in parts], axis=0), len(texts))
     if empty := sum(isinstance(text, tuple) and not text[1].strip() for text in texts):
         findings.append(Finding("empty_pairs", f"The pair is empty in {empty:,} of the {len(texts):,} texts."))

@@ -1,13 +1,15 @@
 """Fits the default tokenizer."""
 
+import json
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import takewhile
 
 from textclf.readers import Text
 from textclf.text import rules
 from textclf.text.normalizer import PLAIN, Rules, normalizer, steps_of, to_json
-from textclf.text.tokenizer_json import definition_of
+from textclf.text.tokenizer_json import Json, definition_of
 from textclf.text.truncation import Truncation
 from textclf.text.vocabulary import CONTINUATION, UNKNOWN, choose_tokens
 
@@ -53,3 +55,31 @@ def fit_definition(
     splitter = {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Removed", "invert": True}
     spelling = to_json(steps_of(text_rules), set(tokens))
     return definition_of({"normalizer": spelling, "pre_tokenizer": splitter, "model": model})
+
+
+def is_fitted(definition: str) -> bool:
+    """Whether `fit_definition` made it. A checkpoint's tokenizer splits words in another way."""
+    stored = json.loads(definition)
+    return stored["model"].get("type") == "WordPiece" and (stored["pre_tokenizer"] or {}).get("type") == "Split"
+
+
+def grown_definition(definition: str, fitted: str, vocabulary_size: int) -> str:
+    """A fitted tokenizer, with the tokens that only a later one has after its own, as far as there is room.
+
+    There is always room for a tenth more, so that a full vocabulary still learns the words of a new label.
+    """
+    stored, later = json.loads(definition), json.loads(fitted)
+    vocabulary = stored["model"]["vocab"]
+    room = max(vocabulary_size - len(vocabulary), len(vocabulary) // 10)
+    for token in [token for token in later["model"]["vocab"] if token not in vocabulary][:room]:
+        vocabulary[token] = len(vocabulary)
+    # The table of Han characters has only those that the vocabulary has a use for.
+    steps = stored["normalizer"]["normalizers"]
+    steps[:0] = [
+        step for step in takewhile(_replaces_a_string, later["normalizer"]["normalizers"]) if step not in steps
+    ]
+    return definition_of(stored)
+
+
+def _replaces_a_string(step: Json) -> bool:
+    return "String" in step.get("pattern", {})

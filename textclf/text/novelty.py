@@ -4,7 +4,7 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import repeat
 
 import numpy as np
@@ -47,32 +47,43 @@ class NoveltyDetector:
         text_rules = tuple(dict.fromkeys([*PLAIN, *text_rules]))
         normalize = normalizer(text_rules)
         distinct = list(dict.fromkeys(text_part(text)[:CHARACTERS_READ] for text in texts))
-        counts = Counter(word for text in distinct for word in _words(normalize(text))).most_common(_MAX_WORDS)
+        counts = Counter(word for text in distinct for word in words_of(normalize(text))).most_common(_MAX_WORDS)
 
         def weights(left_out: int) -> dict[str, float]:
             scale = math.log(len(distinct) + 2)
             return {word: round(1 - math.log(n) / scale, 3) for word, n in counts if n - left_out >= _MIN_TEXTS}
 
         sample = [
-            text for text in distinct[:: math.ceil(len(distinct) / _TEXTS_FOR_THE_LIMIT)] if _words(normalize(text))
+            text for text in distinct[:: math.ceil(len(distinct) / _TEXTS_FOR_THE_LIMIT)] if words_of(normalize(text))
         ]
         usual = np.quantile(cls(weights(1), 0.0, text_rules).novelty(sample or [""]), _USUAL_SHARE)
         return cls(weights(0), float(np.clip(usual, *_LIMIT_RANGE)), text_rules)
+
+    def joined(self, later: "NoveltyDetector") -> "NoveltyDetector":
+        """A detector that also knows the words of one that was fitted on further texts."""
+        return replace(self, weights=later.weights | self.weights)
+
+    def shares(self, text_count: int) -> dict[str, float]:
+        """The share of the `text_count` training texts that had each word."""
+        return {word: (text_count + 2) ** -weight for word, weight in self.weights.items()}
 
     def novelty(self, texts: Sequence[Text]) -> np.ndarray:
         """From 0 to 1. A text without words has nothing familiar in it."""
         found, weight, normalize = np.ones(len(texts)), self.weights.get, normalizer(tuple(self.text_rules))
         for index, text in enumerate(texts):
-            if weights := list(map(weight, _words(normalize(text_part(text)[:CHARACTERS_READ])), repeat(1))):
+            if weights := list(map(weight, words_of(normalize(text_part(text)[:CHARACTERS_READ])), repeat(1))):
                 found[index] = weights.count(1) / sum(weights)
         return found
 
     def doubt(self, texts: Sequence[Text]) -> np.ndarray:
+        return self.doubt_at(self.novelty(texts))
+
+    def doubt_at(self, novelty: np.ndarray) -> np.ndarray:
         """0 up to the limit, and from there rising to nearly 1 for a text in which every word is new."""
-        return MOST_DOUBT * np.maximum(self.novelty(texts) - self.limit, 0) / (1 - self.limit)
+        return MOST_DOUBT * np.maximum(novelty - self.limit, 0) / (1 - self.limit)
 
 
-def _words(text: str) -> dict[str, None]:
+def words_of(text: str) -> dict[str, None]:
     """Each word of a normalized text once, in an order that does not depend on Python's hashing."""
     if text.isascii():
         return dict.fromkeys(text.encode().translate(_ASCII_BREAKS).decode().split())

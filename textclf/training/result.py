@@ -6,23 +6,31 @@ from dataclasses import KW_ONLY, dataclass, field, replace
 import numpy as np
 
 from textclf.datasets.row_facts import chunks
+from textclf.errors import InputError
 from textclf.evaluation.assessment import baseline_findings
 from textclf.evaluation.calibration import Blend, fit_blend
 from textclf.evaluation.leaks import LEAKS
 from textclf.evaluation.metrics import Evaluation, MetricTotals, score
+from textclf.evaluation.ranking import with_average_precision
+from textclf.evaluation.recalibration import recalibrated
+from textclf.evaluation.rule_fitting import answering_task
 from textclf.findings import Finding, warn, warn_all
 from textclf.runtime.abstention import PrecisionCurve
+from textclf.runtime.arguments import Labels
 from textclf.runtime.cascade import Cascade
+from textclf.runtime.members import Engine
 from textclf.runtime.records import TrainerDetails, TrainingRecord
-from textclf.runtime.scorer import Engine, Scorer
+from textclf.runtime.scorer import Scorer
 from textclf.runtime.stored_model import Member, StoredModel
 from textclf.runtime.tasks import Task
 from textclf.stop import Stop
 from textclf.text.novelty import NoveltyDetector
 from textclf.training.context import RunContext
+from textclf.training.planning.parent import Parent
 from textclf.training.planning.plan import Plan
 from textclf.version import library_versions
 
+RULE_REFUSED = "rule_refused"
 OVERFLOW = Stop("non_finite", "The weights overflowed in the last step. Lower learning_rate.", failed=True)
 _ROWS_TO_CHECK_LEARNING = 2000
 # A budget is checked between steps, and the last validation comes after it.
@@ -45,6 +53,8 @@ class TrainerOutput:
     cascade: Cascade | None = None
     # How many of the members, which come last, serve only the cascade's first stage.
     first_stage_only: int = 0
+    # What to use in place of a calibration on the validation rows.
+    calibration: tuple[Blend, Task] | None = None
     # The plan's rows that were trained on.
     rows: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     seconds: float = 0.0
@@ -66,6 +76,10 @@ def finish(plan: Plan, output: TrainerOutput, context: RunContext) -> RunResult:
     if not output.members:
         return RunResult(output.stop)
     model, validation = _uncalibrated_model(plan, output), None
+    if plan.parent:
+        model = _with_inheritance(model, plan.parent)
+    if output.calibration:
+        model = _with_blend(model, output, *output.calibration)
     if output.logits:
         model, validation = _calibrated_model(plan, output, model)
     scorer = Scorer(model, plan.settings, builder=context.user.builder, engines=output.engines, use_keras=True)
@@ -80,6 +94,32 @@ def finish(plan: Plan, output: TrainerOutput, context: RunContext) -> RunResult:
         findings.append(warn("over_budget", f"{message} For less, lower max_rows or max_length, or use --model ngram."))
     training: TrainingRecord = {**model.training, **output.stop.record(output.seconds, findings)}
     return RunResult(output.stop, replace(model, training=training, probes=probes.tolist()), scorer.engines())
+
+
+def with_targets(plan: Plan, output: TrainerOutput, result: RunResult, context: RunContext) -> RunResult:
+    """The result with a decision rule from the validation rows. If they cannot support it, the model is still kept."""
+    if not (plan.rule_targets and (model := result.model) and model.validation):
+        return result
+    scorer = Scorer(model, plan.settings, builder=context.user.builder, engines=result.engines)
+    rows, texts = plan.validation_rows, plan.texts_of(plan.validation_rows)
+    remoteness = None
+    if any(member.prototypes for member in model.members):
+        remoteness = np.concatenate([part.evidence.remoteness for part in scorer.score_in_parts(texts)])
+    task, known = answering_task(plan.task, plan.rule_targets)[0], plan.truth.subset(rows)
+    truth = task.encode_labels(Labels([[known.names[label] for label in row] for row in known.by_row()], True))
+    # The stored members may have been fitted on these rows since, so the logits are those from before.
+    evidence = model.evidence(model.blend(output.logits), texts, remoteness)
+    caveats = [Finding(**item) for item in model.validation["warnings"] if item["code"] != "unknown_labels"]
+    try:
+        ruled = recalibrated(model, plan.rule_targets, truth, evidence, plan.keys[rows], caveats)
+    except InputError as error:
+        refusal = warn(RULE_REFUSED, f"The model has no decision rule. {error} textclf calibrate adds one.")
+        warnings = [*model.training["warnings"], refusal.to_dict()]
+        return replace(result, model=replace(model, training={**model.training, "warnings": warnings}))
+    assert ruled.validation
+    ruled.validation["used_for"] = output.chose
+    probes = scorer.with_model(ruled).unchecked_proba(model.probe_texts)
+    return replace(result, model=replace(ruled, probes=probes.tolist()))
 
 
 def calibrate(plan: Plan, logits: list[np.ndarray]) -> tuple[Blend, Task]:
@@ -132,18 +172,42 @@ def _uncalibrated_model(plan: Plan, output: TrainerOutput) -> StoredModel:
     )
 
 
-def _calibrated_model(plan: Plan, output: TrainerOutput, model: StoredModel) -> tuple[StoredModel, Evaluation]:
-    truth, texts, chose = plan.truth.subset(plan.validation_rows), plan.texts_of(plan.validation_rows), output.chose
-    blend, task = calibrate(plan, output.logits[: len(output.logits) - output.first_stage_only])
+def _with_inheritance(model: StoredModel, parent: Parent) -> StoredModel:
+    """What the parent has seen, this model has too."""
+    earlier, detector = parent.model, model.novelty_detector
+    training: TrainingRecord = {**model.training, "parent": parent.record}
+    keys = np.union1d(model.training_keys, earlier.training_keys)
+    if not parent.has_its_rows:
+        # A detector that knew only the new rows would doubt every text of an old label.
+        detector = earlier.novelty_detector and detector and earlier.novelty_detector.joined(detector)
+        if counts := earlier.training.get("label_rows"):
+            total = parent.widened(np.array(counts), len(model.task.classes)) + training["label_rows"]
+            training["label_rows"] = total.tolist()
+        training["rows"] = len(keys)
+    return replace(model, training=training, training_keys=keys, novelty_detector=detector)
+
+
+def _with_blend(model: StoredModel, output: TrainerOutput, blend: Blend, task: Task) -> StoredModel:
     shares = [*blend.shares, *[0.0] * output.first_stage_only]
     members = [replace(member, share=share) for member, share in zip(model.members, shares, strict=True)]
-    model = replace(model, members=members, bias=blend.bias.tolist(), task=task, cascade=output.cascade)
-    if plan.settings.calibrate and plan.has_enough_validation:
-        chose = [*chose, "the calibration", *(["the thresholds"] if task.thresholds else [])]
-    probabilities = model.probabilities(output.logits, texts)
-    caveats = [item for item in plan.findings if item.code in ("rows_not_validated", *LEAKS)]
-    result = replace(validation_report(plan, task, probabilities), used_for=chose).with_warnings(caveats)
-    curve = PrecisionCurve.of(task, truth, probabilities, model.in_scope(texts))
+    return replace(model, members=members, bias=blend.bias.tolist(), task=task, cascade=output.cascade)
+
+
+def _calibrated_model(plan: Plan, output: TrainerOutput, model: StoredModel) -> tuple[StoredModel, Evaluation]:
+    truth, texts, chose = plan.truth.subset(plan.validation_rows), plan.texts_of(plan.validation_rows), output.chose
+    if output.calibration is None:
+        model = _with_blend(
+            model, output, *calibrate(plan, output.logits[: len(output.logits) - output.first_stage_only])
+        )
+        if plan.settings.calibrate and plan.has_enough_validation:
+            chose = [*chose, "the calibration", *(["the thresholds"] if model.task.thresholds else [])]
+    task = model.task
+    evidence = model.evidence(model.blend(output.logits), texts, None)
+    probabilities = model.probabilities(evidence)
+    caveats = [item for item in plan.findings if item.code in ("rows_not_validated", "labels_not_validated", *LEAKS)]
+    result = with_average_precision(validation_report(plan, task, probabilities), truth, probabilities)
+    result = replace(result, used_for=chose).with_warnings(caveats)
+    curve = PrecisionCurve.of(task, truth, probabilities, model.in_scope(evidence))
     return replace(model, validation=result.to_dict(), precision_curve=curve), result
 
 

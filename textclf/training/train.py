@@ -12,7 +12,7 @@ from textclf.errors import SettingsError
 from textclf.findings import warn
 from textclf.training.context import RunContext, UserObjects
 from textclf.training.planning.plan import Plan
-from textclf.training.result import RunResult, finish
+from textclf.training.result import RunResult, finish, with_targets
 from textclf.training.trainers.registry import trainer_for
 from textclf.workers.cluster import Cluster, find_cluster, require_loop
 from textclf.workers.group import WorkerGroup
@@ -30,7 +30,8 @@ def train(plan: Plan, context: RunContext) -> RunResult:
         findings.append(warn("unused_setting", message))
         context = replace(context, user=UserObjects(builder=user.builder, strategy=user.strategy))
     output = trainer_for(plan)(plan, context)
-    return finish(plan, replace(output, findings=[*findings, *output.findings]), context)
+    result = finish(plan, replace(output, findings=[*findings, *output.findings]), context)
+    return with_targets(plan, output, result, context)
 
 
 def train_in_process(plan: Plan, context: RunContext) -> RunResult:

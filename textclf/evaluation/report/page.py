@@ -2,23 +2,22 @@
 
 from collections import Counter, defaultdict
 from dataclasses import dataclass
-from importlib import resources
 from typing import NamedTuple
 
-import jinja2
 import numpy as np
 
 from textclf.evaluation.assessment import ScoredRows
 from textclf.evaluation.leaks import LEAKS
 from textclf.evaluation.metrics import Evaluation
+from textclf.evaluation.ranking import precision_recall
 from textclf.evaluation.report import analysis, plots
-from textclf.readers import Text, text_part
+from textclf.evaluation.report.templates import TEXT_CHARACTERS, fill, shown_place, shown_text
+from textclf.readers import text_part
 from textclf.runtime.abstention import PrecisionCurve
 from textclf.runtime.arguments import Label
 from textclf.runtime.explanations import pieces
 from textclf.runtime.records import LabelScores
 from textclf.runtime.scorer import Scorer
-from textclf.version import __version__
 
 _MATRIX_LABELS = 160
 _TABLE_LABELS = 2000
@@ -27,10 +26,10 @@ _MISTAKES = 20
 _TEXTS_PER_CELL = 25
 # The texts behind the cells, in all. JSON takes up to six bytes for a character.
 _EXAMPLE_CHARACTERS = 500_000
-_TEXT_CHARACTERS, _MISTAKE_CHARACTERS = 240, 1200
+_MISTAKE_CHARACTERS = 1200
 _NAME_CHARACTERS = 24
 # The warnings that change what the headline figures mean, and so stand beside them.
-_ALARMS = ("precision_missed", "label_withheld", "rows_not_validated", *LEAKS)
+_ALARMS = ("precision_missed", "target_missed", "label_withheld", "rows_not_validated", "labels_not_validated", *LEAKS)
 
 Cell = tuple[int, int]
 # In a multi-label table, the other half of the cell for a label's missed rows and for its wrongly given ones.
@@ -54,7 +53,6 @@ def render(result: Evaluation, scorer: Scorer, scored: ScoredRows | None, model_
         "alarms": [item.message for item in result.warnings if item.code in _ALARMS],
         "model_name": model_name,
         "data_name": data_name,
-        "version": __version__,
         "builder": stored.settings.builder,
         "training": training,
         "warnings": list(dict.fromkeys(item.message.replace(source, data_name) for item in result.warnings)),
@@ -69,20 +67,14 @@ def render(result: Evaluation, scorer: Scorer, scored: ScoredRows | None, model_
         "pairs": analysis.most_confused(Counter({cell: n for cell, n in cells.items() if _NONE not in cell}), _PAIRS),
         "mistakes": views.mistakes,
         "examples": views.examples,
+        "rule": stored.targets.describe(),
+        "label_curves": _label_curves(result, scored, worst) if scored else [],
         "curves": plots.learning_curves(training["history"], training["best_epoch"]),
         "reliability": views.reliability and plots.reliability(*views.reliability),
         "coverage": curve and len(curve.scores) and plots.precision_against_coverage(curve, result.abstention),
         "lengths": views.lengths and plots.by_length(views.lengths, measure),
     }
-    environment = jinja2.Environment(
-        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
-    )
-    environment.filters["percent"] = lambda value: "–" if value is None else f"{value:.1%}"
-    environment.filters["number"] = "{:,}".format
-    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
-    files = {path.name: path for path in resources.files(__package__).iterdir()}
-    style, script, page = (files[f"report.{suffix}"].read_text(encoding="utf-8") for suffix in ("css", "js", "html"))
-    return environment.from_string(page).render(context, style=style, script=script)
+    return fill("report.html", context)
 
 
 class _Example(NamedTuple):
@@ -124,11 +116,10 @@ class _FromRows:
     def views(self) -> _Views:
         scored, task, counts, cells = self._scored, self._task, self._outcomes.counts(), self._cells()
         lengths = np.array([len(text_part(text)) for text in scored.data.texts])
-        in_scope = self._scorer.model.in_scope(scored.data.texts)
         _, confidences, correct = task.outcomes(scored.truth, scored.probabilities)
         return _Views(
             cells=Counter({cell: len(rows) for cell, rows in cells.items()}),
-            curve=PrecisionCurve.of(task, scored.truth, scored.probabilities, in_scope),
+            curve=PrecisionCurve.of(task, scored.truth, scored.probabilities, scored.in_scope),
             counts=counts,
             reliability=analysis.reliability(confidences, correct),
             lengths=analysis.by_length(lengths, counts),
@@ -158,7 +149,7 @@ class _FromRows:
         for rank in range(_TEXTS_PER_CELL):
             for key, rows_and_scores in ranked.items():
                 for row, score in rows_and_scores[rank : rank + 1] if room > 0 else ():
-                    text, place = _shown(self._scored.data.texts[row]), self._place(row)
+                    text, place = shown_text(self._scored.data.texts[row]), self._place(row)
                     examples[key].append(_Example(text, place, round(score, 3)))
                     room -= len(text) + len(place)
         return dict(examples)
@@ -180,7 +171,7 @@ class _FromRows:
                 "also_given": sorted({*outcomes.right[row], *outcomes.wrong[row]} - {label}),
                 "score": score,
                 "place": self._place(row),
-                "pair": None if isinstance(texts[row], str) else texts[row][1][:_TEXT_CHARACTERS],
+                "pair": None if isinstance(texts[row], str) else texts[row][1][:TEXT_CHARACTERS],
                 "pieces": pieces(
                     text_part(texts[row]), [span for span in spans if span["start"] < _MISTAKE_CHARACTERS]
                 ),
@@ -190,13 +181,23 @@ class _FromRows:
         ]
 
     def _place(self, row: int) -> str:
-        """Without the file's path, which a report that gets shared should not give away."""
-        return self._scored.data.place(row).replace("\\", "/").rpartition("/")[2]
+        return shown_place(self._scored.data.place(row))
 
 
-def _shown(text: Text) -> str:
-    text = text if isinstance(text, str) else f"[{text[1]}] {text[0]}"
-    return text[:_TEXT_CHARACTERS] + "…" * (len(text) > _TEXT_CHARACTERS)
+def _label_curves(result: Evaluation, scored: ScoredRows, worst: list[int]) -> list[dict[str, object]]:
+    """Each label's precision against its recall, and the point that the model's answers are at."""
+    chosen, counts = list((result.per_label_answered or result.per_label).values()), scored.truth.counts()
+    labels = [label for label in worst if counts[label] and label < scored.probabilities.shape[1]][:_MATRIX_LABELS]
+    averages = [scores.get("average_precision") for scores in result.per_label.values()]
+    return [
+        {
+            "label": label,
+            "points": plots.step_points(*precision_recall(scored.truth, scored.probabilities, label)),
+            "average": averages[label],
+            "chosen": chosen[label],
+        }
+        for label in labels
+    ]
 
 
 def _short_names(names: list[str]) -> list[str]:

@@ -97,3 +97,10 @@ def by_length(groups: list[tuple[str, int, float]], measure: str) -> str:
         plot.axes.set(ylim=(0, 1))
         plot.axes.grid(axis="x", visible=False)
     return plot.svg
+
+
+def step_points(precision: np.ndarray, recall: np.ndarray) -> str:
+    """The points of an SVG polyline in a square of 100. Matplotlib would take minutes over a plot for each label."""
+    at = np.unique(np.linspace(0, len(recall) - 1, _CURVE_POINTS // 5).round().astype(int))
+    steps = zip(100 * np.append(0, recall[at][:-1]), 100 * recall[at], 100 * (1 - precision[at]), strict=True)
+    return " ".join(f"{left:.1f},{height:.1f} {right:.1f},{height:.1f}" for left, right, height in steps)

@@ -88,26 +88,32 @@ class OnnxEngine:
         """The logits of the given rows, of which there is at least one, in their order."""
         if store.row_starts is not None:
             windows = self.logits(replace(store, row_starts=None), store.sequences(rows))
-            # As in training: the log of the mean of the windows' exponentials.
-            counts = np.bincount(store.owners(rows))
-            return (
-                np.logaddexp.reduceat(windows, np.cumsum(counts) - counts) - np.log(counts, dtype=np.float32)[:, None]
-            )
+            return pooled_windows(windows, np.bincount(store.owners(rows)))
+        return self._run(store, rows, ["logits"])[0]
+
+    def logits_and_vectors(self, store: TokenStore, rows: np.ndarray) -> list[np.ndarray]:
+        """For an encoder and a store without windows: the logits, and what its head reads."""
+        return self._run(store, rows, ["logits", "vectors"])
+
+    def close(self) -> None:
+        """Free the sessions' copies of the weights. The next texts open them again."""
+        self._sessions = {}
+
+    def _run(self, store: TokenStore, rows: np.ndarray, outputs: list[str]) -> list[np.ndarray]:
+        def run_batch(session: "InferenceSession", some: np.ndarray) -> list[np.ndarray]:
+            inputs = store.padded(some)
+            return session.run(outputs, {name: inputs[name] for name in self._names})
+
         if len(rows) == 1:
-            return self._batch_logits(self._session(self._threads_for_few), store, rows)
+            return run_batch(self._session(self._threads_for_few), rows)
         lengths = np.maximum(store.lengths(rows), store.padded_length)
         bulk = len(rows) >= self._threads and lengths.sum() >= self._tokens * self._threads
         threads = self._threads_for_bulk if bulk else self._threads_for_few
         session = self._session(threads)
         batches = list(self._batches(lengths, max_tokens=min(self._tokens * threads, _MAX_BATCH_TOKENS)))
-        outputs = thread_map(
-            lambda batch: self._batch_logits(session, store, rows[batch]), batches, self._threads // threads
-        )
-        return np.concatenate(outputs)[np.argsort(np.concatenate(batches))]
-
-    def close(self) -> None:
-        """Free the sessions' copies of the weights. The next texts open them again."""
-        self._sessions = {}
+        results = thread_map(lambda batch: run_batch(session, rows[batch]), batches, self._threads // threads)
+        order = np.argsort(np.concatenate(batches))
+        return [np.concatenate(parts)[order] for parts in zip(*results, strict=True)]
 
     def _session(self, threads: int) -> "InferenceSession":
         key = os.getpid(), threads
@@ -124,6 +130,7 @@ class OnnxEngine:
                 ) from error
         return self._sessions[key]
 
-    def _batch_logits(self, session: "InferenceSession", store: TokenStore, rows: np.ndarray) -> np.ndarray:
-        inputs = store.padded(rows)
-        return session.run(None, {name: inputs[name] for name in self._names})[0]
+
+def pooled_windows(logits: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """As in training: for each text, the log of the mean of the exponentials of its `counts` windows."""
+    return np.logaddexp.reduceat(logits, np.cumsum(counts) - counts) - np.log(counts, dtype=np.float32)[:, None]

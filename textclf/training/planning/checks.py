@@ -25,7 +25,8 @@ _UNIQUE_LABEL_SHARE = 0.9
 _ROWS_TO_JUDGE_UNIQUENESS = 20
 
 
-def require_learnable(data: Examples, task: Task) -> None:
+def require_learnable(data: Examples, task: Task, known: int = 0) -> None:
+    """`known` of the task's classes come from an earlier model."""
     rows, classes = len(data.texts), task.classes
     if not classes:
         raise InputError(f"{data.name}: no row has a label. Check the label column.")
@@ -34,7 +35,7 @@ def require_learnable(data: Examples, task: Task) -> None:
             f"{data.name}: every row has the label {classes[0]!r:.60}, so there is nothing to tell apart. "
             "Add rows of another class, or check the label column."
         )
-    if not task.multi_label and rows >= _ROWS_TO_JUDGE_UNIQUENESS and len(classes) > _UNIQUE_LABEL_SHARE * rows:
+    if not task.multi_label and rows >= _ROWS_TO_JUDGE_UNIQUENESS and len(classes) - known > _UNIQUE_LABEL_SHARE * rows:
         raise InputError(
             f"{data.name}: {rows:,} rows have {len(classes):,} different labels, such as {classes[0]!r:.60}. They look "
             "like ids or texts, not classes. Check the label column."

@@ -1,4 +1,4 @@
-"""What a run starts from: nothing, a published checkpoint, or word vectors."""
+"""What a run starts from: nothing, a published checkpoint, word vectors, or a member of a trained model."""
 
 import logging
 from collections.abc import Sequence
@@ -13,8 +13,9 @@ from textclf.errors import SettingsError
 from textclf.findings import Finding
 from textclf.readers import Text, text_part
 from textclf.runtime.label_matrix import LabelMatrix
+from textclf.runtime.stored_model import Member
 from textclf.settings import FROM_SCRATCH, Architecture, Settings
-from textclf.text.fitting import fit_definition
+from textclf.text.fitting import fit_definition, grown_definition, is_fitted
 from textclf.text.normalizer import Rules, choose_rules, normalizer
 from textclf.text.tokenizer import Tokenizer
 from textclf.text.truncation import Truncation
@@ -58,6 +59,7 @@ class Initialization:
     encoder: "Pretrained | None" = None
     token_table: "TokenTable | None" = None
     vectors: WordVectors | None = None
+    earlier: Member | None = None
     findings: list[Finding] = field(default_factory=list)
 
     @property
@@ -67,6 +69,8 @@ class Initialization:
 
     @property
     def architecture(self) -> Architecture:
+        if self.earlier:
+            return self.earlier.architecture
         sizes = self.encoder.architecture if self.encoder else Architecture()
         if self.encoder and (shares := self.settings.network.get("inner_layers")) is not None:
             sizes = {**sizes, "inner_layers": inner_depths(shares, self.encoder)}
@@ -94,6 +98,11 @@ class Initialization:
     def tokenizer(self, training_texts: Sequence[Text], reserved: Sequence[str] = ()) -> Tokenizer:
         if self.checkpoint:
             return self.tokenizer_from(self.checkpoint.tokenizer_definition, self.checkpoint.pad_id)
+        if self.earlier and isinstance(known := self.earlier.tokenizer, Tokenizer):
+            if not is_fitted(known.definition):
+                return known
+            fitted = fit_definition(training_texts, **self.vocabulary_options(reserved))
+            return self.tokenizer_from(grown_definition(known.definition, fitted, self.settings.vocabulary_size))
         return self.tokenizer_from(fit_definition(training_texts, **self.vocabulary_options(reserved)))
 
     def tokenizer_from(self, definition: str, pad_id: int = 0) -> Tokenizer:
@@ -137,6 +146,21 @@ def find_initialization(settings: Settings, texts: Sequence[Text], truth: LabelM
     if encoder.prompt:
         logger.info("Each text gets the prompt %r. The setting prompt changes it.", encoder.prompt)
     return _within_positions(Initialization(settings, paired, text_rules, encoder, findings=findings))
+
+
+def going_on_from(member: Member, settings: Settings, run: Initialization) -> Initialization:
+    """`run` is the initialization of the run as a whole."""
+    encoder = None
+    if settings.takes_encoder:
+        from textclf.checkpoints.trained_encoder import TrainedEncoder
+
+        encoder = TrainedEncoder.of(member)
+    bag = member.weights_by_path().get("ngrams/embeddings") if isinstance(member.tokenizer, Tokenizer) else None
+    if bag is not None and "ngram_buckets" in settings.network:
+        # A larger vocabulary would otherwise get more of them, and its pairs other rows.
+        buckets = len(bag) - cast(Tokenizer, member.tokenizer).vocabulary_size
+        settings = settings.model_copy(update={"network": {**settings.network, "ngram_buckets": buckets}})
+    return Initialization(settings, run.paired, run.text_rules, encoder, earlier=member)
 
 
 def open_encoder(name: str, settings: Settings, texts: Sequence[Text]) -> "Pretrained":

@@ -10,6 +10,7 @@ from textclf.cache.stream import Stream
 from textclf.datasets.in_memory import Examples
 from textclf.findings import Finding
 from textclf.readers import Text
+from textclf.runtime.decision_rule import Targets
 from textclf.runtime.label_matrix import LabelMatrix
 from textclf.runtime.records import Fingerprint
 from textclf.runtime.tasks import Task
@@ -17,6 +18,7 @@ from textclf.settings import Settings
 from textclf.text.tokenizer import Tokenizer
 from textclf.training.planning.fingerprint import digest, run_fingerprint
 from textclf.training.planning.initialization import Initialization
+from textclf.training.planning.parent import Parent
 
 # Fewer held-out rows than this say too little to be worth taking from training.
 MIN_VALIDATION_ROWS = 10
@@ -49,6 +51,11 @@ class Plan:
     may_teach: bool = False
     # For a student: each row's probabilities, which a network learns in place of its labels.
     soft_targets: np.ndarray | None = None
+    parent: Parent | None = None
+    # The rows at the end that stand in for the parent's.
+    made_up_rows: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    # What the decision rule is to achieve on the validation rows.
+    rule_targets: Targets = field(default_factory=Targets)
 
     @property
     def settings(self) -> Settings:
@@ -77,7 +84,9 @@ class Plan:
         """The rows of a solver's last fit: the user's data, and for a refit the validation file too."""
         if self.may_teach:
             return self.training_rows
-        return self.labelled_rows if self.settings.refit else np.arange(len(self.sources[0].texts))
+        return (
+            self.labelled_rows if self.settings.refit else np.append(np.arange(len(self.sources[0])), self.made_up_rows)
+        )
 
     @cached_property
     def targets(self) -> np.ndarray:
@@ -105,7 +114,7 @@ class Plan:
             if row < len(source):
                 return source.place(row)
             row -= len(source)
-        return "a text that the teacher labelled"
+        return "a made-up text" if self.parent else "a text that the teacher labelled"
 
     def describe(self) -> str:
         held_out = f"{len(self.validation_rows):,} more validate" if len(self.validation_rows) else "none validate"
@@ -123,10 +132,13 @@ class Plan:
         }
         if self.unlabelled:
             data["unlabelled texts"] = digest(self.unlabelled)
+        if self.parent:
+            data["parent"] = self.parent.record["checksum"]
         if self.stream:
             data["texts"] = digest(data["texts"], self.stream.corpus.content_digest)
         return run_fingerprint(self.initialization, data)
 
     def tokenizer(self, rows: np.ndarray) -> Tokenizer:
         """The tokenizer for a network that trains on these rows."""
+        rows = np.setdiff1d(rows, self.made_up_rows, assume_unique=True)
         return self.stream.tokens.tokenizer if self.stream else self.initialization.tokenizer(self.texts_of(rows))

@@ -16,8 +16,10 @@ from textclf.errors import InputError, SettingsError
 from textclf.evaluation.data_checks import check_overlap
 from textclf.evaluation.leaks import leak_findings
 from textclf.evaluation.metrics import unknown_label_findings
+from textclf.evaluation.rule_fitting import answering_task
 from textclf.findings import Finding
 from textclf.readers import Text
+from textclf.runtime.decision_rule import Targets
 from textclf.runtime.label_matrix import LabelMatrix
 from textclf.runtime.tasks import Task
 from textclf.settings import Settings
@@ -28,7 +30,8 @@ from textclf.training.planning.checks import (
     require_learnable,
     unused_setting_findings,
 )
-from textclf.training.planning.initialization import find_initialization
+from textclf.training.planning.initialization import Initialization, find_initialization
+from textclf.training.planning.parent import WarmStart, coverage_findings
 from textclf.training.planning.plan import MIN_VALIDATION_ROWS, Plan
 from textclf.training.planning.sampled import STREAM_SAMPLE_ROWS, sample_findings, with_stream
 from textclf.training.planning.split import fold_rows, held_out_rows, rows_never_held_out
@@ -47,11 +50,12 @@ def plan_run(
     cross_validate: bool = False,
     has_unlabelled: bool = False,
     started: float | None = None,
+    warm_start: WarmStart | None = None,
 ) -> Plan:
     """Without `validation`, rows are held out of `data`: one set, or with `cross_validate` five folds."""
     started = started or time.time()
     # Only the training loop can read its rows from the cache as it goes.
-    streamed = data if isinstance(data, CachedCorpus) and settings.trainer == "loop" else None
+    streamed = data if isinstance(data, CachedCorpus) and settings.trainer == "loop" and not warm_start else None
     if streamed and settings.refit and validation is not None:
         raise SettingsError(
             f"{data.about.source} is streamed, and a refit cannot add the validation file to it. "
@@ -63,14 +67,20 @@ def plan_run(
             f"{sample.name}: there are no rows to train on. Give at least one text for each of two labels."
         )
     require_label_form(sample, settings.multi_label)
-    task = Task.from_labels(sample.labels, settings.multi_label)
+    task = warm_start.task(sample) if warm_start else Task.from_labels(sample.labels, settings.multi_label)
     truth = sample.encode_labels(task)
-    require_learnable(sample, task)
+    require_learnable(sample, task, known=len(warm_start.model.trained_task.classes) if warm_start else 0)
     weights, facts = normalized_weights(settings, sample, task, truth), data.facts()
     findings = [*fault_findings(data, sample, facts, settings), *label_findings(sample, task, settings)]
-    findings += [*leak_findings(sample.texts, truth), *unused_setting_findings(settings)]
+    findings += [
+        *leak_findings(sample.texts, truth),
+        *(warm_start.findings() if warm_start else unused_setting_findings(settings)),
+    ]
     before_download = time.time()
-    initialization = find_initialization(settings, sample.texts, truth)
+    if warm_start:
+        initialization = Initialization(settings, warm_start.model.takes_pairs, warm_start.text_rules(sample.texts))
+    else:
+        initialization = find_initialization(settings, sample.texts, truth)
     plan = Plan(
         initialization=initialization,
         task=task,
@@ -81,17 +91,23 @@ def plan_run(
         keys=facts.keys[rows],
         training_rows=np.arange(len(sample)),
         folds=[],
-        may_teach=_has_student(settings),
+        may_teach=_has_student(settings) and not warm_start,
+        parent=warm_start.parent(task, facts.keys[rows]) if warm_start else None,
         findings=[*findings, *initialization.findings],
         # A download does not count against a time budget.
         started=started + time.time() - before_download,
     )
     if validation is None:
         # A label with one row in a sample may have more in the whole.
-        whole = np.array([facts.label_counts[name] for name in task.classes]) <= truth.counts()
+        whole = np.array([facts.label_counts.get(name, 0) for name in task.classes]) <= truth.counts()
+        if plan.parent:
+            whole[plan.parent.columns] = False
         plan = _with_held_out_rows(plan, min_validation_rows, cross_validate, has_unlabelled, whole_labels=whole)
     else:
         plan = _with_validation_file(plan, validation, facts.keys)
+    if plan.parent:
+        coverage = coverage_findings(plan.parent, plan.truth.subset(plan.validation_rows), task.classes)
+        plan = replace(plan, findings=[*plan.findings, *coverage])
     if streamed:
         return with_stream(plan, streamed, held_out=rows[plan.validation_rows] if validation is None else rows[:0])
     return replace(plan, findings=[*plan.findings, *sample_findings(settings.builder, data, len(sample))])
@@ -110,6 +126,20 @@ def with_unlabelled(plan: Plan, texts: list[Text], name: str) -> Plan:
     return replace(plan, unlabelled=[text for text in dict.fromkeys(texts) if text not in known])
 
 
+def with_rule_targets(plan: Plan, targets: Targets) -> Plan:
+    """The plan with targets for its decision rule. What is wrong with them is refused now, not after training."""
+    task, targets = answering_task(plan.task, targets)
+    if not plan.has_enough_validation:
+        raise InputError(
+            "A decision rule is chosen on validation rows, and this run has too few. Give --validation rows, or "
+            "leave the targets out and use textclf calibrate later."
+        )
+    findings = plan.findings
+    if set(plan.truth.names) <= set(task.classes):
+        findings = [item for item in findings if item.code != "unknown_labels"]
+    return replace(plan, rule_targets=targets, findings=findings)
+
+
 def _has_student(settings: Settings) -> bool:
     network = settings.network
     is_tried = not network.get("search") or network.get("max_megabytes") or network.get("min_speed")
@@ -123,12 +153,13 @@ def _with_held_out_rows(
     # Pairs are linked by their first text: one sentence with several aspects would otherwise be on both sides.
     links = [text_keys(text[0] for text in plan.texts) if plan.initialization.paired else plan.keys]
     links += [] if groups is None else [np.array(groups, dtype=object)]
+    seen = np.isin(plan.keys, plan.parent.model.training_keys) if plan.parent else None
     if cross_validate or (settings.trainer != "loop" and settings.validation_fraction and count < _FEW_ROWS):
-        folds = fold_rows(plan.truth, links, _FOLDS, settings.seed)
+        folds = fold_rows(plan.truth, links, _FOLDS, settings.seed, seen)
         # A student can be scored only on rows that none of its teachers saw.
         folds = folds[:1] if plan.may_teach and has_unlabelled and not cross_validate else folds
     else:
-        folds = [held_out_rows(plan.truth, links, settings.validation_fraction, settings.seed)]
+        folds = [held_out_rows(plan.truth, links, settings.validation_fraction, settings.seed, seen)]
     # A weight of 0 is scikit-learn's way to drop a row, so such a row must not choose the best epoch.
     folds = [rows for fold in folds if len(rows := fold[plan.weights[fold] > 0])]
     held_out = sum(map(len, folds))
@@ -160,7 +191,14 @@ def _with_held_out_rows(
 
 def _with_validation_file(plan: Plan, validation: Examples, training_keys: np.ndarray) -> Plan:
     data, task, count = plan.sources[0], plan.task, len(plan.texts)
-    truth, keys = validation.encode_labels(task), text_keys(validation.texts)
+    findings, keys = [], text_keys(validation.texts)
+    if plan.parent and (seen := np.isin(keys, plan.parent.model.training_keys)).any():
+        message = f"The earlier model trained on {seen.sum():,} of the {len(keys):,} rows of {validation.name}"
+        if seen.all():
+            raise InputError(f"{message}, so they cannot validate the new one. Give other rows, or none.")
+        findings.append(Finding("rows_left_out", f"{message}, so they are left out of it."))
+        validation, keys = validation.take(np.flatnonzero(~seen)), keys[~seen]
+    truth = validation.encode_labels(task)
     if validation.texts and isinstance(validation.texts[0], str) == plan.initialization.paired:
         raise InputError(f"Only one of {data.name} and {validation.name} has pairs of texts. Give both in one form.")
     if not (truth.labels < len(task.classes)).any():
@@ -168,7 +206,7 @@ def _with_validation_file(plan: Plan, validation: Examples, training_keys: np.nd
             f"{validation.name}: no row has a label that occurs in {data.name}, so it cannot validate the model. "
             "Check its label column."
         )
-    findings = unknown_label_findings(task, truth) + check_overlap(keys, training_keys, validation.name, data.name)
+    findings += unknown_label_findings(task, truth) + check_overlap(keys, training_keys, validation.name, data.name)
     rows, labels = np.append(plan.truth.rows, truth.rows + count), np.append(plan.truth.labels, truth.labels)
     return replace(
         plan,

@@ -9,8 +9,10 @@ from textclf.runtime.label_matrix import LabelMatrix
 _MIN_CLUSTERS = 3
 
 
-def held_out_rows(truth: LabelMatrix, links: list[np.ndarray], fraction: float, seed: int) -> np.ndarray:
-    """About `fraction` of each label's rows, in rising order.
+def held_out_rows(
+    truth: LabelMatrix, links: list[np.ndarray], fraction: float, seed: int, barred: np.ndarray | None = None
+) -> np.ndarray:
+    """About `fraction` of each label's rows, in rising order. No `barred` row is among them.
 
     Rows that share a value in any array of `links` stay on one side, and every label keeps a row in training.
     scikit-learn's grouped splitters promise neither the latter nor a result for labels with few rows.
@@ -35,7 +37,7 @@ def held_out_rows(truth: LabelMatrix, links: list[np.ndarray], fraction: float, 
     def leaves_every_label(cluster: int) -> bool:
         return all(count < left[label] for label, count in members(cluster))
 
-    order = np.random.default_rng(seed).permutation(len(sizes)).tolist()
+    order = _allowed(np.random.default_rng(seed).permutation(len(sizes)), clusters, barred).tolist()
     chosen, room = [], fraction * truth.row_count
     for cluster in order:
         rarest, count = min(members(cluster), key=lambda member: totals_list[member[0]])
@@ -55,7 +57,9 @@ def held_out_rows(truth: LabelMatrix, links: list[np.ndarray], fraction: float, 
     return np.flatnonzero(np.isin(clusters, chosen))
 
 
-def fold_rows(truth: LabelMatrix, links: list[np.ndarray], count: int, seed: int) -> list[np.ndarray]:
+def fold_rows(
+    truth: LabelMatrix, links: list[np.ndarray], count: int, seed: int, barred: np.ndarray | None = None
+) -> list[np.ndarray]:
     """`count` sets of rows, each with its share of every label, and with linked rows in one set.
 
     The rows of a very rare label are in no set: without one of them, the label would nearly always lose.
@@ -67,7 +71,7 @@ def fold_rows(truth: LabelMatrix, links: list[np.ndarray], count: int, seed: int
     pairs = pairs[np.argsort(-spread[pairs[:, 0]], kind="stable")]
     rarest = np.full(clusters.max() + 1, -1)
     rarest[pairs[:, 1]] = pairs[:, 0]
-    order = np.random.default_rng(seed).permutation(len(rarest))
+    order = _allowed(np.random.default_rng(seed).permutation(len(rarest)), clusters, barred)
     order = order[np.argsort(rarest[order], kind="stable")]
     order = order[~np.isin(order, pairs[spread[pairs[:, 0]] < _MIN_CLUSTERS, 1])]
     return [np.flatnonzero(np.isin(clusters, order[fold::count])) for fold in range(count)]
@@ -81,6 +85,10 @@ def rows_never_held_out(
     labels, owners = np.unique(np.stack([truth.labels, clusters[truth.rows]], axis=1), axis=0).T
     rare = among & (np.bincount(labels, minlength=len(among)) < (_MIN_CLUSTERS if cross_validates else 2))
     return np.flatnonzero(np.isin(clusters, owners[rare[labels]]))
+
+
+def _allowed(order: np.ndarray, clusters: np.ndarray, barred: np.ndarray | None) -> np.ndarray:
+    return order if barred is None else order[~np.isin(order, clusters[barred])]
 
 
 def _clusters(links: list[np.ndarray]) -> np.ndarray:

@@ -109,6 +109,8 @@ def _require_same(folder: Path, then: Fingerprint | None, now: Fingerprint) -> N
     changed = [part for part, digest in then["data"].items() if now["data"].get(part, digest) != digest]
     if {"checkpoint", "token table"} & set(changed) and not differences:
         differences.append("the pretrained checkpoint has changed")
+    if "parent" in changed:
+        differences.append("the model that it goes on from has changed")
     # The split and the weights follow from the rest, so they are named only if nothing else explains them.
     if causes := [part for part in changed if part in ("texts", "labels", "word lists", "unlabelled texts")] or (
         [] if differences else changed

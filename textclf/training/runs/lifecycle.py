@@ -78,6 +78,8 @@ def run(request: RunRequest, out: Path | None, *, overwrite: bool, resume: bool,
 
 def _as_it_began(request: RunRequest, earlier: dict[str, Any]) -> dict[str, object]:
     """The settings that the run to resume had by default or by its own choice, which may be others today."""
+    if "parent" in request.options:
+        return {}
     implied = {key: value for key, value in EARLIER_DEFAULTS.items() if key not in earlier}
     today = request.settings()
     if today.pretrained == "auto":
@@ -104,8 +106,12 @@ class _PlannedRun:
         request, makes_a_model = self.request, self.request.product == "model"
         if out is not None and same_file(out, self.job.plan.settings.pretrained):
             raise InputError(f"{out} is also --pretrained, which would be lost. Choose another --out.")
+        if out is not None and "parent" in request.options and same_file(out, request.options["parent"]):
+            raise InputError(f"{out} is also --from, which is never changed. Choose another --out.")
         is_new = out is None or not os.path.lexists(out)
-        folder = out or recent.create_next_folder(Path(request.options.get("model", "cnn")).stem)
+        folder = out or recent.create_next_folder(
+            Path(request.options.get("model", self.job.plan.settings.builder if makes_a_model else "cnn")).stem
+        )
         with lock_folder(folder):
             decision = decide_action(folder, self.job.fingerprint, overwrite=overwrite, resume=resume)
             if self._hand_over(decision.action != "nothing"):

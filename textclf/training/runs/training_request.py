@@ -3,6 +3,7 @@
 import logging
 import time
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 from textclf import recipe
@@ -13,9 +14,12 @@ from textclf.errors import InputError
 from textclf.findings import warn_all
 from textclf.paths import same_file
 from textclf.readers import Text
+from textclf.runtime.decision_rule import Targets
+from textclf.runtime.model_folder import read_model
 from textclf.runtime.records import DataRecord
-from textclf.settings import Settings
-from textclf.training.planning.planner import plan_run, with_unlabelled
+from textclf.settings import OWN_BUILDER, Settings
+from textclf.training.planning.parent import WarmStart
+from textclf.training.planning.planner import plan_run, with_rule_targets, with_unlabelled
 from textclf.training.runs.job import TrainingJob
 from textclf.training.runs.request import RunRequest
 
@@ -25,16 +29,36 @@ class TrainingRequest(RunRequest):
     product = "model"
 
     def _settings(self) -> Settings:
+        if self._warm_start:
+            return self._warm_start.settings()
         return recipe.resolve(self.options.get("model", "cnn"), self.overrides)
+
+    @cached_property
+    def _warm_start(self) -> WarmStart | None:
+        if (folder := self.options.get("parent")) is None:
+            return None
+        model = read_model(Path(folder))
+        builder, given = model.settings.builder, self.options.get("model")
+        if builder == OWN_BUILDER:
+            raise InputError(f"{folder} came from your own builder. Go on from it in Python, with warm_start=True.")
+        if given not in (None, builder):
+            raise InputError(f"{folder} is a {builder} model, so it cannot go on as {given}. Leave --model out.")
+        if not self.data:
+            raise InputError(f"--from needs DATA: the rows that {folder} is to learn.")
+        return WarmStart(model, Path(folder).resolve().name, self.overrides)
 
     def job(self, settings: Settings) -> TrainingJob:
         started = time.time()
         data = self._training_data(settings)
         validation = self._validation_data(settings, data)
         path = self.options.get("unlabelled")
-        plan = plan_run(settings, data, validation, has_unlabelled=path is not None, started=started)
+        plan = plan_run(
+            settings, data, validation, has_unlabelled=path is not None, started=started, warm_start=self._warm_start
+        )
         if path is not None:
             plan = with_unlabelled(plan, self._unlabelled_texts(path, settings, data), path)
+        if targets := self.options.get("targets"):
+            plan = with_rule_targets(plan, Targets(**targets))
         reading_warnings = [*data.about.warnings, *(validation.about.warnings if validation else [])]
         plan = replace(plan, findings=[*reading_warnings, *warn_all(plan.findings)])
         # Only file names are kept: a model folder gets shared, and paths say where its author's files are.
@@ -44,6 +68,8 @@ class TrainingRequest(RunRequest):
 
     def _training_data(self, settings: Settings) -> Dataset:
         options = {**self.reading, "group_column": self.options.get("group_column")}
+        if self._warm_start:
+            options["like"] = self._warm_start.model.data.get("layout")
         if self.data:
             return announce(open_dataset(self.source, settings.stream_megabytes, **options))
         data = open_sample("train.csv", "the bundled sample", **options)

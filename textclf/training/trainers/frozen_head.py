@@ -10,21 +10,22 @@ from textclf.budget import TimeBudget
 from textclf.encoders.encoder import Encoder
 from textclf.encoders.graphs import classifier_graph, part_starts
 from textclf.findings import warn_all
-from textclf.runtime.scorer import open_engine
+from textclf.runtime.members import open_engine
 from textclf.runtime.stored_model import Member
 from textclf.stop import Stop
 from textclf.text.truncation import Truncation
 from textclf.training.context import Interrupted, RunContext
 from textclf.training.planning.plan import Plan
 from textclf.training.result import TrainerOutput
-from textclf.training.trainers.linear import cross_fit, sample_findings, solve, usable_rows
+from textclf.training.trainers.linear import cross_fit, sample_findings, solve, solve_change, usable_rows
+from textclf.training.trainers.prototypes import fit_prototypes
 
 # A sample this large fits the head well enough for fine-tuning, and costs a small part of an epoch on large data.
 _SAMPLE_TOKENS, _SAMPLE_ROWS_PER_LABEL = 150_000, 20
 # The share of a time budget that the encoder gets: before fine-tuning, and when only the solver follows.
 _SHARE_BEFORE_FINE_TUNING, _SHARE_BEFORE_SOLVER = 0.25, 0.92
 _ROWS_BETWEEN_CLOCK_READINGS = 32
-_PILOT_ROWS = 128
+_PILOT_ROWS, _PROTOTYPE_ROWS = 128, 4000
 # The solver's time for one feature of one row under one label. Few labels cost as much as this many.
 _SOLVER_SECONDS, _LEAST_LABELS = 7e-9, 15
 
@@ -66,10 +67,21 @@ class HeadFitter:
         features = self.encoder.embed(rows)
         columns = self._columns(features.shape[1])
         centre, scale = (part[columns] for part in self.encoder.scaling(features))
-        solver = LogisticRegression(C=self._plan.initialization.inverse_penalty, max_iter=200)
-        kernel, bias = solve(solver, (features[:, columns] - centre) / scale, self._plan, rows, self._context)
+        standardized, plan = (features[:, columns] - centre) / scale, self._plan
+        if (old := self._earlier_head()) is None:
+            solver = LogisticRegression(C=plan.initialization.inverse_penalty, max_iter=200)
+            kernel, bias = solve(solver, standardized, plan, rows, self._context)
+            kernel /= scale[:, None]
+            return Head(kernel, bias - centre @ kernel)
+        start = features[:, columns] @ old.kernel + old.bias
+        kernel, bias = solve_change(standardized, start, plan, rows, plan.initialization.inverse_penalty, self._context)
         kernel /= scale[:, None]
-        return Head(kernel, bias - centre @ kernel)
+        return Head(old.kernel + kernel, old.bias + bias - centre @ kernel)
+
+    def vectors(self, rows: np.ndarray) -> np.ndarray:
+        """What the head reads."""
+        features = self.encoder.embed(rows)
+        return features[:, self._columns(features.shape[1])]
 
     def logits(self, head: Head, rows: np.ndarray) -> np.ndarray:
         """What the network would give with this head, its windows pooled in the same way."""
@@ -99,6 +111,14 @@ class HeadFitter:
         seconds = np.cumsum(encoder.seconds_per_token * encoder.new_tokens(rows) + 2 * solver_seconds(plan))
         affordable = int(np.searchsorted(seconds, budget.portion(_SHARE_BEFORE_SOLVER).remaining))
         return len(plan.final_rows) if affordable == len(rows) else max(_PILOT_ROWS, affordable)
+
+    def _earlier_head(self) -> Head | None:
+        """The head to go on from. A frozen encoder with all its rows needs none: the solver's result is unique."""
+        parent, earlier, count = self._plan.parent, self._plan.initialization.earlier, len(self._plan.task.classes)
+        if not (parent and earlier) or (parent.has_its_rows and self._plan.settings.trainer == "head"):
+            return None
+        kernel, bias = (earlier.weights_by_path()[f"logits/{name}"] for name in Head._fields)
+        return Head(parent.widened(kernel, count), parent.widened(bias, count, bias.mean()))
 
     def _columns(self, width: int) -> np.ndarray:
         """Those of a shared encoder's `width` features that this plan's network has, in its order."""
@@ -151,9 +171,9 @@ def train_head(plan: Plan, context: RunContext) -> TrainerOutput:
     arrays |= {"logits/kernel": fitted.model.kernel, "logits/bias": fitted.model.bias}
     weights = {f"{number:04d}:{path}": array for number, (path, array) in enumerate(arrays.items())}
     used, device = settings.model_copy(update={"max_rows": limit}), encoder.runner.description
-    member = Member(
-        used, encoder.tokenizer, weights, architecture, graph=classifier_graph(architecture, weights, label_count)
-    )
+    graph = classifier_graph(architecture, weights, label_count)
+    prototypes = fit_prototypes(plan, usable, _PROTOTYPE_ROWS, fitter.vectors)
+    member = Member(used, encoder.tokenizer, weights, architecture, graph=graph, prototypes=prototypes)
     return TrainerOutput(
         Stop("solved", "Fitted a head on the frozen encoder."),
         members=[member],

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 import numpy as np
+from scipy.optimize import minimize
 from scipy.sparse import csr_matrix
 from scipy.special import logit
 from sklearn.base import BaseEstimator
@@ -20,6 +21,7 @@ Model = TypeVar("Model")
 # liblinear has one random generator for the whole process, and Python one set of warning filters.
 _SOLVING = threading.Lock()
 _MIN_WEIGHT = 0.25
+_MOST_ITERATIONS = 40
 
 
 def has_two_labels(plan: Plan) -> bool:
@@ -52,6 +54,40 @@ def solve(
             solver.fit(features, y, sample_weight=plan.weights[rows])
         kernel[:, labels], bias[labels] = solver.coef_.T, solver.intercept_
     return kernel, bias
+
+
+def solve_change(
+    features: np.ndarray | csr_matrix,
+    start: np.ndarray,
+    plan: Plan,
+    rows: np.ndarray,
+    inverse_penalty: float,
+    context: RunContext,
+) -> tuple[np.ndarray, np.ndarray]:
+    """What to add to the kernel and the bias of a linear model, whose logits for `rows` are `start`.
+
+    The penalty is on the change, so the model keeps what the rows do not contradict. scikit-learn's solvers can only
+    pull weights towards 0.
+    """
+    task, weights = plan.task, plan.weights[rows, None]
+    targets = (
+        plan.soft_targets[rows] if plan.soft_targets is not None else plan.truth.subset(rows).dense(start.shape[1])
+    )
+    features = features.astype(np.float32)
+
+    def loss_and_gradient(values: np.ndarray) -> tuple[float, np.ndarray]:
+        context.check_in()
+        change = values.reshape(-1, start.shape[1]).astype(np.float32)
+        logits = start + features @ change[:-1] + change[-1]
+        errors = (weights * (task.probabilities(logits) - targets)).astype(np.float32)
+        losses = task.log_partitions(logits.astype(float)) - (targets * logits).sum(axis=1)
+        gradient = np.vstack([features.T @ errors, errors.sum(axis=0)]) + change / inverse_penalty
+        return weights[:, 0] @ losses + values @ values / inverse_penalty / 2, gradient.ravel().astype(float)
+
+    zeros, limits = np.zeros((features.shape[1] + 1) * start.shape[1]), {"maxiter": _MOST_ITERATIONS, "maxcor": 3}
+    change = minimize(loss_and_gradient, zeros, jac=True, method="L-BFGS-B", options=limits).x
+    change = change.reshape(-1, start.shape[1]).astype(np.float32)
+    return change[:-1], change[-1]
 
 
 @dataclass(frozen=True)

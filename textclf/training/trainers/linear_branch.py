@@ -19,7 +19,7 @@ from textclf.text.tokenizer import Tokenizer
 from textclf.text.truncation import Truncation
 from textclf.training.context import RunContext
 from textclf.training.planning.plan import Plan
-from textclf.training.trainers.linear import has_two_labels, ngram_weights, solve
+from textclf.training.trainers.linear import has_two_labels, ngram_weights, solve, solve_change
 
 # Beyond these, the solver would take too much memory, and the branch is trained with the network.
 _MAX_TEXT_BYTES, _MAX_LABELS = 8_000_000, 160
@@ -28,7 +28,7 @@ _NUMBERS_PER_BUCKET, _ROWS_PER_BYTE = 24, 2
 # How much all of a text's character n-grams count, beside its tokens and runs.
 _CHARACTER_WEIGHT = 0.7
 _CHARACTER_LENGTHS = (2, 3, 4, 5)
-_INVERSE_PENALTY = 0.7
+_INVERSE_PENALTY, _CHANGE_INVERSE_PENALTY = 0.7, 10.0
 # The usual shares of the network and of the solver, and the validation rows that count as much as they do.
 _USUAL_SHARES, _ROWS_TO_TRUST, _LEAST_SHARE = (0.6, 2.5), 30, 0.05
 
@@ -45,7 +45,9 @@ class LinearBranch(NamedTuple):
 def network_architecture(plan: Plan, context: RunContext) -> Architecture:
     """The plan's architecture, with `solved_buckets` if its linear branch is to come from the solver."""
     settings, labels, architecture = plan.settings, len(plan.task.classes), plan.initialization.architecture
-    if not (settings.solve_ngrams and settings.builder in ("cnn", "rnn") and settings.network["ngram_buckets"]):
+    if plan.initialization.earlier or not (
+        settings.solve_ngrams and settings.builder in ("cnn", "rnn") and settings.network["ngram_buckets"]
+    ):
         return architecture
     size = sum(len("".join(text).encode(errors="replace")) for text in plan.texts)
     # The solver knows neither windows, nor which text of a pair a word is in, nor the user's loss.
@@ -103,6 +105,28 @@ def add_branch(network: keras.Model, branch: LinearBranch, shares: list[float]) 
     head = network.get_layer("logits")
     head.set_weights([shares[0] * array for array in head.get_weights()])
     network.get_layer("solved_ngrams").set_weights([shares[1] * branch.table, branch.norms, shares[1] * branch.bias])
+
+
+def clear_branch(network: keras.Model) -> None:
+    """A network that goes on from another has that one's branch."""
+    layer = network.get_layer("solved_ngrams")
+    layer.set_weights([np.zeros_like(array) for array in layer.get_weights()])
+
+
+def change_branch(
+    network: keras.Model, logits: np.ndarray, plan: Plan, context: RunContext, store: TokenStore, rows: np.ndarray
+) -> None:
+    """Fit the branch's table to what the whole network, with these `logits` for `rows`, still gets wrong."""
+    layer = network.get_layer("solved_ngrams")
+    table, norms, bias = layer.get_weights()
+    runs = _run_counts(store, layer.vocabulary_size, layer.buckets)[rows]
+    used = np.flatnonzero(runs[~np.isin(rows, plan.made_up_rows)].getnnz(axis=0))
+    # A new token has no norm.
+    weights = np.sqrt(np.where(norms[used], norms[used], norms.max()))
+    features = diags(1 / np.sqrt(np.maximum(runs @ norms, norms.mean()))) @ runs[:, used] @ diags(weights)
+    change, shift = solve_change(features.tocsr(), logits, plan, rows, _CHANGE_INVERSE_PENALTY, context)
+    table[used] += weights[:, None] * change
+    layer.set_weights([table, norms, bias + shift])
 
 
 def _run_counts(store: TokenStore, vocabulary_size: int, buckets: int) -> csr_matrix:

@@ -3,6 +3,7 @@
 import copy
 import logging
 from dataclasses import replace
+from typing import cast
 
 import keras
 import numpy as np
@@ -12,12 +13,16 @@ from textclf.callbacks import ConvAlgorithmFallback
 from textclf.devices.selection import Device
 from textclf.findings import warn, warn_all
 from textclf.networks.build import new_network, restored_network, set_initial_logits, weight_arrays
+from textclf.networks.growing import carry_over
 from textclf.networks.keras_engine import KerasEngine
 from textclf.networks.recovery import Recovery
+from textclf.runtime.members import logits_and_vectors
+from textclf.runtime.prototypes import Prototypes
 from textclf.runtime.records import TrainerDetails
 from textclf.runtime.stored_model import Member
 from textclf.stop import Stop
 from textclf.text.batching import batch_count
+from textclf.text.tokenizer import Tokenizer
 from textclf.training.context import Interrupted, RunContext
 from textclf.training.loop.batches import BatchSource, InMemoryBatches, StreamedBatches
 from textclf.training.loop.checkpoint import State
@@ -31,10 +36,21 @@ from textclf.training.planning.plan import Plan
 from textclf.training.result import OVERFLOW, TrainerOutput
 from textclf.training.trainers.fine_tuning import from_frozen_states, load_pretrained, rate_factors
 from textclf.training.trainers.frozen_head import HeadFitter, shared_encoder
-from textclf.training.trainers.linear_branch import add_branch, branch_shares, network_architecture, solve_branch
+from textclf.training.trainers.linear_branch import (
+    add_branch,
+    branch_shares,
+    change_branch,
+    clear_branch,
+    network_architecture,
+    solve_branch,
+)
+from textclf.training.trainers.prototypes import fit_prototypes
 from textclf.training.trainers.validation import ClassifierValidation
 
 logger = logging.getLogger("textclf")
+
+# The trained encoder reads this many once more, to place the training texts among its vectors.
+_PROTOTYPE_TOKENS = 20_000
 
 
 class NetworkTrainer:
@@ -70,7 +86,7 @@ class NetworkTrainer:
                 self._recovery.fallback = callback
         self._engine, self._setup_clock = KerasEngine(network, self._recovery), TimeBudget()
         forward = self._without_frozen_blocks() if self._keeps_frozen_states() else network
-        if "solved_buckets" in self._architecture:
+        if "solved_buckets" in self._architecture and not len(plan.made_up_rows):
             forward = keras.Model(network.input, network.get_layer("logits").output)
         data: BatchSource
         if plan.stream:
@@ -137,7 +153,11 @@ class NetworkTrainer:
     def _initialize(self) -> bool:
         """Load pretrained weights, and fit the schedule to a search's allowance. False if that was interrupted."""
         plan, group = self._plan, self._context.group
-        load_pretrained(self._network, plan.initialization, self._tokenizer)
+        if plan.parent and (earlier := plan.initialization.earlier):
+            tokens = cast(Tokenizer, earlier.tokenizer).vocabulary_size, self._tokenizer.vocabulary_size
+            carry_over(self._network, earlier, plan.parent.columns, len(plan.task.classes), tokens)
+        else:
+            load_pretrained(self._network, plan.initialization, self._tokenizer)
         # Only the chief fits the head. The loop hands it to the other workers.
         if plan.initialization.encoder and not all(group.gather(not group.is_chief or self._fit_head())):
             return False
@@ -174,6 +194,8 @@ class NetworkTrainer:
         logits = self._validation_logits(engine)
         if not all(np.isfinite(array).all() for array in [*logits, *weights.values()]):
             return TrainerOutput(stop if stop.failed else OVERFLOW)
+        if plan.initialization.encoder and stop.ended_well:
+            member = replace(member, prototypes=self._prototypes(engine))
         device, fallbacks = self._device.description, self._recovery.fallback.moves
         return TrainerOutput(
             stop,
@@ -194,11 +216,31 @@ class NetworkTrainer:
             chose=["the best epoch"] if loop.position.epoch > 1 else [],
         )
 
+    def _prototypes(self, engine: KerasEngine) -> Prototypes | None:
+        plan, member = self._plan, Member(self._plan.settings, self._tokenizer, {}, self._architecture)
+        count = int(_PROTOTYPE_TOKENS / self._store.lengths(self._rows).mean())
+        return fit_prototypes(
+            plan, self._rows, count, lambda rows: logits_and_vectors(member, engine, plan.texts_of(rows))[1]
+        )
+
     def _add_linear_branch(self, buckets: int) -> None:
         logger.info("Fitting the linear branch, which the scores of the epochs leave out.")
         # The network is done, so an interruption would only lose it.
         context = replace(self._context, interrupted=lambda: False)
+        if len(self._plan.made_up_rows):
+            change_branch(
+                self._network,
+                self._engine.logits(self._store, self._rows),
+                self._plan,
+                context,
+                self._store,
+                self._rows,
+            )
+            if self._validation:
+                self._validation.logits_by_epoch = {}
+            return
         branch = solve_branch(self._plan, context, self._tokenizer, self._store, self._rows, buckets)
+        clear_branch(self._network)
         alone = next(iter(self._validation_logits(self._engine)), None)
         is_usable = alone is not None and np.isfinite(alone).all()
         self._shares = self._shares or branch_shares(self._plan, alone if is_usable else None, branch)

@@ -25,6 +25,7 @@ from textclf.training.trainers.linear import (
     ngram_weights,
     sample_findings,
     solve,
+    solve_change,
     usable_rows,
 )
 
@@ -41,12 +42,16 @@ _BYTES_PER_WEIGHT = 16
 _MEMORY_SHARE = 0.8
 _SGD_RATE, _SGD_EPOCHS = 0.2, 5
 _FEW_NGRAMS_PER_LABEL = 100
+# About what calibration multiplies an SVM's margins by.
+_LOG_ODDS_PER_MARGIN, _CHANGE_INVERSE_PENALTY = 5.0, 10.0
 
 
 def train_ngrams(plan: Plan, context: RunContext) -> TrainerOutput:
     settings, clock = plan.settings, TimeBudget(plan.settings.time_budget)
     sizes = settings.network["word_ngrams"], tuple(settings.network["character_ngrams"])
     hasher = NgramHasher(*sizes, Truncation.of(settings), plan.initialization.paired, plan.initialization.text_rules)
+    if (earlier := plan.initialization.earlier) and isinstance(earlier.tokenizer, NgramHasher):
+        hasher = earlier.tokenizer
     try:
         limit, cause = _row_limit(plan, context, hasher, context.allowance or clock)
         usable = usable_rows(plan, limit)
@@ -107,6 +112,8 @@ def _affordable_cells(plan: Plan) -> float:
 def _fit(plan: Plan, context: RunContext, store: NgramStore, places: np.ndarray, rows: np.ndarray) -> Weights:
     """Fit the plan's `rows`, which are at these `places` in the store."""
     settings = plan.settings
+    if len(plan.made_up_rows):
+        return _fit_change(plan, context, store, places, rows)
     keys, document_counts = _document_counts(store, places)
     if not len(keys):
         raise InputError(f"{plan.sources[0].name}: the training texts have no words. Check the text column.")
@@ -124,6 +131,28 @@ def _fit(plan: Plan, context: RunContext, store: NgramStore, places: np.ndarray,
     features = _features(store, places, keys, idf, cells, np.float64 if is_exact else np.float32)
     kernel, bias = solve(_solver(plan, len(rows), is_exact), features, plan, rows, context)
     return {"keys": keys, "idf": idf, "kernel": kernel, "bias": bias}
+
+
+def _fit_change(plan: Plan, context: RunContext, store: NgramStore, places: np.ndarray, rows: np.ndarray) -> Weights:
+    """Go on from the earlier weights. With all the earlier rows there is no need: the solver's result is unique."""
+    assert plan.parent and plan.initialization.earlier
+    old, count = plan.initialization.earlier.float_weights(), len(plan.task.classes)
+    is_real = ~np.isin(rows, plan.made_up_rows)
+    found, counts = _document_counts(store, places[is_real] if is_real.any() else places)
+    is_new = ~np.isin(found, old["keys"]) & ((counts >= plan.settings.min_count) | (found >> KIND_SHIFT != CHARACTERS))
+    room = max(plan.settings.network["max_weights"] // count - len(old["keys"]), len(old["keys"]) // 10)
+    keys = np.union1d(old["keys"], found[is_new][np.argsort(-counts[is_new], kind="stable")[:room]])
+    # A new n-gram counts as much as when it was unknown, so the old labels' logits start as they were.
+    idf, kernel = np.full(len(keys) + 1, old["idf"][-1]), np.zeros((len(keys), count), np.float32)
+    kept = np.searchsorted(keys, old["keys"])
+    idf[kept], kernel[kept] = old["idf"][:-1], plan.parent.widened(old["kernel"], count)
+    bias = plan.parent.widened(old["bias"], count, old["bias"].mean())
+    features = _features(store, places, keys, idf, int(np.diff(store.offsets)[places].sum()), np.float32)
+    used = np.flatnonzero(features[is_real].getnnz(axis=0))
+    start = _LOG_ODDS_PER_MARGIN * (features @ kernel + bias)
+    change, shift = solve_change(features[:, used], start, plan, rows, _CHANGE_INVERSE_PENALTY, context)
+    kernel[used] += change / _LOG_ODDS_PER_MARGIN
+    return {"keys": keys, "idf": idf, "kernel": kernel, "bias": bias + shift / _LOG_ODDS_PER_MARGIN}
 
 
 def _solver(plan: Plan, row_count: int, is_exact: bool) -> BaseEstimator:

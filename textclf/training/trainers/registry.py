@@ -12,6 +12,10 @@ Trainer = Callable[[Plan, RunContext], TrainerOutput]
 
 def trainer_for(plan: Plan) -> Trainer:
     """Each is imported only when it is chosen, so that a trainer without a network does not wait for TensorFlow."""
+    if plan.parent and not plan.initialization.earlier:
+        from textclf.training.trainers.warm_start import train_from_parent
+
+        return train_from_parent
     if plan.settings.trainer == "loop":
         import_tensorflow()
     match plan.settings.trainer:

@@ -7,7 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from textclf.export.int8 import quantized
-from textclf.runtime.scorer import open_engine
+from textclf.runtime.members import open_engine
 from textclf.runtime.stored_model import Member
 from textclf.training.planning.plan import Plan
 from textclf.training.result import TrainerOutput, calibrate

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from textclf.readers import Text
-from textclf.runtime.scorer import raw_logits
+from textclf.runtime.members import raw_logits
 from textclf.runtime.stored_model import Member
 from textclf.training.context import RunContext
 from textclf.training.planning.plan import Plan

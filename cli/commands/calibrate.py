@@ -1,0 +1,65 @@
+"""textclf calibrate: fits a model's scores and its decision rule to rows from real use."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from textclf.errors import ModelFolderError
+from textclf.installs import require_full_install
+
+from .. import flags
+from ..display import native_output
+from ..display.terminal import note, print_json, safe, stdout
+from ..reading import ReadingOptions
+from ..rule_flags import RuleFlags
+
+
+@flags.with_flag_groups
+def calibrate(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model folder.")],
+    data: Annotated[str, typer.Argument(metavar="DATA", help="Labelled rows from real use, which it has not seen.")],
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the calibrated model.")],
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace the model in --out.")] = False,
+    as_json: flags.Json = False,
+    device: flags.Device = None,
+    threads: flags.Threads = None,
+    *,
+    rule: RuleFlags,
+    reading: ReadingOptions,
+) -> None:
+    """Fit a model's scores to real use, without training, and store a rule for precision, recall or a fallback."""
+    require_full_install("textclf calibrate", ("scipy",))
+    from textclf.cache.opening import in_memory
+    from textclf.evaluation import recalibration
+    from textclf.evaluation.metrics import Evaluation
+    from textclf.evaluation.rule_fitting import answering_task
+    from textclf.recipe import machine_settings
+    from textclf.runtime.folder_lock import MANIFEST, lock_folder
+    from textclf.runtime.model_folder import read_model, write_model
+    from textclf.runtime.scorer import Scorer
+    from textclf.training.runs.folder import require_command
+
+    from ..display.rule import show_expected
+
+    stored, targets = read_model(model), rule.targets()
+    answering_task(stored.trained_task, targets)
+    require_command(out, "train")
+    if (out / MANIFEST).exists() and not overwrite:
+        raise ModelFolderError(f"{out} already holds a model. Add --overwrite to replace it, or choose another --out.")
+    dataset = reading.open(data, like=stored.data.get("layout"))
+    with native_output.hidden():
+        scorer = Scorer(stored, machine_settings(device=device, threads=threads)).open()
+        calibrated, before = recalibration.calibrate(scorer, in_memory(dataset, "Calibrating"), targets)
+    with lock_folder(out):
+        write_model(out, calibrated)
+    expected = Evaluation.from_dict(calibrated.validation or {}, calibrated.task.classes)
+    if as_json:
+        paths = {"model_dir": str(out), "data": dataset.about.source}
+        print_json(
+            {**paths, "targets": vars(calibrated.targets), "accuracy_before": before, "expected": expected.to_dict()}
+        )
+        return
+    show_expected(expected, calibrated.targets, before)
+    stdout.print(safe(f"Saved the calibrated model to {out}"))
+    note("The rule holds for texts like these rows. Calibrate again when they change.")

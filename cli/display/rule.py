@@ -1,0 +1,54 @@
+"""Shows what a decision rule is expected to give."""
+
+from rich.text import Text
+
+from textclf.evaluation.assessment import precision_beside_fallback
+from textclf.evaluation.metrics import Evaluation
+from textclf.runtime.decision_rule import Targets
+
+from .evaluation import percent, table
+from .terminal import safe, stdout
+
+
+def show_expected(result: Evaluation, targets: Targets, accuracy_before: float | None = None) -> None:
+    """`result` is cross-validated, with its labels as the model or as JSON names them."""
+    rule = f"The rule for {targets.describe()}" if targets else "The calibrated model"
+    stdout.print(safe(f"{rule}, cross-validated on {result.rows:,} rows:"))
+    grid = table("", "Expected", "± 95%", "Target", "Before", numeric_from=1)
+
+    def add(
+        name: str, value: float | None, count: float, target: float | None = None, before: float | None = None
+    ) -> None:
+        # Agresti and Coull's margin, which is not 0 where every row was right.
+        share = ((value or 0) * count + 2) / (count + 4)
+        margin = f"{196 * (share * (1 - share) / (count + 4)) ** 0.5:.1f}" if count else "-"
+        others = ("" if figure is None else percent(figure) for figure in (target, before))
+        grid.add_row(Text(safe(name)), Text(percent(value), style="bold"), margin, *others)
+
+    add("Exact match" if result.multi_label else "Accuracy", result.accuracy, result.rows, before=accuracy_before)
+    if figures := result.abstention:
+        add("Texts answered", figures["coverage"], result.rows)
+        add(
+            "Precision of the answers",
+            figures["precision"],
+            (figures["coverage"] or 0) * result.rows,
+            targets.min_precision,
+        )
+    elif targets.fallback is not None:
+        add(
+            "Precision of the other labels", *precision_beside_fallback(result, targets.fallback), targets.min_precision
+        )
+    precisions, recalls = dict(targets.label_precision), dict(targets.label_recall)
+    per_label = {str(label): scores for label, scores in (result.per_label_answered or result.per_label).items()}
+    for label in dict.fromkeys([*recalls, *precisions, *([] if targets.fallback is None else [targets.fallback])]):
+        scores = per_label[str(label)]
+        precision, recall, rows = scores["precision"], scores["recall"], scores["support"]
+        add(f"Recall of {label}", recall, rows, recalls.get(label))
+        add(
+            f"Precision of {label}",
+            precision,
+            (recall or 0) * rows / precision if precision else 0,
+            precisions.get(label),
+        )
+    grid.columns = [column for column in grid.columns if any(column.cells)]
+    stdout.print(grid)

@@ -1,0 +1,33 @@
+"""Fills a page's template, so that the user's texts stay text."""
+
+from collections.abc import Mapping
+from importlib import resources
+
+import jinja2
+
+from textclf.readers import Text
+from textclf.version import __version__
+
+TEXT_CHARACTERS = 240
+
+
+def fill(template: str, context: Mapping[str, object]) -> str:
+    environment = jinja2.Environment(
+        autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
+    )
+    environment.filters["percent"] = lambda value: "–" if value is None else f"{value:.1%}"
+    environment.filters["number"] = "{:,}".format
+    environment.policies["json.dumps_kwargs"] = {"ensure_ascii": False, "separators": (",", ":")}
+    files = {path.name: path for path in resources.files(__package__).iterdir()}
+    style, script, page = (files[name].read_text(encoding="utf-8") for name in ("report.css", "report.js", template))
+    return environment.from_string(page).render(context, style=style, script=script, version=__version__)
+
+
+def shown_text(text: Text) -> str:
+    text = text if isinstance(text, str) else f"[{text[1]}] {text[0]}"
+    return text[:TEXT_CHARACTERS] + "…" * (len(text) > TEXT_CHARACTERS)
+
+
+def shown_place(place: str) -> str:
+    """Without the file's path, which a page that gets shared should not give away."""
+    return place.replace("\\", "/").rpartition("/")[2]

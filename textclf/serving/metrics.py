@@ -1,0 +1,57 @@
+"""Counts what the server does, for Prometheus. No text is among it."""
+
+import time
+from collections import Counter as Tally
+from typing import Any
+
+from prometheus_client import CollectorRegistry, Counter, Histogram, Info, generate_latest
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from textclf.runtime.records import Prediction, given_labels
+
+_SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        self._registry = CollectorRegistry()
+        own: dict[str, Any] = {"namespace": "textclf", "registry": self._registry}
+        self._requests = Counter("requests", "Requests to /predict, by status", ["status"], **own)
+        self._latency = Histogram("request_seconds", "From a request's headers to its answer", buckets=_SECONDS, **own)
+        self._texts = Counter("texts", "Texts that were classified", **own)
+        self._labels = Counter("labels", "Labels that were given", ["label"], **own)
+        self._abstentions = Counter("abstentions", "Texts that got no answer, for lack of confidence", **own)
+        self._unfamiliar = Counter("unfamiliar_texts", "Texts that are unlike the training texts", **own)
+        self._reloads = Counter("reloads", "Tries to load a replaced model, by outcome", ["outcome"], **own)
+        self._model = Info("model", "The model that answers", **own)
+
+    def count_answers(self, predictions: list[Prediction], unfamiliar: int) -> None:
+        answers = list(map(given_labels, predictions))
+        for label, count in Tally(label for labels in answers for label in labels or ()).items():
+            self._labels.labels(str(label).encode(errors="replace").decode()).inc(count)
+        self._texts.inc(len(answers))
+        self._abstentions.inc(answers.count(None))
+        self._unfamiliar.inc(unfamiliar)
+
+    def count_reload(self, worked: bool) -> None:
+        self._reloads.labels("loaded" if worked else "failed").inc()
+
+    def exposition(self, checksum: str) -> bytes:
+        self._model.info({"checksum": checksum})
+        return generate_latest(self._registry)
+
+    def timing(self, app: ASGIApp) -> ASGIApp:
+        """Middleware that counts each request to /predict, whatever becomes of it."""
+
+        async def timed(scope: Scope, receive: Receive, send: Send) -> None:
+            started = time.perf_counter()
+
+            async def counting(message: Message) -> None:
+                if message["type"] == "http.response.start":
+                    self._requests.labels(message["status"]).inc()
+                    self._latency.observe(time.perf_counter() - started)
+                await send(message)
+
+            await app(scope, receive, counting if scope.get("path") == "/predict" else send)
+
+        return timed
