@@ -25,6 +25,7 @@ from .commands.inspect import inspect
 from .commands.predict import predict
 from .commands.pretrain import pretrain
 from .commands.serve import serve
+from .commands.suggest import suggest
 from .commands.train import train
 from .display import native_output
 from .display.standard_output import checked_output
@@ -81,7 +82,7 @@ class _Command(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-for _command in (train, evaluate, predict, calibrate, compare, inspect, pretrain, export, serve, doctor):
+for _command in (train, evaluate, predict, suggest, calibrate, compare, inspect, pretrain, export, serve, doctor):
     app.command(cls=_Command)(_with_debug(_command))
 
 

@@ -2,19 +2,18 @@
 
 import csv
 import io
-import math
 import tempfile
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
 from textclf.atomic import open_atomic
 from textclf.errors import InputError
-from textclf.findings import warn
 from textclf.paths import same_file
 from textclf.spreadsheets import inert
 
 from .display.terminal import to_json
+from .workbooks import cell_text, write_workbook
 
 if TYPE_CHECKING:
     from textclf.readers import Corpus, Text
@@ -23,13 +22,12 @@ if TYPE_CHECKING:
 Columns = dict[str, Sequence[object]]
 PredictedPart = tuple["Corpus", list["Prediction"]]
 
-_EXCEL_ROWS = 1_048_576
-_EXCEL_COLUMNS = 16_384
-_EXCEL_CELL = 32_767
 
+def check_output(out: Path, inputs: list[Path], also: tuple[str, ...] = ()) -> None:
+    """Refuse, before any work, an output that could not be written or would replace an input.
 
-def check_output(out: Path, inputs: list[Path]) -> None:
-    """Refuse, before any work, an output that could not be written or would replace an input."""
+    `also` are further suffixes that the caller can write.
+    """
     if out.is_dir():
         raise InputError(f"{out}: this is a folder. Give --out a file name, such as {out / 'predictions.csv'}.")
     for source in inputs:
@@ -37,7 +35,7 @@ def check_output(out: Path, inputs: list[Path]) -> None:
             raise InputError(f"{out}: this is also the input, which would be lost. Give --out another name.")
         if source.is_dir() and out.exists() and out.resolve().is_relative_to(source.resolve()):
             raise InputError(f"{out}: this is in the input folder, and would be lost. Give --out another name.")
-    if out.suffix.lower() not in _WRITERS:
+    if out.suffix.lower() not in (*_WRITERS, ".xlsx", *also):
         raise InputError(f"{out}: the suffix does not name a format. End --out in .csv, .tsv, .xlsx or .jsonl.")
     if not out.parent.is_dir():
         raise InputError(f"{out}: the folder {out.parent} does not exist. Create it, or choose another place.")
@@ -61,9 +59,13 @@ def write_predictions(out: Path, parts: Iterable[PredictedPart]) -> int:
     return count
 
 
-def write_table(out: Path, parts: Iterable[Columns]) -> None:
+def write_table(out: Path, parts: Iterable[Columns], choices: Mapping[str, list[str]] | None = None) -> None:
+    """In a workbook, the columns named in `choices` are drop-down lists."""
     with open_atomic(out) as file:
-        _WRITERS[out.suffix.lower()](file, parts, out)
+        if out.suffix.lower() == ".xlsx":
+            write_workbook(file, _rows(parts, out), out, choices or {})
+        else:
+            _WRITERS[out.suffix.lower()](file, parts, out)
 
 
 def _columns(corpus: "Corpus", predictions: list["Prediction"]) -> Columns:
@@ -116,48 +118,13 @@ def _write_delimited(file: BinaryIO, tables: Iterable[Columns], out: Path) -> No
         text.detach()
 
 
-def _write_excel(file: BinaryIO, tables: Iterable[Columns], out: Path) -> None:
-    import xlsxwriter
-
-    # Built in memory, so that a full disk fails in our own write, as an OSError.
-    buffer, cut = io.BytesIO(), 0
-    with xlsxwriter.Workbook(buffer, {"in_memory": True}) as workbook:
-        sheet = workbook.add_worksheet("predictions")
-        sheet.freeze_panes(1, 0)
-        for row, values in enumerate(_rows(tables, out)):
-            if row >= _EXCEL_ROWS or len(values) > _EXCEL_COLUMNS:
-                raise InputError(f"{out}: the rows or the columns do not fit a sheet. Use .csv or .jsonl.")
-            for column, value in enumerate(values):
-                if isinstance(value, bool):
-                    sheet.write_boolean(row, column, value)
-                # Excel keeps 15 digits, so a longer id is written as text.
-                elif isinstance(value, int | float) and abs(value) < 1e15:
-                    sheet.write_number(row, column, value)
-                elif cell := _cell(value):
-                    cut += len(cell) > _EXCEL_CELL
-                    sheet.write_string(row, column, cell[:_EXCEL_CELL].encode("utf-8", "replace").decode())
-    file.write(buffer.getvalue())
-    if cut:
-        message = f"{out}: {cut:,} of the cells were cut to Excel's limit of {_EXCEL_CELL:,} characters."
-        warn("cells_cut", f"{message} Use .csv or .jsonl to keep them whole.")
-
-
-def _cell(value: object) -> str:
-    if value is None or (isinstance(value, float) and math.isnan(value)):
-        return ""
-    if isinstance(value, list | tuple) and not any(isinstance(item, list | dict) or "," in str(item) for item in value):
-        return ", ".join(map(str, value))
-    return to_json(value) if isinstance(value, list | tuple | dict) else str(value)
-
-
 def _inert(value: object) -> str:
-    return _cell(value) if isinstance(value, float) else inert(_cell(value))
+    return cell_text(value) if isinstance(value, float) else inert(cell_text(value))
 
 
 _WRITERS: dict[str, Callable[[BinaryIO, Iterable[Columns], Path], None]] = {
     ".csv": _write_delimited,
     ".tsv": _write_delimited,
-    ".xlsx": _write_excel,
     ".jsonl": _write_json_lines,
     ".ndjson": _write_json_lines,
 }

@@ -19,6 +19,7 @@ from textclf.version import __version__
 if TYPE_CHECKING:
     from textclf.classifier import TextClassifier, load
     from textclf.comparing import compare
+    from textclf.embedding import embed
     from textclf.keras_import import from_keras
     from textclf.readers import Corpus, read
     from textclf.runtime.predictor import Predictor
@@ -31,6 +32,7 @@ _HOMES = {
     "TextClassifier": "textclf.classifier",
     "Tokenizer": "textclf.tokenizer",
     "compare": "textclf.comparing",
+    "embed": "textclf.embedding",
     "from_keras": "textclf.keras_import",
     "load": "textclf.classifier",
     "read": "textclf.readers",
@@ -40,6 +42,7 @@ _NEEDS = {
     "TextClassifier": ("sklearn",),
     "load": ("sklearn",),
     "compare": ("scipy",),
+    "embed": ("onnx",),
     "from_keras": ("keras", "onnx", "sklearn"),
 }
 
@@ -57,6 +60,7 @@ __all__ = [
     "WriteError",
     "__version__",
     "compare",
+    "embed",
     "from_keras",
     "load",
     "read",

@@ -23,6 +23,7 @@ from textclf.evaluation.assessment import assess
 from textclf.evaluation.metrics import Evaluation, correct_rows
 from textclf.evaluation.reporting import check_report, write_report
 from textclf.findings import Finding, warn, warn_all
+from textclf.readers.descriptions import GivenDescriptions, read_descriptions
 from textclf.runtime import old_pickles
 from textclf.runtime.abstention import Abstention
 from textclf.runtime.arguments import Label, Texts, as_texts
@@ -36,7 +37,7 @@ from textclf.settings import FROM_KERAS, OWN_BUILDER, MachineSettings, Settings
 from textclf.text.tokenizer import Tokenizer
 from textclf.training.context import Progress, RunContext, UserObjects
 from textclf.training.planning.parent import WarmStart
-from textclf.training.planning.planner import MIN_VALIDATION_ROWS, plan_run, with_unlabelled
+from textclf.training.planning.planner import MIN_VALIDATION_ROWS, OtherSources, plan_run
 from textclf.training.result import with_graphs
 from textclf.training.train import train_in_process
 from textclf.training.user_callbacks import borrowed
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     import keras
 
     from textclf.networks.custom import Builder
+    from textclf.suggesting import Suggestion
     from textclf.training.loop.losses import Loss
 
 _NAMED_SETTINGS = ("pretrained", "epochs", "batch_size", "learning_rate", "max_length", "class_weight")
@@ -77,6 +79,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         random_state: The seed. The same seed, data and settings give the same model.
         verbose: Whether to show Keras's progress bar. `"auto"` shows it on a terminal and in a notebook.
         warm_start: Whether `fit` goes on from the fitted model, with any new labels, and does not start afresh.
+        label_descriptions: A list of labels, a dict from label to descriptions, or a file. They are learned beside the
+            rows, of which there may be none. With them, `"cnn"` and no rows gives way to `"frozen"`.
 
     Attributes:
         classes_: The sorted labels; the columns of `predict_proba`.
@@ -95,6 +99,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     _engines: list[Engine] | None = None
     # An older pickle lacks the newer parameters.
     warm_start = False
+    label_descriptions: "GivenDescriptions | None" = None
 
     def __init__(
         self,
@@ -113,6 +118,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         random_state: int | np.random.RandomState | None = 0,
         verbose: str | bool | int = "auto",
         warm_start: bool = False,
+        label_descriptions: "GivenDescriptions | None" = None,
     ) -> None:
         self.model = model
         self.pretrained = pretrained
@@ -128,6 +134,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
         self.verbose = verbose
         self.warm_start = warm_start
+        self.label_descriptions = label_descriptions
 
     def fit(
         self,
@@ -141,7 +148,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     ) -> Self:
         """Train. Without `validation_data=(X, y)`, rows are held out; rows of one group stay together.
 
-        `unlabelled` are more texts like `X`, which `"auto"` uses to teach a small model.
+        `unlabelled` are more texts like `X`, which help `"frozen"` and `"auto"` where rows are few.
         """
         start = self._warm_start()
         settings, callbacks = start.settings() if start else self._settings(), self.callbacks or ()
@@ -152,18 +159,19 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         ):
             raise InputError("validation_data must be a pair (X, y). Validation rows take no weights.")
         data = Examples.from_python(X, y, sample_weight, groups)
+        if self.label_descriptions is not None and not (len(data) or start) and self.model == "cnn":
+            # That is only the default, and it cannot learn from descriptions alone.
+            settings = recipe.resolve("frozen", self._overrides())
         validation = None if validation_data is None else Examples.from_python(*validation_data, prefix="validation ")
         # Callbacks are promised validation logs, so for them even a few rows are held out.
         least = 1 if callbacks else MIN_VALIDATION_ROWS
-        plan = plan_run(
-            settings,
-            data,
-            validation,
-            min_validation_rows=least,
-            has_unlabelled=unlabelled is not None,
-            warm_start=start,
+        descriptions, findings = (
+            ({}, []) if self.label_descriptions is None else read_descriptions(self.label_descriptions)
         )
-        plan = plan if unlabelled is None else with_unlabelled(plan, as_texts(unlabelled, "unlabelled"), "unlabelled")
+        pool = None if unlabelled is None else Examples.unlabelled(as_texts(unlabelled, "unlabelled"), "unlabelled")
+        others = OtherSources(warm_start=start, descriptions=descriptions, unlabelled=pool)
+        plan = plan_run(settings, data, validation, others, min_validation_rows=least, column_is_named=True)
+        plan = replace(plan, findings=[*findings, *plan.findings])
         warn_all(plan.findings)
 
         builder = self.model if callable(self.model) else None
@@ -222,6 +230,15 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     def explain(self, texts: Texts, top_k: int = 1, min_precision: float | None = None) -> list[Prediction]:
         """The dicts of `classify`, each with `explained`, its likeliest label, and its text's weighted `spans`."""
         return self._fitted().classify(as_texts(texts), top_k, min_precision, explain=True)
+
+    def suggest(self, texts: Texts, count: int = 100) -> "list[Suggestion]":
+        """The texts that are most worth labelling next: dicts with `index`, `text`, `reason`, `label` and `score`.
+
+        Those whose reason is `"random"` are a fair sample, on which to measure the next model.
+        """
+        from textclf.suggesting import suggest
+
+        return suggest(self._fitted(), as_texts(texts), count, seed=self._fitted().model.settings.seed)
 
     def abstention(self, min_precision: float) -> Abstention:
         """The `threshold` that `min_precision` leads to, with its `expected_coverage` and `expected_precision`."""

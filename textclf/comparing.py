@@ -10,7 +10,6 @@ from textclf.datasets.in_memory import Examples
 from textclf.errors import InputError
 from textclf.evaluation import comparison
 from textclf.evaluation.reporting import check_report, write_comparison
-from textclf.readers import Corpus
 from textclf.runtime.arguments import Texts, as_texts
 from textclf.runtime.predictor import Predictor
 from textclf.runtime.scorer import Scorer
@@ -30,11 +29,7 @@ def compare(
     """
     if report is not None:
         check_report(Path(report))
-    data = (
-        Examples.from_corpus(Corpus(as_texts(X), None, source="the data", format="python"))
-        if y is None
-        else Examples.from_python(X, y)
-    )
+    data = Examples.unlabelled(as_texts(X), "the data") if y is None else Examples.from_python(X, y)
     if not len(data):
         raise InputError("There are no rows to compare on. Pass at least one text.")
     result = comparison.compare(_scorer(old, "old"), _scorer(new, "new"), data, labelled=y is not None)

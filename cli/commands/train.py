@@ -21,7 +21,10 @@ def train(
     ] = None,
     model: Annotated[
         str | None,
-        typer.Option(metavar="|".join([*model_names(), "RECIPE.toml"]), help="The model to train. By default, cnn."),
+        typer.Option(
+            metavar="|".join([*model_names(), "RECIPE.toml"]),
+            help="The model to train. By default cnn, or with descriptions or unlabelled texts frozen.",
+        ),
     ] = None,
     parent: Annotated[
         str | None, typer.Option("--from", metavar="MODEL", help="Go on from this model, with new rows and new labels.")
@@ -45,8 +48,15 @@ def train(
     group_column: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Keep rows with the same value here on one side of that split.")
     ] = None,
+    label_descriptions: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE", help="A label a line, with any description after a tab. DATA may then be left out."
+        ),
+    ] = None,
     unlabelled: Annotated[
-        str | None, typer.Option(metavar="FILE", help="Texts without labels, from which auto's small model can learn.")
+        str | None,
+        typer.Option(metavar="FILE", help="More texts to learn from. It may be DATA itself, partly labelled."),
     ] = None,
     max_megabytes: Annotated[float | None, flags.setting("N", "For auto: the largest model to give.")] = None,
     min_speed: Annotated[
@@ -83,6 +93,7 @@ def train(
     overrides |= flags.given(max_megabytes=max_megabytes, min_speed=min_speed)
     options = flags.given(model=model, validation=validation, group_column=group_column, workers=workers)
     options |= flags.given(validation_labels_from=validation_labels_from, unlabelled=unlabelled, parent=parent)
+    options |= flags.given(label_descriptions=label_descriptions)
     if targets := rule.targets():
         options["targets"] = vars(targets)
     request = TrainingRequest(data or [], options, overrides, reading.given())

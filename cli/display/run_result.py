@@ -108,6 +108,10 @@ def _show_model(folder: Path, manifest: Manifest, request: RunRequest) -> None:
     if "recipe" in training:
         note(f"To repeat these choices, use --model {folder / RECIPE}")
     settings = manifest["settings"]
+    if "label_descriptions" in request.options:
+        pool = request.options.get("unlabelled", "TEXTS")
+        note(f"Next, label some texts: {_command_line('suggest', str(folder), pool, '--out', 'FILE.xlsx')}")
+        return
     if "parent" in training:
         note(f"To see what has changed: {_command_line('compare', request.options['parent'], str(folder))} DATA")
     elif settings["builder"] in ("cnn", "rnn") and training.get("rows", math.inf) < _FEW_ROWS:

@@ -10,8 +10,9 @@ from textclf.cache.reading import read_if_large
 from textclf.datasets.in_memory import Examples
 from textclf.datasets.protocol import Dataset
 from textclf.findings import warn, warn_all
-from textclf.readers import Corpus
+from textclf.readers import Corpus, Text
 from textclf.readers.chunks import read_in_parts
+from textclf.readers.columns.names import label_rank
 from textclf.readers.read import make_request, read_request
 from textclf.settings import STREAM_MEGABYTES
 
@@ -37,6 +38,24 @@ def read_to_predict(source: str, **options: Any) -> Iterator[Corpus]:
         yield part
     if part is not None:
         logger.info("Read %s", part.describe(row_count))
+
+
+def read_pool(source: str, **options: Any) -> tuple[Corpus, list[Text]]:
+    """Every record with its columns, and the texts of those that have a label already."""
+    label_options = options.pop("label_names", None), options.pop("merge_label_case", False)
+    pool = read_request(source, make_request(**options, labels="ignore"))
+    logger.info("Read %s", pool.describe())
+    warn_all(pool.warnings)
+    # A column that only looks like labels, such as a channel, must not hide its rows.
+    asked = options.get("label_column") or options.get("labels_from")
+    remembered = (options.get("like") or {}).get("label_columns", ())
+    names = [
+        name for name in pool.layout.get("label_columns", ()) if name in remembered or label_rank(str(name)) in (0, 2)
+    ]
+    if source == "-" or not (asked or names):
+        return pool, []
+    labelled = read_request(source, make_request(**options, labels="optional"), *label_options)
+    return pool, labelled.texts if labelled.labels else []
 
 
 def open_sample(file_name: str, shown_name: str, **options: object) -> Dataset:

@@ -43,6 +43,10 @@ class Examples:
         corpus.groups = None if groups is None else as_groups(groups, len(texts))
         return cls(corpus, labels, f"{prefix}X[{{}}]".format, checked_weights)
 
+    @classmethod
+    def unlabelled(cls, texts: list[Text], name: str) -> Self:
+        return cls.from_corpus(Corpus(texts, None, source=name, format="python"))
+
     @property
     def texts(self) -> list[Text]:
         return self.about.texts
@@ -74,7 +78,9 @@ class Examples:
         """Some of the rows, which keep their places."""
         numbers = rows.tolist()
         labels = replace(self.labels, values=[self.labels.values[row] for row in numbers])
-        about = replace(self.about, texts=[self.texts[row] for row in numbers], labels=labels.values, groups=None)
+        about = replace(
+            self.about, texts=[self.texts[row] for row in numbers], labels=labels.values, groups=None, picked=None
+        )
         return replace(self, about=about, labels=labels, place=lambda row: self.place(numbers[row]), weights=None)
 
 

@@ -56,7 +56,13 @@ class Encoder:
     """
 
     def __init__(
-        self, checkpoint: Pretrained, settings: Settings, texts: Sequence[Text], inner_layers: Sequence[int] = ()
+        self,
+        checkpoint: Pretrained,
+        settings: Settings,
+        texts: Sequence[Text],
+        inner_layers: Sequence[int] = (),
+        *,
+        allow_int8: bool = True,
     ) -> None:
         paired = not isinstance(texts[0], str)
         self.checkpoint, self._settings, self.inner_layers = checkpoint, settings, list(inner_layers)
@@ -66,7 +72,7 @@ class Encoder:
         self._windows = replace(self.store, row_starts=None)
         self._features: dict[int, np.ndarray] = {}
         self.kept_depth: int | None = None
-        self._seconds, self._tokens = 0.0, 0
+        self._seconds, self._tokens, self._allow_int8 = 0.0, 0, allow_int8
 
     @cached_property
     def weights(self) -> dict[str, np.ndarray]:
@@ -80,7 +86,9 @@ class Encoder:
         architecture: Architecture = {**sizes, "inner_layers": self.inner_layers, "paired": self.tokenizer.paired}
         has_gpu = settings.device == "auto" and not nvidia.hidden_on_purpose() and nvidia.query_driver().cards
         if not (settings.device == "gpu" or has_gpu):
-            is_long = 2 * self.checkpoint.block_weights * len(self.store.ids) > _OPERATIONS_FOR_INT8
+            is_long = (
+                self._allow_int8 and 2 * self.checkpoint.block_weights * len(self.store.ids) > _OPERATIONS_FOR_INT8
+            )
             try:
                 return OnnxRunner(architecture, self.weights, settings.threads, self._windows if is_long else None)
             except ImportError:

@@ -210,6 +210,7 @@ def _concatenate(parts: list[Corpus]) -> Corpus:
         name: [cell for part in parts for cell in (part.columns or {}).get(name) or [None] * len(part)]
         for name in dict.fromkeys(name for part in parts for name in part.columns or {})
     }
+    picked = [mark for part in parts for mark in part.picked or [False] * len(part)]
     starts = accumulate(map(len, parts), initial=0)
     return replace(
         first,
@@ -218,6 +219,7 @@ def _concatenate(parts: list[Corpus]) -> Corpus:
         multi_label=multi_label,
         groups=first.groups and [group for part in parts for group in part.groups or []],
         columns=first.columns and columns,
+        picked=picked if any(picked) else None,
         choice="; then ".join(dict.fromkeys(part.choice for part in parts)),
         origins=[(start, part.origins[0][1]) for start, part in zip(starts, parts, strict=False)],
     )

@@ -83,8 +83,8 @@ class Scorer:
         use_keras: bool = False,
     ) -> None:
         self.model = model
-        self._machine, self._builder, self._engines = machine or MachineSettings(), builder, engines
-        self._use_keras = use_keras or self._machine.device == "gpu"
+        self.machine, self._builder, self._engines = machine or MachineSettings(), builder, engines
+        self._use_keras = use_keras or self.machine.device == "gpu"
         self._announced: set[Abstention] = set()
 
     def open(self) -> Self:
@@ -95,7 +95,7 @@ class Scorer:
 
     def with_model(self, model: StoredModel) -> "Scorer":
         """A scorer of a model with the same members, which shares their engines."""
-        return Scorer(model, self._machine, builder=self._builder, engines=self.engines(), use_keras=self._use_keras)
+        return Scorer(model, self.machine, builder=self._builder, engines=self.engines(), use_keras=self._use_keras)
 
     def abstention_for(self, min_precision: float | None) -> Abstention | None:
         """For the given precision, or else for the one that is stored with the model."""
@@ -209,7 +209,7 @@ class Scorer:
             return self
         pairs = zip(self.model.members, engines or (), strict=False)
         engines = engines if all(hasattr(engine, "network") for member, engine in pairs if member.is_network) else None
-        return Scorer(self.model, self._machine, builder=self._builder, engines=engines, use_keras=True)
+        return Scorer(self.model, self.machine, builder=self._builder, engines=engines, use_keras=True)
 
     @property
     def uses_keras(self) -> bool:
@@ -221,14 +221,14 @@ class Scorer:
             return self._engines
         with _OPENING:
             if self._engines is None:
-                count, options = len(self.model.trained_task.classes), (self._machine, self._builder)
+                count, options = len(self.model.trained_task.classes), (self.machine, self._builder)
                 engines = [open_engine(item, count, *options, use_keras=self._use_keras) for item in self.model.members]
                 self._check_probes(engines)
                 self._engines = engines
             return self._engines
 
     def get_state(self) -> ScorerState:
-        machine = self._machine.model_dump(include=set(MachineSettings.model_fields))
+        machine = self.machine.model_dump(include=set(MachineSettings.model_fields))
         return ScorerState(files=to_files(self.model), machine=machine, builder=self._builder)
 
     @classmethod
@@ -268,7 +268,7 @@ class Scorer:
                 remoteness.append(np.full(len(texts), np.nan))
                 remoteness[-1][rows] = member.prototypes.remoteness(vectors)
             else:
-                own, truncated_rows[place] = raw_logits(member, engine, some, self._machine.threads)
+                own, truncated_rows[place] = raw_logits(member, engine, some, self.machine.threads)
             return own
 
         later = [place for place, share in enumerate(model.cascade.shares) if not share] if model.cascade else []

@@ -193,7 +193,8 @@ class StoredModel:
     def findings(self) -> list[Finding]:
         """What anyone who uses the model should know."""
         if self.training["complete"]:
-            return []
+            unmeasured = [item for item in self.training["warnings"] if item["code"] == "no_labelled_rows"]
+            return [] if self.validation else [Finding(**item) for item in unmeasured]
         message = f"This model comes from a run that did not finish. {self.training['stop_message']}"
         return [Finding("unfinished_model", f"{message} Go on with textclf train --resume, or train again.")]
 

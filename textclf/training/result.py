@@ -150,11 +150,14 @@ def with_graphs(model: StoredModel, engines: list[Engine] | None) -> StoredModel
 
 
 def _uncalibrated_model(plan: Plan, output: TrainerOutput) -> StoredModel:
+    output = replace(output, rows=np.setdiff1d(output.rows, plan.described_rows, assume_unique=True))
     texts, refitted = plan.texts_of(output.rows), output.details.get("refitted", False)
     defaults = TrainerDetails(epochs_run=None, best_epoch=None, refitted=False, device="CPU", fallbacks=[], history={})
     rows = plan.stream.rows(refitted) if plan.stream else np.sort(output.rows)
     labels = plan.stream.corpus.encode_labels(plan.task) if plan.stream else plan.truth
-    label_rows = np.sum([labels.subset(rows[some]).counts() for some in chunks(len(rows))], axis=0)
+    label_rows = sum(
+        (labels.subset(rows[some]).counts() for some in chunks(len(rows))), np.zeros(len(labels.names), int)
+    )
     training: TrainingRecord = {**output.stop.record(output.seconds, []), **defaults, **output.details}
     training.update({"rows": len(rows), "label_rows": label_rows[: len(plan.task.classes)].tolist()})
     return StoredModel(
@@ -166,9 +169,7 @@ def _uncalibrated_model(plan: Plan, output: TrainerOutput) -> StoredModel:
         probe_texts=output.members[0].tokenizer.probe_texts(),
         versions=library_versions(),
         training=training,
-        novelty_detector=NoveltyDetector.fit(texts, plan.initialization.text_rules)
-        if plan.settings.doubt_new_words
-        else None,
+        novelty_detector=NoveltyDetector.fit(texts, plan.initialization.text_rules) if plan.knows_its_scope else None,
     )
 
 

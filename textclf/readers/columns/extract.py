@@ -9,6 +9,7 @@ from textclf.errors import InputError
 from textclf.readers import options
 from textclf.readers.columns.choose import Choice, choose_columns
 from textclf.readers.columns.header import could_be_header
+from textclf.readers.columns.names import SUGGESTED_AS
 from textclf.readers.columns.overflow import repair_overflow, warn_of_swallowed_rows
 from textclf.readers.columns.profile import NUMBER, profile, word_count
 from textclf.readers.corpus import Cell, Corpus, Layout, Text
@@ -71,6 +72,7 @@ def extract_corpus(table: Table, request: Request) -> Corpus | None:
         layout=layout,
         choice=_describe_choice(table, choice, labelled=labels is not None),
         columns=_all_columns(table) if request.predicting else None,
+        picked=_picked(table),
         origins=[(0, table.origin)],
     )
 
@@ -184,15 +186,24 @@ def _without_missing(table: Table, labels: list[RowLabels], request: Request) ->
     if all(labels) or None not in labels:
         return labels
     missing = [row for row, label in enumerate(labels) if label is None]
-    if request.labels == "required":
+    # Whoever fills in a file from `suggest` may pass over a text.
+    is_partly_filled = SUGGESTED_AS in (table.names or ()) and len(missing) < len(labels)
+    if request.labels == "required" and not is_partly_filled:
         others = f" It is also empty in {counted(len(missing) - 1, 'more row')}." if len(missing) > 1 else ""
         raise InputError(f"{table.place(missing[0])}: the label is empty.{others} Fill it in or remove the row.")
     if len(missing) == len(labels):
         return None
     message = f"The label is empty in {counted(len(missing), 'row')} (first: {table.place(missing[0])})."
-    table.warn("missing_labels", f"{message} Fill them in or remove the rows before training.")
+    remedy = "Those rows are left out." if is_partly_filled else "Fill them in or remove the rows before training."
+    table.warn("missing_labels", f"{message} {remedy}")
     table.drop(dict.fromkeys(missing, NO_LABEL))
     return [label for label in labels if label is not None]
+
+
+def _picked(table: Table) -> list[bool] | None:
+    if not table.names or SUGGESTED_AS not in table.names:
+        return None
+    return [cell.strip() not in ("", "random") for cell in table.strings(table.names.index(SUGGESTED_AS))]
 
 
 def _groups(table: Table, column: int) -> list[str]:

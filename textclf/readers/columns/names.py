@@ -11,6 +11,9 @@ def _tiers(*tiers: str) -> dict[str, int]:
     return {name: rank for rank, tier in enumerate(tiers) for name in tier.split()}
 
 
+#: The column in which `suggest` says why it chose a row.
+SUGGESTED_AS = "suggested_as"
+
 # A lower rank is a surer name. Ranks go in steps of two: a known word inside a longer name ranks one below the word.
 _TEXT = _tiers(
     "text texts text_a sentence 文本 句子 texte texto testo tekst текст テキスト 텍스트 النص teks metin 문장 טקסט",

@@ -22,12 +22,12 @@ _LOOP_SETTINGS = (
 )
 _REPEATS = ("duplicates", "conflicting_labels")
 _UNIQUE_LABEL_SHARE = 0.9
-_ROWS_TO_JUDGE_UNIQUENESS = 20
+_ROWS_TO_JUDGE_UNIQUENESS, _MOST_LABELS_OF_ONE_ROW = 20, 2000
 
 
-def require_learnable(data: Examples, task: Task, known: int = 0) -> None:
-    """`known` of the task's classes come from an earlier model."""
-    rows, classes = len(data.texts), task.classes
+def require_learnable(data: Examples, task: Task, known: int = 0, *, column_is_named: bool = False) -> list[Finding]:
+    """`known` of the task's classes come from descriptions or from an earlier model."""
+    rows, classes, findings = len(data.texts), task.classes, []
     if not classes:
         raise InputError(f"{data.name}: no row has a label. Check the label column.")
     if len(classes) == 1 and all(label != [] for label in data.labels.values):
@@ -36,12 +36,15 @@ def require_learnable(data: Examples, task: Task, known: int = 0) -> None:
             "Add rows of another class, or check the label column."
         )
     if not task.multi_label and rows >= _ROWS_TO_JUDGE_UNIQUENESS and len(classes) - known > _UNIQUE_LABEL_SHARE * rows:
-        raise InputError(
-            f"{data.name}: {rows:,} rows have {len(classes):,} different labels, such as {classes[0]!r:.60}. They look "
-            "like ids or texts, not classes. Check the label column."
-        )
-    if not any((text if isinstance(text, str) else "".join(text)).strip() for text in data.texts):
+        found = f"{data.name}: {rows:,} rows have {len(classes):,} different labels, such as {classes[0]!r:.60}."
+        if not column_is_named or len(classes) > _MOST_LABELS_OF_ONE_ROW:
+            remedy = "" if column_is_named else " If it is right, name it with --label-column."
+            raise InputError(f"{found} They look like ids or texts, not classes. Check the label column.{remedy}")
+        message = f"{found} With one example a label, --model auto does best. If they are ids, check the label column."
+        findings.append(Finding("one_row_a_label", message))
+    if rows and not any((text if isinstance(text, str) else "".join(text)).strip() for text in data.texts):
         raise InputError(f"{data.name}: every text is empty. Check the text column.")
+    return findings
 
 
 def require_label_form(data: Examples, multi_label: bool | None) -> None:

@@ -8,6 +8,7 @@ import numpy as np
 
 from textclf.cache.stream import Stream
 from textclf.datasets.in_memory import Examples
+from textclf.datasets.row_facts import text_keys
 from textclf.findings import Finding
 from textclf.readers import Text
 from textclf.runtime.decision_rule import Targets
@@ -22,6 +23,8 @@ from textclf.training.planning.parent import Parent
 
 # Fewer held-out rows than this say too little to be worth taking from training.
 MIN_VALIDATION_ROWS = 10
+_FEW_ROWS_PER_LABEL, _FEW_ROWS = 12, 120
+_ROWS_TO_NEED_NO_POOL = 60
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -54,6 +57,8 @@ class Plan:
     parent: Parent | None = None
     # The rows at the end that stand in for the parent's.
     made_up_rows: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    # The rows at the end that are the labels' names and descriptions. With no weight, they are only to be tried.
+    described_rows: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     # What the decision rule is to achieve on the validation rows.
     rule_targets: Targets = field(default_factory=Targets)
 
@@ -84,9 +89,31 @@ class Plan:
         """The rows of a solver's last fit: the user's data, and for a refit the validation file too."""
         if self.may_teach:
             return self.training_rows
-        return (
-            self.labelled_rows if self.settings.refit else np.append(np.arange(len(self.sources[0])), self.made_up_rows)
+        own = np.concatenate([np.arange(len(self.sources[0])), self.described_rows, self.made_up_rows])
+        return self.labelled_rows if self.settings.refit else own
+
+    @property
+    def rows_per_label(self) -> float:
+        """Of the user's own rows."""
+        return (len(self.stream.corpus) if self.stream else len(self.sources[0]) + len(self.made_up_rows)) / len(
+            self.task.classes
         )
+
+    @property
+    def gains_from_unlabelled(self) -> bool:
+        """Whether unlabelled texts can still tell a frozen encoder's head much."""
+        return self.rows_per_label <= _ROWS_TO_NEED_NO_POOL and not (self.task.multi_label or self.parent)
+
+    @property
+    def knows_its_scope(self) -> bool:
+        """Whether a text that is unlike the rows is to be doubted. Not so while descriptions must stand in for rows."""
+        is_described = self.weights[self.described_rows].any() and not self.parent
+        return self.settings.doubt_new_words and not (is_described and self.has_few_rows)
+
+    @property
+    def has_few_rows(self) -> bool:
+        """Too few to train a network on."""
+        return self.rows_per_label <= _FEW_ROWS_PER_LABEL or len(self.sources[0]) <= _FEW_ROWS
 
     @cached_property
     def targets(self) -> np.ndarray:
@@ -95,6 +122,19 @@ class Plan:
     def with_settings(self, **changes: object) -> "Plan":
         return replace(
             self, initialization=replace(self.initialization, settings=self.settings.model_copy(update=changes))
+        )
+
+    def extended(self, texts: list[Text], truth: LabelMatrix, weight: float = 1) -> "Plan":
+        """The plan with more training rows at its end, whose labels are `truth`."""
+        first, known = len(self.texts), self.truth
+        rows, labels = np.append(known.rows, first + truth.rows), np.append(known.labels, truth.labels)
+        return replace(
+            self,
+            texts=[*self.texts, *texts],
+            truth=LabelMatrix(rows, labels, first + len(texts), known.names),
+            weights=np.append(self.weights, np.full(len(texts), weight, np.float32)),
+            keys=np.append(self.keys, text_keys(texts)),
+            training_rows=np.append(self.training_rows, first + np.arange(len(texts))),
         )
 
     def texts_of(self, rows: np.ndarray) -> list[Text]:
@@ -114,20 +154,27 @@ class Plan:
             if row < len(source):
                 return source.place(row)
             row -= len(source)
-        return "a made-up text" if self.parent else "a text that the teacher labelled"
+        return "a label's description" if row < len(self.described_rows) else "a text that a model labelled"
 
     def describe(self) -> str:
         held_out = f"{len(self.validation_rows):,} more validate" if len(self.validation_rows) else "none validate"
         if self.cross_validates:
             held_out = f"they validate in {len(self.folds)} folds"
         rows = f"{len(self.stream.split):,} streamed" if self.stream else f"{len(self.training_rows):,}"
+        if described := int(np.count_nonzero(self.weights[self.described_rows])):
+            labels = f"{described:,} names and descriptions of {len(self.task.classes):,} labels"
+            return f"{len(self.sources[0]):,} rows and {labels}"
+        rows = f"{len(self.training_rows) - len(self.described_rows):,}" if len(self.described_rows) else rows
         return f"{rows} rows with {len(self.task.classes):,} labels; {held_out}"
 
     def fingerprint(self) -> Fingerprint:
+        # Names that are only to be tried follow from the rest, and an earlier release's run had none.
+        count = len(self.texts) - np.count_nonzero(self.weights[self.described_rows] == 0)
+        texts, truth = self.texts[:count], self.truth.subset(np.arange(count))
         data = {
-            "texts": digest(*(self.texts[start : start + 4096] for start in range(0, len(self.texts), 4096))),
-            "labels": digest(self.truth.names, self.truth.rows, self.truth.labels),
-            "weights": digest(self.weights),
+            "texts": digest(*(texts[start : start + 4096] for start in range(0, count, 4096))),
+            "labels": digest(truth.names, truth.rows, truth.labels),
+            "weights": digest(self.weights[:count]),
             "validation rows": digest(self.validation_rows),
         }
         if self.unlabelled:

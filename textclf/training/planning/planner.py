@@ -3,8 +3,9 @@
 Data too large for memory is planned on a sample, so that splitting, calibration and the solvers have one code path.
 """
 
+import logging
 import time
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from textclf.evaluation.metrics import unknown_label_findings
 from textclf.evaluation.rule_fitting import answering_task
 from textclf.findings import Finding
 from textclf.readers import Text
+from textclf.readers.descriptions import Descriptions
 from textclf.runtime.decision_rule import Targets
 from textclf.runtime.label_matrix import LabelMatrix
 from textclf.runtime.tasks import Task
@@ -30,6 +32,7 @@ from textclf.training.planning.checks import (
     require_learnable,
     unused_setting_findings,
 )
+from textclf.training.planning.descriptions import described_task, with_descriptions, with_names_to_try
 from textclf.training.planning.initialization import Initialization, find_initialization
 from textclf.training.planning.parent import WarmStart, coverage_findings
 from textclf.training.planning.plan import MIN_VALIDATION_ROWS, Plan
@@ -39,48 +42,56 @@ from textclf.training.planning.weights import normalized_weights
 
 # With fewer rows than this, the trainers that can afford it cross-validate.
 _FEW_ROWS, _FOLDS = 1500, 5
+# With descriptions and fewer rows than this, trying several encoders would choose by chance.
+_ROWS_PER_LABEL_TO_COMPARE = 15
+_NOT_MEASURED = Finding(
+    "no_labelled_rows",
+    "There are no labelled rows, so the model has no measured accuracy, and its scores are not calibrated.",
+)
+
+
+@dataclass(frozen=True, kw_only=True)
+class OtherSources:
+    """What a run learns from besides its labelled rows."""
+
+    warm_start: WarmStart | None = None
+    descriptions: Descriptions = field(default_factory=dict)
+    unlabelled: Examples | None = None
 
 
 def plan_run(
     settings: Settings,
     data: Dataset,
     validation: Examples | None = None,
+    others: OtherSources | None = None,
     *,
     min_validation_rows: int = MIN_VALIDATION_ROWS,
     cross_validate: bool = False,
-    has_unlabelled: bool = False,
+    column_is_named: bool = False,
     started: float | None = None,
-    warm_start: WarmStart | None = None,
 ) -> Plan:
     """Without `validation`, rows are held out of `data`: one set, or with `cross_validate` five folds."""
-    started = started or time.time()
+    started, others = started or time.time(), others or OtherSources()
     # Only the training loop can read its rows from the cache as it goes.
-    streamed = data if isinstance(data, CachedCorpus) and settings.trainer == "loop" and not warm_start else None
+    streams = settings.trainer == "loop" and not (others.warm_start or others.descriptions)
+    streamed = data if isinstance(data, CachedCorpus) and streams else None
     if streamed and settings.refit and validation is not None:
         raise SettingsError(
             f"{data.about.source} is streamed, and a refit cannot add the validation file to it. "
             "Give that file as more DATA, or leave --refit out."
         )
     rows, sample = data.sample(settings.stream_megabytes, STREAM_SAMPLE_ROWS if streamed else None, settings.seed)
-    if not sample.texts:
-        raise InputError(
-            f"{sample.name}: there are no rows to train on. Give at least one text for each of two labels."
-        )
-    require_label_form(sample, settings.multi_label)
-    task = warm_start.task(sample) if warm_start else Task.from_labels(sample.labels, settings.multi_label)
-    truth = sample.encode_labels(task)
-    require_learnable(sample, task, known=len(warm_start.model.trained_task.classes) if warm_start else 0)
-    weights, facts = normalized_weights(settings, sample, task, truth), data.facts()
-    findings = [*fault_findings(data, sample, facts, settings), *label_findings(sample, task, settings)]
-    findings += [
-        *leak_findings(sample.texts, truth),
-        *(warm_start.findings() if warm_start else unused_setting_findings(settings)),
-    ]
+    task, findings = _checked_task(settings, sample, others, column_is_named)
+    truth, facts, weights = sample.encode_labels(task), data.facts(), np.zeros(0, np.float32)
+    if sample.texts:
+        weights = normalized_weights(settings, sample, task, truth)
+        findings += [*fault_findings(data, sample, facts, settings), *label_findings(sample, task, settings)]
+        findings += leak_findings(sample.texts, truth)
+    if others.descriptions or others.warm_start:
+        findings = [item for item in findings if item.code != "tiny_classes"]
+    findings += others.warm_start.findings() if others.warm_start else unused_setting_findings(settings)
     before_download = time.time()
-    if warm_start:
-        initialization = Initialization(settings, warm_start.model.takes_pairs, warm_start.text_rules(sample.texts))
-    else:
-        initialization = find_initialization(settings, sample.texts, truth)
+    initialization = _initialization(settings, sample, truth, others)
     plan = Plan(
         initialization=initialization,
         task=task,
@@ -91,20 +102,27 @@ def plan_run(
         keys=facts.keys[rows],
         training_rows=np.arange(len(sample)),
         folds=[],
-        may_teach=_has_student(settings) and not warm_start,
-        parent=warm_start.parent(task, facts.keys[rows]) if warm_start else None,
+        may_teach=_has_student(settings) and not others.warm_start,
+        parent=others.warm_start.parent(task, facts.keys[rows]) if others.warm_start else None,
         findings=[*findings, *initialization.findings],
         # A download does not count against a time budget.
         started=started + time.time() - before_download,
     )
-    if validation is None:
+    if others.unlabelled is not None:
+        plan = _with_unlabelled(plan, others.unlabelled)
+    if validation is not None:
+        plan = _with_validation_file(plan, validation, facts.keys)
+    elif sample.texts:
         # A label with one row in a sample may have more in the whole.
         whole = np.array([facts.label_counts.get(name, 0) for name in task.classes]) <= truth.counts()
-        if plan.parent:
-            whole[plan.parent.columns] = False
-        plan = _with_held_out_rows(plan, min_validation_rows, cross_validate, has_unlabelled, whole_labels=whole)
+        whole[plan.parent.columns if plan.parent else []] = False
+        plan = _with_held_out_rows(plan, min_validation_rows, cross_validate, bool(others.descriptions), whole)
     else:
-        plan = _with_validation_file(plan, validation, facts.keys)
+        plan = replace(plan, findings=[*plan.findings, _NOT_MEASURED])
+    if others.descriptions:
+        plan = with_descriptions(plan, others.descriptions)
+    elif settings.trainer == "search" and plan.has_few_rows and not plan.parent:
+        plan = with_names_to_try(plan)
     if plan.parent:
         coverage = coverage_findings(plan.parent, plan.truth.subset(plan.validation_rows), task.classes)
         plan = replace(plan, findings=[*plan.findings, *coverage])
@@ -113,17 +131,47 @@ def plan_run(
     return replace(plan, findings=[*plan.findings, *sample_findings(settings.builder, data, len(sample))])
 
 
-def with_unlabelled(plan: Plan, texts: list[Text], name: str) -> Plan:
-    """The plan with those of `texts` that are not among its rows, each once."""
-    if not texts:
-        raise InputError(f"{name} has no texts. Give some, or leave it out.")
-    if isinstance(texts[0], str) == plan.initialization.paired:
-        raise InputError(f"Only one of {plan.sources[0].name} and {name} has pairs of texts. Give both in one form.")
-    if not plan.may_teach:
-        message = "The unlabelled texts had no effect: only auto uses them, under max_megabytes or min_speed."
+def _checked_task(
+    settings: Settings, sample: Examples, others: OtherSources, column_is_named: bool
+) -> tuple[Task, list[Finding]]:
+    if not sample.texts and (others.warm_start or not others.descriptions):
+        raise InputError(
+            f"{sample.name}: there are no rows to train on. Give at least one text for each of two labels."
+        )
+    require_label_form(sample, settings.multi_label)
+    task, known = Task.from_labels(sample.labels, settings.multi_label), len(others.descriptions)
+    if others.warm_start:
+        task, known = others.warm_start.task(sample), known + len(others.warm_start.model.trained_task.classes)
+    if others.descriptions:
+        task = described_task(task if sample.texts else None, others.descriptions, settings)
+    return task, require_learnable(sample, task, known, column_is_named=column_is_named)
+
+
+def _initialization(settings: Settings, sample: Examples, truth: LabelMatrix, others: OtherSources) -> Initialization:
+    if start := others.warm_start:
+        return Initialization(settings, start.model.takes_pairs, start.text_rules(sample.texts))
+    # The language is that of real texts, if there are any. Labels are often in English whatever the texts are in.
+    unlabelled = others.unlabelled.texts if others.unlabelled else []
+    described: list[Text] = [text for texts in others.descriptions.values() for text in texts]
+    can_compare = len(sample) >= _ROWS_PER_LABEL_TO_COMPARE * len(truth.names) or not others.descriptions
+    texts = sample.texts if can_compare else [*sample.texts, *unlabelled] or described or [""]
+    return find_initialization(settings, texts, truth if can_compare else None)
+
+
+def _with_unlabelled(plan: Plan, data: Examples) -> Plan:
+    if not data.texts:
+        raise InputError(f"{data.name} has no texts. Give some, or leave it out.")
+    if isinstance(data.texts[0], str) == plan.initialization.paired:
+        raise InputError(
+            f"Only one of {plan.sources[0].name} and {data.name} has pairs of texts. Give both in one form."
+        )
+    if not (plan.may_teach or (plan.settings.trainer in ("head", "search") and plan.gains_from_unlabelled)):
+        message = (
+            "The unlabelled texts had no effect. They help frozen and auto where each text has one label and the "
+            "rows are few, and auto under max_megabytes or min_speed."
+        )
         return replace(plan, findings=[*plan.findings, Finding("unused_setting", message)])
-    known = set(plan.texts)
-    return replace(plan, unlabelled=[text for text in dict.fromkeys(texts) if text not in known])
+    return replace(plan, unlabelled=list(dict.fromkeys(data.texts)))
 
 
 def with_rule_targets(plan: Plan, targets: Targets) -> Plan:
@@ -147,19 +195,24 @@ def _has_student(settings: Settings) -> bool:
 
 
 def _with_held_out_rows(
-    plan: Plan, min_validation_rows: int, cross_validate: bool, has_unlabelled: bool, whole_labels: np.ndarray
+    plan: Plan, min_validation_rows: int, cross_validate: bool, described: bool, whole_labels: np.ndarray
 ) -> Plan:
     settings, groups, count, findings = plan.settings, plan.sources[0].about.groups, len(plan.texts), [*plan.findings]
     # Pairs are linked by their first text: one sentence with several aspects would otherwise be on both sides.
     links = [text_keys(text[0] for text in plan.texts) if plan.initialization.paired else plan.keys]
     links += [] if groups is None else [np.array(groups, dtype=object)]
-    seen = np.isin(plan.keys, plan.parent.model.training_keys) if plan.parent else None
+    # Rows that were picked for being hard would make the model look worse than it is.
+    picked = np.array(plan.sources[0].about.picked or [False] * count)
+    barred = picked | np.isin(plan.keys, plan.parent.model.training_keys if plan.parent else plan.keys[:0])
+    if picked.any():
+        message = "%d rows were picked for being hard, so only the other %d validate."
+        logging.getLogger("textclf").info(message, picked.sum(), count - picked.sum())
     if cross_validate or (settings.trainer != "loop" and settings.validation_fraction and count < _FEW_ROWS):
-        folds = fold_rows(plan.truth, links, _FOLDS, settings.seed, seen)
+        folds = fold_rows(plan.truth, links, _FOLDS, settings.seed, barred, described=described)
         # A student can be scored only on rows that none of its teachers saw.
-        folds = folds[:1] if plan.may_teach and has_unlabelled and not cross_validate else folds
+        folds = folds[:1] if plan.may_teach and plan.unlabelled and not cross_validate else folds
     else:
-        folds = [held_out_rows(plan.truth, links, settings.validation_fraction, settings.seed, seen)]
+        folds = [held_out_rows(plan.truth, links, settings.validation_fraction, settings.seed, barred)]
     # A weight of 0 is scikit-learn's way to drop a row, so such a row must not choose the best epoch.
     folds = [rows for fold in folds if len(rows := fold[plan.weights[fold] > 0])]
     held_out = sum(map(len, folds))
@@ -174,7 +227,7 @@ def _with_held_out_rows(
         findings.append(Finding("few_validation_rows", message))
     training_rows = np.setdiff1d(plan.training_rows, folds[0]) if len(folds) == 1 else plan.training_rows
     hard = rows_never_held_out(plan.truth, links, whole_labels, cross_validates=len(folds) > 1)
-    hard = hard[plan.weights[hard] > 0] if held_out else hard[:0]
+    hard = hard[(plan.weights[hard] > 0) & ~barred[hard]] if held_out and not described else hard[:0]
     # As large a share of them stands in the score as of the other rows.
     share = held_out / max(1, int(np.count_nonzero(plan.weights)) - len(hard))
     counted = np.sort(np.random.default_rng(settings.seed).permutation(hard)[: round(share * len(hard))])

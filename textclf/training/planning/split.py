@@ -58,11 +58,18 @@ def held_out_rows(
 
 
 def fold_rows(
-    truth: LabelMatrix, links: list[np.ndarray], count: int, seed: int, barred: np.ndarray | None = None
+    truth: LabelMatrix,
+    links: list[np.ndarray],
+    count: int,
+    seed: int,
+    barred: np.ndarray | None = None,
+    *,
+    described: bool = False,
 ) -> list[np.ndarray]:
     """`count` sets of rows, each with its share of every label, and with linked rows in one set.
 
-    The rows of a very rare label are in no set: without one of them, the label would nearly always lose.
+    The rows of a very rare label are in no set: without one of them, the label would nearly always lose. That is not so
+    if the labels are `described`.
     """
     clusters = _clusters(links)
     pairs = np.unique(np.stack([truth.labels, clusters[truth.rows]], axis=1), axis=0)
@@ -73,7 +80,7 @@ def fold_rows(
     rarest[pairs[:, 1]] = pairs[:, 0]
     order = _allowed(np.random.default_rng(seed).permutation(len(rarest)), clusters, barred)
     order = order[np.argsort(rarest[order], kind="stable")]
-    order = order[~np.isin(order, pairs[spread[pairs[:, 0]] < _MIN_CLUSTERS, 1])]
+    order = order[~np.isin(order, pairs[spread[pairs[:, 0]] < (0 if described else _MIN_CLUSTERS), 1])]
     return [np.flatnonzero(np.isin(clusters, order[fold::count])) for fold in range(count)]
 
 

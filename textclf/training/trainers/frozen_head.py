@@ -1,6 +1,5 @@
-"""The `head` trainer: fits a linear head on a frozen encoder. Fine-tuning starts from such a head too."""
+"""Fits a linear head on a frozen encoder's features, for the `head` trainer and as the start of fine-tuning."""
 
-from math import inf
 from typing import NamedTuple
 
 import numpy as np
@@ -8,24 +7,19 @@ from sklearn.linear_model import LogisticRegression
 
 from textclf.budget import TimeBudget
 from textclf.encoders.encoder import Encoder
-from textclf.encoders.graphs import classifier_graph, part_starts
-from textclf.findings import warn_all
-from textclf.runtime.members import open_engine
-from textclf.runtime.stored_model import Member
-from textclf.stop import Stop
+from textclf.encoders.graphs import part_starts
 from textclf.text.truncation import Truncation
-from textclf.training.context import Interrupted, RunContext
+from textclf.training.context import RunContext
 from textclf.training.planning.plan import Plan
-from textclf.training.result import TrainerOutput
-from textclf.training.trainers.linear import cross_fit, sample_findings, solve, solve_change, usable_rows
-from textclf.training.trainers.prototypes import fit_prototypes
+from textclf.training.trainers.few_labels import among_the_texts, balancing_weights, centre_head, inner_layer_weight
+from textclf.training.trainers.linear import solve, solve_change, usable_rows
 
 # A sample this large fits the head well enough for fine-tuning, and costs a small part of an epoch on large data.
 _SAMPLE_TOKENS, _SAMPLE_ROWS_PER_LABEL = 150_000, 20
 # The share of a time budget that the encoder gets: before fine-tuning, and when only the solver follows.
 _SHARE_BEFORE_FINE_TUNING, _SHARE_BEFORE_SOLVER = 0.25, 0.92
 _ROWS_BETWEEN_CLOCK_READINGS = 32
-_PILOT_ROWS, _PROTOTYPE_ROWS = 128, 4000
+_PILOT_ROWS = 128
 # The solver's time for one feature of one row under one label. Few labels cost as much as this many.
 _SOLVER_SECONDS, _LEAST_LABELS = 7e-9, 15
 
@@ -64,19 +58,32 @@ class HeadFitter:
         self.encoder, self._plan, self._context = shared_encoder(plan, context), plan, context
 
     def fit(self, rows: np.ndarray) -> Head:
-        features = self.encoder.embed(rows)
+        plan, is_described = self._plan, np.isin(rows, self._plan.described_rows)
+        features = among_the_texts(self.encoder.embed(rows), is_described)
         columns = self._columns(features.shape[1])
         centre, scale = (part[columns] for part in self.encoder.scaling(features))
-        standardized, plan = (features[:, columns] - centre) / scale, self._plan
+        sizes = plan.initialization.architecture
+        scale[len(scale) - sizes["hidden_dim"] * len(sizes.get("inner_layers", ())) :] /= inner_layer_weight(
+            plan.rows_per_label
+        )
+        standardized = (features[:, columns] - centre) / scale
         if (old := self._earlier_head()) is None:
             solver = LogisticRegression(C=plan.initialization.inverse_penalty, max_iter=200)
-            kernel, bias = solve(solver, standardized, plan, rows, self._context)
+            emphasis = balancing_weights(self._targets(rows), plan.rows_per_label) if is_described.any() else 1.0
+            kernel, bias = solve(solver, standardized, plan, rows, self._context, emphasis)
             kernel /= scale[:, None]
             return Head(kernel, bias - centre @ kernel)
         start = features[:, columns] @ old.kernel + old.bias
         kernel, bias = solve_change(standardized, start, plan, rows, plan.initialization.inverse_penalty, self._context)
         kernel /= scale[:, None]
         return Head(old.kernel + kernel, old.bias + bias - centre @ kernel)
+
+    def with_pool(self, head: Head, rows: np.ndarray, pool: np.ndarray) -> Head:
+        """The head that was fitted on `rows`, with what the features of unlabelled texts add."""
+        plan, width = self._plan, self._plan.initialization.architecture["hidden_dim"]
+        vectors = among_the_texts(self.vectors(rows)[:, :width], np.isin(rows, plan.described_rows))
+        kernel, bias = centre_head(vectors, self._targets(rows), pool[:, :width], plan.rows_per_label)
+        return Head(head.kernel + np.pad(kernel, ((0, len(head.kernel) - len(kernel)), (0, 0))), head.bias + bias)
 
     def vectors(self, rows: np.ndarray) -> np.ndarray:
         """What the head reads."""
@@ -112,6 +119,10 @@ class HeadFitter:
         affordable = int(np.searchsorted(seconds, budget.portion(_SHARE_BEFORE_SOLVER).remaining))
         return len(plan.final_rows) if affordable == len(rows) else max(_PILOT_ROWS, affordable)
 
+    def _targets(self, rows: np.ndarray) -> np.ndarray:
+        order = np.argsort(rows)
+        return self._plan.truth.subset(rows[order]).dense(len(self._plan.task.classes))[np.argsort(order)]
+
     def _earlier_head(self) -> Head | None:
         """The head to go on from. A frozen encoder with all its rows needs none: the solver's result is unique."""
         parent, earlier, count = self._plan.parent, self._plan.initialization.earlier, len(self._plan.task.classes)
@@ -144,43 +155,4 @@ def solver_seconds(plan: Plan) -> float:
     labels = len(plan.task.classes)
     return (
         _SOLVER_SECONDS * width * (_LEAST_LABELS * labels / 3 if plan.task.multi_label else max(labels, _LEAST_LABELS))
-    )
-
-
-def train_head(plan: Plan, context: RunContext) -> TrainerOutput:
-    settings, architecture, clock = (
-        plan.settings,
-        plan.initialization.architecture,
-        TimeBudget(plan.settings.time_budget),
-    )
-    fitter = HeadFitter(plan, context)
-    encoder, label_count = fitter.encoder, len(plan.task.classes)
-    findings = warn_all(encoder.tokenizer.truncation_findings(encoder.store.truncated_rows, len(encoder.store)))
-    try:
-        limit, cause = settings.max_rows, "as max_rows says"
-        if (affordable := fitter.affordable_rows(context.allowance or clock)) < min(limit or inf, len(plan.final_rows)):
-            limit, cause = affordable, "to keep within time_budget"
-        usable = usable_rows(plan, limit)
-        if limit != settings.max_rows:
-            # The validation rows have been computed in any case.
-            usable = np.union1d(usable, np.intersect1d(usable_rows(plan, None), plan.validation_rows))
-        fitted = cross_fit(plan, usable, fitter.fit, fitter.logits)
-    except Interrupted:
-        return TrainerOutput(Stop("interrupted", "Interrupted before the head was fitted."))
-    arrays = {path: encoder.weights[path] for path in encoder.checkpoint.weight_paths(architecture)}
-    arrays |= {"logits/kernel": fitted.model.kernel, "logits/bias": fitted.model.bias}
-    weights = {f"{number:04d}:{path}": array for number, (path, array) in enumerate(arrays.items())}
-    used, device = settings.model_copy(update={"max_rows": limit}), encoder.runner.description
-    graph = classifier_graph(architecture, weights, label_count)
-    prototypes = fit_prototypes(plan, usable, _PROTOTYPE_ROWS, fitter.vectors)
-    member = Member(used, encoder.tokenizer, weights, architecture, graph=graph, prototypes=prototypes)
-    return TrainerOutput(
-        Stop("solved", "Fitted a head on the frozen encoder."),
-        members=[member],
-        engines=[open_engine(member, label_count, settings, use_keras=not encoder.runs_in_onnx)],
-        logits=fitted.logits,
-        rows=fitted.rows,
-        seconds=clock.elapsed,
-        findings=[*findings, *sample_findings(plan, usable, cause)],
-        details={"refitted": fitted.refitted, "device": device},
     )

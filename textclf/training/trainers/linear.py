@@ -41,9 +41,17 @@ def ngram_weights(document_counts: np.ndarray, row_count: int, in_second: np.nda
 
 
 def solve(
-    solver: BaseEstimator, features: np.ndarray | csr_matrix, plan: Plan, rows: np.ndarray, context: RunContext
+    solver: BaseEstimator,
+    features: np.ndarray | csr_matrix,
+    plan: Plan,
+    rows: np.ndarray,
+    context: RunContext,
+    emphasis: np.ndarray | float = 1.0,
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The kernel and the bias of a linear model with one logit for each class. `features` are those of `rows`."""
+    """The kernel and the bias of a linear model with one logit for each class. `features` are those of `rows`.
+
+    `emphasis` multiplies the rows' weights.
+    """
     task, targets = plan.task, plan.targets[rows]
     kernel = np.zeros((features.shape[1], len(task.classes)), np.float32)
     bias = task.unsolved_logits(targets).astype(np.float32)
@@ -51,7 +59,7 @@ def solve(
         context.check_in()
         # A solver that has not quite converged is still good, and many labels are no mistake here.
         with _SOLVING, warnings.catch_warnings(action="ignore"):
-            solver.fit(features, y, sample_weight=plan.weights[rows])
+            solver.fit(features, y, sample_weight=plan.weights[rows] * emphasis)
         kernel[:, labels], bias[labels] = solver.coef_.T, solver.intercept_
     return kernel, bias
 

@@ -23,13 +23,15 @@ def fit_prototypes(
 ) -> Prototypes | None:
     """From at most `count` of the plan's `rows` and its validation rows. None if there are too few."""
     random, width = np.random.default_rng(plan.settings.seed), plan.initialization.architecture["hidden_dim"]
-    rows = random.permutation(np.setdiff1d(np.intersect1d(rows, plan.training_rows), plan.made_up_rows))
+    rows = random.permutation(
+        np.setdiff1d(np.intersect1d(rows, plan.training_rows), [*plan.made_up_rows, *plan.described_rows])
+    )
 
     def vectors(some: np.ndarray) -> np.ndarray:
         # Copies of one text would make a cluster that gives it away.
         return vectors_of(np.sort(some[np.unique(plan.keys[some], return_index=True)[1]]))[:, :width]
 
-    if not plan.settings.doubt_new_words:
+    if not plan.knows_its_scope:
         return None
     if len(plan.made_up_rows):
         old = plan.initialization.earlier.prototypes if plan.initialization.earlier else None

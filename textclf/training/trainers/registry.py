@@ -28,7 +28,7 @@ def trainer_for(plan: Plan) -> Trainer:
 
             return train_ngrams
         case "head":
-            from textclf.training.trainers.frozen_head import train_head
+            from textclf.training.trainers.frozen import train_head
 
             return train_head
         case "search":

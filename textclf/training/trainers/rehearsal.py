@@ -7,9 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from textclf.datasets.row_facts import text_keys
 from textclf.readers import Text, text_part
-from textclf.runtime.label_matrix import LabelMatrix
 from textclf.runtime.scorer import Scorer
 from textclf.text.novelty import words_of
 from textclf.training.context import RunContext
@@ -58,19 +56,9 @@ def with_rehearsal(plan: Plan, parent: Parent, context: RunContext) -> Plan:
 
     probabilities, first = answers(texts), len(plan.texts)
     decided = parent.model.task.decide(probabilities)
-    rows, labels = (
-        np.append(plan.truth.rows, first + decided.rows),
-        np.append(plan.truth.labels, parent.columns[decided.labels]),
-    )
-    added = first + np.arange(len(texts))
     return replace(
-        plan,
-        texts=[*plan.texts, *texts],
-        truth=LabelMatrix(rows, labels, first + len(texts), plan.truth.names),
-        weights=np.append(plan.weights, np.ones(len(texts), np.float32)),
-        keys=np.append(plan.keys, text_keys(texts)),
-        training_rows=np.append(plan.training_rows, added),
-        made_up_rows=added,
+        plan.extended(texts, replace(decided, labels=parent.columns[decided.labels])),
+        made_up_rows=first + np.arange(len(texts)),
         soft_targets=np.concatenate([plan.truth.dense(count), parent.widened(probabilities, count)]),
     )
 

@@ -10,7 +10,6 @@ import numpy as np
 
 from textclf.budget import TimeBudget
 from textclf.readers import Text, text_part
-from textclf.runtime.label_matrix import LabelMatrix
 from textclf.text import rules
 from textclf.training.context import RunContext
 from textclf.training.planning.plan import Plan
@@ -43,33 +42,19 @@ def train_student(plan: Plan, context: RunContext, teachers: list[Trial]) -> Tra
         texts += some
         scores.append(task.probabilities(blend.logits([member_logits(trial.output, some) for trial in teachers])))
     logging.getLogger("textclf").info("The teacher labelled %s texts.", f"{len(texts):,}")
-    probabilities, count = np.concatenate(scores).astype(np.float32), len(plan.texts)
-    decided, truth = task.decide(probabilities), plan.truth
-    known = np.zeros((count, len(task.classes)), np.float32)
-    is_known = truth.labels < len(task.classes)
-    known[truth.rows[is_known], truth.labels[is_known]] = 1
-    taught = replace(
-        plan.with_settings(max_rows=len(texts)),
-        texts=[*plan.texts, *texts],
-        truth=LabelMatrix(
-            np.append(truth.rows, count + decided.rows),
-            np.append(truth.labels, decided.labels),
-            count + len(texts),
-            truth.names,
-        ),
-        soft_targets=np.concatenate([known, probabilities]),
-        weights=np.append(plan.weights, np.ones(len(texts), plan.weights.dtype)),
-        training_rows=np.append(plan.training_rows, count + np.arange(len(texts))),
-        may_teach=False,
-    )
+    probabilities, known = np.concatenate(scores).astype(np.float32), plan.truth.dense(len(task.classes))
+    taught = plan.with_settings(max_rows=len(texts)).extended(texts, task.decide(probabilities))
+    taught = replace(taught, soft_targets=np.concatenate([known, probabilities]), may_teach=False)
     output = train_candidate(taught, context)
-    return replace(output, rows=output.rows[output.rows < count], chose=[*output.chose, "the teacher"])
+    return replace(output, rows=output.rows[output.rows < len(plan.texts)], chose=[*output.chose, "the teacher"])
 
 
 def _lessons(plan: Plan) -> Iterator[Text]:
     """The unlabelled texts, the training texts, and then variants of both."""
     generator = random.Random(plan.settings.seed)
-    groups = [generator.sample(texts, len(texts)) for texts in (plan.unlabelled, plan.texts_of(plan.training_rows))]
+    known = set(plan.texts)
+    unlabelled = [text for text in plan.unlabelled if text not in known]
+    groups = [generator.sample(texts, len(texts)) for texts in (unlabelled, plan.texts_of(plan.training_rows))]
     real = [*groups[0], *groups[1]]
     yield from real
     for _ in range(_VARIANTS_PER_TEXT * len(real)):

@@ -39,7 +39,9 @@ class Downloads:
     @cached_property
     def listed(self) -> list[ListedEncoder]:
         """The default encoders for the texts' language, quickest first."""
-        return encoders_for([text_part(text) for text in self._plan.texts])
+        return encoders_for(
+            [text_part(text) for text in [*self._plan.sources[0].texts, *self._plan.unlabelled] or self._plan.texts]
+        )
 
     def encoder_weights(self, name: str) -> int:
         """The weights in the encoder's blocks. This needs at most its config.json, not the large download."""

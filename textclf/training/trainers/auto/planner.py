@@ -117,6 +117,12 @@ class Planner:
             return settings
         if "prune_vocabulary" not in candidate and run.doubt_new_words and settings.starts_pretrained:
             settings = settings.model_copy(update={"prune_vocabulary": True})
+        has_head = any(trial.member.settings.trainer == "head" for trial in self._trials)
+        is_passed_over = settings.trainer == "loop" or "kept_layers" in candidate
+        if has_head and self._plan.has_few_rows and is_passed_over and not self._limits:
+            raise Unavailable("with so few rows, the whole frozen encoder does better")
+        if not self._plan.sources[0].texts and not settings.takes_encoder:
+            raise Unavailable("it needs labelled rows")
         if self._limits.are_hopeless(self._trials) and (settings.takes_encoder or candidate.get("role") == "student"):
             raise Unavailable("it cannot reach min_speed")
         if settings.takes_encoder and self._has_teacher:
@@ -153,6 +159,7 @@ class Planner:
             as_head = settings.model_copy(update={"trainer": "head"})
             limit = _SHARE_TO_COMPARE * self._seconds_left() if self._timed else math.inf
             others = [item for item in others if self.costs.min_seconds(as_head, item.block_weights) < limit]
+            others = others if self._plan.sources[0].texts else []
             names = self._downloads.available([first, *others])
             plans = [self._plan_for(settings.model_copy(update={"pretrained": name})) for name in names]
             encoders = [shared_encoder(plan, self._context) for plan in plans]

@@ -58,6 +58,9 @@ class _Search:
         waiting: list[Candidate] = list(self._plan.settings.network["candidates"])
         if self._timed and not self._limits:
             waiting = [candidate for candidate in waiting if candidate.get("role") != "student"]
+        if self._timed and not self._plan.has_enough_validation and not self._limits:
+            # Nothing can be compared, so the first that can be trained is kept.
+            waiting.sort(key=lambda candidate: candidate["model"] != "frozen")
         try:
             while waiting and not self._context.interrupted():
                 candidate = waiting.pop(0)

@@ -1,0 +1,60 @@
+"""textclf suggest: picks the rows that are most worth labelling next."""
+
+from collections import Counter
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from textclf.errors import InputError
+from textclf.installs import require_full_install
+
+from .. import flags
+from ..display import native_output
+from ..display.terminal import note, print_json, safe, stdout
+from ..labelling_files import check_labelling_file, write_labelling_file
+from ..reading import ReadingOptions
+
+
+@flags.with_flag_groups
+def suggest(
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model folder.")],
+    data: Annotated[str, typer.Argument(metavar="DATA", help="Texts to choose from. Some may have labels already.")],
+    out: Annotated[
+        Path, typer.Option(metavar="FILE", help="The file to fill in: .xlsx, .csv, .jsonl, or .json for Label Studio.")
+    ],
+    count: Annotated[int, typer.Option(metavar="N", min=1, help="How many rows to pick.")] = 100,
+    overwrite: Annotated[bool, typer.Option("--overwrite", help="Replace --out, with any labels in it.")] = False,
+    seed: Annotated[int, typer.Option(metavar="N", min=0, help="Another seed picks other rows.")] = 0,
+    as_json: flags.Json = False,
+    device: flags.Device = None,
+    threads: flags.Threads = None,
+    *,
+    reading: ReadingOptions,
+) -> None:
+    """Pick the rows that are most worth labelling next, and write them to a file that trains once it is filled in."""
+    require_full_install("textclf suggest", ("sklearn", "onnx"))
+    from textclf import suggesting
+    from textclf.cache.opening import read_pool
+    from textclf.recipe import machine_settings
+    from textclf.runtime.model_folder import read_model
+    from textclf.runtime.scorer import Scorer
+
+    scorer = Scorer(read_model(model), machine_settings(device=device, threads=threads))
+    check_labelling_file(out, [Path(data), *reading.files])
+    if out.exists() and not overwrite:
+        raise InputError(f"{out} exists, and may hold labels. Choose another --out, or add --overwrite.")
+    pool, labelled = read_pool(data, **asdict(reading), like=scorer.model.data.get("layout"))
+    with native_output.hidden():
+        chosen = suggesting.suggest(scorer.open(), pool.texts, count, known=labelled, seed=seed)
+    write_labelling_file(out, pool, chosen, scorer.model.task)
+    reasons = Counter(item["reason"] for item in chosen)
+    if as_json:
+        print_json(
+            {"model_dir": str(model), "data": pool.source, "out": str(out), "rows": len(chosen), "reasons": reasons}
+        )
+        return
+    counts = ", ".join(f"{number:,} {reason}" for reason, number in reasons.most_common())
+    stdout.print(safe(f"Wrote {len(chosen):,} rows to {out}: {counts}."))
+    note("Next: fill in the column 'label', and give that file to textclf train beside the earlier ones.")

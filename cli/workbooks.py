@@ -1,0 +1,95 @@
+"""Writes a table as an Excel workbook that is fit to hand over. A text never becomes a formula."""
+
+import datetime
+import io
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from rich.cells import cell_len
+
+from textclf.errors import InputError
+from textclf.findings import warn
+
+from .display.terminal import to_json
+
+_EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CELL = 1_048_576, 16_384, 32_767
+# In characters. The first rows decide a column's width.
+_WIDTHS, _MEASURED_ROWS = (8, 70), 500
+_DATE_FORMATS = {datetime.datetime: "yyyy-mm-dd hh:mm:ss", datetime.date: "yyyy-mm-dd", datetime.time: "hh:mm:ss"}
+
+
+def write_workbook(
+    file: BinaryIO, rows: Iterable[Sequence[object]], out: Path, choices: Mapping[str, list[str]]
+) -> None:
+    """The first row is the header. The columns named in `choices` are drop-down lists."""
+    import xlsxwriter
+
+    # Built in memory, so that a full disk fails in our own write, as an OSError.
+    buffer, cut, row = io.BytesIO(), 0, 0
+    with xlsxwriter.Workbook(buffer, {"in_memory": True}) as workbook:
+        sheet, bold = workbook.add_worksheet("to label" if choices else "predictions"), workbook.add_format({"bold": 1})
+        dates = {kind: workbook.add_format({"num_format": pattern}) for kind, pattern in _DATE_FORMATS.items()}
+        header, widths = list[object](), list[int]()
+        for row, values in enumerate(rows):
+            if row >= _EXCEL_ROWS or len(values) > _EXCEL_COLUMNS:
+                raise InputError(f"{out}: the rows or the columns do not fit a sheet. Use .csv or .jsonl.")
+            if not row:
+                # A filter's button takes some room.
+                header, widths = list(values), [cell_len(str(name)) + 3 for name in values]
+            for column, value in enumerate(values):
+                cut += _write_cell(sheet, row, column, value, bold if not row else dates.get(type(value)))
+                if row < _MEASURED_ROWS:
+                    shown = f"{value:.6g}" if isinstance(value, float) else cell_text(value)
+                    widths[column] = max(widths[column], cell_len(shown[: _WIDTHS[1]]))
+        for name, options in choices.items():
+            widths[header.index(name)] = max(map(cell_len, options)) + 2
+            _add_drop_down(workbook, sheet, header.index(name), row, options)
+        # Whoever labels a text must see all of it. A label such as 007 must stay as it is typed.
+        style = workbook.add_format({"text_wrap": 1, "valign": "top"}) if choices else None
+        as_text = workbook.add_format({"num_format": "@", "valign": "top", "bg_color": "#FFF8DC"})
+        for column, width in enumerate(widths):
+            width = min(max(width + 1, _WIDTHS[0]), _WIDTHS[1])
+            sheet.set_column(column, column, width, as_text if header[column] in choices else style)
+        sheet.freeze_panes(1, 0)
+        if header:
+            sheet.autofilter(0, 0, row, len(header) - 1)
+    file.write(buffer.getvalue())
+    if cut:
+        message = f"{out}: {cut:,} of the cells were cut to Excel's limit of {_EXCEL_CELL:,} characters."
+        warn("cells_cut", f"{message} Use .csv or .jsonl to keep them whole.")
+
+
+def cell_text(value: object) -> str:
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    if isinstance(value, list | tuple) and not any(isinstance(item, list | dict) or "," in str(item) for item in value):
+        return ", ".join(map(str, value))
+    return to_json(value) if isinstance(value, list | tuple | dict) else str(value)
+
+
+def _write_cell(sheet: Any, row: int, column: int, value: object, style: object) -> bool:
+    """Whether the value had to be cut."""
+    if isinstance(value, bool):
+        sheet.write_boolean(row, column, value)
+    # Excel keeps 15 digits, so a longer id is written as text.
+    elif isinstance(value, int | float) and abs(value) < 1e15:
+        sheet.write_number(row, column, value)
+    # Excel has no time zones, and no dates before 1900.
+    elif type(value) in _DATE_FORMATS and not getattr(value, "tzinfo", None) and getattr(value, "year", 1901) > 1900:
+        sheet.write_datetime(row, column, value, style)
+    elif text := cell_text(value):
+        sheet.write_string(row, column, text[:_EXCEL_CELL].encode("utf-8", "replace").decode(), None if row else style)
+        return len(text) > _EXCEL_CELL
+    return False
+
+
+def _add_drop_down(workbook: Any, sheet: Any, column: int, last_row: int, options: list[str]) -> None:
+    """A list in the rule itself may have only 255 characters, so the options go on a hidden sheet."""
+    hidden = workbook.add_worksheet(f"options{column}")
+    for row, option in enumerate(options):
+        _write_cell(hidden, row, 0, option, None)
+    hidden.hide()
+    rule = {"validate": "list", "source": f"={hidden.name}!$A$1:$A${len(options)}", "error_type": "warning"}
+    sheet.data_validation(1, column, last_row, column, rule | {"error_message": "That is a new label. Keep it?"})

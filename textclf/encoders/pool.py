@@ -1,0 +1,61 @@
+"""An encoder's features of a pool of unlabelled texts, kept in the cache from one round of labelling to the next."""
+
+import hashlib
+import json
+import logging
+from collections.abc import Callable, Sequence
+from dataclasses import asdict
+from typing import NamedTuple
+
+import numpy as np
+
+from textclf.cache.entries import Columns, cached
+from textclf.checkpoints.checkpoint import Pretrained
+from textclf.datasets.row_facts import text_keys
+from textclf.encoders.encoder import Encoder
+from textclf.readers import Text
+from textclf.settings import Architecture, Settings
+
+MOST_TEXTS, _MOST_TOKENS = 20_000, 600_000
+
+
+class Pool(NamedTuple):
+    # Positions among the texts that were given.
+    rows: np.ndarray
+    features: np.ndarray
+
+
+def distinct_sample(texts: Sequence[Text]) -> np.ndarray:
+    """The positions of up to `MOST_TEXTS` different texts, in the order of their hashes, which is as good as random."""
+    return np.unique(text_keys(texts), return_index=True)[1][:MOST_TEXTS]
+
+
+def pool_features(
+    checkpoint: Pretrained,
+    architecture: Architecture,
+    settings: Settings,
+    texts: Sequence[Text],
+    check_in: Callable[[], None] = lambda: None,
+) -> Pool:
+    """The features that the head of a network with this architecture reads, for a sample of bounded size."""
+    rows = distinct_sample(texts)
+    encoder = Encoder(checkpoint, settings, [texts[row] for row in rows], architecture.get("inner_layers", ()))
+    encoder.check_in = check_in
+    count = max(1, int(np.searchsorted(np.cumsum(encoder.store.lengths(np.arange(len(rows)))), _MOST_TOKENS, "right")))
+
+    def make(columns: Columns) -> dict[str, object]:
+        logging.getLogger("textclf").info(
+            "Encoding %s unlabelled texts. Later runs find them in the cache.", f"{count:,}"
+        )
+        columns.add("features", encoder.embed(np.arange(count)).ravel(), np.float32)
+        return {}
+
+    # The token ids stand for the texts, the tokenizer, the prompt and the truncation.
+    digest = hashlib.sha256(json.dumps([architecture, asdict(encoder.tokenizer.truncation)], sort_keys=True).encode())
+    for array in (
+        encoder.store.ids,
+        encoder.store.offsets,
+        *(encoder.weights[path] for path in sorted(encoder.weights)),
+    ):
+        digest.update(np.ascontiguousarray(array).data)
+    return Pool(rows[:count], cached("features", digest.hexdigest(), make)["features"].reshape(count, -1))

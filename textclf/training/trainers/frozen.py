@@ -1,0 +1,105 @@
+"""The `head` trainer: a linear head on a frozen encoder, with whatever else helps it on few rows."""
+
+import logging
+from dataclasses import replace
+from math import inf
+
+import numpy as np
+
+from textclf.budget import TimeBudget
+from textclf.encoders.graphs import classifier_graph
+from textclf.encoders.pool import pool_features
+from textclf.evaluation.metrics import score
+from textclf.findings import warn_all
+from textclf.runtime.members import open_engine
+from textclf.runtime.stored_model import Member
+from textclf.stop import Stop
+from textclf.training.context import Interrupted, RunContext
+from textclf.training.planning.plan import Plan
+from textclf.training.result import TrainerOutput, calibrate
+from textclf.training.trainers.frozen_head import Head, HeadFitter
+from textclf.training.trainers.linear import CrossFit, cross_fit, sample_findings, usable_rows
+from textclf.training.trainers.prototypes import fit_prototypes
+
+_PROTOTYPE_ROWS = 4000
+
+
+def train_head(plan: Plan, context: RunContext) -> TrainerOutput:
+    settings, architecture, clock = (
+        plan.settings,
+        plan.initialization.architecture,
+        TimeBudget(plan.settings.time_budget),
+    )
+    fitter = HeadFitter(plan, context)
+    encoder, label_count = fitter.encoder, len(plan.task.classes)
+    findings = warn_all(encoder.tokenizer.truncation_findings(encoder.store.truncated_rows, len(encoder.store)))
+    try:
+        limit, cause = settings.max_rows, "as max_rows says"
+        if (affordable := fitter.affordable_rows(context.allowance or clock)) < min(limit or inf, len(plan.final_rows)):
+            limit, cause = affordable, "to keep within time_budget"
+        usable = usable_rows(plan, limit)
+        if limit != settings.max_rows:
+            # The validation rows have been computed in any case.
+            usable = np.union1d(usable, np.intersect1d(usable_rows(plan, None), plan.validation_rows))
+        fitted, chose = _best_head(plan, context, usable)
+    except Interrupted:
+        return TrainerOutput(Stop("interrupted", "Interrupted before the head was fitted."))
+    arrays = {path: encoder.weights[path] for path in encoder.checkpoint.weight_paths(architecture)}
+    arrays |= {"logits/kernel": fitted.model.kernel, "logits/bias": fitted.model.bias}
+    weights = {f"{number:04d}:{path}": array for number, (path, array) in enumerate(arrays.items())}
+    used, device = settings.model_copy(update={"max_rows": limit}), encoder.runner.description
+    graph = classifier_graph(architecture, weights, label_count)
+    prototypes = fit_prototypes(plan, usable, _PROTOTYPE_ROWS, fitter.vectors)
+    member = Member(used, encoder.tokenizer, weights, architecture, graph=graph, prototypes=prototypes)
+    return TrainerOutput(
+        Stop("solved", "Fitted a head on the frozen encoder."),
+        members=[member],
+        engines=[open_engine(member, label_count, settings, use_keras=not encoder.runs_in_onnx)],
+        logits=fitted.logits,
+        rows=fitted.rows,
+        seconds=clock.elapsed,
+        findings=[*findings, *sample_findings(plan, usable, cause)],
+        details={"refitted": fitted.refitted, "device": device},
+        chose=chose,
+    )
+
+
+def _best_head(plan: Plan, context: RunContext, usable: np.ndarray) -> tuple[CrossFit[Head], list[str]]:
+    """Adds names that are to be tried, and then unlabelled texts, each unless the validation rows do worse with it."""
+    fitter, heads, chose = HeadFitter(plan, context), dict[bytes, Head](), list[str]()
+
+    def fit(rows: np.ndarray) -> Head:
+        if rows.tobytes() not in heads:
+            heads[rows.tobytes()] = fitter.fit(rows)
+        return heads[rows.tobytes()]
+
+    def is_kept(name: str, fitted: CrossFit[Head], before: CrossFit[Head]) -> bool:
+        if not plan.has_enough_validation:
+            return True
+        with_it, without = (_validation_loss(plan, item.logits) for item in (fitted, before))
+        verdict = "help, and are used" if with_it < without else "do not help, and are left out"
+        logging.getLogger("textclf").info("On the validation rows, %s %s.", name, verdict)
+        chose.append(f"whether to use {name}")
+        return with_it < without
+
+    best = cross_fit(plan, usable, fit, fitter.logits)
+    if len(names := plan.described_rows) and not plan.weights[names].any():
+        named = replace(plan, weights=np.where(np.isin(np.arange(len(plan.texts)), names), 1, plan.weights))
+        plain, fitter = fitter, HeadFitter(named, context)
+        if is_kept(
+            "the labels' names", fitted := cross_fit(named, np.union1d(usable, names), fit, fitter.logits), best
+        ):
+            best, usable = fitted, np.union1d(usable, names)
+        else:
+            fitter = plain
+    if plan.unlabelled and plan.gains_from_unlabelled and plan.settings.network.get("kept_layers", 1) == 1:
+        sizes = fitter.encoder.checkpoint, plan.initialization.architecture
+        pool = pool_features(*sizes, plan.settings, plan.unlabelled, context.check_in).features
+        fitted = cross_fit(plan, usable, lambda rows: fitter.with_pool(fit(rows), rows, pool), fitter.logits)
+        best = fitted if is_kept("the unlabelled texts", fitted, best) else best
+    return best, chose
+
+
+def _validation_loss(plan: Plan, logits: list[np.ndarray]) -> float:
+    blend, task = calibrate(plan, logits)
+    return score(task, plan.truth.subset(plan.validation_rows), task.probabilities(blend.logits(logits))).log_loss or 0
