@@ -45,7 +45,7 @@ def train_head(plan: Plan, context: RunContext) -> TrainerOutput:
     except Interrupted:
         return TrainerOutput(Stop("interrupted", "Interrupted before the head was fitted."))
     arrays = {path: encoder.weights[path] for path in encoder.checkpoint.weight_paths(architecture)}
-    arrays |= {"logits/kernel": fitted.model.kernel, "logits/bias": fitted.model.bias}
+    arrays |= {"logits/kernel": np.ascontiguousarray(fitted.model.kernel), "logits/bias": fitted.model.bias}
     weights = {f"{number:04d}:{path}": array for number, (path, array) in enumerate(arrays.items())}
     used, device = settings.model_copy(update={"max_rows": limit}), encoder.runner.description
     graph = classifier_graph(architecture, weights, label_count)
