@@ -132,3 +132,15 @@ def test_the_month_of_one_model_runs(tmp_path, monkeypatch):
         result = subprocess.run([sys.executable, "-P", "-m", "textclf_cli", *step], capture_output=True, text=True)
         assert result.returncode == 0, result.stderr
     assert "The new model is better" in result.stdout
+
+
+@pytest.mark.slow
+def test_the_python_of_no_labels_yet_runs(tmp_path, monkeypatch):
+    shutil.copytree(ROOT / "data", tmp_path / "data")
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TEXTCLF_CACHE", str(tmp_path / "cache"))
+    write_checkpoint(tmp_path / "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
+    names = {}
+    for example in re.findall(r"```python\n(.*?)```", (ROOT / "docs/no-labels-yet.md").read_text("utf-8"), re.DOTALL):
+        exec(example, names)
+    assert len(names["vectors"]) == 690 and names["model"].classes_.tolist() == list(names["descriptions"])

@@ -2,6 +2,7 @@
 
 import pickle
 import random
+import re
 
 import numpy as np
 import pytest
@@ -67,7 +68,8 @@ def test_a_fallback_that_training_never_saw_is_a_label_everywhere(model, tmp_pat
     for label, scores in zip(model.classes_, model.predict_proba(texts).T, strict=True):
         wanted = average_precision_score(np.array(labels) == label, scores)
         assert result.per_label[label]["average_precision"] == pytest.approx(wanted)
-    assert (tmp_path / "report.html").read_text("utf-8").count("<circle cx") == 4
+    page = (tmp_path / "report.html").read_text("utf-8")
+    assert page.count("<circle cx") == 4 and re.search(r'"name">other</td>.*\n *<td data-value="0">', page)
     (explained,) = model.explain(["the violin was tulip soup"])
     assert explained["explained"] == "other"
     assert max(explained["spans"], key=lambda span: span["weight"])["text"] in ("violin", "tulip")

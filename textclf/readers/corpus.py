@@ -95,10 +95,10 @@ class Corpus:
     choice: str = ""
     #: Every column of the input, by name. Kept only with `labels="ignore"`, to be written beside predictions.
     columns: dict[str, Sequence[Cell]] | None = None
-    #: In files from `suggest`: for each row, whether it was picked for being hard, and not at random.
-    picked: list[bool] | None = None
     #: The index of each run's first row, and where the run came from.
     origins: list[tuple[int, Origin]] = field(default_factory=list)
+    #: In files from `suggest`: for each row, whether it was picked for being hard, and not at random.
+    picked: list[bool] | None = None
 
     def __len__(self) -> int:
         return len(self.texts)

@@ -18,6 +18,7 @@ from textclf.runtime.arguments import Label
 from textclf.runtime.explanations import pieces
 from textclf.runtime.records import LabelScores
 from textclf.runtime.scorer import Scorer
+from textclf.runtime.stored_model import StoredModel
 
 _MATRIX_LABELS = 160
 _TABLE_LABELS = 2000
@@ -48,7 +49,7 @@ def render(result: Evaluation, scorer: Scorer, scored: ScoredRows | None, model_
         "result": result,
         "names": [str(name) for name in names],
         "short_names": _short_names([str(name) for name in names]),
-        "training_rows": training.get("label_rows"),
+        "training_rows": _training_rows(stored, names),
         "answered": list((result.per_label_answered or {}).values()),
         "alarms": [item.message for item in result.warnings if item.code in _ALARMS],
         "model_name": model_name,
@@ -182,6 +183,12 @@ class _FromRows:
 
     def _place(self, row: int) -> str:
         return shown_place(self._scored.data.place(row))
+
+
+def _training_rows(stored: StoredModel, names: list[Label]) -> list[int] | None:
+    """For each of `names`. A fallback, or a label that the model does not know, has none."""
+    counts = dict(zip(stored.trained_task.classes, stored.training.get("label_rows", ()), strict=False))
+    return [counts.get(name, 0) for name in names] if counts else None
 
 
 def _label_curves(result: Evaluation, scored: ScoredRows, worst: list[int]) -> list[dict[str, object]]:

@@ -14,6 +14,8 @@ from textclf.runtime.tasks import Task
 from textclf.settings import Settings
 from textclf.training.planning.plan import Plan
 
+_SHARE_OF_CODES = 0.1
+
 
 def described_task(task: Task | None, descriptions: Descriptions, settings: Settings) -> Task:
     """`task` is that of the rows, if there are any. The result also has the labels that are only described."""
@@ -42,10 +44,15 @@ def with_descriptions(plan: Plan, descriptions: Descriptions) -> Plan:
         for name, count in zip(classes, counts, strict=False)
         if not count and label_key(name) in described - usable
     ]:
-        raise InputError(
-            f"There are no rows for {listed(mute)}, and such a name says nothing about its texts. After the label, "
+        message = (
+            f"There are no rows for {listed(mute)}, and such a name says little about its texts. After the label, "
             "add a tab and a description."
         )
+        # A code among many words, such as a form's number, is likely to occur in the texts.
+        if len(mute) > _SHARE_OF_CODES * len(classes):
+            raise InputError(message)
+        findings.append(Finding("names_not_words", message))
+        descriptions = descriptions | {label: [str(label)] for label in mute}
     if others := [label for label in classes if label_key(label) not in described and not plan.parent]:
         message = f"The rows have labels that are not among the described ones: {listed(others)}."
         findings.append(Finding("labels_not_described", f"{message} They are learned too. Check their spelling."))

@@ -41,6 +41,8 @@ class Parent:
     columns: np.ndarray
     # Whether the data has nearly all the rows that it was trained on, so that nothing can be forgotten.
     has_its_rows: bool
+    # On its validation rows, if it had any.
+    accuracy: float | None
 
     def new_columns(self, label_count: int) -> np.ndarray:
         return np.setdiff1d(np.arange(label_count), self.columns)
@@ -99,9 +101,9 @@ class WarmStart:
             key: value for key, value in self.overrides.items() if key not in (*_FIXED, *self.model.settings.network)
         }
         has_its_rows = bool(np.isin(self.model.training_keys, keys).mean() >= _SHARE_OF_ITS_ROWS)
-        return Parent(
-            self.model.as_trained(), record, overrides, np.array([numbers[label] for label in old]), has_its_rows
-        )
+        columns, validation = np.array([numbers[label] for label in old]), self.model.validation
+        accuracy = validation["accuracy"] if validation else None
+        return Parent(self.model.as_trained(), record, overrides, columns, has_its_rows, accuracy)
 
     def text_rules(self, texts: list[Text]) -> Rules:
         """Those that the model was trained with, which some of its parts record."""

@@ -165,7 +165,9 @@ def _with_unlabelled(plan: Plan, data: Examples) -> Plan:
         raise InputError(
             f"Only one of {plan.sources[0].name} and {data.name} has pairs of texts. Give both in one form."
         )
-    if not (plan.may_teach or (plan.settings.trainer in ("head", "search") and plan.gains_from_unlabelled)):
+    settings, candidates = plan.settings, plan.settings.network.get("candidates", ())
+    has_head = settings.trainer == "head" or any(candidate["model"] == "frozen" for candidate in candidates)
+    if not (plan.may_teach or (has_head and settings.starts_pretrained and plan.gains_from_unlabelled)):
         message = (
             "The unlabelled texts had no effect. They help frozen and auto where each text has one label and the "
             "rows are few, and auto under max_megabytes or min_speed."

@@ -8,9 +8,9 @@ from textclf.runtime.prototypes import unit_rows
 # From this many rows a label on, an encoder's inner layers count in full. With few, they are mostly noise.
 _ROWS_FOR_INNER_LAYERS = 100
 _ROWS_TO_TRUST_THE_MEAN, _ROWS_TO_TRUST_THE_COUNTS = 10, 20
-_ROUNDS, _TEMPERATURE, _PULL_OF_THE_ROWS, _CENTRING = 5, 0.028, 0.3, 0.5
+_ROUNDS, _TEMPERATURE, _PULL_OF_THE_ROWS, _CENTRING = 5, 0.028, 0.22, 0.5
 # What the cosine with a label's centre adds to its logit where there are no rows.
-_CENTRE_WEIGHT = 30.0
+_CENTRE_WEIGHT = 60.0
 
 
 def inner_layer_weight(rows_per_label: float) -> float:
@@ -55,7 +55,7 @@ def centre_head(
         shares = softmax(_scaled(texts) @ centres.T / _TEMPERATURE + np.log(sizes + 1) / 2, axis=1)
         shares += (first - shares) * min(1, 2 / len(counts))
     usual_length = max(np.linalg.norm(pool - origin, axis=1).mean() * texts.var(axis=0).sum(), 1e-6)
-    kernel = centres.T * _CENTRE_WEIGHT / (1 + rows_per_label) ** 1.3 / usual_length
+    kernel = centres.T * _CENTRE_WEIGHT / (1 + rows_per_label) ** 1.6 / usual_length
     return kernel.astype(np.float32), (-origin @ kernel).astype(np.float32)
 
 

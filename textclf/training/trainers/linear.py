@@ -8,11 +8,12 @@ from typing import Generic, TypeVar
 
 import numpy as np
 from scipy.optimize import minimize
-from scipy.sparse import csr_matrix
+from scipy.sparse import csr_matrix, diags
 from scipy.special import logit
 from sklearn.base import BaseEstimator
 
 from textclf.findings import Finding, warn
+from textclf.runtime.label_matrix import LabelMatrix
 from textclf.training.context import RunContext
 from textclf.training.planning.plan import Plan
 
@@ -21,11 +22,16 @@ Model = TypeVar("Model")
 # liblinear has one random generator for the whole process, and Python one set of warning filters.
 _SOLVING = threading.Lock()
 _MIN_WEIGHT = 0.25
-_MOST_ITERATIONS = 40
+_MOST_ITERATIONS, _LEAST_FREEDOM = 40, 0.02
 
 
 def has_two_labels(plan: Plan) -> bool:
     return plan.targets.ndim == 1 and len(plan.task.classes) == 2
+
+
+def weighs_by_idf(plan: Plan) -> bool:
+    """Whether the model that the plan goes on from does. One of two labels weighs by `ngram_weights`' other rule."""
+    return plan.task.multi_label or (plan.parent is not None and len(plan.parent.columns) > 2)
 
 
 def ngram_weights(document_counts: np.ndarray, row_count: int, in_second: np.ndarray | None) -> np.ndarray:
@@ -62,6 +68,20 @@ def solve(
             solver.fit(features, y, sample_weight=plan.weights[rows] * emphasis)
         kernel[:, labels], bias[labels] = solver.coef_.T, solver.intercept_
     return kernel, bias
+
+
+def freedom_to_change(features: csr_matrix, idf: np.ndarray | None, truth: LabelMatrix) -> np.ndarray:
+    """How readily each n-gram's weight may change: by how much more common it is under a label than it was before.
+
+    `features` and `truth` are those of the new rows. The earlier rows are gone, but `idf` says how many had each
+    n-gram. Without this, the everyday phrases that made-up texts lack would speak for the new rows' labels.
+    """
+    if idf is None or not features.nnz:
+        return np.ones(features.shape[1], np.float32)
+    labels = csr_matrix((np.ones(len(truth.rows)), (truth.labels, truth.rows)), (len(truth.names), truth.row_count))
+    shares = (diags(1 / (truth.counts() + 1)) @ labels @ (features != 0).astype(float)).max(axis=0).toarray()[0]
+    log_ratios = np.maximum(np.log(shares + 1e-9) + idf - 1, _LEAST_FREEDOM)
+    return (log_ratios / np.sqrt(np.mean(log_ratios**2))).astype(np.float32)
 
 
 def solve_change(

@@ -19,7 +19,14 @@ from textclf.text.tokenizer import Tokenizer
 from textclf.text.truncation import Truncation
 from textclf.training.context import RunContext
 from textclf.training.planning.plan import Plan
-from textclf.training.trainers.linear import has_two_labels, ngram_weights, solve, solve_change
+from textclf.training.trainers.linear import (
+    freedom_to_change,
+    has_two_labels,
+    ngram_weights,
+    solve,
+    solve_change,
+    weighs_by_idf,
+)
 
 # Beyond these, the solver would take too much memory, and the branch is trained with the network.
 _MAX_TEXT_BYTES, _MAX_LABELS = 8_000_000, 160
@@ -120,9 +127,13 @@ def change_branch(
     layer = network.get_layer("solved_ngrams")
     table, norms, bias = layer.get_weights()
     runs = _run_counts(store, layer.vocabulary_size, layer.buckets)[rows]
-    used = np.flatnonzero(runs[~np.isin(rows, plan.made_up_rows)].getnnz(axis=0))
+    is_real = ~np.isin(rows, plan.made_up_rows)
+    used = np.flatnonzero(runs[is_real].getnnz(axis=0))
     # A new token has no norm.
     weights = np.sqrt(np.where(norms[used], norms[used], norms.max()))
+    # A token's norm includes those of its character n-grams, and so can exceed that of the rarest run.
+    idf = np.minimum(weights, np.sqrt(norms[layer.vocabulary_size :].max())) if weighs_by_idf(plan) else None
+    weights = weights * freedom_to_change(runs[is_real][:, used], idf, plan.truth.subset(rows[is_real]))
     features = diags(1 / np.sqrt(np.maximum(runs @ norms, norms.mean()))) @ runs[:, used] @ diags(weights)
     change, shift = solve_change(features.tocsr(), logits, plan, rows, _CHANGE_INVERSE_PENALTY, context)
     table[used] += weights[:, None] * change

@@ -1,7 +1,7 @@
 """The `svm` trainer: fits the n-gram model with scikit-learn's linear SVM."""
 
 import numpy as np
-from scipy.sparse import csr_matrix
+from scipy.sparse import csr_matrix, diags
 from sklearn.base import BaseEstimator
 from sklearn.linear_model import SGDClassifier
 from sklearn.svm import LinearSVC
@@ -21,12 +21,14 @@ from textclf.training.planning.plan import Plan
 from textclf.training.result import TrainerOutput
 from textclf.training.trainers.linear import (
     cross_fit,
+    freedom_to_change,
     has_two_labels,
     ngram_weights,
     sample_findings,
     solve,
     solve_change,
     usable_rows,
+    weighs_by_idf,
 )
 
 Weights = dict[str, np.ndarray]
@@ -150,8 +152,11 @@ def _fit_change(plan: Plan, context: RunContext, store: NgramStore, places: np.n
     features = _features(store, places, keys, idf, int(np.diff(store.offsets)[places].sum()), np.float32)
     used = np.flatnonzero(features[is_real].getnnz(axis=0))
     start = _LOG_ODDS_PER_MARGIN * (features @ kernel + bias)
-    change, shift = solve_change(features[:, used], start, plan, rows, _CHANGE_INVERSE_PENALTY, context)
-    kernel[used] += change / _LOG_ODDS_PER_MARGIN
+    has_idf = plan.settings.network.get("ngram_weights", "idf") == "idf" or weighs_by_idf(plan)
+    features = features[:, used]
+    freedom = freedom_to_change(features[is_real], idf[used] if has_idf else None, plan.truth.subset(rows[is_real]))
+    change, shift = solve_change(features @ diags(freedom), start, plan, rows, _CHANGE_INVERSE_PENALTY, context)
+    kernel[used] += freedom[:, None] * change / _LOG_ODDS_PER_MARGIN
     return {"keys": keys, "idf": idf, "kernel": kernel, "bias": bias + shift / _LOG_ODDS_PER_MARGIN}
 
 

@@ -43,7 +43,8 @@ def train_from_parent(plan: Plan, context: RunContext) -> TrainerOutput:
             if len(members) == 1 and not own.cross_validates:
                 output = trainer_for(own)(own, context)
             else:
-                logger.info("Training the %s member.", member.settings.builder)
+                if len(members) > 1:
+                    logger.info("Training the %s member.", member.settings.builder)
                 allowance = clock.portion(1 / (len(members) - place)) if clock.is_limited else None
                 output = train_candidate(own, replace(context, checkpoints=None, allowance=allowance, encoders=[]))
             if not output.members or (len(members) > 1 and not output.stop.ended_well):
@@ -100,7 +101,7 @@ def _with_balanced_labels(output: TrainerOutput, plan: Plan, parent: Parent) -> 
     if key is None:
         return output
     logits = output.logits[0][np.isin(targets, new)]
-    error = 1 - parent.model.validation["accuracy"] if parent.model.validation else _USUAL_ERROR
+    error = _USUAL_ERROR if parent.accuracy is None else 1 - parent.accuracy
     lost = np.clip(error, *_ERROR_RANGE) * len(parent.columns) / count
     shift = np.zeros(count, np.float32)
     margins = logits[:, new].max(axis=1) - logits[:, parent.columns].max(axis=1)

@@ -32,8 +32,8 @@ def lone_encoder(tmp_path_factory):
 @pytest.fixture
 def encoded(monkeypatch):
     """The number of texts in each call of an encoder."""
-    counts, logits = [], OnnxEngine.logits
-    monkeypatch.setattr(OnnxEngine, "logits", lambda *given: counts.append(len(given[2])) or logits(*given))
+    counts, run = [], OnnxEngine._run
+    monkeypatch.setattr(OnnxEngine, "_run", lambda *given: counts.append(len(given[2])) or run(*given))
     return counts
 
 
