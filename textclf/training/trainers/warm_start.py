@@ -27,6 +27,8 @@ logger = logging.getLogger("textclf")
 
 # A network that has been trained needs this share of a new one's steps.
 _SHARE_OF_STEPS = 1 / 3
+# Without the earlier rows, a network that learns at its usual rate forgets them.
+_SHARE_OF_RATE = 1 / 6
 _USUAL_ERROR, _ERROR_RANGE = 0.1, (0.03, 0.2)
 
 
@@ -83,7 +85,10 @@ def _plan_for(member: Member, plan: Plan, parent: Parent) -> Plan:
         changes["monitor"] = "loss"
     if not parent.has_its_rows:
         changes["label_smoothing"] = 0.0
-        changes |= {"trainer": "head"} if settings.takes_encoder else {}
+        if settings.takes_encoder:
+            changes["trainer"] = "head"
+        elif settings.learning_rate and "learning_rate" not in parent.overrides:
+            changes["learning_rate"] = _SHARE_OF_RATE * settings.learning_rate
     initialization = going_on_from(member, settings.model_copy(update=changes), plan.initialization)
     return replace(plan, initialization=initialization)
 
