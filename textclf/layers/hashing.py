@@ -15,7 +15,8 @@ def wide_ids(token_ids: Tensor) -> Tensor:
 def extended_hashes(hashes: Tensor, token_ids: Tensor, modulus: int) -> Tensor:
     """`(hashes * HASH_FACTOR + token_ids) % modulus`, for `wide_ids` and a modulus below 2**31."""
     if keras.config.backend() != "jax":
-        return ops.mod(hashes * HASH_FACTOR + token_ids, modulus)
+        # On PyTorch, `ops.mod` would narrow the product to 32 bits first.
+        return (hashes * HASH_FACTOR + token_ids) % modulus
     # JAX has no 64-bit integers by default, so the product is made by doubling and adding, within 32 bits.
     term, total = (ops.cast(ops.mod(part, modulus), "uint32") for part in (hashes, token_ids))
     for bit in range(HASH_FACTOR.bit_length()):
