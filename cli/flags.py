@@ -39,6 +39,16 @@ def option(panel: str, metavar: str | None, help: str, *names: str, **limits: An
 setting = functools.partial(option, "Training")
 _machine = functools.partial(option, "The machine")
 
+FeatureColumns = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="COLUMN", help="A column to learn from too. Can be repeated, and end in :number or :category."
+    ),
+]
+ParentColumns = Annotated[
+    list[str] | None,
+    typer.Option(metavar="COLUMN", help="The labels' parents. Repeat it for each level, from the coarsest down."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 MinPrecision = Annotated[
     float | None,

@@ -6,7 +6,8 @@ from typing import TYPE_CHECKING
 from textclf.atomic import write_atomic
 
 from .display.terminal import to_json
-from .output_files import Columns, check_output, text_columns, write_table
+from .output_files import check_output, write_table
+from .prediction_columns import Columns, text_columns
 
 if TYPE_CHECKING:
     from textclf.readers import Corpus

@@ -13,13 +13,13 @@ from textclf.paths import same_file
 from textclf.spreadsheets import inert
 
 from .display.terminal import to_json
+from .prediction_columns import Columns, prediction_columns
 from .workbooks import cell_text, write_workbook
 
 if TYPE_CHECKING:
-    from textclf.readers import Corpus, Text
+    from textclf.readers import Corpus
     from textclf.runtime.records import Prediction
 
-Columns = dict[str, Sequence[object]]
 PredictedPart = tuple["Corpus", list["Prediction"]]
 
 
@@ -45,7 +45,7 @@ def check_output(out: Path, inputs: list[Path], also: tuple[str, ...] = ()) -> N
         raise InputError(f"{out}: cannot be written ({error.strerror}). Choose a place you can write to.") from error
 
 
-def write_predictions(out: Path, parts: Iterable[PredictedPart]) -> int:
+def write_predictions(out: Path, parts: Iterable[PredictedPart], levels: int = 1) -> int:
     """Write one row per record: the input's columns, none replaced, then the prediction. Returns their number."""
     count = 0
 
@@ -53,7 +53,7 @@ def write_predictions(out: Path, parts: Iterable[PredictedPart]) -> int:
         nonlocal count
         for corpus, predictions in parts:
             count += len(predictions)
-            yield _columns(corpus, predictions)
+            yield prediction_columns(corpus, predictions, out.suffix.lower(), levels)
 
     write_table(out, tables())
     return count
@@ -68,21 +68,6 @@ def write_table(out: Path, parts: Iterable[Columns], choices: Mapping[str, list[
             _WRITERS[out.suffix.lower()](file, parts, out)
 
 
-def _columns(corpus: "Corpus", predictions: list["Prediction"]) -> Columns:
-    columns: Columns = dict(corpus.columns) if corpus.columns else text_columns(corpus.texts)
-    label, score = ("labels", "scores") if predictions and "labels" in predictions[0] else ("label", "score")
-    keys = {"predicted_label": label, "predicted_score": score}
-    keys |= {f"predicted_{key}": key for item in predictions for key in item if key not in (label, score)}
-    added = {name: [item.get(key) for item in predictions] for name, key in keys.items()}
-    # An input that already holds predictions keeps them, and the new columns share one number.
-    suffix, number = "", 1
-    while any(name + suffix in columns for name in added):
-        number += 1
-        suffix = f"_{number}"
-    columns.update({name + suffix: values for name, values in added.items()})
-    return columns
-
-
 def _rows(tables: Iterable[Columns], out: Path) -> Iterator[Sequence[object]]:
     """The header, and then every row."""
     names = None
@@ -93,13 +78,6 @@ def _rows(tables: Iterable[Columns], out: Path) -> Iterator[Sequence[object]]:
             raise InputError(f"{out}: the column {late[0]!r} first appears far down the input. End --out in .jsonl.")
         absent = [None] * len(next(iter(columns.values())))
         yield from zip(*(columns.get(name, absent) for name in names), strict=True)
-
-
-def text_columns(texts: Sequence["Text"]) -> Columns:
-    if all(isinstance(text, str) for text in texts):
-        return {"text": texts}
-    rows = [(text, None) if isinstance(text, str) else text for text in texts]
-    return {"text": [text for text, _ in rows], "pair": [pair for _, pair in rows]}
 
 
 def _write_json_lines(file: BinaryIO, tables: Iterable[Columns], out: Path) -> None:

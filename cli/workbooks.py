@@ -3,7 +3,11 @@
 import datetime
 import io
 import math
+import re
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
+from decimal import Decimal
+from functools import cache
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -18,6 +22,10 @@ _EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CELL = 1_048_576, 16_384, 32_767
 # In characters. The first rows decide a column's width.
 _WIDTHS, _MEASURED_ROWS = (8, 70), 500
 _DATE_FORMATS = {datetime.datetime: "yyyy-mm-dd hh:mm:ss", datetime.date: "yyyy-mm-dd", datetime.time: "hh:mm:ss"}
+_NUMBER = re.compile(r"-?(0|[1-9][0-9]*)([.][0-9]+)?")
+_DATE = re.compile(r"[0-9]{4}-[0-9]{2}-[0-9]{2}([ T][0-9]{2}:[0-9]{2}(:[0-9]{2})?)?")
+# Excel keeps this many, so a longer id is written as text.
+_DIGITS = 15
 
 
 def write_workbook(
@@ -30,7 +38,7 @@ def write_workbook(
     buffer, cut, row = io.BytesIO(), 0, 0
     with xlsxwriter.Workbook(buffer, {"in_memory": True}) as workbook:
         sheet, bold = workbook.add_worksheet("to label" if choices else "predictions"), workbook.add_format({"bold": 1})
-        dates = {kind: workbook.add_format({"num_format": pattern}) for kind, pattern in _DATE_FORMATS.items()}
+        shown_as = cache(lambda pattern: pattern and workbook.add_format({"num_format": pattern}))
         header, widths = list[object](), list[int]()
         for row, values in enumerate(rows):
             if row >= _EXCEL_ROWS or len(values) > _EXCEL_COLUMNS:
@@ -39,7 +47,7 @@ def write_workbook(
                 # A filter's button takes some room.
                 header, widths = list(values), [cell_len(str(name)) + 3 for name in values]
             for column, value in enumerate(values):
-                cut += _write_cell(sheet, row, column, value, bold if not row else dates.get(type(value)))
+                cut += _write_cell(sheet, row, column, value, bold if not row else shown_as(_pattern(value)))
                 if row < _MEASURED_ROWS:
                     shown = f"{value:.6g}" if isinstance(value, float) else cell_text(value)
                     widths[column] = max(widths[column], cell_len(shown[: _WIDTHS[1]]))
@@ -69,13 +77,43 @@ def cell_text(value: object) -> str:
     return to_json(value) if isinstance(value, list | tuple | dict) else str(value)
 
 
+def as_number(label: object) -> object:
+    """A label as a number if it reads back the same: 3, but neither 007 nor 1.10."""
+    if not (isinstance(label, str) and _NUMBER.fullmatch(label) and len(label) <= _DIGITS):
+        return label
+    number = float(label) if "." in label and not label.endswith("0") else int(float(label))
+    return number if str(number) == label else label
+
+
+def as_typed_column(cells: Sequence[object]) -> Sequence[object]:
+    """Strings as numbers or ISO dates, if all that are filled are such. So a column of codes with an 007 stays text."""
+    filled = {cell for cell in cells if cell}
+    if not all(isinstance(cell, str) for cell in filled):
+        return cells
+    if all(_NUMBER.fullmatch(str(cell)) and len(str(cell)) <= _DIGITS for cell in filled):
+        return [Decimal(str(cell)) if cell else None for cell in cells]
+    if all(_DATE.fullmatch(str(cell)) for cell in filled):
+        kind = datetime.datetime if any(":" in str(cell) for cell in filled) else datetime.date
+        with suppress(ValueError):
+            return [kind.fromisoformat(str(cell)) if cell else None for cell in cells]
+    return cells
+
+
+def _pattern(value: object) -> str | None:
+    """How Excel is to show the value. A price of 3.50 keeps its last digit."""
+    if isinstance(value, Decimal) and "." in (digits := f"{value:f}"):
+        return "0." + "0" * len(digits.partition(".")[2])
+    return _DATE_FORMATS.get(type(value))
+
+
 def _write_cell(sheet: Any, row: int, column: int, value: object, style: object) -> bool:
     """Whether the value had to be cut."""
     if isinstance(value, bool):
         sheet.write_boolean(row, column, value)
-    # Excel keeps 15 digits, so a longer id is written as text.
-    elif isinstance(value, int | float) and abs(value) < 1e15:
+    elif isinstance(value, int | float) and abs(value) < 10**_DIGITS:
         sheet.write_number(row, column, value)
+    elif isinstance(value, Decimal) and value.is_finite() and len(value.as_tuple().digits) <= _DIGITS:
+        sheet.write_number(row, column, float(value), style)
     # Excel has no time zones, and no dates before 1900.
     elif type(value) in _DATE_FORMATS and not getattr(value, "tzinfo", None) and getattr(value, "year", 1901) > 1900:
         sheet.write_datetime(row, column, value, style)

@@ -24,15 +24,17 @@ from textclf.evaluation.metrics import Evaluation, correct_rows
 from textclf.evaluation.reporting import check_report, write_report
 from textclf.findings import Finding, warn, warn_all
 from textclf.readers.descriptions import GivenDescriptions, read_descriptions
+from textclf.readers.features import column_name
 from textclf.runtime import old_pickles
 from textclf.runtime.abstention import Abstention
-from textclf.runtime.arguments import Label, Texts, as_texts
+from textclf.runtime.arguments import Label, Texts
 from textclf.runtime.decision_rule import Targets
 from textclf.runtime.folder_lock import MANIFEST, lock_folder
 from textclf.runtime.members import Engine
 from textclf.runtime.model_folder import read_model, write_model
 from textclf.runtime.records import Prediction
 from textclf.runtime.scorer import Scorer
+from textclf.runtime.tables import layout_of, texts_to_predict
 from textclf.settings import FROM_KERAS, OWN_BUILDER, MachineSettings, Settings
 from textclf.text.tokenizer import Tokenizer
 from textclf.training.context import Progress, RunContext, UserObjects
@@ -49,7 +51,7 @@ if TYPE_CHECKING:
     from textclf.suggesting import Suggestion
     from textclf.training.loop.losses import Loss
 
-_NAMED_SETTINGS = ("pretrained", "epochs", "batch_size", "learning_rate", "max_length", "class_weight")
+_NAMED_SETTINGS = ("pretrained", "epochs", "batch_size", "learning_rate", "max_length", "class_weight", "ordered")
 _OPTION = "options__"
 
 
@@ -81,9 +83,13 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         warm_start: Whether `fit` goes on from the fitted model, with any new labels, and does not start afresh.
         label_descriptions: A list of labels, a dict from label to descriptions, or a file. They are learned beside the
             rows, of which there may be none. With them, `"cnn"` and no rows gives way to `"frozen"`.
+        text_column: If `X` is a DataFrame of several columns, the name of its text, or a list of names to join.
+        feature_columns: The names of its columns to learn from beside the text; by default all. `"zip:category"` or
+            `"age:number"` sets a type.
+        ordered: True for labels that are numbers on a scale, or a list of the labels from the lowest up.
 
     Attributes:
-        classes_: The sorted labels; the columns of `predict_proba`.
+        classes_: The labels, sorted or in their order; the columns of `predict_proba`.
         history_: Each log name's value after each epoch.
         stop_reason_: Why the run ended, as a code. `stop_message_` says it in words.
         best_epoch_: The epoch whose weights were kept, counted from 1.
@@ -100,6 +106,9 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     # An older pickle lacks the newer parameters.
     warm_start = False
     label_descriptions: "GivenDescriptions | None" = None
+    text_column: str | Sequence[str] | None = None
+    feature_columns: Sequence[str] | None = None
+    ordered: bool | Sequence[Label] | None = None
 
     def __init__(
         self,
@@ -119,6 +128,9 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         verbose: str | bool | int = "auto",
         warm_start: bool = False,
         label_descriptions: "GivenDescriptions | None" = None,
+        text_column: str | Sequence[str] | None = None,
+        feature_columns: Sequence[str] | None = None,
+        ordered: bool | Sequence[Label] | None = None,
     ) -> None:
         self.model = model
         self.pretrained = pretrained
@@ -135,6 +147,9 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         self.verbose = verbose
         self.warm_start = warm_start
         self.label_descriptions = label_descriptions
+        self.text_column = text_column
+        self.feature_columns = feature_columns
+        self.ordered = ordered
 
     def fit(
         self,
@@ -145,10 +160,12 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         validation_data: tuple[Texts, ArrayLike] | None = None,
         groups: ArrayLike | None = None,
         unlabelled: Texts | None = None,
+        parents: ArrayLike | None = None,
     ) -> Self:
         """Train. Without `validation_data=(X, y)`, rows are held out; rows of one group stay together.
 
-        `unlabelled` are more texts like `X`, which help `"frozen"` and `"auto"` where rows are few.
+        `unlabelled` are more texts like `X`, which help `"frozen"` and `"auto"` where rows are few. `parents` has each
+        row's parent label, or a column for each level from the coarsest down.
         """
         start = self._warm_start()
         settings, callbacks = start.settings() if start else self._settings(), self.callbacks or ()
@@ -158,20 +175,24 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             isinstance(validation_data, list | tuple) and len(validation_data) == 2
         ):
             raise InputError("validation_data must be a pair (X, y). Validation rows take no weights.")
-        data = Examples.from_python(X, y, sample_weight, groups)
+        layout = start.model.layout if start else layout_of(X, self.text_column, self.feature_columns)
+        data = Examples.from_python(X, y, sample_weight, groups, layout=layout, parents=parents)
         if self.label_descriptions is not None and not (len(data) or start) and self.model == "cnn":
             # That is only the default, and it cannot learn from descriptions alone.
             settings = recipe.resolve("frozen", self._overrides())
-        validation = None if validation_data is None else Examples.from_python(*validation_data, prefix="validation ")
+        validation = validation_data and Examples.from_python(*validation_data, prefix="validation ", layout=layout)
         # Callbacks are promised validation logs, so for them even a few rows are held out.
         least = 1 if callbacks else MIN_VALIDATION_ROWS
         descriptions, findings = (
             ({}, []) if self.label_descriptions is None else read_descriptions(self.label_descriptions)
         )
-        pool = None if unlabelled is None else Examples.unlabelled(as_texts(unlabelled, "unlabelled"), "unlabelled")
+        pool = None
+        if unlabelled is not None:
+            texts = texts_to_predict(unlabelled, {**layout, "feature_columns": []}, "unlabelled")
+            pool = Examples.unlabelled(texts, "unlabelled")
         others = OtherSources(warm_start=start, descriptions=descriptions, unlabelled=pool)
         plan = plan_run(settings, data, validation, others, min_validation_rows=least, column_is_named=True)
-        plan = replace(plan, findings=[*findings, *plan.findings])
+        plan = replace(plan, findings=[*data.about.warnings, *findings, *plan.findings])
         warn_all(plan.findings)
 
         builder = self.model if callable(self.model) else None
@@ -212,24 +233,24 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         by_label = [(label, value) for label, value in precisions.items() if label is not None and value is not None]
         targets = Targets(precisions.get(None), by_label, list((min_recall or {}).items()), fallback)
         self._take_edited_weights()
-        model, _ = recalibration.calibrate(self._scorer, Examples.from_python(X, y), targets)
+        model, _ = recalibration.calibrate(self._scorer, self._examples(X, y), targets)
         return self._set_fitted(self._scorer.with_model(model), self._engines)
 
     def predict(self, X: Texts) -> Any:
         """The label of each text. Multi-label answers are lists of labels or a 0/1 array, as `y` was."""
-        return self._fitted().predict(as_texts(X))
+        return self._fitted().predict(self._fitted().texts_of(X))
 
     def predict_proba(self, X: Texts) -> np.ndarray:
         """One row for each text, and one column for each entry of `classes_`."""
-        return self._fitted().predict_proba(as_texts(X))
+        return self._fitted().predict_proba(self._fitted().texts_of(X))
 
     def classify(self, texts: Texts, top_k: int = 1, min_precision: float | None = None) -> list[Prediction]:
         """The dicts that `textclf predict` prints. With `min_precision`, a label that is not sure enough is None."""
-        return self._fitted().classify(as_texts(texts), top_k, min_precision)
+        return self._fitted().classify(self._fitted().texts_of(texts), top_k, min_precision)
 
     def explain(self, texts: Texts, top_k: int = 1, min_precision: float | None = None) -> list[Prediction]:
         """The dicts of `classify`, each with `explained`, its likeliest label, and its text's weighted `spans`."""
-        return self._fitted().classify(as_texts(texts), top_k, min_precision, explain=True)
+        return self._fitted().classify(self._fitted().texts_of(texts), top_k, min_precision, explain=True)
 
     def suggest(self, texts: Texts, count: int = 100) -> "list[Suggestion]":
         """The texts that are most worth labelling next: dicts with `index`, `text`, `reason`, `label` and `score`.
@@ -238,7 +259,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         """
         from textclf.suggesting import suggest
 
-        return suggest(self._fitted(), as_texts(texts), count, seed=self._fitted().model.settings.seed)
+        return suggest(self._fitted(), self._fitted().texts_of(texts), count, seed=self._fitted().model.settings.seed)
 
     def abstention(self, min_precision: float) -> Abstention:
         """The `threshold` that `min_precision` leads to, with its `expected_coverage` and `expected_precision`."""
@@ -249,7 +270,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
         An answer that a stored rule withholds counts as wrong.
         """
-        data, scorer = Examples.from_python(X, y, sample_weight), self._fitted()
+        data, scorer = self._examples(X, y, sample_weight), self._fitted()
         model, truth, rows = scorer.model, data.encode_labels(scorer.model.task), np.arange(len(data))
         abstention, correct = scorer.abstention_for(None), []
         for part in scorer.score_in_parts(data.texts):
@@ -269,7 +290,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         scorer = self._fitted()
         if report is not None:
             check_report(Path(report))
-        result, scored = assess(scorer, Examples.from_python(X, y), min_precision, for_report=report is not None)
+        result, scored = assess(scorer, self._examples(X, y), min_precision, for_report=report is not None)
         if report is not None:
             write_report(
                 Path(report), result, scorer, scored, model_name=scorer.model.settings.builder, data_name="the data"
@@ -278,7 +299,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
     def encode(self, X: Texts) -> dict[str, np.ndarray]:
         """The input dict of `keras_model_`, padded to the longest text. Each window of a long text is a row."""
-        store = self._network_tokenizer().encode(as_texts(X))
+        store = self._network_tokenizer().encode(self._fitted().texts_of(X))
         return store.padded(np.arange(len(store)))
 
     def summary(self, **options: Any) -> None:
@@ -342,6 +363,9 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     def __setstate__(self, state: dict[str, Any]) -> None:
         state = old_pickles.upgrade_classifier(state)
         super().__setstate__({**state, "_scorer": Scorer.from_state(state["_scorer"])} if "_scorer" in state else state)
+
+    def _examples(self, X: Texts, y: ArrayLike, weights: ArrayLike | None = None) -> Examples:
+        return Examples.from_python(X, y, weights, layout=self._fitted().model.layout)
 
     def _warm_start(self) -> WarmStart | None:
         if not (self.warm_start and hasattr(self, "_scorer")):
@@ -449,6 +473,9 @@ def load(path: str | os.PathLike[str], *, builder: "Builder | None" = None) -> T
         if (key not in defaults or defaults[key] != value) and key not in MachineSettings.model_fields
     }
     named = {name: changed.pop(name, None) for name in (*_NAMED_SETTINGS, "optimizer")}
+    if features := stored.layout.get("feature_columns"):
+        named["text_column"] = list(map(column_name, stored.layout.get("text_columns", ["text"])))
+        named["feature_columns"] = [f"{column_name(item['column'])}:{item['kind']}" for item in features]
     classifier = TextClassifier(model, random_state=changed.pop("seed", 0), options=changed or None, **named)
     return classifier._set_fitted(scorer)
 

@@ -10,9 +10,10 @@ from textclf.datasets.in_memory import Examples
 from textclf.errors import InputError
 from textclf.evaluation import comparison
 from textclf.evaluation.reporting import check_report, write_comparison
-from textclf.runtime.arguments import Texts, as_texts
+from textclf.runtime.arguments import Texts
 from textclf.runtime.predictor import Predictor
 from textclf.runtime.scorer import Scorer
+from textclf.runtime.tables import texts_to_predict
 
 if TYPE_CHECKING:
     from textclf.classifier import TextClassifier
@@ -29,10 +30,12 @@ def compare(
     """
     if report is not None:
         check_report(Path(report))
-    data = Examples.unlabelled(as_texts(X), "the data") if y is None else Examples.from_python(X, y)
+    before, after = _scorer(old, "old"), _scorer(new, "new")
+    texts = texts_to_predict(X, comparison.joint_layout(before, after))
+    data = Examples.unlabelled(texts, "the data") if y is None else Examples.from_python(texts, y)
     if not len(data):
         raise InputError("There are no rows to compare on. Pass at least one text.")
-    result = comparison.compare(_scorer(old, "old"), _scorer(new, "new"), data, labelled=y is not None)
+    result = comparison.compare(before, after, data, labelled=y is not None)
     if report is not None:
         write_comparison(
             Path(report), result, data, old_name="the old model", new_name="The new model", data_name="the data"

@@ -32,7 +32,7 @@ _CANDIDATE_KEYS = tuple(CandidateKeys.model_fields)
 # These belong to a search as a whole. Any other setting that it is given goes to each candidate.
 SHARED_BY_CANDIDATES = (
     *("seed", "class_weight", "validation_fraction", "refit", "calibrate", "doubt_new_words", "multi_label"),
-    *("fold_spellings", "fold_accents"),
+    *("fold_spellings", "fold_accents", "ordered"),
 )
 _SEARCH_KEYS = (*SHARED_BY_CANDIDATES, *MachineSettings.model_fields, "pretrained", "trainer", "time_budget")
 # A search fits a blend for every set of its candidates.

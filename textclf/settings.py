@@ -123,6 +123,8 @@ class Settings(MachineSettings):
     inverse_penalty: Positive = 10.0
     # None goes by the form of the labels.
     multi_label: bool | None = None
+    # True orders numbers by value, and named labels as their names are listed. A list is the order itself.
+    ordered: bool | list[str | int | float] = False
     calibrate: bool = True
     doubt_new_words: bool = True
 

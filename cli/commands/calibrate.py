@@ -47,7 +47,7 @@ def calibrate(
     require_command(out, "train")
     if (out / MANIFEST).exists() and not overwrite:
         raise ModelFolderError(f"{out} already holds a model. Add --overwrite to replace it, or choose another --out.")
-    dataset = reading.open(data, like=stored.data.get("layout"))
+    dataset = reading.open(data, like=stored.layout)
     with native_output.hidden():
         scorer = Scorer(stored, machine_settings(device=device, threads=threads)).open()
         calibrated, before = recalibration.calibrate(scorer, in_memory(dataset, "Calibrating"), targets)

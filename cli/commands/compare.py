@@ -14,7 +14,8 @@ from textclf.paths import same_file
 from .. import flags
 from ..display import native_output
 from ..display.terminal import note, print_json
-from ..output_files import Columns, check_output, text_columns, write_table
+from ..output_files import check_output, write_table
+from ..prediction_columns import Columns, text_columns
 from ..reading import ReadingOptions
 
 if TYPE_CHECKING:
@@ -58,7 +59,7 @@ def compare(
         check_report(report)
         if same_file(report, data):
             raise InputError(f"{report}: this is also DATA, which would be lost. Give --report another name.")
-    dataset = reading.open(data, labels="optional", like=after.model.data.get("layout"))
+    dataset = reading.open(data, labels="optional", like=comparison.joint_layout(before, after))
     labelled = bool(dataset.facts().label_counts)
     if fail_if_worse and not labelled:
         raise InputError(f"{data} has no labels, so --fail-if-worse could never fail. Name them with --label-column.")

@@ -62,7 +62,7 @@ def evaluate(
         if data is None:
             dataset = open_sample("test.csv", "the bundled sample's test split")
         else:
-            dataset = reading.open(data, like=stored.data.get("layout"))
+            dataset = reading.open(data, like=stored.layout)
         with native_output.hidden():
             result, scored = assess(scorer, dataset, min_precision, for_report=report is not None)
         name, reading_warnings = dataset.about.source, dataset.about.warnings

@@ -40,7 +40,7 @@ def export(
     stored, texts = read_model(model), None
     warn_all(stored.findings())
     if check is not None:
-        data = reading.open(check, labels="ignore", like=stored.data.get("layout"))
+        data = reading.open(check, labels="ignore", like=stored.layout)
         texts = in_memory(data, "The check").texts[:_MOST_TEXTS]
     with native_output.hidden():
         result = exporting.export(model, to, out, texts, overwrite)

@@ -32,6 +32,8 @@ def inspect(
         bool, typer.Option("--find-label-errors", help="Rank the rows whose label is likeliest to be wrong.")
     ] = False,
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write those rows: .csv, .xlsx or .jsonl.")] = None,
+    feature_column: flags.FeatureColumns = None,
+    parent_column: flags.ParentColumns = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print one JSON object, with every label and skip.")] = False,
     *,
     reading: ReadingOptions,
@@ -45,7 +47,7 @@ def inspect(
         require_full_install("--find-label-errors", ("sklearn",))
     if out is not None:
         check_output(out, [*(Path(path) for path in (data, against) if path), *reading.files])
-    dataset = reading.open_quietly(data, labels="optional")
+    dataset = reading.open_quietly(data, labels="optional", feature_column=feature_column, parent_column=parent_column)
     summary = summarize(dataset, None if against is None else _open_other(against, data, dataset, reading))
     if find_label_errors:
         _add_label_errors(summary, dataset, out)

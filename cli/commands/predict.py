@@ -52,6 +52,7 @@ def predict(
     from textclf.cache.opening import read_to_predict
     from textclf.readers import Corpus
     from textclf.recipe import machine_settings
+    from textclf.runtime.hierarchy import Hierarchy
     from textclf.runtime.model_folder import read_model
     from textclf.runtime.scorer import Scorer
 
@@ -74,10 +75,10 @@ def predict(
         texts: list[Text] = [*zip(text or [], pair, strict=True)] if pair else [*(text or [])]
         corpora = [Corpus(texts, None, source="--text", format="python")]
     else:
-        corpora = read_to_predict(data, **asdict(reading), like=stored.data.get("layout"))
+        corpora = read_to_predict(data, **asdict(reading), like=stored.layout)
     parts = _predicted_parts(scorer, corpora, top_k=top_k, abstention=abstention, explain=explain)
     if out is not None:
-        count = write_predictions(out, parts)
+        count = write_predictions(out, parts, len(stored.task.level_names) if isinstance(stored.task, Hierarchy) else 1)
         note(f"Wrote {count:,} prediction{'s' * (count != 1)} to {out}")
         return
     for corpus, predictions in parts:

@@ -45,7 +45,7 @@ def suggest(
     check_labelling_file(out, [Path(data), *reading.files])
     if out.exists() and not overwrite:
         raise InputError(f"{out} exists, and may hold labels. Choose another --out, or add --overwrite.")
-    pool, labelled = read_pool(data, **asdict(reading), like=scorer.model.data.get("layout"))
+    pool, labelled = read_pool(data, **asdict(reading), like=scorer.model.layout)
     with native_output.hidden():
         chosen = suggesting.suggest(scorer.open(), pool.texts, count, known=labelled, seed=seed)
     write_labelling_file(out, pool, chosen, scorer.model.task)

@@ -48,6 +48,11 @@ def train(
     group_column: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Keep rows with the same value here on one side of that split.")
     ] = None,
+    feature_column: flags.FeatureColumns = None,
+    parent_column: flags.ParentColumns = None,
+    ordered: Annotated[
+        bool, typer.Option("--ordered", help="The labels are a scale: numbers, or in the order of --label-names.")
+    ] = False,
     label_descriptions: Annotated[
         str | None,
         typer.Option(
@@ -90,12 +95,13 @@ def train(
     from ..display.run_result import show_run_result
 
     overrides = settings.overrides(pretrained=pretrained, refit=refit or None, class_weight=class_weight)
-    overrides |= flags.given(max_megabytes=max_megabytes, min_speed=min_speed)
+    overrides |= flags.given(max_megabytes=max_megabytes, min_speed=min_speed, ordered=ordered or None)
     options = flags.given(model=model, validation=validation, group_column=group_column, workers=workers)
     options |= flags.given(validation_labels_from=validation_labels_from, unlabelled=unlabelled, parent=parent)
     options |= flags.given(label_descriptions=label_descriptions)
     if targets := rule.targets():
         options["targets"] = vars(targets)
-    request = TrainingRequest(data or [], options, overrides, reading.given())
+    columns = flags.given(feature_column=feature_column, parent_column=parent_column)
+    request = TrainingRequest(data or [], options, overrides, reading.given() | columns)
     summary = lifecycle.run(request, out, overwrite=overwrite, resume=resume, display=RunDisplay())
     show_run_result(summary, as_json=as_json)

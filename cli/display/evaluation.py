@@ -12,7 +12,7 @@ from .terminal import note, safe, stdout
 if TYPE_CHECKING:
     from textclf.evaluation.metrics import Evaluation
     from textclf.runtime.arguments import Label
-    from textclf.runtime.records import ConfusionCell, LabelScores
+    from textclf.runtime.records import ConfusionCell, LabelScores, LevelScores
 
 _MAX_LABEL_ROWS = 100
 _WORST_LABELS = 30
@@ -29,7 +29,11 @@ def headline(result: "Evaluation") -> str:
     accuracy = f"{percent(result.accuracy)} (majority baseline {percent(result.majority_baseline)})"
     if result.multi_label:
         return f"micro-F1 {percent(result.micro_f1)}, macro-F1 {percent(result.macro_f1)}, exact match {accuracy}"
-    return f"accuracy {accuracy}, macro-F1 {percent(result.macro_f1)}"
+    parts = [f"accuracy {accuracy}", f"macro-F1 {percent(result.macro_f1)}"]
+    parts += [f"{safe(level['name'])} accuracy {percent(level['accuracy'])}" for level in (result.levels or [])[:-1]]
+    if result.mean_absolute_error is not None:
+        parts.append(f"mean absolute error {result.mean_absolute_error:.3f}")
+    return ", ".join(parts)
 
 
 def rows_covered(result: "Evaluation") -> str:
@@ -59,17 +63,36 @@ def show_evaluation(result: "Evaluation") -> None:
     line = headline(result)
     stdout.print(Text(line[0].upper() + line[1:], style="bold"))
     loss = "-" if result.log_loss is None else f"{result.log_loss:.3f}"
-    stdout.print(f"Log loss {loss}, calibration error {percent(result.calibration_error)}")
+    kappa = result.quadratic_weighted_kappa
+    agreement = "" if kappa is None else f", quadratic weighted kappa {kappa:.3f}"
+    stdout.print(f"Log loss {loss}, calibration error {percent(result.calibration_error)}{agreement}")
     if result.abstention:
         _show_abstention(result.abstention)
+    if result.levels:
+        _show_levels(result.levels)
     stdout.print()
-    _show_labels(result.per_label)
+    labels = result.by_parent()
+    _show_labels({label: result.per_label[label] for label in labels})
     if result.per_label_answered:
         stdout.print("\nAfter abstention, where a withheld answer counts as missed")
-        _show_labels(result.per_label_answered)
+        _show_labels({label: result.per_label_answered[label] for label in labels})
+    for level in (result.levels or [])[:-1]:
+        stdout.print(f"\nAt the level {safe(level['name'])}:")
+        cells = level["confusion"]
+        _show_confusion(sorted({name for cell in cells for name in (cell["true"], cell["predicted"])}), cells)
     if result.confusion:
-        stdout.print()
-        _show_confusion(list(result.per_label), result.confusion)
+        stdout.print("\nAt the finest level:" if result.levels else "")
+        _show_confusion(labels, result.confusion)
+
+
+def _show_levels(levels: "list[LevelScores]") -> None:
+    answered = ["Coverage", "Precision"] if "coverage" in levels[0] else []
+    grid = table("Level", "Labels", "Accuracy", "Macro-F1", *answered, numeric_from=1)
+    for level in levels:
+        rates = [level["accuracy"], level["macro_f1"], *([level["coverage"], level["precision"]] if answered else [])]
+        grid.add_row(Text(safe(level["name"])), f"{level['labels']:,}", *map(percent, rates))
+    stdout.print()
+    stdout.print(grid)
 
 
 def _show_abstention(figures: dict[str, float | None]) -> None:

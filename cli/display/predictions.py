@@ -9,7 +9,7 @@ from .terminal import safe, stdout
 
 if TYPE_CHECKING:
     from textclf import readers
-    from textclf.runtime.records import Prediction, Span
+    from textclf.runtime.records import Prediction
 
 _SHOWN_CHARACTERS = 120
 
@@ -21,14 +21,14 @@ def one_line(text: "readers.Text", characters: int) -> str:
 
 
 def show_predictions(texts: "list[readers.Text]", predictions: "list[Prediction]") -> None:
-    grid = table("Text", "Label", "Score", numeric_from=2)
+    has_expected = bool(predictions) and "expected" in predictions[0]
+    grid = table("Text", "Label", "Score", *["Expected"] * has_expected, numeric_from=2)
     grid.columns[0].max_width = None
     for text, prediction in zip(texts, predictions, strict=True):
         labels, scores = zip(*_answers(prediction), strict=True)
-        shown = (
-            _coloured(text, prediction["spans"]) if "spans" in prediction else Text(one_line(text, _SHOWN_CHARACTERS))
-        )
-        grid.add_row(shown, Text("\n".join(map(safe, labels)), style="bold"), "\n".join(map(percent, scores)))
+        shown = _coloured(text, prediction) if "spans" in prediction else Text(one_line(text, _SHOWN_CHARACTERS))
+        answer = Text("\n".join(map(safe, labels)), style="bold"), "\n".join(map(percent, scores))
+        grid.add_row(shown, *answer, *([f"{prediction['expected']:.2f}"] if has_expected else []))
     stdout.print(grid)
     if predictions and "spans" in predictions[0]:
         green, red = ("Green", "green"), ("red", "red")
@@ -40,19 +40,25 @@ def show_predictions(texts: "list[readers.Text]", predictions: "list[Prediction]
 def _answers(prediction: "Prediction") -> list[tuple[object, float | None]]:
     """The lines of one row: each a label with its score."""
     top: list[tuple[object, float | None]] = [(item["label"], item["score"]) for item in prediction.get("top", ())]
+    if path := prediction.get("path"):
+        levels = [(f"{'› ' * bool(depth)}{item['label']}", item["score"]) for depth, item in enumerate(path)]
+        others = [(f"(not given) {label}", score) for label, score in top if label != prediction["label"]]
+        return [*levels, *others]
     if prediction.get("label", prediction.get("labels")) is None:
         return [("(not sure)", prediction.get("score")), *top]
     if "labels" not in prediction:
-        return top or [(prediction["label"], prediction["score"])]
+        # A rule, or the median of ordered labels, may give another than the likeliest.
+        return [(prediction["label"], prediction["score"]), *(item for item in top if item[0] != prediction["label"])]
     labels = prediction["labels"] or []
     given: list[tuple[object, float | None]] = [*zip(labels, prediction["scores"], strict=True)] or [("(none)", None)]
     return given + [(f"(not given) {label}", score) for label, score in top if label not in labels]
 
 
-def _coloured(text: "readers.Text", spans: "list[Span]") -> Text:
+def _coloured(text: "readers.Text", prediction: "Prediction") -> Text:
     """The strongest words are also listed, for a screen without colour."""
     from textclf.runtime.explanations import pieces
 
+    spans = prediction["spans"]
     shown = Text("" if isinstance(text, str) else safe(f"[{text[1]}] "))
     for piece, strength in pieces(text if isinstance(text, str) else text[0], spans):
         colour = "green" if strength > 0 else "red"
@@ -60,4 +66,6 @@ def _coloured(text: "readers.Text", spans: "list[Span]") -> Text:
         shown.append(safe(piece), style)
     strongest = sorted(spans, key=lambda span: -abs(span["weight"]))[:3]
     listed = "  ".join(f"{safe(span['text'][:20])} {span['weight']:+.1f}" for span in strongest)
+    for column in prediction.get("columns", ()):
+        listed += f"  [{safe(column['column'])}] {column['weight']:+.1f}"
     return shown.append(f"\n{listed}", "dim")

@@ -13,7 +13,7 @@ from textclf.evaluation.leaks import LEAKS
 from textclf.evaluation.metrics import Evaluation
 from textclf.runtime.decision_rule import Targets
 from textclf.runtime.model_folder import RECIPE, Manifest
-from textclf.runtime.records import TrainingRecord
+from textclf.runtime.records import ColumnGain, TrainingRecord
 from textclf.runtime.tasks import MultiLabel
 from textclf.training.loop.checkpoint import checkpoint_path
 from textclf.training.result import RULE_REFUSED
@@ -96,6 +96,8 @@ def _show_model(folder: Path, manifest: Manifest, request: RunRequest) -> None:
     if validation:
         report = Evaluation.from_dict(validation, [])
         stdout.print(Text(f"Validation: {headline(report)}, on {rows_covered(report)}", style="bold"))
+        if gain := training.get("column_gain"):
+            stdout.print(_column_gain(gain))
         for finding in report.warnings:
             if finding.code in LEAKS:
                 show_warning(f"Do not trust this score. {finding.message}")
@@ -119,8 +121,16 @@ def _show_model(folder: Path, manifest: Manifest, request: RunRequest) -> None:
             f"With only {training['rows']:,} rows, --model auto would probably do better: it uses a pretrained encoder."
         )
     evaluate = "textclf evaluate" if validation or not request.data else "textclf evaluate DATA"
-    texts = "DATA" if request.reading.get("pair_column") else '--text "some text"'
+    texts = "DATA" if request.reading.keys() & {"pair_column", "feature_column"} else '--text "some text"'
     note(f"Next: {evaluate}, or {_command_line('predict', str(folder))} {texts}")
+
+
+def _column_gain(gain: ColumnGain) -> str:
+    metric = gain["metric"].replace("_f1", "-F1")
+    figures = f"{metric} {gain['text_alone']:.1%} from the text alone, and {gain['with_columns']:.1%} with the columns"
+    return f"Feature columns: {figures}." + " They add nothing beyond chance, so they get no weight." * (
+        not gain["used"]
+    )
 
 
 def _show_encoder(folder: Path, training: TrainingRecord) -> None:

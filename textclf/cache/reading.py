@@ -47,7 +47,7 @@ def read_if_large(
     named = paths_of(source)
     paths = [path for path in named if path and os.access(path, os.R_OK) and path.is_file()]
     size = sum(path.stat().st_size * (_USUAL_COMPRESSION if is_packed(path) else 1) for path in paths)
-    if len(paths) < len(named) or request.labels_from or size <= megabytes * 2**20:
+    if len(paths) < len(named) or request.labels_from or request.uses_other_columns or size <= megabytes * 2**20:
         return None
     if len(paths) > 1 and request.labels == "required" and not request.format and _is_plain_text(paths[0]):
         # Files such as pos.txt and neg.txt take their labels from their names, so they are read together.

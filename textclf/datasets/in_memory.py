@@ -8,9 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from textclf.datasets.row_facts import RowFacts, row_facts
-from textclf.readers import Corpus, Text
-from textclf.runtime.arguments import Label, Labels, Texts, as_groups, as_labels, as_texts, as_weights
+from textclf.readers import Corpus, Layout, Text
+from textclf.readers.labels.hierarchy import settle_paths
+from textclf.runtime.arguments import Label, Labels, Texts, as_groups, as_labels, as_weights
 from textclf.runtime.label_matrix import LabelMatrix
+from textclf.runtime.tables import as_parents, texts_to_predict
 from textclf.runtime.tasks import Task
 
 
@@ -34,13 +36,23 @@ class Examples:
         groups: ArrayLike | None = None,
         *,
         prefix: str = "",
+        layout: Layout | None = None,
+        parents: ArrayLike | None = None,
     ) -> Self:
-        """Check the arguments of `fit`. In messages, `prefix` comes before their names."""
-        texts = as_texts(X, f"{prefix}X")
+        """Check the arguments of `fit`. In messages, `prefix` comes before their names.
+
+        `layout` says which columns `X` has, if it is a table.
+        """
+        texts = texts_to_predict(X, layout or {}, f"{prefix}X")
         labels = as_labels(y, len(texts), f"{prefix}y")
         checked_weights = None if weights is None else as_weights(weights, len(texts))
         corpus = Corpus(texts, labels.values, source=f"the {prefix}data", format="python")
         corpus.groups = None if groups is None else as_groups(groups, len(texts))
+        corpus.multi_label, corpus.layout = labels.multi_label, (layout or Layout()).copy()
+        if parents is not None:
+            corpus.layout["parent_columns"], corpus.parents = as_parents(parents, len(texts))
+            settle_paths(corpus, corpus.layout.get("label_paths", {}))
+            labels = labels if corpus.labels is labels.values else Labels(corpus.labels or [], multi_label=False)
         return cls(corpus, labels, f"{prefix}X[{{}}]".format, checked_weights)
 
     @classmethod
@@ -79,7 +91,12 @@ class Examples:
         numbers = rows.tolist()
         labels = replace(self.labels, values=[self.labels.values[row] for row in numbers])
         about = replace(
-            self.about, texts=[self.texts[row] for row in numbers], labels=labels.values, groups=None, picked=None
+            self.about,
+            texts=[self.texts[row] for row in numbers],
+            labels=labels.values,
+            groups=None,
+            picked=None,
+            parents=None,
         )
         return replace(self, about=about, labels=labels, place=lambda row: self.place(numbers[row]), weights=None)
 

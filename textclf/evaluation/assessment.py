@@ -16,6 +16,7 @@ from textclf.findings import Finding
 from textclf.runtime.abstention import Abstention, withheld_label_findings
 from textclf.runtime.arguments import Label
 from textclf.runtime.decision_rule import Targets
+from textclf.runtime.hierarchy import with_paths
 from textclf.runtime.label_matrix import LabelMatrix
 from textclf.runtime.records import LabelScores
 from textclf.runtime.scorer import Scorer, Scores
@@ -52,12 +53,16 @@ def assess(
     labels = data.encode_labels(model.task)
     kept_rows, shown = _report_rows(data, label_count) if for_report else (np.arange(0), None)
     ranked_rows = _some_of(len(data), label_count)
-    totals, truncated_rows = MetricTotals(model.task, labels.names), np.zeros(len(model.members), int)
+    totals = MetricTotals(with_paths(model.task, data.about.layout), labels.names)
+    truncated_rows = np.zeros(len(model.members), int)
     kept, in_scope, ranked = [], [], []
     for rows, texts in data.parts():
         for part in scorer.score_in_parts(texts):
             own = rows[part.rows]
-            totals.add(labels.subset(own), part.probabilities, model.min_scores(abstention, part.evidence))
+            depths = model.depths(part.probabilities, abstention, part.evidence)
+            totals.add(
+                labels.subset(own), part.probabilities, model.min_scores(abstention, part.evidence), depths=depths
+            )
             kept.append(part.probabilities[is_kept := np.isin(own, kept_rows)])
             in_scope.append(model.in_scope(part.evidence)[is_kept])
             ranked.append(part.probabilities[np.isin(own, ranked_rows)])

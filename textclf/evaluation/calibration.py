@@ -26,11 +26,16 @@ class Blend:
 
 
 def fit_blend(
-    task: Task, truth: LabelMatrix, logits: Sequence[np.ndarray], *, bias_for_each_label: bool = False
+    task: Task,
+    truth: LabelMatrix,
+    logits: Sequence[np.ndarray],
+    *,
+    bias_for_each_label: bool = False,
+    weights: np.ndarray | None = None,
 ) -> Blend:
     """Minimizes log loss. For one single-label member, that is temperature scaling, which changes no label.
 
-    A multi-label task always has a bias for each label.
+    Multi-label and ordered tasks always have a bias for each label. `weights` are those of the rows.
     """
     from scipy.optimize import minimize
 
@@ -39,6 +44,7 @@ def fit_blend(
         return Blend([1 / len(logits)] * len(logits), np.zeros(len(task.classes)))
     stride = math.ceil(targets.size / _MAX_CELLS)
     members, targets = np.array([member[rows[::stride]] for member in logits], np.float64), targets[::stride]
+    weights = np.ones(len(targets)) if weights is None else weights[rows[::stride]]
     count, bias_count = len(members), len(task.classes) if bias_for_each_label else task.bias_count
 
     def as_blend(values: np.ndarray) -> Blend:
@@ -47,10 +53,10 @@ def fit_blend(
     def loss_and_gradient(values: np.ndarray) -> tuple[float, np.ndarray]:
         blend = as_blend(values)
         blended = blend.logits(members)
-        errors = task.probabilities(blended) - targets
+        errors = weights[:, None] * (task.probabilities(blended) - targets)
         # A label with few rows keeps near the bias of the others.
         spread = blend.bias - blend.bias.mean()
-        loss = task.log_partitions(blended).sum() - (targets * blended).sum() + spread @ spread / 2
+        loss = weights @ (task.log_partitions(blended) - (targets * blended).sum(axis=1)) + spread @ spread / 2
         gradient = np.append(np.tensordot(members, errors, 2), (errors.sum(axis=0) + spread)[:bias_count])
         return loss / len(targets), gradient / len(targets)
 

@@ -12,7 +12,7 @@ from textclf.datasets.protocol import Dataset
 from textclf.evaluation.assessment import assess
 from textclf.evaluation.metrics import Evaluation
 from textclf.findings import Finding
-from textclf.readers import label_key
+from textclf.readers import Layout, label_key
 from textclf.runtime.arguments import Label
 from textclf.runtime.model_folder import to_files
 from textclf.runtime.records import given_labels
@@ -101,6 +101,15 @@ class Comparison:
             "transitions": [{"old": old, "new": new, "rows": rows} for (old, new), rows in self.transitions()],
             "warnings": [item.to_dict() for item in self.warnings],
         }
+
+
+def joint_layout(old: Scorer, new: Scorer) -> Layout:
+    """How to read rows for both: as for the new model, with the feature columns of either."""
+    layouts = old.model.layout, new.model.layout
+    features = {item["column"]: item for layout in layouts for item in layout.get("feature_columns", ())}
+    if not features:
+        return new.model.layout
+    return {**old.model.layout, **new.model.layout, "feature_columns": list(features.values())}
 
 
 def compare(old: Scorer, new: Scorer, data: Dataset, *, labelled: bool) -> Comparison:

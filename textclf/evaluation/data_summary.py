@@ -1,6 +1,8 @@
 """Summarises a corpus for `textclf inspect`."""
 
+import re
 from collections import Counter
+from collections.abc import Hashable
 from typing import NotRequired, TypedDict
 
 import numpy as np
@@ -9,11 +11,12 @@ from textclf.datasets.protocol import Dataset
 from textclf.datasets.row_facts import chunks
 from textclf.evaluation.data_checks import check_overlap, count_overlap, describe_faults, find_faults
 from textclf.findings import Finding, FindingRecord
-from textclf.readers import Corpus, Text
-from textclf.readers.corpus import Column, SkippedRecord
+from textclf.readers import Corpus, Text, label_key
+from textclf.readers.corpus import Column, FeatureColumn, SkippedRecord
 from textclf.runtime.arguments import Label
 
 _PERCENTILES = {"min": 0, "p50": 50, "p90": 90, "p95": 95, "p99": 99, "max": 100}
+_RATING_NAME = re.compile(r"(?i)rating|stars?|score|grade|priority|severity|评分|星级")
 
 
 class Overlap(TypedDict):
@@ -44,6 +47,8 @@ class DataSummary(TypedDict):
     text_columns: list[Column]
     pair_column: Column | None
     label_columns: list[Column]
+    feature_columns: list[FeatureColumn]
+    parent_columns: list[Column]
     multi_label: bool
     labels: dict[str, int]
     length: dict[str, int]
@@ -63,6 +68,7 @@ def summarize(data: Dataset, against: Dataset | None = None) -> DataSummary:
     corpus, facts = data.about, data.facts()
     keys, faults = facts.keys, find_faults(facts)
     findings = [*corpus.warnings, *_label_findings(corpus, len(keys), len(faults.label_counts))]
+    findings += [] if corpus.multi_label else _rating_findings(corpus, list(faults.label_counts))
     findings += describe_faults(faults, data.place)
     overlap: Overlap | None = None
     if against is not None:
@@ -83,6 +89,8 @@ def summarize(data: Dataset, against: Dataset | None = None) -> DataSummary:
         "text_columns": corpus.layout.get("text_columns", []),
         "pair_column": corpus.layout.get("pair_column"),
         "label_columns": corpus.layout.get("label_columns", []),
+        "feature_columns": corpus.layout.get("feature_columns", []),
+        "parent_columns": corpus.layout.get("parent_columns", []),
         "multi_label": corpus.multi_label,
         "labels": {str(label): count for label, count in faults.label_counts.most_common()},
         "length": _percentiles(facts.characters),
@@ -120,3 +128,16 @@ def _label_findings(corpus: Corpus, rows: int, distinct: int) -> list[Finding]:
     if rows >= 20 and distinct > 0.9 * rows and not corpus.multi_label:
         return [Finding("unique_labels", f"Nearly every row has a label of its own, as ids do. {remedy}")]
     return []
+
+
+def _rating_findings(corpus: Corpus, labels: list[Hashable]) -> list[Finding]:
+    """Whole numbers without gaps. From 0 they usually just number the classes, so then the column's name must tell."""
+    keys = list(map(label_key, labels))
+    if not 3 <= len(keys) <= 11 or not all(re.fullmatch("-?[0-9]{1,2}", key) for key in keys):
+        return []
+    low, high = min(map(int, keys)), max(map(int, keys))
+    is_named = any(_RATING_NAME.search(str(name)) for name in corpus.layout.get("label_columns", ()))
+    if high - low + 1 != len(keys) or not (is_named or (low, high) in ((1, 5), (1, 10), (-1, 1), (-2, 2))):
+        return []
+    message = f"The labels run from {low} to {high}, as ratings do. If they are a scale, train with --ordered."
+    return [Finding("labels_like_ratings", message)]

@@ -11,7 +11,7 @@ from textclf.readers.table import listed
 from textclf.runtime.label_matrix import LabelMatrix
 
 #: The codes of these findings.
-LEAKS = ("labels_like_markup", "label_in_text")
+LEAKS = ("labels_like_markup", "label_in_text", "column_gives_label")
 _JUDGED_ROWS, _FEWEST_ROWS = 500, 20
 _MOST_LABELS_COMPARED = 50
 _WORD = re.compile(r"[^\W_]+")

@@ -10,10 +10,13 @@ from typing import TYPE_CHECKING, Any, Final, Self, cast
 import numpy as np
 
 from textclf.errors import InputError
+from textclf.evaluation.structure_scores import level_scores, order_scores
 from textclf.findings import Finding
 from textclf.runtime.arguments import Label
+from textclf.runtime.hierarchy import Hierarchy
 from textclf.runtime.label_matrix import LabelMatrix
-from textclf.runtime.records import ConfusionCell, EvaluationRecord, LabelScores
+from textclf.runtime.ordered import Ordered
+from textclf.runtime.records import ConfusionCell, EvaluationRecord, LabelScores, LevelScores
 from textclf.runtime.tasks import Task
 
 if TYPE_CHECKING:
@@ -51,6 +54,12 @@ class Evaluation(Mapping[str, Any]):
     per_label_answered: dict[Label, LabelScores] | None = field(default=None, repr=False)
     # For a validation report: how many of `rows` could not be validated, and count as wrong.
     unvalidated_rows: int = 0
+    # For a hierarchy: each level's scores, the coarsest first; and the parents of each label, by the label as a string.
+    levels: list[LevelScores] | None = field(default=None, repr=False)
+    parents: dict[str, list[str]] | None = field(default=None, repr=False)
+    # For ordered labels. The error is in the labels' own numbers, or else in steps.
+    mean_absolute_error: float | None = None
+    quadratic_weighted_kappa: float | None = None
 
     def __getitem__(self, key: str) -> Any:
         if key not in self.__dataclass_fields__:
@@ -66,6 +75,10 @@ class Evaluation(Mapping[str, Any]):
 
     def with_warnings(self, warnings: Iterable[Finding]) -> "Evaluation":
         return replace(self, warnings=[*self.warnings, *warnings])
+
+    def by_parent(self) -> list[Label]:
+        """The labels in the order for a table: in a hierarchy, those of one parent together."""
+        return sorted(self.per_label, key=lambda label: (self.parents or {}).get(str(label), []))
 
     def to_frame(self) -> "pandas.DataFrame":
         """The scores of each label, as a pandas DataFrame."""
@@ -133,6 +146,7 @@ class MetricTotals:
         self._sums: Counter[str] = Counter()
         self._answers: Counter[tuple[int, ...]] = Counter()
         self._confusion: Counter[tuple[int, int]] = Counter()
+        self._answers_by_depth: Counter[tuple[int, int, int]] = Counter()
 
     def add(
         self,
@@ -141,8 +155,12 @@ class MetricTotals:
         min_scores: np.ndarray | None = None,
         *,
         task: Task | None = None,
+        depths: np.ndarray | None = None,
     ) -> Self:
-        """`min_scores` are the lowest scores that count as answers, one for each row. `task` has another rule."""
+        """`min_scores` are the lowest scores that count as answers, one for each row. `task` has another rule.
+
+        With those, `depths` are the levels of a hierarchy that each row is answered at.
+        """
         task = task or self._task
         width, predicted = len(self._names), task.decide(probabilities)
         right = correct_rows(truth, predicted)
@@ -160,6 +178,10 @@ class MetricTotals:
         self._answers.update(map(tuple, truth.by_row()))
         if not task.multi_label:
             self._confusion.update(zip(truth.labels.tolist(), predicted.labels.tolist(), strict=True))
+        if isinstance(task, Hierarchy):
+            answered = [0] * truth.row_count if depths is None else depths.tolist()
+            self._answers_by_depth.update(zip(truth.labels.tolist(), predicted.labels.tolist(), answered, strict=True))
+            self._sums.update(with_depths=depths is not None and min_scores is not None)
         if min_scores is not None:
             sure = task.answered(probabilities, min_scores)
             self._sums.update(answered=len(np.unique(sure.rows)))
@@ -202,7 +224,21 @@ class MetricTotals:
             ],
             warnings=_unknown_labels(names[len(self._task.classes) :], sums["unknown"], self.rows),
             unvalidated_rows=sums["unvalidated"],
+            **self._structure_scores(),
         )
+
+    def _structure_scores(self) -> dict[str, Any]:
+        task, names = self._task, self._names
+        if isinstance(task, Ordered):
+            error, kappa = order_scores(task, self._confusion)
+            return {"mean_absolute_error": error, "quadratic_weighted_kappa": kappa}
+        if isinstance(task, Hierarchy):
+            abstains = bool(self._sums["with_depths"])
+            return {
+                "levels": level_scores(task, names, self._support, self._answers_by_depth, abstains=abstains),
+                "parents": {str(name): task.path(name)[:-1] for name in names},
+            }
+        return {}
 
 
 def label_scores(

@@ -12,6 +12,7 @@ from textclf.runtime.abstention import PrecisionCurve
 from textclf.runtime.arguments import Label, like
 from textclf.runtime.decision_rule import DecisionRule, Targets
 from textclf.runtime.label_matrix import LabelMatrix
+from textclf.runtime.ordered import Ordered
 from textclf.runtime.tasks import Task
 
 # No score reaches it.
@@ -61,6 +62,8 @@ def _with_fallback(task: Task, fallback: Label) -> Task:
         column = keys.index(label_key(fallback))
     elif task.indicator:
         raise InputError("The labels are the columns of a 0/1 array, so the fallback must be one of them.")
+    elif isinstance(task, Ordered):
+        raise InputError(f"The labels are ordered, and {fallback!r} has no place among them. Use a least precision.")
     else:
         added = like(classes[0], fallback, task.dtype)
         column = sum(label < added for label in classes)  # type: ignore[operator]

@@ -18,8 +18,11 @@ from textclf.export.formats import FORMATS, OPSET, ExportFormat
 from textclf.findings import warn
 from textclf.installs import SLIM_ADVICE
 from textclf.readers import Text
+from textclf.readers.table import listed
 from textclf.recipe import suggestion
+from textclf.runtime.hierarchy import Hierarchy
 from textclf.runtime.model_folder import read_model
+from textclf.runtime.ordered import Ordered
 from textclf.runtime.scorer import Scorer
 from textclf.runtime.stored_model import StoredModel
 from textclf.settings import OWN_BUILDER
@@ -62,7 +65,7 @@ def export(
     stored, left_out = (stored, []) if form.name == "int8" else _as_a_graph_holds_it(stored, form)
     if form.takes_token_ids and stored.cascade and len((stored := stored.without_cascade()).members) == 1:
         logging.getLogger("textclf").info("This form holds the encoder without the cascade, so it reads every text.")
-    texts = list(texts or _made_up_texts(stored))
+    texts = list(texts or stored.made_up(_made_up_texts(stored)))
     if form.takes_token_ids and stored.members[0].is_network and stored.takes_pairs:
         texts = _untruncated_pairs(stored, texts)
     scorer = Scorer(replace(stored, novelty_detector=None, probes=[]) if form.takes_token_ids else stored)
@@ -94,6 +97,10 @@ def _as_a_graph_holds_it(stored: StoredModel, form: ExportFormat) -> tuple[Store
     left_out = []
     if stored.recalibration:
         left_out.append(f"the calibration{f' and the rule for {stored.targets.describe()}' * bool(stored.targets)}")
+    if isinstance(stored.task, Hierarchy):
+        left_out.append("the labels' parents")
+    if isinstance(stored.task, Ordered):
+        left_out.append("the choice of the median label")
     if any(member.prototypes for member in stored.members):
         left_out += [] if form.takes_token_ids else ["the doubt of texts that are far from the training texts"]
         stored = replace(stored, members=[replace(member, prototypes=None) for member in stored.members], probes=[])
@@ -109,6 +116,11 @@ def _check_request(stored: StoredModel, folder: Path, form: ExportFormat, out: P
         raise InputError(f"--out {out} holds the model itself, which would be lost. Choose another place.")
     if stored.is_int8 and not (form.accepts_int8 or stored.settings.network.get("int8")):
         raise InputError("This model is int8 already. Export the original instead.")
+    if stored.column_model and form.name != "int8":
+        raise InputError(
+            f"A {form.name} export takes only texts, and this model also reads {listed(stored.column_model.names)}. "
+            f"Ship the model folder or its int8 export. {SLIM_ADVICE}"
+        )
     if form.rebuilds_network and stored.settings.builder == OWN_BUILDER:
         raise InputError(
             "This network came from your own builder, which a model folder does not hold. Save "

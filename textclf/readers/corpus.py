@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import date, time, timedelta
 from decimal import Decimal
-from typing import TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from textclf.findings import Finding
 
@@ -15,6 +15,15 @@ Text = str | tuple[str, str]
 Column = str | int
 #: A value as its format gives it. In delimited text every cell is a string.
 Cell = str | float | Decimal | bytes | date | time | timedelta | Sequence["Cell"] | dict[str, "Cell"] | None
+
+
+class FeatureColumn(TypedDict):
+    """A column that a model reads beside the text."""
+
+    column: Column
+    kind: Literal["number", "category", "boolean"]
+    #: For numbers: "." or ",", if the cells showed which it is.
+    decimal_mark: NotRequired[str]
 
 
 class Layout(TypedDict, total=False):
@@ -35,6 +44,13 @@ class Layout(TypedDict, total=False):
     merge_label_case: bool
     #: The spellings that `merge_label_case` kept.
     label_spellings: list[str]
+    #: The labels as `label_names` lists them, if the data has them as words.
+    label_order: list[str]
+    feature_columns: list[FeatureColumn]
+    #: From the coarsest level down.
+    parent_columns: list[Column]
+    #: Each label's names at every level, the finest last.
+    label_paths: dict[str, list[str]]
 
 
 def text_part(text: Text) -> str:
@@ -99,6 +115,8 @@ class Corpus:
     origins: list[tuple[int, Origin]] = field(default_factory=list)
     #: In files from `suggest`: for each row, whether it was picked for being hard, and not at random.
     picked: list[bool] | None = None
+    #: With parent columns: each row's cells in them, the coarsest first.
+    parents: list[tuple[str, ...]] | None = None
 
     def __len__(self) -> int:
         return len(self.texts)

@@ -39,6 +39,9 @@ class Request:
     pair_column: Column | None = None
     label_column: Column | None = None
     group_column: Column | None = None
+    #: Each may end in its type, as in "age:number".
+    feature_columns: tuple[Column, ...] = ()
+    parent_columns: tuple[Column, ...] = ()
     label_separator: str | None = None
     sheet: Column | None = None
     encoding: str | None = None
@@ -70,6 +73,12 @@ class Request:
         return self.labels == "ignore"
 
     @property
+    def uses_other_columns(self) -> bool:
+        """Whether there are features or parents, for which the cache has no place."""
+        asked = self.feature_columns or self.parent_columns
+        return bool(asked or self.like.get("feature_columns") or self.like.get("parent_columns"))
+
+    @property
     def columns(self) -> list[Column]:
         """The columns that the caller chose."""
         return [
@@ -80,5 +89,12 @@ class Request:
     def expected_names(self) -> list[str]:
         """Names that mark a row as the header: those that the caller gave, and those that a model remembers."""
         remembered = [*self.like.get("text_columns", ()), *self.like.get("label_columns", ())]
-        columns = [*self.columns, *remembered, self.like.get("pair_column")]
+        remembered += [feature["column"] for feature in self.like.get("feature_columns", ())]
+        columns = [
+            *self.columns,
+            *self.feature_columns,
+            *self.parent_columns,
+            *remembered,
+            self.like.get("pair_column"),
+        ]
         return [column for column in columns if isinstance(column, str) and not column.isdecimal()]

@@ -19,6 +19,7 @@ from textclf.readers.formats.detect import empty_error, format_named, read_table
 from textclf.readers.formats.folders import ABOUT_THE_DATA, label_by_file, read_folder
 from textclf.readers.formats.frames import is_dataframe, read_dataframe
 from textclf.readers.formats.parallel import read_parallel
+from textclf.readers.labels.hierarchy import settle_paths
 from textclf.readers.labels.names import LabelNames, suggest_label_names
 from textclf.readers.labels.normalize import normalize_labels
 from textclf.readers.options import LabelMode, Request
@@ -39,6 +40,8 @@ def read(
     pair_column: Column | None = None,
     label_column: Column | None = None,
     group_column: Column | None = None,
+    feature_column: Column | Sequence[Column] | None = None,
+    parent_column: Column | Sequence[Column] | None = None,
     label_separator: str | None = None,
     label_names: LabelNames | None = None,
     merge_label_case: bool = False,
@@ -59,6 +62,9 @@ def read(
         pair_column: A name or a position. Each of `texts` is then a tuple: the text, and this column's cell.
         label_column: A name or a position. Several, joined by commas, are 0/1 columns named after their labels.
         group_column: A column whose values mark rows that belong together.
+        feature_column: A column to read beside the text, or a list of them. "age:number" or "zip:category" sets the
+            type. Each of `texts` then carries its row's values to `fit` and `predict`.
+        parent_column: The column of each label's parent, or a list of them from the coarsest level down.
         label_separator: What separates several labels in one cell.
         label_names: Names for numbered labels: a file with one per line, a list, or a dict by number.
         merge_label_case: Treat labels that differ only in letter case as one.
@@ -80,6 +86,8 @@ def read(
         pair_column=pair_column,
         label_column=label_column,
         group_column=group_column,
+        feature_column=feature_column,
+        parent_column=parent_column,
         label_separator=label_separator,
         sheet=sheet,
         encoding=encoding,
@@ -97,6 +105,8 @@ def make_request(
     *,
     text_column: Column | Sequence[Column] | None = None,
     label_column: Column | None = None,
+    feature_column: Column | Sequence[Column] | None = None,
+    parent_column: Column | Sequence[Column] | None = None,
     format: str | None = None,
     separator: str | None = None,
     labels_from: str | os.PathLike[str] | None = None,
@@ -104,12 +114,13 @@ def make_request(
     **others: Any,
 ) -> Request:
     """Check the keywords of `read`. The `others` are fields of `Request` under the same names."""
-    text_columns = (text_column,) if isinstance(text_column, str | int) else tuple(text_column or ())
     if isinstance(label_column, list | tuple):
         label_column = ",".join(map(str, label_column))
     format = None if format is None else format_named(format)
     return Request(
-        text_columns=text_columns,
+        text_columns=as_columns(text_column),
+        feature_columns=as_columns(feature_column),
+        parent_columns=as_columns(parent_column),
         label_column=label_column,
         format=format,
         # A tab is hard to type in a shell.
@@ -118,6 +129,10 @@ def make_request(
         like=like or {},
         **others,
     )
+
+
+def as_columns(given: Column | Sequence[Column] | None) -> tuple[Column, ...]:
+    return (given,) if isinstance(given, str | int) else () if given is None else tuple(given)
 
 
 def read_request(
@@ -135,6 +150,8 @@ def read_request(
         distinct = normalize_labels(corpus, request, label_names, merge_label_case)
         if paths and paths[0] is not None and "label_names" not in corpus.layout:
             corpus.warnings += suggest_label_names(paths[0], distinct)
+        if corpus.parents:
+            settle_paths(corpus, request.like.get("label_paths", {}))
     return corpus
 
 
@@ -218,6 +235,7 @@ def _concatenate(parts: list[Corpus]) -> Corpus:
         labels=first.labels and labels,
         multi_label=multi_label,
         groups=first.groups and [group for part in parts for group in part.groups or []],
+        parents=first.parents and [row for part in parts for row in part.parents or [("",)] * len(part)],
         columns=first.columns and columns,
         picked=picked if any(picked) else None,
         choice="; then ".join(dict.fromkeys(part.choice for part in parts)),

@@ -1,17 +1,20 @@
 """Finds the threshold above which a model's answers reach a given precision."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 
 import numpy as np
 
 from textclf.errors import InputError
 from textclf.findings import Finding
 from textclf.runtime.arguments import Label
+from textclf.runtime.hierarchy import Hierarchy
 from textclf.runtime.label_matrix import LabelMatrix
 from textclf.runtime.tasks import Task
 
 # A label is wiped out if no more than this share of its right answers pass the threshold.
 _KEPT_SHARE, _FEWEST_RIGHT_ANSWERS = 1 / 3, 3
+# No score reaches it.
+_NEVER = 1 + 1e-9
 
 
 @dataclass(frozen=True)
@@ -22,15 +25,20 @@ class Abstention:
     threshold: float
     expected_precision: float
     expected_coverage: float
+    # For a hierarchy: the same at each level above the finest, from the coarsest down.
+    parents: "tuple[Abstention, ...]" = ()
 
     def describe(self) -> str:
-        return (
+        above = [f"At level {number}: {level.describe()}" for number, level in enumerate(self.parents, 1)]
+        own = (
             f"Answering from a score of {self.threshold:.1%}. On the validation rows that answered "
             f"{self.expected_coverage:.1%} of the texts, and {self.expected_precision:.1%} of the answers were right."
         )
+        own = own if self.expected_coverage else "The validation rows do not support that precision, so no answer."
+        return "\n".join([*above, f"At the finest level: {own}" if above else own])
 
     def to_dict(self) -> dict[str, float]:
-        return asdict(self)
+        return {name: value for name, value in asdict(self).items() if name != "parents"}
 
 
 @dataclass(frozen=True)
@@ -43,6 +51,9 @@ class PrecisionCurve:
     coverage: np.ndarray
     # The number of the label that was given. Format version 1 did not store it.
     labels: np.ndarray | None = None
+    # For a hierarchy: the score of each answer's parent and whether that is right, in a column for each level.
+    parent_scores: np.ndarray | None = None
+    parent_right: np.ndarray | None = None
 
     @classmethod
     def of(cls, task: Task, truth: LabelMatrix, probabilities: np.ndarray, in_scope: np.ndarray) -> "PrecisionCurve":
@@ -52,7 +63,12 @@ class PrecisionCurve:
         rows, labels = given.rows[order], given.labels[order]
         is_first = np.bincount(np.unique(rows, return_index=True)[1], minlength=len(rows))
         right = np.isin(rows * width + labels, truth.cells(width))
-        return cls(probabilities[rows, labels], right, np.cumsum(is_first) / truth.row_count, labels.astype(np.int32))
+        curve = cls(probabilities[rows, labels], right, np.cumsum(is_first) / truth.row_count, labels.astype(np.int32))
+        if not isinstance(task, Hierarchy):
+            return curve
+        ancestors = task.ancestors(truth.names).T
+        parent_right = np.ascontiguousarray(ancestors[truth.labels[rows]] == ancestors[labels])
+        return replace(curve, parent_scores=task.parent_scores(probabilities)[rows], parent_right=parent_right)
 
     def at(self, threshold: float) -> dict[str, float | None]:
         """The `coverage` and `precision` of the answers that score at least `threshold`."""
@@ -84,7 +100,21 @@ class PrecisionCurve:
         return supported
 
     def abstention(self, min_precision: float) -> Abstention:
-        """The lowest threshold that supports `min_precision`."""
+        """The lowest threshold that supports `min_precision`. In a hierarchy, one level that does is enough."""
+        if self.parent_scores is None or self.parent_right is None:
+            return self._lowest_threshold(min_precision)
+        orders = np.argsort(-self.parent_scores, axis=0, kind="stable")
+        columns = (np.take_along_axis(array, orders, axis=0).T for array in (self.parent_scores, self.parent_right))
+        levels = [*(PrecisionCurve(scores, right, self.coverage) for scores, right in zip(*columns, strict=True)), self]
+        best = [level.supported_precision().max(initial=0) for level in levels]
+        never = Abstention(float(min_precision), _NEVER, 0.0, 0.0)
+        *parents, finest = (
+            level._lowest_threshold(min_precision) if own >= min(min_precision, max(best)) else never
+            for level, own in zip(levels, best, strict=True)
+        )
+        return replace(finest, parents=tuple(parents))
+
+    def _lowest_threshold(self, min_precision: float) -> Abstention:
         counts, hits, supported = np.arange(1, len(self.scores) + 1), np.cumsum(self.right), self.supported_precision()
         if not len(enough := np.flatnonzero(supported >= min_precision)):
             best = np.floor(supported.max(initial=0) * 1000) / 1000

@@ -13,8 +13,8 @@ from textclf.errors import InputError
 from textclf.readers import Text, label_key
 
 Label = str | int | bool | float
-# What a caller may pass as texts: a list, an array, a Series, or a DataFrame of one column.
-Texts = Iterable[Text] | ArrayLike
+# What a caller may pass as texts: a list, an array or a Series; or a DataFrame, or its rows as dicts.
+Texts = Iterable[Text] | Iterable[Mapping[str, Any]] | ArrayLike
 
 
 @dataclass(frozen=True)
@@ -34,7 +34,7 @@ class Labels:
 def as_texts(texts: Any, name: str = "X") -> list[Text]:
     if isinstance(texts, str | bytes):
         raise InputError(f"{name} is a single string, which would be read as one text per character. Pass [text].")
-    rows = _rows(texts, name)
+    rows = as_rows(texts, name)
     if _is_table(texts):
         if texts.shape[1] != 1:
             raise InputError(
@@ -63,7 +63,7 @@ def as_labels(labels: Any, row_count: int, name: str = "y") -> Labels:
         raise InputError(f"{name} must hold one label, or one list of labels, for each text (got {labels!r:.60}).")
     if hasattr(labels, "toarray"):
         labels = labels.toarray()
-    rows = _rows(labels, name)
+    rows = as_rows(labels, name)
     if len(rows) != row_count:
         raise InputError(f"There are {row_count} texts but {len(rows)} labels in {name}. Give each text its label.")
     dtype = getattr(labels, "dtype", None)
@@ -113,13 +113,13 @@ def as_weights(weights: ArrayLike, row_count: int) -> np.ndarray:
 
 
 def as_groups(groups: ArrayLike, row_count: int) -> list[str]:
-    rows = _rows(groups, "groups")
+    rows = as_rows(groups, "groups")
     if len(rows) != row_count:
         raise InputError(f"There are {row_count} texts but {len(rows)} groups. Give each text its group.")
     return [str(group) for group in rows]
 
 
-def _rows(values: Any, name: str) -> list[Any]:
+def as_rows(values: Any, name: str) -> list[Any]:
     """Plain Python values, from a sequence or from a container of NumPy, pandas, Arrow, polars or TensorFlow."""
     if type(values) is list:
         return list(values)
@@ -127,7 +127,7 @@ def _rows(values: Any, name: str) -> list[Any]:
         # An Arrow table or a polars frame. As one array, their columns would be given one type.
         named = values.column_names if hasattr(values, "column_names") else getattr(values, "columns", None)
         if named is not None:
-            return [list(row) for row in zip(*(_rows(values[column], name) for column in named), strict=True)]
+            return [list(row) for row in zip(*(as_rows(values[column], name) for column in named), strict=True)]
     if isinstance(values, Mapping | Set) or not isinstance(values, Iterable) or getattr(values, "ndim", 1) == 0:
         raise InputError(f"{name} must be a list, an array or a Series (got {type(values).__name__}).")
     if hasattr(values, "ndim"):

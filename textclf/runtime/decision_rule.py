@@ -38,11 +38,11 @@ class DecisionRule:
     # The number of the label for texts that belong to no other.
     fallback: int | None = None
 
-    def labels(self, probabilities: np.ndarray) -> np.ndarray:
-        """The number of each row's label."""
+    def labels(self, probabilities: np.ndarray, usual: np.ndarray) -> np.ndarray:
+        """The number of each row's label. `usual` is what it would be without the rule."""
         # Nothing is as large as NaN.
         is_favoured = probabilities >= np.array(self.given_from, float)
-        first = (probabilities + is_favoured).argmax(axis=1)
+        first = np.where(is_favoured.any(axis=1), (probabilities + is_favoured).argmax(axis=1), usual)
         is_allowed = probabilities >= np.array(self.withheld_below)
         second = (probabilities + is_allowed).argmax(axis=1)
         if self.fallback is not None:

@@ -7,7 +7,9 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from textclf.readers import Text, text_part
-from textclf.runtime.records import Span
+from textclf.readers.features import features_of, with_features
+from textclf.runtime.column_model import NO_INFORMATION
+from textclf.runtime.records import ColumnWeight, Span
 from textclf.text import rules
 
 # Each span costs one prediction, so a longer text has several words in a span.
@@ -39,6 +41,19 @@ def explain(
     return found
 
 
+def explain_columns(
+    log_odds: Callable[[list[Text]], np.ndarray], texts: Sequence[Text], labels: Sequence[int], names: list[str]
+) -> list[list[ColumnWeight]]:
+    """For each text, what its value in each of these columns adds, against one that says nothing."""
+    rows, cells = [features_of(text) or {} for text in texts], (np.arange(len(texts)), np.array(labels))
+    whole, found = log_odds(list(texts))[cells], [list[ColumnWeight]() for _ in texts]
+    for name in names:
+        variants = [with_features(text, {**row, name: NO_INFORMATION}) for text, row in zip(texts, rows, strict=True)]
+        for own, row, weight in zip(found, rows, (whole - log_odds(variants)[cells]).round(4).tolist(), strict=True):
+            own.append({"column": name, "value": row[name], "weight": weight})
+    return found
+
+
 def pieces(text: str, spans: Sequence[Span]) -> list[tuple[str, float]]:
     """The text up to its last span, in order, each piece with a strength from -1 to 1 for showing it."""
     # A text in which nothing matters much should not look as if something did.
@@ -61,4 +76,4 @@ def _without(text: Text, start: int, end: int, limit: int) -> Text:
     # Without the space, taking the hyphen out of "well-made" would leave a new word.
     gap = " " * bool(end and start and _LETTER.match(whole[start - 1]) and _LETTER.match(whole[end:]))
     rest = whole[:start] + gap + whole[end:]
-    return rest if isinstance(text, str) else (rest, text[1])
+    return with_features(rest if isinstance(text, str) else (rest, text[1]), features_of(text))

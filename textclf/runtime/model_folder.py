@@ -16,13 +16,14 @@ from textclf.atomic import PARTIAL_SUFFIX, write_atomic
 from textclf.errors import ModelFolderError
 from textclf.runtime.abstention import PrecisionCurve
 from textclf.runtime.cascade import Cascade
+from textclf.runtime.column_model import ColumnModel
 from textclf.runtime.decision_rule import Targets
 from textclf.runtime.folder_lock import FORMAT_NAME, MANIFEST, PRETRAINING_RECORD, is_textclf_folder
 from textclf.runtime.prototypes import Prototypes
 from textclf.runtime.recalibration import Recalibration
 from textclf.runtime.records import EvaluationRecord, TrainingRecord
 from textclf.runtime.stored_model import Member, StoredModel, shared_weights
-from textclf.runtime.tasks import Task
+from textclf.runtime.task_kinds import task_from_dict
 from textclf.settings import Settings
 from textclf.text.ngrams import NgramHasher
 from textclf.text.novelty import NoveltyDetector
@@ -34,7 +35,9 @@ FORMAT_VERSION = 2
 RECIPE = "chosen-recipe.toml"
 
 # A file is named for its content, so a new model never writes over a file of the old one.
-_OWN_FILE = re.compile(r"(weights|tokenizer|graph|seen|words|claims|prototypes)-[0-9a-f]{12}\.(safetensors|json|onnx)")
+_OWN_FILE = re.compile(
+    r"(weights|tokenizer|graph|seen|words|claims|prototypes|columns)-[0-9a-f]{12}\.(safetensors|json|onnx)"
+)
 # What a weight's name and shape take in a file's header or in the manifest.
 _BYTES_PER_ENTRY = 160
 _RESTORE = "Restore the folder from a copy, or train again."
@@ -103,7 +106,7 @@ def _serialize(model: StoredModel, write: Callable[[str, bytes], None]) -> None:
 
     shared = shared_weights(model.members)
     seen = {"training_keys": model.training_keys, "validation_keys": model.validation_keys}
-    novelty, curve = model.novelty_detector, model.precision_curve
+    novelty, curve, columns = model.novelty_detector, model.precision_curve, model.column_model
     curve_arrays = {name: array for name, array in vars(curve).items() if array is not None} if curve else {}
     manifest = {
         "format": FORMAT_NAME,
@@ -127,6 +130,11 @@ def _serialize(model: StoredModel, write: Callable[[str, bytes], None]) -> None:
             for member, borrowed in zip(model.members, shared, strict=True)
         ],
         "cascade": model.cascade and vars(model.cascade),
+        "columns": columns
+        and {
+            "model": store("columns", "json", json.dumps(columns.to_dict()).encode()),
+            "table": store("columns", "safetensors", safetensors.numpy.save({"table": columns.table})),
+        },
         "recalibration": model.recalibration and model.recalibration.to_dict(),
         "targets": vars(model.targets),
         "seen": store("seen", "safetensors", safetensors.numpy.save(seen)),
@@ -235,6 +243,10 @@ def _assemble(folder: Path, manifest: Mapping[str, Any], read: Callable[[Path], 
         prototypes = Prototypes(**safetensors.numpy.load(content(name))) if (name := entry.get("prototypes")) else None
         return Member(settings, tokenizer, weights, architecture, entry["share"], graph, prototypes)
 
+    def column_model(names: dict[str, str]) -> ColumnModel:
+        table = safetensors.numpy.load(content(names["table"]))["table"]
+        return ColumnModel.from_dict(json.loads(content(names["model"])), table)
+
     members: list[Member] = []
     try:
         members.extend(map(member, manifest["members"]))
@@ -245,9 +257,10 @@ def _assemble(folder: Path, manifest: Mapping[str, Any], read: Callable[[Path], 
             precision_curve=manifest["claims"]
             and PrecisionCurve(**safetensors.numpy.load(content(manifest["claims"]))),
             checksum=manifest["checksum"],
-            task=Task.from_dict(manifest["task"]),
+            task=task_from_dict(manifest["task"]),
             members=members,
             cascade=Cascade(**manifest["cascade"]) if manifest.get("cascade") else None,
+            column_model=column_model(manifest["columns"]) if manifest.get("columns") else None,
             recalibration=Recalibration.from_dict(added) if (added := manifest.get("recalibration")) else None,
             targets=Targets(**manifest.get("targets", {})),
             training_keys=seen["training_keys"],

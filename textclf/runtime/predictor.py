@@ -10,7 +10,7 @@ import numpy as np
 from textclf.recipe import machine_settings
 from textclf.runtime import old_pickles
 from textclf.runtime.abstention import Abstention
-from textclf.runtime.arguments import Texts, as_texts
+from textclf.runtime.arguments import Texts
 from textclf.runtime.model_folder import read_model
 from textclf.runtime.records import Prediction
 from textclf.runtime.scorer import Scorer
@@ -43,25 +43,25 @@ class Predictor:
 
     def predict(self, texts: Texts) -> Any:
         """The label of each text. Multi-label answers are lists of labels or a 0/1 array, as in training."""
-        return self._scorer.predict(as_texts(texts))
+        return self._scorer.predict(self._scorer.texts_of(texts))
 
     def predict_proba(self, texts: Texts) -> np.ndarray:
         """One row for each text, and one column for each entry of `classes_`."""
-        return self._scorer.predict_proba(as_texts(texts))
+        return self._scorer.predict_proba(self._scorer.texts_of(texts))
 
     def classify(self, texts: Texts, top_k: int = 1, min_precision: float | None = None) -> list[Prediction]:
         """One dict for each text: `label` and `score`, or `labels` and `scores`; and `top` if `top_k` is above 1.
 
         With `min_precision`, the label is None where the validation rows do not support that precision.
         """
-        return self._scorer.classify(as_texts(texts), top_k, min_precision)
+        return self._scorer.classify(self._scorer.texts_of(texts), top_k, min_precision)
 
     def explain(self, texts: Texts, top_k: int = 1, min_precision: float | None = None) -> list[Prediction]:
         """The dicts of `classify`, each with `explained`, its likeliest label, and the `spans` of its text.
 
         A span has `start`, `end`, `text` and `weight`: how much the label's log-odds fall without it.
         """
-        return self._scorer.classify(as_texts(texts), top_k, min_precision, explain=True)
+        return self._scorer.classify(self._scorer.texts_of(texts), top_k, min_precision, explain=True)
 
     def abstention(self, min_precision: float) -> Abstention:
         """The `threshold` that `min_precision` leads to, with its `expected_coverage` and `expected_precision`."""

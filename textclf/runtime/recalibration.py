@@ -5,6 +5,7 @@ from typing import Any, Self
 
 import numpy as np
 
+from textclf.runtime.task_kinds import task_from_dict
 from textclf.runtime.tasks import Task
 
 
@@ -65,4 +66,4 @@ class Recalibration:
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> Self:
-        return cls(**{**stored, "trained_task": Task.from_dict(stored["trained_task"])})
+        return cls(**{**stored, "trained_task": task_from_dict(stored["trained_task"])})

@@ -26,6 +26,14 @@ class Span(TypedDict):
     weight: float
 
 
+class ColumnWeight(TypedDict):
+    """A feature column's value, and how far the explained label's log-odds fall without it."""
+
+    column: str
+    value: float | str | None
+    weight: float
+
+
 class Prediction(TypedDict, total=False):
     """The answer for one text: `label` and `score`, or for multi-label `labels` and `scores`. None is an abstention."""
 
@@ -34,8 +42,13 @@ class Prediction(TypedDict, total=False):
     labels: list[Label] | None
     scores: list[float]
     top: list[RankedLabel]
+    # For a hierarchy: the answer at each level, from the coarsest down to the deepest that is sure enough.
+    path: list[RankedLabel]
+    # For ordered numbers: their mean under the probabilities.
+    expected: float
     explained: Label
     spans: list[Span]
+    columns: list[ColumnWeight]
 
 
 class LabelScores(TypedDict):
@@ -50,6 +63,20 @@ class ConfusionCell(TypedDict):
     true: Label
     predicted: Label
     count: int
+
+
+class LevelScores(TypedDict):
+    """The scores at one level of a hierarchy."""
+
+    name: str
+    labels: int
+    accuracy: float
+    macro_f1: float
+    # Above the finest level.
+    confusion: NotRequired[list[ConfusionCell]]
+    # With a minimum precision: the share of the rows that are answered down to this level, and how often rightly.
+    coverage: NotRequired[float]
+    precision: NotRequired[float | None]
 
 
 class EvaluationRecord(TypedDict):
@@ -106,6 +133,16 @@ class ParentRecord(TypedDict):
     new_labels: list[Label]
 
 
+class ColumnGain(TypedDict):
+    """The main metric of the validation rows, without the feature columns and with them."""
+
+    metric: str
+    text_alone: float
+    with_columns: float
+    # Unless they lowered the log loss beyond chance, they have no weight in the model.
+    used: bool
+
+
 class TrainingRecord(StopRecord, TrainerDetails):
     """How a run went. Only a run of the command line has `run_id` and its fingerprint, `identity`."""
 
@@ -113,12 +150,13 @@ class TrainingRecord(StopRecord, TrainerDetails):
     # The training rows of each class, in the classes' order.
     label_rows: NotRequired[list[int]]
     parent: NotRequired[ParentRecord]
+    column_gain: NotRequired[ColumnGain]
     run_id: NotRequired[str]
     identity: NotRequired[Fingerprint]
 
 
 class DataRecord(TypedDict, total=False):
-    """Where the command line got the data, and how it read it."""
+    """Where the command line got the data, and how it was read."""
 
     sample: bool
     files: list[str]

@@ -4,7 +4,7 @@ import threading
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, NamedTuple, Self, TypedDict
+from typing import TYPE_CHECKING, NamedTuple, Self, TypedDict, TypeVar
 
 import numpy as np
 
@@ -13,12 +13,15 @@ from textclf.findings import Finding, warn_all
 from textclf.readers import Text
 from textclf.runtime import explanations
 from textclf.runtime.abstention import Abstention
-from textclf.runtime.arguments import Label
+from textclf.runtime.arguments import Label, Texts
+from textclf.runtime.hierarchy import Hierarchy
 from textclf.runtime.members import Engine, logits_and_vectors, open_engine, raw_logits
 from textclf.runtime.model_folder import from_files, to_files
+from textclf.runtime.ordered import Ordered
 from textclf.runtime.recalibration import Evidence
 from textclf.runtime.records import Prediction, Span
 from textclf.runtime.stored_model import StoredModel
+from textclf.runtime.tables import texts_to_predict
 from textclf.settings import MachineSettings
 from textclf.version import library_versions
 
@@ -31,6 +34,8 @@ _PROBE_TOLERANCE = 5e-3
 # In 8 bits, a difference in the last digit can tip a rounding.
 _INT8_PROBE_TOLERANCE = 0.15
 _OPENING = threading.Lock()
+
+Explanation = TypeVar("Explanation")
 
 
 class ScorerState(TypedDict):
@@ -109,6 +114,10 @@ class Scorer:
             warn_all(self.model.abstention_findings(abstention))
         return abstention
 
+    def texts_of(self, given: Texts, name: str = "X") -> list[Text]:
+        """A caller's texts or table, checked."""
+        return texts_to_predict(given, self.model.layout, name)
+
     def score_in_parts(self, texts: list[Text], *, doubts: bool = True) -> Iterator[Scores]:
         """The probabilities, a part of bounded size at a time. No texts make one empty part."""
         size = max(1, min(_PART_ROWS, _PART_SCORES // len(self.model.task.classes)))
@@ -130,10 +139,11 @@ class Scorer:
     def predict(self, texts: list[Text]) -> np.ndarray | list[list[Label]]:
         """The labels, in the form that the training labels had."""
         model, abstention = self.model, self.abstention_for(None)
-        # Without a decision rule, doubt changes no label, so it is not worked out.
+        # Doubt does not change which label is likeliest, so for that it is not worked out.
+        doubts = bool(model.targets) or isinstance(model.task, Ordered)
         parts = [
             model.task.predictions(part.probabilities, model.min_scores(abstention, part.evidence))
-            for part in self.score_in_parts(texts, doubts=bool(model.targets))
+            for part in self.score_in_parts(texts, doubts=doubts)
         ]
         return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else [row for part in parts for row in part]
 
@@ -155,14 +165,28 @@ class Scorer:
         """A record for each text of `scores`, with its `top_k` likeliest labels if that is given."""
         task = self.model.task
         predictions = task.records(scores.probabilities, top_k, self.model.min_scores(abstention, scores.evidence))
+        depths = self.model.depths(scores.probabilities, abstention, scores.evidence)
+        if isinstance(task, Hierarchy) and depths is not None:
+            for prediction, path in zip(predictions, task.given_paths(scores.probabilities, depths), strict=True):
+                prediction["path"] = path
         if explain:
             labels = task.main_labels(scores.probabilities).tolist()
             for prediction, label, spans in zip(predictions, labels, self.spans(scores.texts, labels), strict=True):
                 prediction.update({"explained": task.classes[label], "spans": spans})
+            if columns := self.model.column_model:
+                weigh = partial(explanations.explain_columns, names=columns.names)
+                for prediction, weights in zip(predictions, self._explained(weigh, scores.texts, labels), strict=True):
+                    prediction["columns"] = weights
         return predictions
 
     def spans(self, texts: list[Text], labels: list[int]) -> list[list[Span]]:
         """For each text, how much each of its parts speaks for the class with the given number."""
+        limit = max(member.tokenizer.truncation.character_limit for member in self.model.members)
+        return self._explained(partial(explanations.explain, limit=limit), texts, labels)
+
+    def _explained(
+        self, explain: Callable[..., list[Explanation]], texts: list[Text], labels: list[int]
+    ) -> list[Explanation]:
         model = self.model
 
         def log_odds(variants: list[Text], passed_on: bool) -> np.ndarray:
@@ -172,13 +196,12 @@ class Scorer:
                 return model.task.log_odds(np.log(np.maximum(model.probabilities(evidence), 1e-300)))
             return model.task.log_odds(model.recalibration.logits(evidence) if model.recalibration else evidence.logits)
 
-        limit = max(member.tokenizer.truncation.character_limit for member in self.model.members)
         # A text is explained by the stage that answered it, whichever would answer once a word is gone.
-        routes, found = self.passes_on(texts), dict[int, list[Span]]()
+        routes, found = self.passes_on(texts), dict[int, Explanation]()
         for route in np.unique(routes).tolist():
             rows = np.flatnonzero(routes == route).tolist()
             some = [texts[row] for row in rows], [labels[row] for row in rows]
-            found.update(zip(rows, explanations.explain(partial(log_odds, passed_on=route), *some, limit), strict=True))
+            found.update(zip(rows, explain(partial(log_odds, passed_on=route), *some), strict=True))
         return [found[row] for row in range(len(texts))]
 
     def passes_on(self, texts: list[Text]) -> np.ndarray:
@@ -197,7 +220,7 @@ class Scorer:
 
     def unchecked_proba(self, texts: list[Text], engines: list[Engine] | None = None) -> np.ndarray:
         """The probabilities of a few texts, for testing a model: NaN is returned, not refused."""
-        return self.model.probabilities(self._evidence(texts, engines)[0])
+        return self.model.probabilities(self._evidence(self.model.made_up(texts), engines)[0])
 
     def networks(self) -> "list[keras.Model | None]":
         """Each member's Keras network, or None for a linear member."""
@@ -247,6 +270,8 @@ class Scorer:
         """What the model finds in the texts, and how many of them each member truncated."""
         logits, remoteness, truncated_rows = self._outputs(texts, engines, passed_on=passed_on, doubts=doubts)
         blend = self.model.blend(logits, passed_on)
+        if self.model.column_model:
+            blend = self.model.column_model.logits(blend, texts)
         return self.model.evidence(blend, texts if doubts else None, remoteness), truncated_rows
 
     def _outputs(

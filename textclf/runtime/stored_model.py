@@ -8,10 +8,13 @@ import numpy as np
 
 from textclf.errors import InputError
 from textclf.findings import Finding
-from textclf.readers import Text
+from textclf.readers import Layout, Text
+from textclf.readers.features import features_of, with_features
 from textclf.runtime.abstention import Abstention, PrecisionCurve, withheld_label_findings
 from textclf.runtime.cascade import Cascade
+from textclf.runtime.column_model import NO_INFORMATION, ColumnModel
 from textclf.runtime.decision_rule import Targets
+from textclf.runtime.hierarchy import Hierarchy
 from textclf.runtime.prototypes import Prototypes
 from textclf.runtime.recalibration import Evidence, Recalibration
 from textclf.runtime.records import DataRecord, EvaluationRecord, TrainingRecord
@@ -84,6 +87,7 @@ class StoredModel:
     # Added to the sum of the members' logits.
     bias: list[float] | None = None
     cascade: Cascade | None = None
+    column_model: ColumnModel | None = None
     novelty_detector: NoveltyDetector | None = None
     # The validation report, as `Evaluation.to_dict` gives it, and the answers behind it.
     validation: EvaluationRecord | None = None
@@ -99,6 +103,11 @@ class StoredModel:
     def trained_task(self) -> Task:
         """The task whose classes the members' logits are for."""
         return self.recalibration.trained_task if self.recalibration else self.task
+
+    @property
+    def layout(self) -> Layout:
+        """How its training data was read, which is how other data is to be."""
+        return self.data.get("layout", {})
 
     @property
     def fallback(self) -> int | None:
@@ -123,6 +132,11 @@ class StoredModel:
         """The model that sends every text to the whole blend."""
         members = [member for member in self.members if member.share]
         return replace(self, members=members, cascade=None, probes=[]) if self.cascade else self
+
+    def made_up(self, texts: Sequence[Text]) -> list[Text]:
+        """For testing the model on texts from no table: in any feature columns, they get values that say nothing."""
+        nothing = dict.fromkeys(self.column_model.names, NO_INFORMATION) if self.column_model else None
+        return [with_features(text, features_of(text) or nothing) for text in texts]
 
     def passes_on(self, logits: Sequence[np.ndarray]) -> np.ndarray:
         """For each text, whether it goes to the whole blend. Only the first stage's logits are read."""
@@ -189,6 +203,17 @@ class StoredModel:
     def min_scores(self, abstention: Abstention | None, evidence: Evidence) -> np.ndarray | None:
         """For each text, the lowest score that is answered. An out-of-scope text is never answered."""
         return None if abstention is None else np.where(self.in_scope(evidence), abstention.threshold, np.inf)
+
+    def depths(self, probabilities: np.ndarray, abstention: Abstention | None, evidence: Evidence) -> np.ndarray | None:
+        """For a hierarchy: how many levels each text is answered at, which is down to the deepest that is sure."""
+        if not isinstance(task := self.task, Hierarchy):
+            return None
+        if abstention is None:
+            return np.full(len(probabilities), len(task.level_names))
+        finest = probabilities[np.arange(len(probabilities)), task.main_labels(probabilities)]
+        scores = np.column_stack([task.parent_scores(probabilities), finest])
+        is_sure = scores >= [level.threshold for level in (*abstention.parents, abstention)]
+        return (is_sure * np.arange(1, scores.shape[1] + 1)).max(axis=1) * self.in_scope(evidence)
 
     def findings(self) -> list[Finding]:
         """What anyone who uses the model should know."""

@@ -34,6 +34,11 @@ class TaskRecord(TypedDict):
     thresholds: list[float] | None
     listed: NotRequired[bool]
     rule: NotRequired[dict[str, Any] | None]
+    # Of a hierarchy.
+    level_names: NotRequired[list[str]]
+    paths: NotRequired[dict[str, list[str]]]
+    # Of ordered labels.
+    values: NotRequired[list[float] | None]
 
 
 class Outcomes(NamedTuple):
@@ -78,12 +83,11 @@ class Task(ABC):
             )
         return kind(sorted(set(values)), labels.dtype, listed=labels.multi_label and kind is SingleLabel)
 
-    @staticmethod
-    def from_dict(stored: TaskRecord) -> "Task":
-        kind = {SingleLabel.name: SingleLabel, MultiLabel.name: MultiLabel}[stored["name"]]
-        rule = DecisionRule(**fields) if (fields := stored.get("rule")) else None
-        form = stored["classes"], stored["dtype"], stored["indicator"]
-        return kind(*form, thresholds=stored["thresholds"], listed=stored.get("listed", False), rule=rule)
+    @classmethod
+    def from_record(cls, stored: TaskRecord) -> Self:
+        """The inverse of `to_dict`, which names the class."""
+        values: dict[str, Any] = {key: value for key, value in stored.items() if key not in ("name", "rule")}
+        return cls(**values, rule=DecisionRule(**rule) if (rule := stored.get("rule")) else None)
 
     def to_dict(self) -> TaskRecord:
         return TaskRecord(
@@ -169,7 +173,11 @@ class Task(ABC):
 
     def main_labels(self, probabilities: np.ndarray) -> np.ndarray:
         """For each row, the number of the label that is given first, and explained."""
-        return self.rule.labels(probabilities) if self.rule else probabilities.argmax(axis=1)
+        usual = self._usual_labels(probabilities)
+        return self.rule.labels(probabilities, usual) if self.rule else usual
+
+    def _usual_labels(self, probabilities: np.ndarray) -> np.ndarray:
+        return probabilities.argmax(axis=1)
 
     @abstractmethod
     def targets(self, truth: LabelMatrix) -> np.ndarray:
@@ -240,11 +248,11 @@ class Task(ABC):
 
     @abstractmethod
     def solver_problems(self, targets: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """The `y` of each scikit-learn fit that these targets need, and the labels whose logits that fit gives."""
+        """The `y` of each scikit-learn fit that these targets need, and the labels to whose logits that fit adds."""
 
     @abstractmethod
     def unsolved_logits(self, targets: np.ndarray) -> np.ndarray:
-        """A constant logit for each label, for those that `solver_problems` leaves out."""
+        """A constant logit for each label that `solver_problems` leaves out, and 0 for the others."""
 
     @abstractmethod
     def _record(self, probabilities: np.ndarray, main_label: int, min_score: float | None) -> Prediction: ...
@@ -255,8 +263,11 @@ class SingleLabel(Task):
     multi_label = False
     activation = "softmax"
     main_metric = "accuracy"
-    # Adding one number to every logit changes no probability, and a bias for each label could change the answer.
-    bias_count = 0
+
+    @property
+    def bias_count(self) -> int:
+        # Adding one number to every logit changes no probability, and a bias for each label could change the answer.
+        return 0
 
     def undecided(self, probabilities: np.ndarray) -> float:
         return 1 / len(self.classes)
@@ -431,7 +442,7 @@ class MultiLabel(Task):
             yield targets[:, label], np.array([label])
 
     def unsolved_logits(self, targets: np.ndarray) -> np.ndarray:
-        return np.where(targets.all(axis=0), _CERTAIN_LOGIT, -_CERTAIN_LOGIT)
+        return np.select([targets.all(axis=0), ~targets.any(axis=0)], [_CERTAIN_LOGIT, -_CERTAIN_LOGIT])
 
     def _record(self, probabilities: np.ndarray, main_label: int, min_score: float | None) -> Prediction:
         given = np.flatnonzero(probabilities >= np.maximum(self.threshold, min_score or 0))

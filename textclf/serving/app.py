@@ -19,6 +19,7 @@ from starlette.requests import ClientDisconnect
 from textclf.errors import InputError
 from textclf.findings import Finding
 from textclf.readers import Text
+from textclf.readers.features import column_name
 from textclf.runtime.stored_model import MAX_DOUBT_IN_SCOPE
 from textclf.serving.live_model import LiveModel, Served
 from textclf.serving.metrics import Metrics
@@ -50,8 +51,11 @@ class Limits:
 class PredictRequest(BaseModel):
     model_config = ConfigDict(extra="forbid", strict=True)
 
-    texts: list[str] | list[Annotated[list[str], Field(min_length=2, max_length=2, fail_fast=True)]] = Field(
-        description="Texts; or, for a model of pairs, [text, pair] lists"
+    texts: list[str] | list[Annotated[list[str], Field(min_length=2, max_length=2, fail_fast=True)]] | None = Field(
+        None, description="Texts; or, for a model of pairs, [text, pair] lists"
+    )
+    rows: Annotated[list[dict[str, Any]], Field(fail_fast=True)] | None = Field(
+        None, description="In place of `texts`: objects with the text and any feature columns, named as in /health"
     )
     top_k: int = Field(1, ge=1, description="Above 1, each prediction also lists its likeliest labels under `top`")
     explain: bool = Field(False, description="Adds `explained` and `spans`. Such a request may hold 1/32 as many texts")
@@ -75,7 +79,8 @@ def create_app(live: LiveModel, limits: Limits, token: str | None = None) -> Fas
     def answer(served: Served, body: bytes) -> bytes:
         asked = _parsed(body, limits)
         try:
-            texts = [text if isinstance(text, str) else (text[0], text[1]) for text in asked.texts]
+            texts = [text if isinstance(text, str) else (text[0], text[1]) for text in asked.texts or ()]
+            texts = texts or served.scorer.texts_of(asked.rows or [], "rows")
             return json.dumps(_response(served, texts, asked, metrics)).encode()
         except InputError as error:
             raise HTTPException(422, str(error)) from None
@@ -113,6 +118,10 @@ def create_app(live: LiveModel, limits: Limits, token: str | None = None) -> Fas
             "checksum": served.scorer.model.checksum,
             "labels": len(served.scorer.model.task.classes),
             "pairs": served.scorer.model.takes_pairs,
+            "columns": [
+                {"name": column_name(item["column"]), "kind": item["kind"]}
+                for item in served.scorer.model.layout.get("feature_columns", ())
+            ],
             "limits": vars(limits),
             "abstention": served.abstention and served.abstention.to_dict(),
             "reload_failed": live.failed,
@@ -169,14 +178,18 @@ def _parsed(body: bytes, limits: Limits) -> PredictRequest:
         raise HTTPException(422, f"The body is not JSON in UTF-8. {example}") from None
     if isinstance(given, dict):
         # Validation lists every fault, so it is given only so much to look at.
-        _check_count(given.get("texts"), limits, explain=given.get("explain") is True)
+        for name in ("texts", "rows"):
+            _check_count(given.get(name), limits, explain=given.get("explain") is True)
         given = dict(islice(given.items(), len(PredictRequest.model_fields) + 1))
     try:
-        return PredictRequest.model_validate(given)
+        asked = PredictRequest.model_validate(given)
     except ValidationError as error:
         problem = error.errors()[0]
         place = str(problem["loc"][0])[:40].encode("ascii", "replace").decode() if problem["loc"] else "The body"
         raise HTTPException(422, f"{place}: {problem['msg']}. {example}") from None
+    if (asked.texts is None) == (asked.rows is None):
+        raise HTTPException(422, f"texts: Give either texts or rows. {example}")
+    return asked
 
 
 def _check_count(texts: object, limits: Limits, *, explain: bool) -> None:

@@ -18,13 +18,16 @@ from textclf.findings import Finding, warn, warn_all
 from textclf.runtime.abstention import PrecisionCurve
 from textclf.runtime.arguments import Labels
 from textclf.runtime.cascade import Cascade
+from textclf.runtime.hierarchy import with_paths
 from textclf.runtime.members import Engine
-from textclf.runtime.records import TrainerDetails, TrainingRecord
+from textclf.runtime.ordered import Ordered
+from textclf.runtime.records import DataRecord, TrainerDetails, TrainingRecord
 from textclf.runtime.scorer import Scorer
 from textclf.runtime.stored_model import Member, StoredModel
 from textclf.runtime.tasks import Task
 from textclf.stop import Stop
 from textclf.text.novelty import NoveltyDetector
+from textclf.training.column_fit import fit_columns, without_weight
 from textclf.training.context import RunContext
 from textclf.training.planning.parent import Parent
 from textclf.training.planning.plan import Plan
@@ -32,6 +35,11 @@ from textclf.version import library_versions
 
 RULE_REFUSED = "rule_refused"
 OVERFLOW = Stop("non_finite", "The weights overflowed in the last step. Lower learning_rate.", failed=True)
+_COLUMNS_UNUSED = Finding(
+    "columns_unused",
+    "The feature columns have no weight in the model, since that is fitted on validation rows of every label, and "
+    "this run has too few. Add rows, or give validation data.",
+)
 _ROWS_TO_CHECK_LEARNING = 2000
 # A budget is checked between steps, and the last validation comes after it.
 _BUDGET_MARGIN, _BUDGET_SECONDS = 1.1, 5
@@ -69,6 +77,8 @@ class RunResult:
     stop: Stop
     model: StoredModel | None = None
     engines: list[Engine] | None = None
+    # The model's calibrated logits for the validation rows, from fits that had not seen them.
+    logits: np.ndarray | None = None
 
 
 def finish(plan: Plan, output: TrainerOutput, context: RunContext) -> RunResult:
@@ -80,25 +90,31 @@ def finish(plan: Plan, output: TrainerOutput, context: RunContext) -> RunResult:
         model = _with_inheritance(model, plan.parent)
     if output.calibration:
         model = _with_blend(model, output, *output.calibration)
+    findings, logits = list(output.findings), None
     if output.logits:
-        model, validation = _calibrated_model(plan, output, model)
+        model, logits = _calibrated_model(plan, output, model)
+    if plan.layout.get("feature_columns"):
+        model, logits = _with_columns(plan, output, model, logits)
+        if "column_gain" not in model.training and not (plan.parent and plan.parent.model.column_model):
+            findings += warn_all([_COLUMNS_UNUSED])
+    if logits is not None:
+        model, validation = _validated(plan, output, model, logits)
     scorer = Scorer(model, plan.settings, builder=context.user.builder, engines=output.engines, use_keras=True)
     probes = scorer.unchecked_proba(model.probe_texts)
     if not np.isfinite(probes).all():
         return RunResult(output.stop if output.stop.failed else OVERFLOW)
-    findings = list(output.findings)
     if output.stop.ended_well:
         findings += warn_all(baseline_findings(validation or _training_scores(plan, output, scorer)))
     if (budget := plan.settings.time_budget) and output.seconds > _BUDGET_MARGIN * budget + _BUDGET_SECONDS:
         message = f"Training took {output.seconds:,.0f} s, which is over the time budget of {budget:g} s."
         findings.append(warn("over_budget", f"{message} For less, lower max_rows or max_length, or use --model ngram."))
     training: TrainingRecord = {**model.training, **output.stop.record(output.seconds, findings)}
-    return RunResult(output.stop, replace(model, training=training, probes=probes.tolist()), scorer.engines())
+    return RunResult(output.stop, replace(model, training=training, probes=probes.tolist()), scorer.engines(), logits)
 
 
 def with_targets(plan: Plan, output: TrainerOutput, result: RunResult, context: RunContext) -> RunResult:
     """The result with a decision rule from the validation rows. If they cannot support it, the model is still kept."""
-    if not (plan.rule_targets and (model := result.model) and model.validation):
+    if not (plan.rule_targets and (model := result.model) and model.validation and result.logits is not None):
         return result
     scorer = Scorer(model, plan.settings, builder=context.user.builder, engines=result.engines)
     rows, texts = plan.validation_rows, plan.texts_of(plan.validation_rows)
@@ -108,7 +124,7 @@ def with_targets(plan: Plan, output: TrainerOutput, result: RunResult, context: 
     task, known = answering_task(plan.task, plan.rule_targets)[0], plan.truth.subset(rows)
     truth = task.encode_labels(Labels([[known.names[label] for label in row] for row in known.by_row()], True))
     # The stored members may have been fitted on these rows since, so the logits are those from before.
-    evidence = model.evidence(model.blend(output.logits), texts, remoteness)
+    evidence = model.evidence(result.logits, texts, remoteness)
     caveats = [Finding(**item) for item in model.validation["warnings"] if item["code"] != "unknown_labels"]
     try:
         ruled = recalibrated(model, plan.rule_targets, truth, evidence, plan.keys[rows], caveats)
@@ -127,12 +143,15 @@ def calibrate(plan: Plan, logits: list[np.ndarray]) -> tuple[Blend, Task]:
     if not (plan.settings.calibrate and plan.has_enough_validation):
         return Blend([1 / len(logits)] * len(logits), np.zeros(len(plan.task.classes))), plan.task
     truth = plan.truth.subset(plan.validation_rows)
-    blend = fit_blend(plan.task, truth, logits)
+    # Biases that ignored the rows' weights would undo class_weight. A multi-label model's thresholds do so anyway.
+    weights = plan.weights[plan.validation_rows] if isinstance(plan.task, Ordered) else None
+    blend = fit_blend(plan.task, truth, logits, weights=weights)
     return blend, plan.task.with_thresholds(truth, plan.task.probabilities(blend.logits(logits)))
 
 
 def validation_report(plan: Plan, task: Task, probabilities: np.ndarray) -> Evaluation:
     """The scores of the validation rows' probabilities, with the rows that could not be validated as wrong."""
+    task = with_paths(task, plan.sources[-1].about.layout)
     totals = MetricTotals(task, plan.truth.names).add(plan.truth.subset(plan.validation_rows), probabilities)
     return totals.add_unvalidated(plan.truth.subset(plan.unvalidated_rows)).evaluation()
 
@@ -169,6 +188,7 @@ def _uncalibrated_model(plan: Plan, output: TrainerOutput) -> StoredModel:
         probe_texts=output.members[0].tokenizer.probe_texts(),
         versions=library_versions(),
         training=training,
+        data=DataRecord(layout=plan.layout) if plan.layout else DataRecord(),
         novelty_detector=NoveltyDetector.fit(texts, plan.initialization.text_rules) if plan.knows_its_scope else None,
     )
 
@@ -194,16 +214,40 @@ def _with_blend(model: StoredModel, output: TrainerOutput, blend: Blend, task: T
     return replace(model, members=members, bias=blend.bias.tolist(), task=task, cascade=output.cascade)
 
 
-def _calibrated_model(plan: Plan, output: TrainerOutput, model: StoredModel) -> tuple[StoredModel, Evaluation]:
-    truth, texts, chose = plan.truth.subset(plan.validation_rows), plan.texts_of(plan.validation_rows), output.chose
+def _calibrated_model(plan: Plan, output: TrainerOutput, model: StoredModel) -> tuple[StoredModel, np.ndarray]:
     if output.calibration is None:
-        model = _with_blend(
-            model, output, *calibrate(plan, output.logits[: len(output.logits) - output.first_stage_only])
-        )
-        if plan.settings.calibrate and plan.has_enough_validation:
-            chose = [*chose, "the calibration", *(["the thresholds"] if model.task.thresholds else [])]
-    task = model.task
-    evidence = model.evidence(model.blend(output.logits), texts, None)
+        blended = output.logits[: len(output.logits) - output.first_stage_only]
+        model = _with_blend(model, output, *calibrate(plan, blended))
+    return model, model.blend(output.logits)
+
+
+def _with_columns(
+    plan: Plan, output: TrainerOutput, model: StoredModel, logits: np.ndarray | None
+) -> tuple[StoredModel, np.ndarray | None]:
+    """`logits` are those of the validation rows, from their texts alone. They come back with the columns'."""
+    parent, count = plan.parent, len(plan.task.classes)
+    can_fit = plan.has_enough_validation and output.calibration is None and (parent is None or parent.has_its_rows)
+    if can_fit and logits is not None:
+        columns, logits, gain = fit_columns(plan, logits)
+        task = model.task
+        if task.thresholds:
+            task = task.with_thresholds(plan.truth.subset(plan.validation_rows), task.probabilities(logits))
+        return replace(model, task=task, column_model=columns, training={**model.training, "column_gain": gain}), logits
+    if not (parent and (earlier := parent.model.column_model)):
+        return replace(model, column_model=without_weight(plan)), logits
+    bias = parent.widened(earlier.bias, count, earlier.bias.mean())
+    columns = replace(earlier, table=parent.widened(earlier.table, count), bias=bias)
+    logits = None if logits is None else columns.logits(logits, plan.texts_of(plan.validation_rows))
+    return replace(model, column_model=columns), logits
+
+
+def _validated(
+    plan: Plan, output: TrainerOutput, model: StoredModel, logits: np.ndarray
+) -> tuple[StoredModel, Evaluation]:
+    truth, task, chose = plan.truth.subset(plan.validation_rows), model.task, output.chose
+    if output.calibration is None and plan.settings.calibrate and plan.has_enough_validation:
+        chose = [*chose, "the calibration", *(["the thresholds"] if task.thresholds else [])]
+    evidence = model.evidence(logits, plan.texts_of(plan.validation_rows), None)
     probabilities = model.probabilities(evidence)
     caveats = [item for item in plan.findings if item.code in ("rows_not_validated", "labels_not_validated", *LEAKS)]
     result = with_average_precision(validation_report(plan, task, probabilities), truth, probabilities)

@@ -13,6 +13,7 @@ from textclf.evaluation.ranking import precision_recall
 from textclf.evaluation.report import analysis, plots
 from textclf.evaluation.report.templates import TEXT_CHARACTERS, fill, shown_place, shown_text
 from textclf.readers import text_part
+from textclf.readers.labels.hierarchy import LEVEL_SEPARATOR
 from textclf.runtime.abstention import PrecisionCurve
 from textclf.runtime.arguments import Label
 from textclf.runtime.explanations import pieces
@@ -45,6 +46,11 @@ def render(result: Evaluation, scorer: Scorer, scored: ScoredRows | None, model_
     source = scored.data.name if scored else data_name
     measure = "Micro-F1" if result.multi_label else "Accuracy"
     worst = sorted(range(len(names)), key=lambda label: _f1_order(result.per_label[names[label]]))
+    if result.mean_absolute_error is not None:
+        worst = list(range(len(names)))
+    numbers = {name: number for number, name in enumerate(names)}
+    in_matrix = set() if result.multi_label else _matrix_labels(cells, len(names))
+    matrix = [numbers[name] for name in result.by_parent() if numbers[name] in in_matrix]
     context = {
         "result": result,
         "names": [str(name) for name in names],
@@ -64,7 +70,8 @@ def render(result: Evaluation, scorer: Scorer, scored: ScoredRows | None, model_
         "thresholds": stored.task.thresholds,
         "cells": cells,
         "NONE": _NONE,
-        "matrix": [] if result.multi_label else _matrix_labels(cells, len(names)),
+        "matrix": matrix,
+        "groups": _parent_groups(result, [names[label] for label in matrix]),
         "pairs": analysis.most_confused(Counter({cell: n for cell, n in cells.items() if _NONE not in cell}), _PAIRS),
         "mistakes": views.mistakes,
         "examples": views.examples,
@@ -219,9 +226,15 @@ def _f1_order(scores: LabelScores) -> tuple[float, int]:
     return 2.0 if scores["f1"] is None else scores["f1"], -scores["support"]
 
 
-def _matrix_labels(cells: Counter[Cell], count: int) -> list[int]:
+def _matrix_labels(cells: Counter[Cell], count: int) -> set[int]:
     """All labels, or those with the most mistakes if all would not fit."""
     mistakes: Counter[int] = Counter()
     for (true, given), rows in cells.items():
         mistakes.update({true: rows, given: rows} if true != given else {})
-    return sorted(sorted(range(count), key=lambda label: -mistakes[label])[:_MATRIX_LABELS])
+    return set(sorted(range(count), key=lambda label: -mistakes[label])[:_MATRIX_LABELS])
+
+
+def _parent_groups(result: Evaluation, labels: list[Label]) -> dict[int, tuple[str, int]]:
+    """For a hierarchy: each parent and the number of its labels, by the position at which they start."""
+    parents = [LEVEL_SEPARATOR.join(result.parents[str(label)]) for label in labels] if result.parents else []
+    return {parents.index(parent): (parent, count) for parent, count in Counter(parents).items()}

@@ -4,13 +4,14 @@ import difflib
 import shlex
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 
 from textclf.errors import InputError
+from textclf.readers.columns.feature_columns import detect_kind, split_kind
 from textclf.readers.columns.names import is_identifier, is_pair, label_rank, name_key, text_rank
 from textclf.readers.columns.profile import Profile, profile
-from textclf.readers.corpus import Column
+from textclf.readers.corpus import Column, FeatureColumn
 from textclf.readers.labels.keys import INDICATORS, label_key
 from textclf.readers.options import Request
 from textclf.readers.table import Table, cell_text, listed, shorten
@@ -30,6 +31,8 @@ class Choice:
     label: list[int]
     group: int | None
     pair: int | None = None
+    features: dict[int, FeatureColumn] = field(default_factory=dict)
+    parents: list[int] = field(default_factory=list)
 
 
 def choose_columns(table: Table, request: Request) -> Choice:
@@ -71,6 +74,7 @@ class _Chooser:
         text = [self._find(column, "--text-column") for column in request.text_columns]
         group = None if request.group_column is None else self._find(request.group_column, "--group-column")
         label = self._asked_labels()
+        features, parents = self._features(), self._parents()
         if fixed:
             return Choice(text=text or [0], label=label or ([1] if "label" in self.names else []), group=group)
         if set(text) & set(label):
@@ -80,9 +84,13 @@ class _Chooser:
                 f"{self.table.column_title(pair)} cannot be both the pair and the {'text' if pair in text else 'label'}"
             )
             raise self._error(cause, "Give --pair-column a column of its own.")
-        taken = {*text, *label, group, pair}
+        roles = Counter([*{*text, *label, pair}, *features, *parents])
+        if twice := [column for column, count in roles.items() if count > 1 and column is not None]:
+            cause = f"{self.table.column_title(twice[0])} cannot be a feature or a parent, and something else too"
+            raise self._error(cause, "Name each column once.")
+        taken = {*roles, group}
         # A pair leaves the same choice between the other columns as a table without it would.
-        two_columns = len(self.names) - (pair is not None) == 2
+        two_columns = len(self.names) - (pair is not None) - len(features) - len(parents) == 2
         free = [column for column in range(len(self.names)) if column not in taken]
         evident = [column for column in free if column == self.table.text_column]
         text = text or evident or self._remembered_text(free) or self._guess_text(free, two_columns)
@@ -100,7 +108,7 @@ class _Chooser:
             self._warn_of_missing("text", text, text_rank)
         if request.label_column is None and not request.predicting:
             self._warn_of_missing("label", label, label_rank)
-        return Choice(text=text, label=label, group=group, pair=pair)
+        return Choice(text=text, label=label, group=group, pair=pair, features=features, parents=parents)
 
     def _lookup(self, column: Column) -> list[int]:
         wanted = str(column)
@@ -139,6 +147,44 @@ class _Chooser:
             return found[0]
         cause = f"the earlier data had its pairs in column {remembered!r}, which cannot be identified here"
         raise self._error(cause, "Add that column, or name the one to use with --pair-column.")
+
+    def _features(self) -> dict[int, FeatureColumn]:
+        """Those that a model remembers, which must all be there, and those asked for."""
+        table, features = self.table, dict[int, FeatureColumn]()
+        for feature in self.request.like.get("feature_columns", ()):
+            if not (found := self._find_remembered([feature["column"]], list(range(len(self.names))))) or table.fixed:
+                cause = f"the model also reads the column {feature['column']!r}, which is missing here"
+                raise self._error(cause, "Add that column. Its cells may be empty.")
+            features[found[0]] = feature
+        for asked in self.request.feature_columns:
+            name, kind = (str(asked), None) if self._lookup(asked) else split_kind(str(asked))
+            column = self._find_beside_text(name, "--feature-column")
+            if column not in features:
+                kind = kind or detect_kind(table.columns[column])
+                features[column] = FeatureColumn(column=table.reference(column), kind=kind)
+            elif kind not in (None, earlier := features[column]["kind"]):
+                raise InputError(
+                    f"{table.name}: {name!r} was a {earlier} before, and must stay one. Leave :{kind} out."
+                )
+        return features
+
+    def _parents(self) -> list[int]:
+        """Remembered ones may be missing, since a model knows the parents of its labels."""
+        request = self.request
+        if request.predicting:
+            return []
+        if request.parent_columns:
+            return [self._find_beside_text(column, "--parent-column") for column in request.parent_columns]
+        remembered = [] if self.table.fixed else request.like.get("parent_columns", [])
+        return self._find_remembered(remembered, list(range(len(self.names))))
+
+    def _find_beside_text(self, column: Column, flag: str) -> int:
+        if self.table.fixed:
+            raise InputError(
+                f"{self.table.name}: it has no columns for {flag} (read as {self.table.fixed}). "
+                "Give a table or JSON records."
+            )
+        return self._find(column, flag)
 
     def _asked_labels(self) -> list[int]:
         asked = self.request.label_column

@@ -8,12 +8,13 @@ from typing import cast
 from textclf.errors import InputError
 from textclf.readers import options
 from textclf.readers.columns.choose import Choice, choose_columns
+from textclf.readers.columns.feature_columns import describe_features, with_feature_values
 from textclf.readers.columns.header import could_be_header
 from textclf.readers.columns.names import SUGGESTED_AS
 from textclf.readers.columns.overflow import repair_overflow, warn_of_swallowed_rows
 from textclf.readers.columns.profile import NUMBER, profile, word_count
 from textclf.readers.corpus import Cell, Corpus, Layout, Text
-from textclf.readers.labels.keys import visible
+from textclf.readers.labels.keys import clean_label, visible
 from textclf.readers.labels.markup import markup_labels
 from textclf.readers.labels.names import name_numbered_labels
 from textclf.readers.labels.parse import RowLabels, is_written_list, read_labels
@@ -61,8 +62,16 @@ def extract_corpus(table: Table, request: Request) -> Corpus | None:
         layout["pair_column"] = table.reference(choice.pair)
     texts = _texts(table, choice.text)
     paired = texts if choice.pair is None else list(zip(texts, _pairs(table, choice.pair), strict=True))
+    rows, parents = cast(list[Text], paired), None
+    if choice.features:
+        cells = [table.columns[column] for column in choice.features]
+        rows, layout["feature_columns"] = with_feature_values(rows, [*choice.features.values()], cells, table.place)
+    if choice.parents and labels is not None:
+        layout["parent_columns"] = [table.reference(column) for column in choice.parents]
+        parents = list(zip(*(map(clean_label, table.strings(column)) for column in choice.parents), strict=True))
     return Corpus(
-        texts=cast(list[Text], paired),
+        texts=rows,
+        parents=parents,
         # Only a DataFrame's labels can be other than strings.
         labels=cast(list[str] | list[list[str]] | None, labels),
         source=table.name,
@@ -136,6 +145,10 @@ def _describe_choice(table: Table, choice: Choice, *, labelled: bool) -> str:
         words += f", pair from {table.column_title(choice.pair)}"
     if labelled and not table.fixed:
         words += ", label from " + shorten(", ".join(map(table.column_title, choice.label)), 100)
+    if labelled and choice.parents:
+        words += ", under " + " > ".join(map(table.column_title, choice.parents))
+    if choice.features:
+        words += f", features from {describe_features([*choice.features.values()])}"
     return words if choice.group is None else f"{words}, group from {table.column_title(choice.group)}"
 
 

@@ -110,12 +110,12 @@ def read_dataframe(frame: "pandas.DataFrame") -> Table:
     for position in range(frame.shape[1]):
         series = frame.iloc[:, position]
         cells = zip(series.tolist(), series.isna().tolist(), strict=True)
-        columns.append([None if missing else _plain(cell) for cell, missing in cells])
+        columns.append([None if missing else plain_cell(cell) for cell, missing in cells])
     origin = Origin("the DataFrame", range(len(frame)), "position")
     return Table(DATAFRAME, origin, columns, [str(name) for name in frame.columns], typed=True)
 
 
-def _plain(cell: Any) -> Cell:
+def plain_cell(cell: Any) -> Cell:
     if isinstance(cell, set | frozenset):
         return sorted(cell, key=str)
     if isinstance(cell, tuple):

@@ -83,6 +83,15 @@ def names_by_number(given: LabelNames, labels: Sequence[Label], warnings: list[F
     return named
 
 
+def listed_names(given: LabelNames) -> list[str]:
+    """The names in the order of their lines, or of their numbers."""
+    names = _load(Path(given)) if isinstance(given, str | os.PathLike) else given
+    if not isinstance(names, Mapping):
+        return list(map(str, names))
+    numbered = [(int(number) if are_numbers([number]) else 0, str(name)) for number, name in names.items()]
+    return [name for _, name in sorted(numbered, key=lambda item: item[0])]
+
+
 def suggest_label_names(path: Path, labels: Sequence[Label]) -> list[Finding]:
     """Point at a list of names beside the data. It may belong to another file, so it is never applied unasked."""
     if are_numbers(labels):

@@ -11,7 +11,7 @@ from textclf.findings import Finding
 from textclf.readers import options
 from textclf.readers.corpus import Corpus
 from textclf.readers.labels.keys import Label, label_key, visible
-from textclf.readers.labels.names import LabelNames, are_numbers, names_by_number, number_of
+from textclf.readers.labels.names import LabelNames, are_numbers, listed_names, names_by_number, number_of
 from textclf.readers.options import Request
 from textclf.readers.table import DATAFRAME, counted, listed
 
@@ -61,6 +61,8 @@ def settle_names(
     numbers = {label: by_name.get(label, label) for label in counts}
     if label_names is not None:
         names = names_by_number(label_names, list(numbers.values()), corpus.warnings)
+        if not names:
+            corpus.layout["label_order"] = listed_names(label_names)
     elif not by_name.keys().isdisjoint(names.values()):
         names = {}
     if names and are_numbers(list(numbers.values())):

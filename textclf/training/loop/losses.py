@@ -9,11 +9,14 @@ import numpy as np
 import tensorflow as tf
 
 from textclf.errors import SettingsError
+from textclf.runtime.ordered import Ordered
 from textclf.runtime.tasks import Task
 
 RowLoss = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 # What the user may give: a Keras loss, its name, or a function of `(y_true, logits)`.
 Loss: TypeAlias = str | RowLoss
+
+_RANK_WEIGHT = 10.0
 
 
 def _softmax_loss(targets: tf.Tensor, logits: tf.Tensor, smoothing: float) -> tf.Tensor:
@@ -23,6 +26,13 @@ def _softmax_loss(targets: tf.Tensor, logits: tf.Tensor, smoothing: float) -> tf
     else:
         smoothed = tf.one_hot(targets, count, 1 - smoothing + smoothing / count, smoothing / count, dtype=logits.dtype)
     return -tf.reduce_sum(smoothed * tf.nn.log_softmax(logits), axis=-1)
+
+
+def _ordered_loss(targets: tf.Tensor, logits: tf.Tensor, smoothing: float) -> tf.Tensor:
+    """Cross-entropy, plus the ranked probability score, under which a near miss costs less than a far one."""
+    wanted = targets if targets.dtype.is_floating else tf.one_hot(targets, logits.shape[-1], dtype=logits.dtype)
+    gaps = tf.cumsum(tf.nn.softmax(logits) - wanted, axis=-1)
+    return _softmax_loss(targets, logits, smoothing) + _RANK_WEIGHT * tf.reduce_mean(tf.square(gaps), axis=-1)
 
 
 def _sigmoid_loss(targets: tf.Tensor, logits: tf.Tensor, smoothing: float) -> tf.Tensor:
@@ -41,6 +51,8 @@ _TARGET_FORMS: dict[str, list[Callable[[tf.Tensor, int], tf.Tensor]]] = {
 
 def make_row_loss(task: Task, smoothing: float, user_loss: Loss | None, weighted: bool) -> RowLoss:
     """Cross-entropy, or the user's loss once a trial on a few rows has shown that it gives one value for each."""
+    if user_loss is None and isinstance(task, Ordered):
+        return lambda targets, logits: _ordered_loss(targets, logits, smoothing)
     if user_loss is None:
         return lambda targets, logits: _LOSSES[task.activation](targets, logits, smoothing)
     try:

@@ -13,6 +13,7 @@ from textclf.readers import Text, label_key
 from textclf.runtime.arguments import Label, like
 from textclf.runtime.label_matrix import LabelMatrix
 from textclf.runtime.model_folder import checksum_of
+from textclf.runtime.ordered import Ordered
 from textclf.runtime.records import ParentRecord
 from textclf.runtime.stored_model import StoredModel
 from textclf.runtime.tasks import Task
@@ -23,6 +24,7 @@ from textclf.text.normalizer import Rules, choose_rules
 # These decide what the stored weights mean.
 _FIXED = (
     *("pretrained", "prompt", "sentence_modules", "prune_vocabulary", "trainer", "solve_ngrams", "multi_label"),
+    "ordered",
     *("lowercase", "fold_spellings", "fold_accents", "tokenizer", "max_length", "long_text"),
 )
 # These were about the earlier run, or its machine.
@@ -91,6 +93,10 @@ class WarmStart:
         known, classes = set(map(label_key, task.classes)), list(task.classes)
         given = Task.from_labels(data.labels).classes if task.indicator else data.encode_labels(task).names
         classes += [like(classes[0], label, task.dtype) for label in given if label_key(label) not in known]
+        if isinstance(task, Ordered) and len(classes) > len(task.classes):
+            raise InputError(
+                f"{classes[-1]!r} is not on the scale of {self.name}, which cannot be extended. Train afresh."
+            )
         return replace(task, classes=classes if task.indicator else sorted(classes), thresholds=None)
 
     def parent(self, task: Task, keys: np.ndarray) -> Parent:

@@ -3,6 +3,7 @@
 import time
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import cast
 
 import numpy as np
 
@@ -10,7 +11,8 @@ from textclf.cache.stream import Stream
 from textclf.datasets.in_memory import Examples
 from textclf.datasets.row_facts import text_keys
 from textclf.findings import Finding
-from textclf.readers import Text
+from textclf.readers import Layout, Text
+from textclf.readers.features import features_of
 from textclf.runtime.decision_rule import Targets
 from textclf.runtime.label_matrix import LabelMatrix
 from textclf.runtime.records import Fingerprint
@@ -25,6 +27,7 @@ from textclf.training.planning.parent import Parent
 MIN_VALIDATION_ROWS = 10
 _FEW_ROWS_PER_LABEL, _FEW_ROWS = 12, 120
 _ROWS_TO_NEED_NO_POOL = 60
+_ABOUT_LABELS = ("label_order", "label_paths", "parent_columns")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -65,6 +68,13 @@ class Plan:
     @property
     def settings(self) -> Settings:
         return self.initialization.settings
+
+    @property
+    def layout(self) -> Layout:
+        """How the data was read, with what an earlier model knew of its labels."""
+        earlier = self.parent.model.layout if self.parent else {}
+        known = {key: value for key, value in earlier.items() if key in _ABOUT_LABELS}
+        return cast(Layout, known) | self.sources[0].about.layout
 
     @property
     def cross_validates(self) -> bool:
@@ -177,6 +187,10 @@ class Plan:
             "weights": digest(self.weights[:count]),
             "validation rows": digest(self.validation_rows),
         }
+        if self.layout.get("feature_columns"):
+            data["feature columns"] = digest([features_of(text) for text in texts])
+        if "label_paths" in self.layout:
+            data["parents"] = digest(self.layout["label_paths"])
         if self.unlabelled:
             data["unlabelled texts"] = digest(self.unlabelled)
         if self.parent:

@@ -32,8 +32,10 @@ from textclf.training.planning.checks import (
     require_learnable,
     unused_setting_findings,
 )
+from textclf.training.planning.column_checks import column_findings
 from textclf.training.planning.descriptions import described_task, with_descriptions, with_names_to_try
 from textclf.training.planning.initialization import Initialization, find_initialization
+from textclf.training.planning.label_structure import with_structure
 from textclf.training.planning.parent import WarmStart, coverage_findings
 from textclf.training.planning.plan import MIN_VALIDATION_ROWS, Plan
 from textclf.training.planning.sampled import STREAM_SAMPLE_ROWS, sample_findings, with_stream
@@ -86,7 +88,7 @@ def plan_run(
     if sample.texts:
         weights = normalized_weights(settings, sample, task, truth)
         findings += [*fault_findings(data, sample, facts, settings), *label_findings(sample, task, settings)]
-        findings += leak_findings(sample.texts, truth)
+        findings += [*leak_findings(sample.texts, truth), *column_findings(sample)]
     if others.descriptions or others.warm_start:
         findings = [item for item in findings if item.code != "tiny_classes"]
     findings += others.warm_start.findings() if others.warm_start else unused_setting_findings(settings)
@@ -144,7 +146,10 @@ def _checked_task(
         task, known = others.warm_start.task(sample), known + len(others.warm_start.model.trained_task.classes)
     if others.descriptions:
         task = described_task(task if sample.texts else None, others.descriptions, settings)
-    return task, require_learnable(sample, task, known, column_is_named=column_is_named)
+    findings = require_learnable(sample, task, known, column_is_named=column_is_named)
+    # A model that the run goes on from knows the order and the names of its labels.
+    layout = (others.warm_start.model.layout if others.warm_start else {}) | sample.about.layout
+    return with_structure(task, layout, settings), findings
 
 
 def _initialization(settings: Settings, sample: Examples, truth: LabelMatrix, others: OtherSources) -> Initialization:

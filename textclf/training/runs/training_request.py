@@ -70,13 +70,13 @@ class TrainingRequest(RunRequest):
         plan = replace(plan, findings=[*reading_warnings, *warn_all([*findings, *plan.findings])])
         # Only file names are kept: a model folder gets shared, and paths say where its author's files are.
         files = [Path(source).name for source in self.data]
-        record = DataRecord(sample=not (self.data or descriptions), files=files, layout=data.about.layout)
+        record = DataRecord(sample=not (self.data or descriptions), files=files, layout=plan.layout)
         return TrainingJob(plan=plan, fingerprint=plan.fingerprint(), data=record)
 
     def _training_data(self, settings: Settings) -> Dataset:
         options = {**self.reading, "group_column": self.options.get("group_column")}
         if self._warm_start:
-            options["like"] = self._warm_start.model.data.get("layout")
+            options["like"] = self._warm_start.model.layout
         if any(same_file(path, self.options["unlabelled"]) for path in self.data if "unlabelled" in self.options):
             return self._labelled_part(settings, options)
         if self.data:
@@ -110,8 +110,8 @@ class TrainingRequest(RunRequest):
     def _unlabelled_texts(self, settings: Settings, training_data: Dataset) -> Examples | None:
         if (path := self.options.get("unlabelled")) is None:
             return None
-        reading = {key: value for key, value in self.reading.items() if key not in ("labels_from", "label_column")}
-        data = open_dataset(
-            path, settings.stream_megabytes, **reading, labels="ignore", like=training_data.about.layout
-        )
+        labelled_only = ("labels_from", "label_column", "feature_column", "parent_column")
+        reading = {key: value for key, value in self.reading.items() if key not in labelled_only}
+        like = {**training_data.about.layout, "feature_columns": []}
+        data = open_dataset(path, settings.stream_megabytes, **reading, labels="ignore", like=like)
         return in_memory(announce(data), "Learning from unlabelled texts", settings.stream_megabytes)

@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from typing import Generic, TypeVar
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.sparse import csr_matrix, diags
 from scipy.special import logit
 from sklearn.base import BaseEstimator
@@ -15,6 +14,7 @@ from sklearn.base import BaseEstimator
 from textclf.findings import Finding, warn
 from textclf.runtime.label_matrix import LabelMatrix
 from textclf.training.context import RunContext
+from textclf.training.logistic import fit_change
 from textclf.training.planning.plan import Plan
 
 Model = TypeVar("Model")
@@ -22,7 +22,7 @@ Model = TypeVar("Model")
 # liblinear has one random generator for the whole process, and Python one set of warning filters.
 _SOLVING = threading.Lock()
 _MIN_WEIGHT = 0.25
-_MOST_ITERATIONS, _LEAST_FREEDOM = 40, 0.02
+_LEAST_FREEDOM = 0.02
 
 
 def has_two_labels(plan: Plan) -> bool:
@@ -66,7 +66,8 @@ def solve(
         # A solver that has not quite converged is still good, and many labels are no mistake here.
         with _SOLVING, warnings.catch_warnings(action="ignore"):
             solver.fit(features, y, sample_weight=plan.weights[rows] * emphasis)
-        kernel[:, labels], bias[labels] = solver.coef_.T, solver.intercept_
+        kernel[:, labels] += solver.coef_.T
+        bias[labels] += solver.intercept_
     return kernel, bias
 
 
@@ -94,28 +95,20 @@ def solve_change(
 ) -> tuple[np.ndarray, np.ndarray]:
     """What to add to the kernel and the bias of a linear model, whose logits for `rows` are `start`.
 
-    The penalty is on the change, so the model keeps what the rows do not contradict. scikit-learn's solvers can only
-    pull weights towards 0.
+    The penalty is on the change, so the model keeps what the rows do not contradict.
     """
-    task, weights = plan.task, plan.weights[rows, None]
     targets = (
         plan.soft_targets[rows] if plan.soft_targets is not None else plan.truth.subset(rows).dense(start.shape[1])
     )
-    features = features.astype(np.float32)
-
-    def loss_and_gradient(values: np.ndarray) -> tuple[float, np.ndarray]:
-        context.check_in()
-        change = values.reshape(-1, start.shape[1]).astype(np.float32)
-        logits = start + features @ change[:-1] + change[-1]
-        errors = (weights * (task.probabilities(logits) - targets)).astype(np.float32)
-        losses = task.log_partitions(logits.astype(float)) - (targets * logits).sum(axis=1)
-        gradient = np.vstack([features.T @ errors, errors.sum(axis=0)]) + change / inverse_penalty
-        return weights[:, 0] @ losses + values @ values / inverse_penalty / 2, gradient.ravel().astype(float)
-
-    zeros, limits = np.zeros((features.shape[1] + 1) * start.shape[1]), {"maxiter": _MOST_ITERATIONS, "maxcor": 3}
-    change = minimize(loss_and_gradient, zeros, jac=True, method="L-BFGS-B", options=limits).x
-    change = change.reshape(-1, start.shape[1]).astype(np.float32)
-    return change[:-1], change[-1]
+    return fit_change(
+        plan.task,
+        features,
+        start=start,
+        targets=targets,
+        weights=plan.weights[rows],
+        inverse_penalty=inverse_penalty,
+        check_in=context.check_in,
+    )
 
 
 @dataclass(frozen=True)

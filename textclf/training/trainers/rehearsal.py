@@ -23,7 +23,9 @@ _TEXTS_AT_ONCE = 256
 def with_rehearsal(plan: Plan, parent: Parent, context: RunContext) -> Plan:
     """The plan with made-up training rows, whose soft targets are the parent's answers."""
     scorer = Scorer(
-        replace(parent.model, novelty_detector=None, probes=[]), plan.settings, builder=context.user.builder
+        replace(parent.model, novelty_detector=None, column_model=None, probes=[]),
+        plan.settings,
+        builder=context.user.builder,
     )
     random, count = np.random.default_rng(plan.settings.seed), len(plan.task.classes)
     real = plan.texts_of(plan.training_rows)

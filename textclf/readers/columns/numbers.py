@@ -1,0 +1,97 @@
+"""Reads numbers as people type them: with a decimal comma, a thousands separator, a currency sign or a percent sign."""
+
+import math
+import re
+import unicodedata
+from collections.abc import Callable, Sequence
+from decimal import Decimal
+from typing import NamedTuple
+
+from textclf.errors import InputError
+from textclf.readers.corpus import Cell
+from textclf.readers.labels.keys import visible
+from textclf.readers.table import cell_text
+
+_MISSING = {"", "-", "?", "na", "n/a", "#n/a", "nan", "null", "none", "<na>", "\\n"}
+_LONGEST = 60
+_FRAME = re.compile(r"(?P<sign>[-+]?) ?(?P<digits>[0-9.,' ]*[0-9][.]?)(?P<exponent>[eE][-+]?[0-9]+)? ?(?P<percent>%?)")
+# By the decimal mark. Groups have three digits, or in India two before the last.
+_DIGITS = {
+    mark: re.compile(rf"([0-9]*|[1-9][0-9]{{0,2}}([{other}' ])([0-9]{{2,3}}\2)*[0-9]{{3}})([{mark}][0-9]*)?")
+    for mark, other in ((".", ","), (",", "."))
+}
+
+
+class _Typed(NamedTuple):
+    # Its value under each decimal mark that fits it.
+    readings: dict[str, float]
+    currency: str
+
+
+def is_missing(cell: Cell) -> bool:
+    return visible(cell_text(cell)).lower() in _MISSING
+
+
+def is_number(cell: Cell) -> bool:
+    return bool(_typed(cell).readings)
+
+
+def read_numbers(
+    cells: Sequence[Cell], usual_mark: str | None, place: Callable[[int], str]
+) -> tuple[list[float | None], str | None]:
+    """The values, and the decimal mark if it is known. `usual_mark` is that of earlier data.
+
+    Errors do not quote a cell, since a server would send them on.
+    """
+    rows = {row: _typed(cell) for row, cell in enumerate(cells) if not is_missing(cell)}
+    marks, currencies = dict[str, int](), dict[str, int]()
+    for row, (readings, currency) in rows.items():
+        if not readings:
+            raise InputError(
+                f"{place(row)} is not a number. Correct it or leave it empty. To train on such values as categories, "
+                "add :category to the column's name."
+            )
+        if len(readings) == 1:
+            marks.setdefault(next(iter(readings)), row)
+        if currency and currencies.setdefault(currency, row) == row and len(currencies) > 1:
+            raise InputError(f"{place(row)} is in another currency than the rows before it. Convert them to one.")
+    unclear = [row for row, typed in rows.items() if len(set(typed.readings.values())) > 1]
+    mark = next(iter(marks)) if len(marks) == 1 else None if marks else usual_mark
+    if unclear and not (mark or marks):
+        mark = _likely_mark([cell_text(cells[row]) for row in rows], cell_text(cells[unclear[0]]))
+    if unclear and not mark:
+        raise InputError(
+            f"{place(unclear[0])} has a mark before three digits, which could be decimals or thousands. "
+            "Write the numbers without a thousands separator, and with a decimal point."
+        )
+    values = {row: readings.get(mark or ".", next(iter(readings.values()))) for row, (readings, _) in rows.items()}
+    return [values.get(row) for row in range(len(cells))], mark
+
+
+def _likely_mark(cells: list[str], unclear: str) -> str | None:
+    """Where every mark stands before three digits, as in 1,250 and 1.250."""
+    has_comma = "," in unclear
+    if any(re.fullmatch(r"[^0-9.,]*[1-9][0-9]{2}[^0-9.,]*", cell) for cell in cells):
+        # Beside 850, it is thousands.
+        return "." if has_comma else ","
+    return None if has_comma else "."
+
+
+def _typed(cell: Cell) -> _Typed:
+    if isinstance(cell, int | float | Decimal):
+        value = float(Decimal(cell))
+        return _Typed(dict.fromkeys(_DIGITS, value) if math.isfinite(value) else {}, "")
+    text = unicodedata.normalize("NFKC", visible(cell_text(cell))[: _LONGEST + 1]).replace("−", "-").replace("’", "'")
+    currency = "".join(sign for sign in text if not sign.isalnum() and unicodedata.category(sign) == "Sc")
+    text = text.replace(currency, "").strip() if currency else text
+    # Accountants put a negative number in brackets.
+    text = f"-{text[1:-1].strip()}" if text[:1] + text[-1:] == "()" else text
+    if len(text) > _LONGEST or not (parts := _FRAME.fullmatch(text)):
+        return _Typed({}, "")
+    readings = dict[str, float]()
+    for mark, pattern in _DIGITS.items():
+        if pattern.fullmatch(parts["digits"]):
+            digits = re.sub(f"[^0-9{mark}]", "", parts["digits"]).replace(mark, ".")
+            value = float(parts["sign"] + digits + (parts["exponent"] or "")) / (100 if parts["percent"] else 1)
+            readings |= {mark: value} if math.isfinite(value) else {}
+    return _Typed(readings, currency)
