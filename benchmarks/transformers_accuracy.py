@@ -1,8 +1,7 @@
 """Fine-tunes a checkpoint in transformers: `python transformers_accuracy.py SET_FOLDER SEED` prints its figures.
 
 The recipe is the usual one: every weight, a random head, AdamW with warm-up and linear decay, and dev's best epoch.
-Batches are grouped by length, as with the Trainer's `group_by_length`. It runs in an environment of its own, since
-transformers needs an older `tokenizers` than textclf does.
+Batches are grouped by length, as with the Trainer's `group_by_length`. It needs transformers and PyTorch.
 """
 
 import argparse

@@ -161,7 +161,8 @@ def test_nothing_is_lost_in_a_folder_or_a_pickle(model, small, rows, tmp_path):
     trained = small(model, options, batch_size=16, learning_rate=0.02, **named).fit(texts, label_lists)
     defaults = recipe.resolve(model, {"pretrained": trained.settings_["pretrained"]}).flat()
     unchanged = {name for name, value in trained.settings_.items() if value == defaults[name]} - fixed_by_checkpoint
-    assert unchanged == {"builder", "pretrained", "trainer", *textclf.settings.MachineSettings.model_fields}
+    # Ordered labels exclude multi-label ones, and have tests of their own.
+    assert unchanged == {"builder", "pretrained", "trainer", "ordered", *textclf.settings.MachineSettings.model_fields}
     trained.save(tmp_path / "model")
     loaded = textclf.load(tmp_path / "model")
     assert loaded.settings_ == trained.settings_

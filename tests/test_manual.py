@@ -46,6 +46,13 @@ def test_the_keras_notebook_is_the_guide_and_runs_from_raw_text_to_a_served_mode
     assert names["classifier"].validation_.accuracy > 0.6 and not names["classifier"].warnings_
 
 
+def test_the_python_of_the_whole_table_runs(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/tables.md").read_text("utf-8"), re.DOTALL)[1], names)
+    assert names["model"].validation_.accuracy > 0.85 and len(names["levels"].validation_.levels) == 2
+
+
 def test_every_known_gpu_error_can_be_found_on_the_troubleshooting_page():
     page = (ROOT / "docs/troubleshooting.md").read_text(encoding="utf-8")
     assert [text for text in (*gpu_errors.BACKEND_MESSAGES, *gpu_errors.MEMORY_MESSAGES) if text not in page] == []

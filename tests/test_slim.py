@@ -16,11 +16,12 @@ import textclf
 
 ROOT = Path(__file__).parents[1]
 FULL, SLIM = (tomllib.loads((ROOT / folder / "pyproject.toml").read_text("utf-8")) for folder in (".", "slim"))
-TEXTS = ["tasty soup", "比赛 goal", ""]
+# Each model takes the columns that it knows.
+ROWS = [{"text": text, "pair": "soup", "channel": "web", "age": "40,5"} for text in ("tasty soup", "比赛 goal", "")]
 
 PROGRAM = """
 import contextlib, io, json, pathlib, sys
-hidden, fixtures, texts = json.load(sys.stdin)
+hidden, fixtures, rows = json.load(sys.stdin)
 sys.modules.update(dict.fromkeys(set(hidden) - sys.modules.keys()))
 import textclf, textclf.serving.app, textclf.serving.server
 from textclf_cli.main import main
@@ -35,8 +36,7 @@ def command(*arguments):
 
 results = {"scores": {}, "errors": []}
 for path in pathlib.Path(fixtures).glob("format-*/*/model.json"):
-    given = [(text, "soup") for text in texts] if path.parent.name == "pairs" else texts
-    results["scores"][str(path.parent)] = textclf.Predictor(path.parent).predict_proba(given).tolist()
+    results["scores"][str(path.parent)] = textclf.Predictor(path.parent).predict_proba(rows).tolist()
 model, data = f"{fixtures}/format-1/cnn", f"{fixtures}/format-1/data.csv"
 results["allowed"] = [
     command("predict", model, data, "--explain", "--out", "out.xlsx"),
@@ -79,7 +79,7 @@ def slim(tmp_path_factory):
     modules = metadata.packages_distributions().items()
     hidden = [module for module, names in modules if present.isdisjoint(map(canonicalize_name, names))]
     assert {"tensorflow", "keras", "sklearn", "scipy", "onnx"} <= set(hidden)
-    given = json.dumps([hidden, str(ROOT / "tests/fixtures"), TEXTS])
+    given = json.dumps([hidden, str(ROOT / "tests/fixtures"), ROWS])
     result = subprocess.run([sys.executable, "-c", PROGRAM], cwd=folder, input=given, capture_output=True, text=True)
     assert not result.returncode, result.stderr
     assert sorted(path.name for path in folder.iterdir()) == ["out.xlsx", "results.json"]
@@ -97,8 +97,7 @@ def test_its_requirements_and_packages_are_among_those_of_the_full_install():
 def test_it_gives_the_full_installs_probabilities_for_every_fixture(slim):
     assert len(slim["scores"]) > 10
     for folder, found in slim["scores"].items():
-        texts = [(text, "soup") for text in TEXTS] if folder.endswith("pairs") else TEXTS
-        np.testing.assert_array_equal(found, textclf.Predictor(folder).predict_proba(texts))
+        np.testing.assert_array_equal(found, textclf.Predictor(folder).predict_proba(ROWS))
 
 
 @pytest.mark.slow

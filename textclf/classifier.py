@@ -38,6 +38,7 @@ from textclf.runtime.tables import layout_of, texts_to_predict
 from textclf.settings import FROM_KERAS, OWN_BUILDER, MachineSettings, Settings
 from textclf.text.tokenizer import Tokenizer
 from textclf.training.context import Progress, RunContext, UserObjects
+from textclf.training.planning.column_checks import refuse_labels_among_features
 from textclf.training.planning.parent import WarmStart
 from textclf.training.planning.planner import MIN_VALIDATION_ROWS, OtherSources, plan_run
 from textclf.training.result import with_graphs
@@ -177,6 +178,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             raise InputError("validation_data must be a pair (X, y). Validation rows take no weights.")
         layout = start.model.layout if start else layout_of(X, self.text_column, self.feature_columns)
         data = Examples.from_python(X, y, sample_weight, groups, layout=layout, parents=parents)
+        if self.feature_columns is None and not start:
+            refuse_labels_among_features(data)
         if self.label_descriptions is not None and not (len(data) or start) and self.model == "cnn":
             # That is only the default, and it cannot learn from descriptions alone.
             settings = recipe.resolve("frozen", self._overrides())
@@ -448,7 +451,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
                     "The network has changed since calibrate, which no longer holds. Call it again.",
                 )
                 self.classes_ = edited.task.class_array()
-            edited = replace(edited, probes=scorer.with_model(edited).predict_proba(edited.probe_texts).tolist())
+            edited = replace(edited, probes=scorer.with_model(edited).unchecked_proba(edited.probe_texts).tolist())
             scorer.model = with_graphs(edited, scorer.engines())
 
 

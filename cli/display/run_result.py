@@ -128,9 +128,9 @@ def _show_model(folder: Path, manifest: Manifest, request: RunRequest) -> None:
 def _column_gain(gain: ColumnGain) -> str:
     metric = gain["metric"].replace("_f1", "-F1")
     figures = f"{metric} {gain['text_alone']:.1%} from the text alone, and {gain['with_columns']:.1%} with the columns"
-    return f"Feature columns: {figures}." + " They add nothing beyond chance, so they get no weight." * (
-        not gain["used"]
-    )
+    if not gain["used"]:
+        return f"Feature columns: {figures}. They add nothing beyond chance, so they get no weight."
+    return f"Feature columns: {figures}. They lower the log loss by {gain['log_loss_saved']:.0%}."
 
 
 def _show_encoder(folder: Path, training: TrainingRecord) -> None:

@@ -51,6 +51,24 @@ def test_a_model_of_every_format_version_opens_whole(version, model):
     assert classifier.validation_.rows > 0
 
 
+@pytest.mark.parametrize("version", VERSIONS[1:])
+@pytest.mark.parametrize("model", ["calibrated", "from-keras", "table", "ordered"])
+def test_rules_own_networks_columns_levels_and_orders_of_every_format_version_open_whole(version, model):
+    def nearly(records):
+        return json.loads(json.dumps(records), parse_float=lambda digits: pytest.approx(float(digits), abs=1e-5))
+
+    expected = json.loads((FIXTURES / f"format-{version}" / "expected.json").read_bytes())
+    classifier = textclf.load(FIXTURES / f"format-{version}" / model)
+    assert classifier.classify(expected["rows"], top_k=2) == nearly(expected[model])
+
+
+@pytest.mark.parametrize("version", VERSIONS[1:])
+def test_a_tokenizer_of_every_format_version_gives_the_same_ids(version):
+    expected = json.loads((FIXTURES / f"format-{version}" / "expected.json").read_bytes())
+    tokenizer = textclf.Tokenizer.load(FIXTURES / f"format-{version}/tokenizer.json")
+    assert tokenizer(expected["texts"])["token_ids"].tolist() == expected["tokenizer"]
+
+
 @pytest.mark.parametrize("pattern", ["weights-*", "tokenizer-*", "seen-*", "words-*", "claims-*", "model.json"])
 @pytest.mark.parametrize("damage", [lambda path: path.write_bytes(path.read_bytes()[:-20]), Path.unlink])
 def test_a_damaged_or_missing_file_is_named(folder, pattern, damage):

@@ -31,7 +31,7 @@ def write_int8(scorer: Scorer, path: Path) -> None:
     if any(member.is_network and not member.graph for member in stored.members):
         raise InputError("int8 needs the network's ONNX form, and textclf cannot convert one of this model's layers.")
     small = replace(stored, members=[quantized(member) for member in stored.members], probes=[])
-    probes = Scorer(small).predict_proba(stored.probe_texts)
+    probes = Scorer(small).predict_proba(stored.made_up(stored.probe_texts))
     with lock_folder(path):
         write_model(path, replace(small, probes=probes.tolist()))
 

@@ -139,6 +139,8 @@ class ColumnGain(TypedDict):
     metric: str
     text_alone: float
     with_columns: float
+    # As a share of the text's. On few rows it says more than the metric does.
+    log_loss_saved: float
     # Unless they lowered the log loss beyond chance, they have no weight in the model.
     used: bool
 

@@ -116,7 +116,8 @@ class Scorer:
 
     def texts_of(self, given: Texts, name: str = "X") -> list[Text]:
         """A caller's texts or table, checked."""
-        return texts_to_predict(given, self.model.layout, name)
+        layout = self.model.layout
+        return texts_to_predict(given, {"pair_column": "pair", **layout} if self.model.takes_pairs else layout, name)
 
     def score_in_parts(self, texts: list[Text], *, doubts: bool = True) -> Iterator[Scores]:
         """The probabilities, a part of bounded size at a time. No texts make one empty part."""

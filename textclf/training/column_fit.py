@@ -7,6 +7,7 @@ comes from the validation rows, since the text's logits on its own training rows
 import math
 from collections import Counter
 from dataclasses import replace
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
@@ -47,12 +48,15 @@ def fit_columns(plan: Plan, text_logits: np.ndarray) -> FittedColumns:
     ]
     both = [text_logits, plan.in_row_order(held_out)]
 
+    # The text counts no more than it does alone, or it would be too sure of a row whose cells are empty.
+    fit = partial(fit_blend, task, bias_for_each_label=True, most_for_first=1)
+
     def cross_validated(members: list[np.ndarray]) -> np.ndarray:
         folds, logits = np.random.default_rng(0).permutation(len(rows)) % _FOLDS, np.zeros(text_logits.shape)
         for fold in range(_FOLDS):
             others, own = np.flatnonzero(folds != fold), folds == fold
             some = [member[others] for member in members]
-            blend = fit_blend(task, truth.subset(others), some, bias_for_each_label=True, weights=weights[others])
+            blend = fit(truth.subset(others), some, weights=weights[others])
             logits[own] = blend.logits([member[own] for member in members])
         return logits
 
@@ -65,13 +69,15 @@ def fit_columns(plan: Plan, text_logits: np.ndarray) -> FittedColumns:
         return score(task.with_thresholds(truth, probabilities), truth, probabilities)[task.main_metric] or 0.0
 
     logits = cross_validated(both)
-    gains = losses(cross_validated(both[:1])) - losses(logits)
+    before, after = losses(cross_validated(both[:1])), losses(logits)
+    gains = before - after
     is_used = bool(gains.mean() > gains.std() / math.sqrt(len(gains)))
     figures = {"text_alone": main_metric(text_logits), "with_columns": main_metric(logits)}
+    figures["log_loss_saved"] = float(gains.sum() / max(before.sum(), 1e-9))
     gain = ColumnGain(metric=task.main_metric, used=is_used, **figures)  # type: ignore[typeddict-item]
     if not is_used:
         return FittedColumns(without_weight(plan), text_logits, gain)
-    blend = fit_blend(task, truth, both, bias_for_each_label=True, weights=weights)
+    blend = fit(truth, both, weights=weights)
     model = _regression(plan, plan.final_rows)
     table = (blend.shares[1] * model.table).astype(np.float32)
     return FittedColumns(replace(model, table=table, text_share=blend.shares[0], bias=blend.bias), logits, gain)

@@ -64,6 +64,11 @@ def describe_features(columns: Sequence[FeatureColumn]) -> str:
     return ", ".join(f"{column_name(column['column'])!r} ({column['kind']})" for column in columns)
 
 
+def plain_value(cell: Cell) -> str:
+    """The same for a cell and for its value, in a column of any type."""
+    return _BOOLEANS.get(_category(cell), _category(cell))
+
+
 def _category(cell: Cell) -> str:
     return label_key(cell_text(cell)).casefold()
 

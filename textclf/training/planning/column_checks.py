@@ -1,9 +1,11 @@
-"""Warns of feature columns that give the label away, or that are ids."""
+"""Finds feature columns that give the label away, or that are ids."""
 
 import numpy as np
 
 from textclf.datasets.in_memory import Examples
+from textclf.errors import InputError
 from textclf.findings import Finding
+from textclf.readers.columns.feature_columns import plain_value
 from textclf.readers.columns.names import is_identifier
 from textclf.readers.features import Value, column_name, features_of
 
@@ -30,6 +32,20 @@ def column_findings(data: Examples) -> list[Finding]:
             message = f"Nearly every row has a value of its own in {name!r}, as in an id or a date. Leave it out."
             findings.append(Finding("column_like_id", message))
     return findings
+
+
+def refuse_labels_among_features(data: Examples) -> None:
+    """For a table whose columns all became features, since the caller named none."""
+    columns = data.about.layout.get("feature_columns", ())
+    if not columns or data.labels is None or data.labels.multi_label:
+        return
+    labels = list(map(plain_value, data.labels.values))
+    for name in (column_name(column["column"]) for column in columns):
+        if [plain_value((features_of(text) or {})[name]) for text in data.texts] == labels:
+            raise InputError(
+                f"X has {len(columns) + 1} columns, and {name!r} holds the labels. Leave it out of X, or name the "
+                "feature_columns."
+            )
 
 
 def _agreement(values: list[Value], labels: np.ndarray, is_number: bool) -> float:

@@ -59,7 +59,7 @@ def test_an_allowance_shortens_the_schedule(rows):
 @pytest.mark.slow
 def test_the_bundled_candidates_use_a_given_checkpoint(rows, tmp_path):
     checkpoint = write_checkpoint(tmp_path)
-    classifier = searched(rows(90), None, rows(45, seed=1), pretrained=checkpoint, max_steps=4)
+    classifier = searched(rows(150), None, rows(45, seed=1), pretrained=checkpoint, max_steps=4)
     tried = {entry["name"] for entry in classifier.leaderboard_ if "seconds" in entry} - {"blend", "cascade"}
     assert tried == {"ngram", "frozen encoder", "shorter frozen encoder", "cnn with vectors", "fine-tuned encoder"}
     assert statuses(classifier)["cnn"] == "cnn with vectors took its place"

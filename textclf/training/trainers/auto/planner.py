@@ -30,7 +30,7 @@ Candidate = dict[str, Any]
 _STRONG_GAIN = 0.15
 # Below this share, the small network also goes before the frozen encoder.
 _WEAK_GAIN = 0.05
-_FEW_ROWS = 1500
+_FEW_ROWS, _FEWEST_ROWS_TO_FINE_TUNE = 1500, 400
 # What is left for fine-tuning if a small network comes first.
 _SHARE_AFTER_SMALL_NETWORK = 0.65
 # The most time for a small network that is tried only to spare the encoder some texts.
@@ -118,7 +118,8 @@ class Planner:
         if "prune_vocabulary" not in candidate and run.doubt_new_words and settings.starts_pretrained:
             settings = settings.model_copy(update={"prune_vocabulary": True})
         has_head = any(trial.member.settings.trainer == "head" for trial in self._trials)
-        is_passed_over = settings.trainer == "loop" or "kept_layers" in candidate
+        is_worth_tuning = settings.takes_encoder and len(self._plan.training_rows) >= _FEWEST_ROWS_TO_FINE_TUNE
+        is_passed_over = (settings.trainer == "loop" and not is_worth_tuning) or "kept_layers" in candidate
         if has_head and self._plan.has_few_rows and is_passed_over and not self._limits:
             raise Unavailable("with so few rows, the whole frozen encoder does better")
         if not self._plan.sources[0].texts and not settings.takes_encoder:

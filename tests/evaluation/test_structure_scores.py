@@ -1,0 +1,46 @@
+"""The scores of hierarchies and of ordered labels."""
+
+import numpy as np
+import pytest
+from sklearn import metrics
+
+import textclf
+
+from conftest import make_small
+from tables import CUES, make_ratings, make_tickets
+
+
+def test_each_levels_scores_equal_scikit_learns():
+    table, labels, topics = make_tickets(150)
+    top = {"food": "home", "sport": "out", "tech": "home"}
+    model = make_small("ngram").fit(table.text, labels, parents=[(top[topic], topic) for topic in topics])
+    new, truth, _ = make_tickets(90, seed=1)
+    truth = [*truth[1:21], *truth[20:]]
+    true_paths = [(top[label.split()[0]], label.split()[0], label) for label in truth]
+    records, levels = model.classify(new.text), model.evaluate(new.text, truth).levels
+    assert len(levels) == 3
+    for depth, level in enumerate(levels):
+        true, given = [path[depth] for path in true_paths], [record["path"][depth]["label"] for record in records]
+        assert level["accuracy"] == pytest.approx(metrics.accuracy_score(true, given)) and level["accuracy"] < 1
+        assert level["macro_f1"] == pytest.approx(metrics.f1_score(true, given, average="macro"))
+    for record, scores in zip(records, model.predict_proba(new.text), strict=True):
+        are_children = np.char.startswith(model.classes_.astype(str), record["path"][1]["label"])
+        assert record["path"][1]["score"] == pytest.approx(scores[are_children].sum())
+
+
+def test_the_error_and_kappa_of_ordered_labels_equal_scikit_learns():
+    model = make_small("ngram", ordered=True).fit(*make_ratings(150))
+    texts, labels = make_ratings(100, seed=1)
+    result, true, given = model.evaluate(texts, labels), np.array(labels, int), model.predict(texts).astype(int)
+    assert 0 < result.mean_absolute_error == pytest.approx(metrics.mean_absolute_error(true, given))
+    assert result.quadratic_weighted_kappa == pytest.approx(metrics.cohen_kappa_score(true, given, weights="quadratic"))
+    assert list(result.per_label) == ["2", "4", "6", "8", "10"]
+
+
+def test_words_are_ordered_as_they_are_listed():
+    texts, numbers = make_ratings(100)
+    labels = [CUES[::-1][int(number) // 2 - 1] for number in numbers]
+    model = make_small("ngram", ordered=CUES[::-1]).fit(texts, labels)
+    assert model.classes_.tolist() == CUES[::-1] and "expected" not in model.classify(texts)[0]
+    with pytest.raises(textclf.InputError, match="order of the labels is unknown"):
+        make_small("ngram", ordered=True).fit(texts, labels)
