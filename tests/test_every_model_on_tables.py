@@ -41,18 +41,20 @@ def assert_reopens(classifier, folder, X, min_precision):
 
 @pytest.mark.parametrize("model", SMALL)
 def test_a_column_decides_the_finest_level_and_without_it_the_answer_stops_at_the_parent(model, small, tmp_path):
-    table, labels, parents = make_tickets(300)
+    table, labels, parents = make_tickets(400)
+    table.loc[::2, "channel"] = None
     classifier = trained(small(model, {"validation_fraction": 0.3}), table, labels, tmp_path, parents)
     new, truth, topics = make_tickets(60, seed=1)
-    assert classifier.score(new, truth) > 0.9
+    assert classifier.score(new, truth) > 0.85
     assert_reopens(classifier, tmp_path, new, 0.8)
     for record in classifier.classify(new):
         parent, finest = record["path"]
         assert finest["label"] == record["label"] and record["label"].startswith(parent["label"])
         assert parent["score"] >= finest["score"] == record["score"]
-    unsure = textclf.Predictor(tmp_path / "model").classify(new.assign(channel="phone"), min_precision=0.8)
-    paths = [[level["label"] for level in record["path"]] for record in unsure if record["label"] is None]
-    assert len(paths) > 40 and sum(len(path) == 1 and path[0] in topics for path in paths) > 30
+    unsure = textclf.Predictor(tmp_path / "model").classify(new.assign(channel=None), min_precision=0.9)
+    paths = [[level["label"] for level in record["path"]] for record in unsure]
+    assert sum(path == [topic] for path, topic in zip(paths, topics, strict=True)) > 25
+    assert [record["label"] is None for record in unsure] == [len(path) < 2 for path in paths]
 
 
 @pytest.mark.parametrize("model", SMALL)

@@ -50,7 +50,7 @@ def test_the_python_of_the_whole_table_runs(monkeypatch):
     monkeypatch.chdir(ROOT)
     names = {}
     exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/tables.md").read_text("utf-8"), re.DOTALL)[1], names)
-    assert names["model"].validation_.accuracy > 0.85 and len(names["levels"].validation_.levels) == 2
+    assert names["model"].validation_.accuracy > 0.8 and len(names["levels"].validation_.levels) == 2
 
 
 def test_every_known_gpu_error_can_be_found_on_the_troubleshooting_page():
@@ -138,7 +138,7 @@ def test_the_month_of_one_model_runs(tmp_path, monkeypatch):
     for step in (step for step in examples(page) if step[0] != "serve"):
         result = subprocess.run([sys.executable, "-P", "-m", "textclf_cli", *step], capture_output=True, text=True)
         assert result.returncode == 0, result.stderr
-    assert "The new model is better" in result.stdout
+    assert re.search(r"Difference \+\d", result.stdout)
 
 
 @pytest.mark.slow

@@ -32,7 +32,6 @@ def fit_blend(
     *,
     bias_for_each_label: bool = False,
     weights: np.ndarray | None = None,
-    most_for_first: float = _SHARE_BOUNDS[1],
 ) -> Blend:
     """Minimizes log loss. For one single-label member, that is temperature scaling, which changes no label.
 
@@ -61,7 +60,7 @@ def fit_blend(
         gradient = np.append(np.tensordot(members, errors, 2), (errors.sum(axis=0) + spread)[:bias_count])
         return loss / len(targets), gradient / len(targets)
 
-    bounds = [(_SHARE_BOUNDS[0], most_for_first)] + [_SHARE_BOUNDS] * (count - 1) + [(None, None)] * bias_count
+    bounds = [_SHARE_BOUNDS] * count + [(None, None)] * bias_count
     start = np.append(np.full(count, 1 / count), np.zeros(bias_count))
     best = minimize(loss_and_gradient, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"maxiter": 100})
     return as_blend(best.x)

@@ -1,6 +1,6 @@
 """What the feature columns add to the logits of a text."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -70,16 +70,25 @@ class ColumnModel:
         return [column.name for column in self.columns]
 
     def logits(self, text_logits: np.ndarray, texts: Sequence[Text]) -> np.ndarray:
-        return self.text_share * text_logits + self.column_logits(texts) + self.bias
+        total, missing = self.bias, np.zeros((len(texts), 1))
+        importances = np.array([np.square(table).mean() for table in self._tables])
+        for own, importance in zip(self._each_columns_logits(texts), importances, strict=True):
+            total = total + own
+            missing += importance / (importances.sum() or 1) * ~own.any(axis=1, keepdims=True)
+        # Beside a column that settles its doubts, a text can count for more than alone. Without it, it must not.
+        return (self.text_share - missing * max(self.text_share - 1, 0)) * text_logits + total
 
     def column_logits(self, texts: Sequence[Text]) -> np.ndarray:
-        total, start = np.zeros((len(texts), self.table.shape[1])), 0
-        for column in self.columns:
+        return sum(self._each_columns_logits(texts), np.zeros((len(texts), self.table.shape[1])))
+
+    def _each_columns_logits(self, texts: Sequence[Text]) -> Iterator[np.ndarray]:
+        for column, table in zip(self.columns, self._tables, strict=True):
             lower, upper, fraction = column.positions(self.values(texts, column.name))
-            low, high = self.table[start + lower], self.table[start + upper]
-            total += low + fraction[:, None] * (high - low)
-            start += column.size
-        return total
+            yield table[lower] + fraction[:, None] * (table[upper] - table[lower])
+
+    @cached_property
+    def _tables(self) -> list[np.ndarray]:
+        return np.split(self.table, np.cumsum([column.size for column in self.columns])[:-1])
 
     def values(self, texts: Sequence[Text], name: str) -> list[Value]:
         try:

@@ -48,8 +48,7 @@ def fit_columns(plan: Plan, text_logits: np.ndarray) -> FittedColumns:
     ]
     both = [text_logits, plan.in_row_order(held_out)]
 
-    # The text counts no more than it does alone, or it would be too sure of a row whose cells are empty.
-    fit = partial(fit_blend, task, bias_for_each_label=True, most_for_first=1)
+    fit = partial(fit_blend, task, bias_for_each_label=True)
 
     def cross_validated(members: list[np.ndarray]) -> np.ndarray:
         folds, logits = np.random.default_rng(0).permutation(len(rows)) % _FOLDS, np.zeros(text_logits.shape)
