@@ -2,14 +2,15 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
-PYTEST := $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+# The workers already fill the cores, and idle threads of the numeric libraries would spin beside them.
+PYTEST := OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
 
 BACKEND ?= jax
 # These are kept out of the environment itself. With JAX in it, every start of TensorFlow takes a second longer.
 JAX := $(VENV)/jax
 OLDER_TOKENIZERS := $(VENV)/older-tokenizers
 
-.PHONY: demo test test-quick test-backend test-older-tokenizers lint
+.PHONY: demo test test-quick test-stress test-backend test-older-tokenizers lint
 
 demo: $(VENV)/.installed
 	$(BIN)/textclf train --model cnn --out runs/demo --overwrite
@@ -18,10 +19,13 @@ demo: $(VENV)/.installed
 
 test: $(VENV)/.installed-dev test-backend test-older-tokenizers
 	$(BIN)/python -m compileall -q textclf cli
-	$(PYTEST)
+	$(PYTEST) -m "not stress"
+
+test-stress: $(VENV)/.installed-dev
+	$(PYTEST) -m stress
 
 test-quick: $(VENV)/.installed-dev
-	$(PYTEST) -m "not slow"
+	$(PYTEST) -m "not slow and not stress"
 
 # What a Keras user takes from textclf, on another backend and with TensorFlow hidden.
 test-backend: $(VENV)/.installed-dev $(JAX)

@@ -95,6 +95,7 @@ def test_twelve_rows_train_a_fixed_number_of_steps_and_say_so(rows):
 
 
 @pytest.mark.slow
+@pytest.mark.stress
 def test_five_thousand_labels_train_and_evaluate():
     texts = [f"{filler} item{label}" for label in range(5000) for filler in ("please send", "where is", "i want")]
     labels = np.arange(15000) // 3

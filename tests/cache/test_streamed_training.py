@@ -107,6 +107,7 @@ def peak_bytes(work):
 
 
 @pytest.mark.slow
+@pytest.mark.stress
 def test_memory_at_most_doubles_with_the_rows_and_a_huge_text_pads_nobody(rows, write_csv, tmp_path):
     def prepare(count, huge=()):
         texts, labels = rows(count)

@@ -65,6 +65,7 @@ if "probes" in " ".join(sys.orig_argv):
 
 
 @pytest.mark.slow
+@pytest.mark.stress
 def test_a_crash_and_a_wrong_result_each_fail_their_own_probe_only(textclf_command):
     report = textclf_command.json("doctor", status=1, env=with_module(textclf_command, "sitecustomize", BROKEN_KERNELS))
     statuses = {name: check["status"] for name, check in by_name(report).items() if name.endswith("CPU:0")}

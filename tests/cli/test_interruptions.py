@@ -51,6 +51,7 @@ def running(command, *arguments, **options):
 
 
 @pytest.mark.slow
+@pytest.mark.stress
 def test_a_run_killed_ten_times_ends_with_the_weights_of_an_unbroken_one(tmp_path):
     subprocess.run(
         [sys.executable, Path(__file__).parents[1] / "killed_runs.py"], cwd=tmp_path, check=True, timeout=600
@@ -170,6 +171,7 @@ os.fsync = stuck_on_a_network_disk
 
 
 @pytest.mark.slow
+@pytest.mark.stress
 def test_a_hung_child_is_reported_with_its_stack_and_ended(textclf_command):
     hooks = textclf_command.folder / "hooks"
     hooks.mkdir()

@@ -23,6 +23,7 @@ def test_a_large_file_is_inspected_and_evaluated(command, ngram, rows, tmp_path)
 
 
 @pytest.mark.slow
+@pytest.mark.stress
 def test_two_workers_pretrain_on_a_streamed_corpus_in_mixed_precision(command, rows, tmp_path):
     (tmp_path / "texts.txt").write_text("\n".join(rows(1500)[0]), encoding="utf-8")
     settings = ["stream_megabytes=0.01", "hidden_dim=16", "layers=1", "heads=2", "mixed_precision=float16"]

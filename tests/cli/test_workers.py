@@ -65,6 +65,7 @@ def test_a_killed_worker_ends_the_others_and_the_run_resumes_with_fewer(textclf_
 
 
 @pytest.mark.slow
+@pytest.mark.stress
 def test_on_a_cluster_all_end_with_the_error_of_the_one_that_raised_and_then_resume(textclf_command, tmp_path):
     command, (first, second) = textclf_command, tf_configs(2)
     (tmp_path / "hooks").mkdir()

@@ -5,6 +5,7 @@ import pytest
 from sklearn import metrics
 
 import textclf
+from textclf.runtime.hierarchy import Hierarchy
 
 from conftest import make_small
 from tables import CUES, make_ratings, make_tickets
@@ -44,3 +45,9 @@ def test_words_are_ordered_as_they_are_listed():
     assert model.classes_.tolist() == CUES[::-1] and "expected" not in model.classify(texts)[0]
     with pytest.raises(textclf.InputError, match="order of the labels is unknown"):
         make_small("ngram", ordered=True).fit(texts, labels)
+
+
+def test_a_likely_parent_outweighs_a_label_that_is_barely_likelier():
+    paths = {"a": ["x", "a"], "b": ["y", "b"], "c": ["y", "c"]}
+    task = Hierarchy(list(paths), level_names=["parent", "label"], paths=paths)
+    assert task.main_labels(np.array([[0.36, 0.34, 0.3], [0.49, 0.26, 0.25]])).tolist() == [1, 0]

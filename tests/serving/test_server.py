@@ -130,6 +130,7 @@ def test_a_port_in_use_is_explained(server, folder):
 
 @pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux", reason="sets the open files of another process")
+@pytest.mark.stress
 def test_silent_connections_are_closed_and_never_keep_others_out(folder):
     import resource
 

@@ -98,7 +98,7 @@ def _as_a_graph_holds_it(stored: StoredModel, form: ExportFormat) -> tuple[Store
     if stored.recalibration:
         left_out.append(f"the calibration{f' and the rule for {stored.targets.describe()}' * bool(stored.targets)}")
     if isinstance(stored.task, Hierarchy):
-        left_out.append("the labels' parents")
+        left_out.append("the labels' parents, which decide close calls")
     if isinstance(stored.task, Ordered):
         left_out.append("the choice of the median label")
     if any(member.prototypes for member in stored.members):

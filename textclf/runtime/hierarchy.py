@@ -66,6 +66,15 @@ class Hierarchy(SingleLabel):
             found.append([*parents, finest][: depths[row]])
         return found
 
+    def _usual_labels(self, probabilities: np.ndarray) -> np.ndarray:
+        """The label whose path is expected to be right at the most levels."""
+        total = probabilities.copy()
+        for level in self._class_ancestors:
+            sums = np.zeros((level.max() + 1, len(probabilities)))
+            np.add.at(sums, level, probabilities.T)
+            total += sums[level].T
+        return total.argmax(axis=1)
+
     @cached_property
     def _class_ancestors(self) -> np.ndarray:
         return self.ancestors(self.classes)
