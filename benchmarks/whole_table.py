@@ -35,7 +35,10 @@ def stack() -> StackingClassifier:
         (TfidfVectorizer(analyzer="char_wb", ngram_range=(2, 5), sublinear_tf=True), "text"),
     )
     columns = make_column_transformer((StandardScaler(), NUMBERS), (OneHotEncoder(handle_unknown="ignore"), CATEGORIES))
-    members = {"text": make_pipeline(text, LinearSVC(C=0.5)), "columns": make_pipeline(columns, LogisticRegression())}
+    members = {
+        "text": make_pipeline(text, LinearSVC(C=0.5, random_state=0)),
+        "columns": make_pipeline(columns, LogisticRegression()),
+    }
     return StackingClassifier(list(members.items()), LogisticRegression(max_iter=1000))
 
 

@@ -25,6 +25,7 @@ from textclf.runtime.model_folder import read_model
 from textclf.runtime.ordered import Ordered
 from textclf.runtime.scorer import Scorer
 from textclf.runtime.stored_model import StoredModel
+from textclf.runtime.tasks import SingleLabel
 from textclf.settings import OWN_BUILDER
 from textclf.text.probes import as_probes
 
@@ -104,7 +105,10 @@ def _as_a_graph_holds_it(stored: StoredModel, form: ExportFormat) -> tuple[Store
     if any(member.prototypes for member in stored.members):
         left_out += [] if form.takes_token_ids else ["the doubt of texts that are far from the training texts"]
         stored = replace(stored, members=[replace(member, prototypes=None) for member in stored.members], probes=[])
-    return stored.as_trained(), left_out
+    stored = stored.as_trained()
+    if isinstance(stored.task, Hierarchy | Ordered):
+        stored = replace(stored, task=SingleLabel(stored.task.classes), probes=[])
+    return stored, left_out
 
 
 def _check_request(stored: StoredModel, folder: Path, form: ExportFormat, out: Path, overwrite: bool) -> None:

@@ -64,6 +64,8 @@ class ColumnModel:
     table: np.ndarray
     text_share: float
     bias: np.ndarray
+    # Where labels are few: what each of the text's logits adds to each label's, beyond `text_share`.
+    mixing: np.ndarray | None = None
 
     @property
     def names(self) -> list[str]:
@@ -76,7 +78,8 @@ class ColumnModel:
             total = total + own
             missing += importance / (importances.sum() or 1) * ~own.any(axis=1, keepdims=True)
         # Beside a column that settles its doubts, a text can count for more than alone. Without it, it must not.
-        return (self.text_share - missing * max(self.text_share - 1, 0)) * text_logits + total
+        total = total + (self.text_share - missing * max(self.text_share - 1, 0)) * text_logits
+        return total if self.mixing is None else total + (1 - missing) * (text_logits @ self.mixing)
 
     def column_logits(self, texts: Sequence[Text]) -> np.ndarray:
         return sum(self._each_columns_logits(texts), np.zeros((len(texts), self.table.shape[1])))
@@ -102,10 +105,10 @@ class ColumnModel:
     def to_dict(self) -> dict[str, object]:
         """All but the table."""
         columns = [{"name": item.name, "is_number": item.is_number, "points": item.points} for item in self.columns]
-        return {"columns": columns, "text_share": self.text_share, "bias": self.bias.tolist()}
+        mixing = None if self.mixing is None else self.mixing.tolist()
+        return {"columns": columns, "text_share": self.text_share, "bias": self.bias.tolist(), "mixing": mixing}
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any], table: np.ndarray) -> Self:
-        return cls(
-            [Column(**item) for item in stored["columns"]], table, stored["text_share"], np.array(stored["bias"])
-        )
+        columns, mixing = [Column(**item) for item in stored["columns"]], stored["mixing"]
+        return cls(columns, table, stored["text_share"], np.array(stored["bias"]), mixing and np.array(mixing))

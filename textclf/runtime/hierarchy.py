@@ -68,6 +68,8 @@ class Hierarchy(SingleLabel):
 
     def _usual_labels(self, probabilities: np.ndarray) -> np.ndarray:
         """The label whose path is expected to be right at the most levels."""
+        # Doubt adds as much to every label, which must not favour the parent with the most children.
+        probabilities = probabilities - probabilities.min(axis=1, keepdims=True)
         total = probabilities.copy()
         for level in self._class_ancestors:
             sums = np.zeros((level.max() + 1, len(probabilities)))

@@ -8,6 +8,8 @@ import numpy as np
 from textclf.runtime.records import Prediction
 from textclf.runtime.tasks import SingleLabel, TaskRecord
 
+_UNDER_HALF = 0.4999
+
 
 @dataclass(frozen=True)
 class Ordered(SingleLabel):
@@ -35,6 +37,14 @@ class Ordered(SingleLabel):
         present = np.unique(targets)
         for step in range(1, len(present)):
             yield targets >= present[step], present[step:]
+
+    def undecided(self, probabilities: np.ndarray) -> np.ndarray:
+        """As even as scores can be with the same median. Even ones would pull every answer to the middle."""
+        count, median = len(self.classes), self._usual_labels(probabilities)[:, None]
+        is_below = np.arange(count) < median
+        on_its_side = np.where(is_below, median, count - 1 - median)
+        others = np.minimum(1 / count, _UNDER_HALF / np.maximum(on_its_side, 1)) * (np.arange(count) != median)
+        return others + (np.arange(count) == median) * (1 - others.sum(axis=1, keepdims=True))
 
     def _usual_labels(self, probabilities: np.ndarray) -> np.ndarray:
         """The median, which has the least expected absolute error."""

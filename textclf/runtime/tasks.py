@@ -269,7 +269,7 @@ class SingleLabel(Task):
         # Adding one number to every logit changes no probability, and a bias for each label could change the answer.
         return 0
 
-    def undecided(self, probabilities: np.ndarray) -> float:
+    def undecided(self, probabilities: np.ndarray) -> np.ndarray | float:
         return 1 / len(self.classes)
 
     def sureness(self, logits: np.ndarray) -> np.ndarray:

@@ -7,18 +7,19 @@ comes from the validation rows, since the text's logits on its own training rows
 import math
 from collections import Counter
 from dataclasses import replace
-from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import block_diag, csr_matrix, hstack, identity
 
-from textclf.evaluation.calibration import fit_blend
+from textclf.evaluation.calibration import Blend, fit_blend
 from textclf.evaluation.metrics import score
 from textclf.readers.corpus import FeatureColumn
 from textclf.readers.features import Value, column_name, features_of
 from textclf.runtime.column_model import Column, ColumnModel
+from textclf.runtime.label_matrix import LabelMatrix
 from textclf.runtime.records import ColumnGain
+from textclf.runtime.tasks import Task
 from textclf.training.logistic import fit_change
 from textclf.training.planning.plan import Plan
 
@@ -27,6 +28,9 @@ _INVERSE_PENALTY = 1.0
 # Of the logits from a number's lowest value to its highest, against 1 for a category's.
 _NUMBER_SPREAD = 2.0
 _FOLDS = 5
+# A one-sided test at 5%.
+_STANDARD_ERRORS = 1.645
+_MOST_LABELS_TO_MIX, _INVERSE_PENALTY_OF_MIXING = 20, 0.03
 # The regression holds this many logits at most.
 _MOST_CELLS = 2**22
 
@@ -36,6 +40,16 @@ class FittedColumns(NamedTuple):
     # Those of the validation rows, each from a fit without that row.
     logits: np.ndarray
     gain: ColumnGain
+
+
+class _Stack(NamedTuple):
+    """A blend, and for each member a matrix by which its logit for one label also speaks for or against the others."""
+
+    blend: Blend
+    mixings: list[np.ndarray]
+
+    def logits(self, members: list[np.ndarray]) -> np.ndarray:
+        return self.blend.logits(members) + sum(map(np.matmul, members, self.mixings))
 
 
 def fit_columns(plan: Plan, text_logits: np.ndarray) -> FittedColumns:
@@ -48,15 +62,13 @@ def fit_columns(plan: Plan, text_logits: np.ndarray) -> FittedColumns:
     ]
     both = [text_logits, plan.in_row_order(held_out)]
 
-    fit = partial(fit_blend, task, bias_for_each_label=True)
-
     def cross_validated(members: list[np.ndarray]) -> np.ndarray:
         folds, logits = np.random.default_rng(0).permutation(len(rows)) % _FOLDS, np.zeros(text_logits.shape)
         for fold in range(_FOLDS):
             others, own = np.flatnonzero(folds != fold), folds == fold
             some = [member[others] for member in members]
-            blend = fit(truth.subset(others), some, weights=weights[others])
-            logits[own] = blend.logits([member[own] for member in members])
+            stack = _fit_stack(task, truth.subset(others), some, weights[others])
+            logits[own] = stack.logits([member[own] for member in members])
         return logits
 
     def losses(logits: np.ndarray) -> np.ndarray:
@@ -70,16 +82,35 @@ def fit_columns(plan: Plan, text_logits: np.ndarray) -> FittedColumns:
     logits = cross_validated(both)
     before, after = losses(cross_validated(both[:1])), losses(logits)
     gains = before - after
-    is_used = bool(gains.mean() > gains.std() / math.sqrt(len(gains)))
+    is_used = bool(gains.mean() > _STANDARD_ERRORS * gains.std() / math.sqrt(len(gains)))
     figures = {"text_alone": main_metric(text_logits), "with_columns": main_metric(logits)}
     figures["log_loss_saved"] = float(gains.sum() / max(before.sum(), 1e-9))
     gain = ColumnGain(metric=task.main_metric, used=is_used, **figures)  # type: ignore[typeddict-item]
     if not is_used:
         return FittedColumns(without_weight(plan), text_logits, gain)
-    blend = fit(truth, both, weights=weights)
-    model = _regression(plan, plan.final_rows)
-    table = (blend.shares[1] * model.table).astype(np.float32)
-    return FittedColumns(replace(model, table=table, text_share=blend.shares[0], bias=blend.bias), logits, gain)
+    (blend, mixings), model = _fit_stack(task, truth, both, weights), _regression(plan, plan.final_rows)
+    table = blend.shares[1] * model.table + (model.table @ mixings[1] if mixings else 0)
+    model = ColumnModel(model.columns, table.astype(np.float32), blend.shares[0], blend.bias, *mixings[:1])
+    return FittedColumns(model, logits, gain)
+
+
+def _fit_stack(task: Task, truth: LabelMatrix, members: list[np.ndarray], weights: np.ndarray) -> _Stack:
+    blend, count = fit_blend(task, truth, members, bias_for_each_label=True, weights=weights), len(task.classes)
+    known, targets = task.soft_targets(truth)
+    if count > _MOST_LABELS_TO_MIX or not len(known):
+        return _Stack(blend, [])
+    # Under a softmax, what all of a row's logits share means nothing.
+    centring = np.eye(count) - (0 if task.multi_label else 1 / count)
+    kernel, bias = fit_change(
+        task,
+        np.hstack([member[known] @ centring for member in members]),
+        start=blend.logits(members)[known],
+        targets=targets,
+        weights=weights[known],
+        inverse_penalty=_INVERSE_PENALTY_OF_MIXING,
+    )
+    mixings = [centring @ part for part in np.split(kernel, len(members))]
+    return _Stack(replace(blend, bias=blend.bias + bias), mixings)
 
 
 def without_weight(plan: Plan) -> ColumnModel:

@@ -236,7 +236,8 @@ def _with_columns(
     if not (parent and (earlier := parent.model.column_model)):
         return replace(model, column_model=without_weight(plan)), logits
     bias = parent.widened(earlier.bias, count, earlier.bias.mean())
-    columns = replace(earlier, table=parent.widened(earlier.table, count), bias=bias)
+    mixing = None if earlier.mixing is None else parent.widened(parent.widened(earlier.mixing, count).T, count).T
+    columns = replace(earlier, table=parent.widened(earlier.table, count), bias=bias, mixing=mixing)
     logits = None if logits is None else columns.logits(logits, plan.texts_of(plan.validation_rows))
     return replace(model, column_model=columns), logits
 

@@ -44,6 +44,8 @@ from textclf.training.planning.weights import normalized_weights
 
 # With fewer rows than this, the trainers that can afford it cross-validate.
 _FEW_ROWS, _FOLDS = 1500, 5
+# What feature columns add to the text is learned from the validation rows, so more of them are needed.
+_FEW_ROWS_WITH_COLUMNS = 10_000
 # With descriptions and fewer rows than this, trying several encoders would choose by chance.
 _ROWS_PER_LABEL_TO_COMPARE = 15
 _NOT_MEASURED = Finding(
@@ -214,7 +216,9 @@ def _with_held_out_rows(
     if picked.any():
         message = "%d rows were picked for being hard, so only the other %d validate."
         logging.getLogger("textclf").info(message, picked.sum(), count - picked.sum())
-    if cross_validate or (settings.trainer != "loop" and settings.validation_fraction and count < _FEW_ROWS):
+    is_solver_with_columns = settings.trainer != "search" and plan.layout.get("feature_columns")
+    few = _FEW_ROWS_WITH_COLUMNS if is_solver_with_columns else _FEW_ROWS
+    if cross_validate or (settings.trainer != "loop" and settings.validation_fraction and count < few):
         folds = fold_rows(plan.truth, links, _FOLDS, settings.seed, barred, described=described)
         # A student can be scored only on rows that none of its teachers saw.
         folds = folds[:1] if plan.may_teach and plan.unlabelled and not cross_validate else folds
