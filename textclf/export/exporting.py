@@ -122,7 +122,7 @@ def _check_request(stored: StoredModel, folder: Path, form: ExportFormat, out: P
         raise InputError("This model is int8 already. Export the original instead.")
     if stored.column_model and form.name != "int8":
         raise InputError(
-            f"A {form.name} export takes only texts, and this model also reads {listed(stored.column_model.names)}. "
+            f"The {form.name} export takes only texts, and this model also reads {listed(stored.column_model.names)}. "
             f"Ship the model folder or its int8 export. {SLIM_ADVICE}"
         )
     if form.rebuilds_network and stored.settings.builder == OWN_BUILDER:

@@ -15,7 +15,7 @@ Kind = Literal["number", "category", "boolean"]
 
 _BOOLEANS = dict.fromkeys(("true", "yes", "y", "1"), "true") | dict.fromkeys(("false", "no", "n", "0"), "false")
 # A column of numbers with a few other cells has typing errors, which are refused.
-_SHARE_OF_NUMBERS = 0.9
+_SHARE_OF_NUMBERS = 0.8
 _CODE = re.compile(r"0[0-9]+")
 
 

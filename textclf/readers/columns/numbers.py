@@ -84,7 +84,8 @@ def _typed(cell: Cell) -> _Typed:
     text = unicodedata.normalize("NFKC", visible(cell_text(cell))[: _LONGEST + 1]).replace("−", "-").replace("’", "'")
     currency = "".join(sign for sign in text if not sign.isalnum() and unicodedata.category(sign) == "Sc")
     text = text.replace(currency, "").strip() if currency else text
-    # Accountants put a negative number in brackets.
+    # Accountants put a negative number in brackets, or its sign last.
+    text = f"-{text[:-1].strip()}" if text.endswith("-") and text[-2:-1].isdigit() else text
     text = f"-{text[1:-1].strip()}" if text[:1] + text[-1:] == "()" else text
     if len(text) > _LONGEST or not (parts := _FRAME.fullmatch(text)):
         return _Typed({}, "")
