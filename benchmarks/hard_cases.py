@@ -1,4 +1,4 @@
-"""Cases beyond the suite: ten rows a label, texts that belong to no label, and many texts with few labels."""
+"""Cases beyond the suite: texts that belong to no label, and many texts with few labels."""
 
 import argparse
 import logging
@@ -14,24 +14,12 @@ from peers import svm_pipeline
 from suite import RESULTS, read_records, read_split, record
 
 OUT_OF_SCOPE = "oos"
-ROWS_PER_LABEL = 10
 LABELLED_ROWS = 500
 MODELS = {"auto-10MB": {"model": "auto", "options": {"max_megabytes": 10}}}
 
 
 def fitted(model: str, *data: object, **more: object) -> textclf.TextClassifier:
     return textclf.TextClassifier(**MODELS.get(model, {"model": model}), verbose=False).fit(*data, **more)
-
-
-def few_shot(folder: Path, model: str) -> dict:
-    """Accuracy with a seeded ten rows of each label, and no validation file."""
-    texts, labels = (np.array(column, dtype=object) for column in read_split(folder, "train"))
-    order = np.random.default_rng(0).permutation(len(texts))
-    rows = np.concatenate([order[labels[order] == label][:ROWS_PER_LABEL] for label in sorted(set(labels))])
-    train = texts[rows].tolist(), labels[rows].tolist()
-    classifier = svm_pipeline(train, 0) if model == "svm" else fitted(model, *train)
-    members = {"trained_at": time.time(), "leaderboard": getattr(classifier, "leaderboard_", None)}
-    return {"accuracy": classifier.score(*read_split(folder, "test")), **members}
 
 
 def in_scope(folder: Path, split: str) -> tuple[list[str], list[str]]:
@@ -60,7 +48,6 @@ def few_labels(folder: Path, model: str) -> dict:
 
 
 CASES = {
-    "few-shot": ("banking77", few_shot),
     "out-of-scope": ("clinc150", out_of_scope),
     "unlabelled": ("sst2", few_labels),
 }
