@@ -451,7 +451,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
                     "The network has changed since calibrate, which no longer holds. Call it again.",
                 )
                 self.classes_ = edited.task.class_array()
-            edited = replace(edited, probes=scorer.with_model(edited).unchecked_proba(edited.probe_texts).tolist())
+            probes = scorer.with_model(edited).predict_proba(edited.made_up(edited.probe_texts))
+            edited = replace(edited, probes=probes.tolist())
             scorer.model = with_graphs(edited, scorer.engines())
 
 
