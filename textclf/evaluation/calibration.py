@@ -56,7 +56,7 @@ def fit_blend(
         errors = weights[:, None] * (task.probabilities(blended) - targets)
         # A label with few rows keeps near the bias of the others.
         spread = blend.bias - blend.bias.mean()
-        loss = weights @ (task.log_partitions(blended) - (targets * blended).sum(axis=1)) + spread @ spread / 2
+        loss = weights @ task.log_losses(blended, targets) + spread @ spread / 2
         gradient = np.append(np.tensordot(members, errors, 2), (errors.sum(axis=0) + spread)[:bias_count])
         return loss / len(targets), gradient / len(targets)
 

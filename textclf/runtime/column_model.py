@@ -73,10 +73,9 @@ class ColumnModel:
 
     def logits(self, text_logits: np.ndarray, texts: Sequence[Text]) -> np.ndarray:
         total, missing = self.bias, np.zeros((len(texts), 1))
-        importances = np.array([np.square(table).mean() for table in self._tables])
-        for own, importance in zip(self._each_columns_logits(texts), importances, strict=True):
+        for own, importance in zip(self._each_columns_logits(texts), self._importances, strict=True):
             total = total + own
-            missing += importance / (importances.sum() or 1) * ~own.any(axis=1, keepdims=True)
+            missing += importance * ~own.any(axis=1, keepdims=True)
         # Beside a column that settles its doubts, a text can count for more than alone. Without it, it must not.
         total = total + (self.text_share - missing * max(self.text_share - 1, 0)) * text_logits
         return total if self.mixing is None else total + (1 - missing) * (text_logits @ self.mixing)
@@ -92,6 +91,12 @@ class ColumnModel:
     @cached_property
     def _tables(self) -> list[np.ndarray]:
         return np.split(self.table, np.cumsum([column.size for column in self.columns])[:-1])
+
+    @cached_property
+    def _importances(self) -> np.ndarray:
+        """Each column's share of what they all add."""
+        sizes = np.array([np.square(table).mean() for table in self._tables])
+        return sizes / (sizes.sum() or 1)
 
     def values(self, texts: Sequence[Text], name: str) -> list[Value]:
         try:

@@ -17,7 +17,6 @@ from textclf.runtime.arguments import Label, Texts
 from textclf.runtime.hierarchy import Hierarchy
 from textclf.runtime.members import Engine, logits_and_vectors, open_engine, raw_logits
 from textclf.runtime.model_folder import from_files, to_files
-from textclf.runtime.ordered import Ordered
 from textclf.runtime.recalibration import Evidence
 from textclf.runtime.records import Prediction, Span
 from textclf.runtime.stored_model import StoredModel
@@ -140,11 +139,10 @@ class Scorer:
     def predict(self, texts: list[Text]) -> np.ndarray | list[list[Label]]:
         """The labels, in the form that the training labels had."""
         model, abstention = self.model, self.abstention_for(None)
-        # Doubt does not change which label is likeliest, so for that it is not worked out.
-        doubts = bool(model.targets) or isinstance(model.task, Ordered)
+        # Without a decision rule, doubt changes no label, so it is not worked out.
         parts = [
             model.task.predictions(part.probabilities, model.min_scores(abstention, part.evidence))
-            for part in self.score_in_parts(texts, doubts=doubts)
+            for part in self.score_in_parts(texts, doubts=bool(model.targets))
         ]
         return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else [row for part in parts for row in part]
 

@@ -176,6 +176,10 @@ class Task(ABC):
         usual = self._usual_labels(probabilities)
         return self.rule.labels(probabilities, usual) if self.rule else usual
 
+    def log_losses(self, logits: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """Each row's log loss. `targets` are probabilities."""
+        return self.log_partitions(logits) - (targets * logits).sum(axis=1)
+
     def _usual_labels(self, probabilities: np.ndarray) -> np.ndarray:
         return probabilities.argmax(axis=1)
 

@@ -73,7 +73,7 @@ def fit_columns(plan: Plan, text_logits: np.ndarray) -> FittedColumns:
 
     def losses(logits: np.ndarray) -> np.ndarray:
         known, targets = task.soft_targets(truth)
-        return weights[known] * (task.log_partitions(logits[known]) - (targets * logits[known]).sum(axis=1))
+        return weights[known] * task.log_losses(logits[known], targets)
 
     def main_metric(logits: np.ndarray) -> float:
         probabilities = task.probabilities(logits)

@@ -29,7 +29,7 @@ def fit_change(
         change = values.reshape(-1, start.shape[1]).astype(np.float32)
         logits = start + features @ change[:-1] + change[-1]
         errors = (weights[:, None] * (task.probabilities(logits) - targets)).astype(np.float32)
-        losses = task.log_partitions(logits.astype(float)) - (targets * logits).sum(axis=1)
+        losses = task.log_losses(logits.astype(float), targets)
         gradient = np.vstack([features.T @ errors, errors.sum(axis=0)]) + change / inverse_penalty
         return weights @ losses + values @ values / inverse_penalty / 2, gradient.ravel().astype(float)
 
