@@ -8,4 +8,5 @@ FROM python:3.11-slim
 COPY --from=build /opt/textclf /opt/textclf
 USER 65534:65534
 EXPOSE 8000
+# It starts only with TEXTCLF_TOKEN set, or with --no-token after the image's name.
 ENTRYPOINT ["/opt/textclf/bin/textclf", "serve", "/model", "--host", "0.0.0.0"]

@@ -13,10 +13,11 @@ from pathlib import Path
 from unittest import mock
 
 import textclf
-from textclf.runtime.model_folder import read_model, write_model
+from textclf.model.stages.blend import Blend
+from textclf.model.storage.folder import read_model, write_model
 from textclf.training.planning.plan import Plan
-from textclf.training.result import TrainerOutput
-from textclf.training.trainers.auto import search
+from textclf.training.strategies.auto import search
+from textclf.training.trainers.output import TrainerOutput
 
 from suite import read_split
 
@@ -35,14 +36,14 @@ def main() -> None:
     with mock.patch.object(search, "in_int8", keep_float32):
         classifier.fit(*read_split(data, "train"), validation_data=read_split(data, "dev")).save("default")
     figures = {"trained_at": time.time(), "gb": round(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024e-9, 2)}
-    model = read_model(Path("default")).without_cascade()
-    trained = [pickle.loads(path.read_bytes()) for path in kept]
+    model, trained = read_model(Path("default")), [pickle.loads(path.read_bytes()) for path in kept]
     members = [
-        replace(next(exact for exact in trained if exact.settings.flat() == member.settings.flat()), share=member.share)
-        for member in model.members
+        next(exact for exact in trained if exact.settings.flat() == member.settings.flat())
+        for member in model.blended_members
     ]
+    blend = Blend([share for share in model.head.blend.shares if share], model.head.blend.bias)
     Path("float32").mkdir()
-    write_model(Path("float32"), replace(model, members=members, probes=[]))
+    write_model(Path("float32"), replace(model.with_head(model.head.with_stage(blend)), members=members))
     print(json.dumps(figures | {key: model.training[key] for key in ("stop_message", "leaderboard")}))
 
 

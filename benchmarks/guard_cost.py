@@ -21,10 +21,9 @@ import keras
 import numpy as np
 import tensorflow as tf
 
-from textclf import recipe
-from textclf.budget import TimeBudget
 from textclf.callbacks import ConvAlgorithmFallback, GradientMonitor, NumericGuard
-from textclf.datasets.in_memory import Examples
+from textclf.data.examples import Examples
+from textclf.support.budget import TimeBudget
 from textclf.training.context import Progress, RunContext, UserObjects
 from textclf.training.loop import gradients
 from textclf.training.loop.callbacks import run_callbacks
@@ -34,6 +33,7 @@ from textclf.training.loop.replicas import start_replicas
 from textclf.training.loop.step import TrainStep
 from textclf.training.planning.plan import Plan
 from textclf.training.planning.planner import plan_run
+from textclf.training.spec import TrainSpec
 from textclf.training.trainers.network import NetworkTrainer
 
 from suite import RESULTS, print_table, read_split, record
@@ -44,10 +44,10 @@ class BareStep(TrainStep):
 
     def _commit(self, computed: Any, scale: tf.Tensor) -> tf.Tensor:
         summed = [gradients.sum_duplicates(gradient) for gradient in computed.gradients.values()]
-        factor = self._clip_norm / tf.maximum(
-            tf.norm(tf.stack([gradients.norm(item) for item in summed])), self._clip_norm
+        factor = self.clip_norm / tf.maximum(
+            tf.norm(tf.stack([gradients.norm(item) for item in summed])), self.clip_norm
         )
-        self._optimizer.apply([gradients.scaled(item, factor) for item in summed], self._trainable)
+        self.optimizer.apply([gradients.scaled(item, factor) for item in summed], self._trainable)
         for weight, value in zip(self._statistics, computed.statistics, strict=True):
             weight.assign(value)
         return tf.concat([tf.stack([computed.loss, 1.0, 1.0]), computed.row_losses], axis=0)
@@ -118,10 +118,10 @@ def main() -> None:
     parser.add_argument("--out", type=Path, default=RESULTS / "guard_cost.jsonl")
     arguments = parser.parse_args()
     logging.getLogger("textclf").setLevel(logging.ERROR)
-    settings = recipe.resolve("cnn", {"validation_fraction": 0.0})
+    spec = TrainSpec("cnn", {"validation_fraction": 0.0})
     table = [["Set", "Extra time"]]
     for name in arguments.sets:
-        plan = plan_run(settings, Examples.from_python(*read_split(arguments.data / name, "train")))
+        plan = plan_run(spec, Examples.from_python(*read_split(arguments.data / name, "train")))
         costs = []
         for _ in range(arguments.rounds):
             with tempfile.TemporaryDirectory() as folder:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 import textclf
-from textclf.datasets.in_memory import Examples
+from textclf.data.examples import Examples
 from textclf.training.label_errors import find_label_errors
 
 from suite import RESULTS, read_split, record
@@ -42,7 +42,7 @@ def changed_labels(texts: list[str], labels: list[str], share: float, seeds: int
         changed = random.permutation(len(texts))[: round(share * len(texts))]
         for row in changed:
             noisy[row] = str(random.choice([label for label in classes if label != labels[row]]))
-        errors, _ = find_label_errors(Examples.from_python(texts, noisy))
+        _, errors, _ = find_label_errors(Examples.from_python(texts, noisy))
         places = {f"X[{row}]" for row in changed}
         hits = [error["place"] in places for error in errors]
         found.append(sum(hits[: len(changed)]) / max(1, len(changed)))

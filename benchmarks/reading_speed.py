@@ -27,7 +27,7 @@ def write_sample(path: Path, rows: int) -> None:
 
 def measure(reader: str, path: Path) -> dict[str, float]:
     """Runs in a process of its own, so that the peak memory is this reader's."""
-    from textclf.readers import read
+    from textclf import read
 
     before, start = peak_mebibytes(), time.perf_counter()
     if reader == "textclf":

@@ -1,6 +1,6 @@
-"""Measures what follows the first model: decision rules, going on from a model, and reloading under load.
+"""Measures what follows the first model: a fallback, and reloading under load.
 
-python benchmarks/updating.py DATA --parts recall fallbacks labels reload
+python benchmarks/updating.py DATA --parts fallbacks reload
 """
 
 import argparse
@@ -21,8 +21,7 @@ import numpy as np
 
 import textclf
 
-CHECKPOINT = "sentence-transformers/all-MiniLM-L6-v2"
-NEW_LABELS, CLIENTS, SECONDS = 10, 32, 60
+CLIENTS, SECONDS = 32, 60
 
 
 def split(folder: Path, name: str) -> tuple[np.ndarray, np.ndarray]:
@@ -31,8 +30,7 @@ def split(folder: Path, name: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 def fitted(model: str, texts: np.ndarray, labels: np.ndarray) -> textclf.TextClassifier:
-    pretrained = CHECKPOINT if model in ("frozen", "ernie") else None
-    return textclf.TextClassifier(model, pretrained=pretrained, verbose=False).fit(texts, labels)
+    return textclf.TextClassifier(model, verbose=False).fit(texts, labels)
 
 
 def fallbacks(data: Path) -> None:
@@ -46,38 +44,6 @@ def fallbacks(data: Path) -> None:
                 f"  calibrated {targets}: accuracy {right.mean():.1%} (expected {model.validation_.accuracy:.1%}), "
                 f"in scope {right[~is_out].mean():.1%}, recall of oos {right[is_out].mean():.1%}"
             )
-
-
-def recall(data: Path) -> None:
-    train, dev, (test, truth) = (split(data / "counterfactual_ja", part) for part in ("train", "dev", "test"))
-    model, is_rare = fitted("ngram", *train), truth == "1"
-    on_dev, on_test = (model.predict_proba(texts)[:, 1] for texts in (dev[0], test))
-    given = {"no rule": on_test > 0.5}
-    given["rule"] = model.calibrate(*dev, min_recall={"1": 0.9}).predict(test) == "1"
-    given["plain threshold from dev"] = on_test >= np.quantile(on_dev[dev[1] == "1"], 0.1, method="lower")
-    given["plain threshold at the rule's recall"] = on_test >= np.sort(on_test[is_rare])[-given["rule"][is_rare].sum()]
-    for name, rows in given.items():
-        print(f"counterfactual_ja, {name}: recall {rows[is_rare].mean():.1%}, precision {is_rare[rows].mean():.1%}")
-
-
-def new_labels(data: Path, models: list[str]) -> None:
-    (texts, labels), (test, truth) = (split(data / "banking77", part) for part in ("train", "test"))
-    added = np.random.default_rng(1).choice(np.unique(labels), NEW_LABELS, replace=False)
-    is_new = np.isin(labels, added)
-
-    def report(name: str, classifier: textclf.TextClassifier, started: float) -> None:
-        seconds, right = time.perf_counter() - started, classifier.predict(test) == truth
-        old, new = right[~np.isin(truth, added)].mean(), right[np.isin(truth, added)].mean()
-        print(f"{name}: {right.mean():.1%} (old labels {old:.1%}, new {new:.1%}) in {seconds:.0f} s")
-
-    for model in models:
-        with tempfile.TemporaryDirectory() as parent:
-            fitted(model, texts[~is_new], labels[~is_new]).save(parent)
-            started = time.perf_counter()
-            report(f"{model}, afresh", fitted(model, texts, labels), started)
-            for name, rows in (("all rows", slice(None)), ("new rows", is_new)):
-                started, child = time.perf_counter(), textclf.load(parent).set_params(warm_start=True, verbose=False)
-                report(f"{model}, {name}", child.fit(texts[rows], labels[rows]), started)
 
 
 def reloads(data: Path) -> None:
@@ -125,13 +91,12 @@ def reloads(data: Path) -> None:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
-    parser.add_argument("--parts", nargs="+", default=["recall", "fallbacks", "labels", "reload"])
-    parser.add_argument("--models", nargs="+", default=["ngram", "cnn", "frozen", "ernie"])
+    parts = {"fallbacks": fallbacks, "reload": reloads}
+    parser.add_argument("--parts", nargs="+", default=list(parts), choices=parts)
     arguments = parser.parse_args()
     logging.getLogger("textclf").setLevel(logging.ERROR)
-    parts = {"recall": recall, "fallbacks": fallbacks, "reload": reloads}
     for part in arguments.parts:
-        new_labels(arguments.data, arguments.models) if part == "labels" else parts[part](arguments.data)
+        parts[part](arguments.data)
 
 
 if __name__ == "__main__":

@@ -7,12 +7,13 @@ import sys
 from collections import Counter
 from collections.abc import Callable
 from inspect import Parameter, signature
-from typing import Annotated, Any
+from typing import Annotated, Any, get_type_hints
 
 import typer
 from typer.core import TyperCommand, TyperOption
 
-from textclf.errors import InputError, TextclfError
+from textclf.data.cache.entries import prune_cache
+from textclf.errors import InputError, TextclfError, options_as_flags
 from textclf.findings import warn
 from textclf.version import __version__
 
@@ -28,11 +29,13 @@ from .commands.serve import serve
 from .commands.suggest import suggest
 from .commands.train import train
 from .display import native_output
+from .display.signs_of_life import signs_of_life
 from .display.standard_output import checked_output
 from .display.terminal import note, show_error, show_warning
 from .flags import with_parameters
 
 _Debug = Annotated[bool, typer.Option("--debug", help="Show tracebacks and TensorFlow's own messages.")]
+_NUMBERS = (int, float, int | None, float | None)
 
 app = typer.Typer(
     no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode="markdown"
@@ -47,6 +50,7 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def _root(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version and exit.")
     ] = False,
@@ -54,6 +58,9 @@ def _root(
 ) -> None:
     """Train, evaluate and use text classifiers. To try it: `textclf train`, then `textclf evaluate`."""
     native_output.debugging = debug
+    context.with_resource(options_as_flags())
+    if context.invoked_subcommand != "serve":
+        context.with_resource(signs_of_life())
 
 
 def _with_debug(command: Callable[..., None]) -> Callable[..., None]:
@@ -63,22 +70,28 @@ def _with_debug(command: Callable[..., None]) -> Callable[..., None]:
     @functools.wraps(command)
     def run(debug: bool, **options: object) -> None:
         native_output.debugging = native_output.debugging or debug
+        prune_cache()
         command(**options)
 
     return with_parameters(run, [*signature(command).parameters.values(), flag])
 
 
 class _Command(TyperCommand):
-    """Warns of a flag that takes one value and is given several, of which only the last counts."""
+    """Refuses a flag whose value would be dropped. Only a number may be overridden, as scripts do with defaults."""
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         values, _, flags = self.make_parser(ctx).parse_args(list(args))
         for flag, count in Counter(flags).items():
-            takes_one = isinstance(flag, TyperOption) and not flag.multiple and not flag.is_flag
-            if count > 1 and takes_one:
+            if not isinstance(flag, TyperOption) or flag.multiple or flag.is_flag:
+                continue
+            if values[flag.name] == "":
+                raise InputError(f"{flag.opts[0]} is empty, perhaps from an unset variable. Give it a value.")
+            if count > 1 and get_type_hints(self.callback)[flag.name] not in _NUMBERS:
                 several = " For several 0/1 columns, join their names with commas." * (flag.name == "label_column")
+                raise InputError(f"{flag.opts[0]} is given {count} times, and takes one value. Keep one.{several}")
+            if count > 1:
                 message = f"{flag.opts[0]} is given {count} times, and only the last, {values[flag.name]!r}, is used."
-                warn("repeated_flag", message + several)
+                warn("repeated_flag", message)
         return super().parse_args(ctx, args)
 
 
@@ -107,8 +120,6 @@ def run() -> None:
         with checked_output():
             # On Windows, Typer would expand $HOME, ~ and * even in a quoted --text. textclf expands paths itself.
             app(prog_name="textclf", windows_expand_args=False)
-    except KeyboardInterrupt:
-        sys.exit(130)
     except Exception as error:
         if native_output.debugging:
             sys.excepthook(type(error), error, error.__traceback__)

@@ -36,6 +36,15 @@ def option(panel: str, metavar: str | None, help: str, *names: str, **limits: An
     return typer.Option(*names, metavar=metavar, help=help, show_default=False, rich_help_panel=panel, **limits)
 
 
+def _bind_threads(context: typer.Context, threads: int | None) -> int | None:
+    """Keep the whole command to this number. One that is out of range is refused with the other settings."""
+    if threads and threads > 0:
+        from textclf.devices.threads import limited_process
+
+        context.with_resource(limited_process(threads))
+    return threads
+
+
 setting = functools.partial(option, "Training")
 _machine = functools.partial(option, "The machine")
 
@@ -55,7 +64,7 @@ MinPrecision = Annotated[
     typer.Option(metavar="P", help="Answer only where the validation rows support this precision, such as 0.95."),
 ]
 Device = Annotated[str | None, _machine("auto|cpu|gpu", "Where the network runs. auto takes a GPU if it can.")]
-Threads = Annotated[int | None, _machine("N", "CPU threads. By default, all that are allowed.")]
+Threads = Annotated[int | None, _machine("N", "CPU threads. By default, all that are allowed.", callback=_bind_threads)]
 Workers = Annotated[int | None, _machine("N", "Share each batch among N processes here.", min=1, max=64)]
 
 

@@ -3,16 +3,16 @@
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from textclf.atomic import write_atomic
+from textclf.support.atomic import write_atomic
 
 from .display.terminal import to_json
 from .output_files import check_output, write_table
-from .prediction_columns import Columns, text_columns
+from .prediction_columns import Columns, label_cell, layout_column, layout_to_write, text_columns
 
 if TYPE_CHECKING:
+    from textclf.api.suggesting import Suggestion
+    from textclf.model.labels.space import LabelSpace
     from textclf.readers import Corpus
-    from textclf.runtime.tasks import Task
-    from textclf.suggesting import Suggestion
 
 _LABEL_STUDIO = ".json"
 
@@ -21,34 +21,50 @@ def check_labelling_file(out: Path, inputs: list[Path]) -> None:
     check_output(out, inputs, also=(_LABEL_STUDIO,))
 
 
-def write_labelling_file(out: Path, pool: "Corpus", chosen: "list[Suggestion]", task: "Task") -> None:
+def write_labelling_file(out: Path, pool: "Corpus", chosen: "list[Suggestion]", space: "LabelSpace") -> None:
     from textclf.readers.columns.names import SUGGESTED_AS
 
-    ours: Columns = {
-        "label": [None] * len(chosen),
-        "predicted_label": [item["label"] for item in chosen],
+    layout = layout_to_write(pool, space)
+    to_fill_in: Columns = {str(name): [None] * len(chosen) for name in (*layout.get("parent_columns", ()), "label")}
+    answers: Columns = {
+        "predicted_label": [label_cell(item["label"]) for item in chosen],
         "predicted_score": [round(item["score"], 3) for item in chosen],
-        SUGGESTED_AS: [item["reason"] for item in chosen],
     }
-    # The input's own column of labels is empty in these rows, and would be one too many.
-    dropped = {*ours, *(name for name in pool.layout.get("label_columns", ()) if _is_empty(pool, name, chosen))}
-    given = {name: [cells[item["index"]] for item in chosen] for name, cells in (pool.columns or {}).items()}
-    columns: Columns = {name: cells for name, cells in given.items() if name not in dropped}
+    origin: Columns = {SUGGESTED_AS: [item["reason"] for item in chosen], **layout_column(layout, len(chosen))}
+    given = _input_columns(pool, chosen, replaced={*answers, *origin})
     texts = text_columns([item["text"] for item in chosen])
     if out.suffix.lower() == _LABEL_STUDIO:
-        data = {**columns, **texts, SUGGESTED_AS: ours[SUGGESTED_AS]}
+        # The text may now be there twice, so a reader must be told which to take.
+        data = texts | given | origin | layout_column(layout, len(chosen), always=True)
         tasks = [_task({name: cells[row] for name, cells in data.items()}, item) for row, item in enumerate(chosen)]
         write_atomic(out, to_json(tasks, indent=1).encode())
     else:
-        write_table(out, [{**(columns or texts), **ours}], choices={"label": list(map(str, task.classes))})
+        columns = given or texts
+        columns |= {name: cells for name, cells in to_fill_in.items() if name not in columns}
+        write_table(out, [columns | answers | origin], choices={"label": _menu(space)})
 
 
-def _is_empty(pool: "Corpus", name: str | int, chosen: "list[Suggestion]") -> bool:
-    cells = (pool.columns or {}).get(str(name))
-    return cells is not None and all(cells[item["index"]] in (None, "") for item in chosen)
+def _input_columns(pool: "Corpus", chosen: "list[Suggestion]", replaced: set[str]) -> Columns:
+    columns: Columns = {}
+    for name, every_cell in (pool.columns or {}).items():
+        cells = [every_cell[item["index"]] for item in chosen]
+        # An empty column of labels would be one too many.
+        is_for_labels = name == "label" or name in pool.layout.get("label_columns", ())
+        if name not in replaced and not (is_for_labels and all(cell in (None, "") for cell in cells)):
+            columns["input_label" if name == "label" else name] = cells
+    return columns
+
+
+def _menu(space: "LabelSpace") -> list[str]:
+    """Where a row may have several labels, one with a comma in its name must not read as two."""
+    from textclf.readers.columns.own_files import LABEL_SEPARATORS
+
+    names = list(map(str, space.classes))
+    return [to_json([name]) if not space.labels_compete and LABEL_SEPARATORS.search(name) else name for name in names]
 
 
 def _task(data: dict[str, object], item: "Suggestion") -> dict[str, object]:
     labels = item["label"] if isinstance(item["label"], list) else [item["label"]]
     result = {"from_name": "label", "to_name": "text", "type": "choices", "value": {"choices": list(map(str, labels))}}
-    return {"data": data, "predictions": [{"model_version": "textclf", "score": item["score"], "result": [result]}]}
+    prediction = {"model_version": "textclf", "score": item["score"], "result": [result]}
+    return {"data": data, "annotations": [], "predictions": [prediction]}

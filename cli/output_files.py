@@ -2,39 +2,38 @@
 
 import csv
 import io
+import os
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from textclf.atomic import open_atomic
 from textclf.errors import InputError
-from textclf.paths import same_file
-from textclf.spreadsheets import inert
+from textclf.support.atomic import open_atomic
+from textclf.support.paths import same_file
+from textclf.support.spreadsheets import inert
 
 from .display.terminal import to_json
 from .prediction_columns import Columns, prediction_columns
 from .workbooks import cell_text, write_workbook
 
 if TYPE_CHECKING:
+    from textclf.model.labels.decision import Decision
+    from textclf.model.records import Prediction
     from textclf.readers import Corpus
-    from textclf.runtime.records import Prediction
 
 PredictedPart = tuple["Corpus", list["Prediction"]]
 
 
 def check_output(out: Path, inputs: list[Path], also: tuple[str, ...] = ()) -> None:
-    """Refuse, before any work, an output that could not be written or would replace an input.
+    """Refuse, before any work, an output that could not be written or would replace something else.
 
     `also` are further suffixes that the caller can write.
     """
     if out.is_dir():
         raise InputError(f"{out}: this is a folder. Give --out a file name, such as {out / 'predictions.csv'}.")
-    for source in inputs:
-        if same_file(out, source):
-            raise InputError(f"{out}: this is also the input, which would be lost. Give --out another name.")
-        if source.is_dir() and out.exists() and out.resolve().is_relative_to(source.resolve()):
-            raise InputError(f"{out}: this is in the input folder, and would be lost. Give --out another name.")
+    require_no_loss(out, inputs)
     if out.suffix.lower() not in (*_WRITERS, ".xlsx", *also):
         raise InputError(f"{out}: the suffix does not name a format. End --out in .csv, .tsv, .xlsx or .jsonl.")
     if not out.parent.is_dir():
@@ -45,7 +44,42 @@ def check_output(out: Path, inputs: list[Path], also: tuple[str, ...] = ()) -> N
         raise InputError(f"{out}: cannot be written ({error.strerror}). Choose a place you can write to.") from error
 
 
-def write_predictions(out: Path, parts: Iterable[PredictedPart], levels: int = 1) -> int:
+def require_no_loss(out: Path, inputs: list[Path], flag: str = "--out") -> None:
+    """An output replaces neither an input, however that was named, nor a file of any model, encoder or export."""
+    from textclf.readers.read import paths_of
+
+    remedy = f"Give {flag} another name."
+    for source in paths_of(inputs) if inputs and out.exists() else ():
+        if same_file(out, source) if source else _is_standard_input(out):
+            raise InputError(f"{out}: this is also the input, which would be lost. {remedy}")
+        if source and source.is_dir() and out.resolve().is_relative_to(source.resolve()):
+            raise InputError(f"{out}: this is in the input folder, and would be lost. {remedy}")
+    if _is_part_of_a_model(out.parent.resolve() / out.name):
+        raise InputError(f"{out}: this file is part of a model, which would be damaged. {remedy}")
+
+
+def _is_standard_input(path: Path) -> bool:
+    with suppress(OSError):
+        return os.path.samestat(path.stat(), os.fstat(0))
+    return False
+
+
+def _is_part_of_a_model(path: Path) -> bool:
+    """A model folder may also hold the user's own files, such as earlier predictions."""
+    from textclf.export.formats import RECORD
+    from textclf.model.storage.folder import is_model_file
+    from textclf.model.storage.lock import PRETRAINING_RECORD, is_textclf_folder
+
+    folder = path.parent
+    if is_model_file(path) and is_textclf_folder(folder):
+        return True
+    is_checkpoint_or_export = any((folder / name).exists() for name in (RECORD, PRETRAINING_RECORD))
+    # An encoder has folders of settings, and a run one of logs.
+    is_in_a_part = is_textclf_folder(folder.parent) and (folder.name == "logs" or path.name == "config.json")
+    return path.exists() and (is_checkpoint_or_export or is_in_a_part)
+
+
+def write_predictions(out: Path, parts: Iterable[PredictedPart], decision: "Decision") -> int:
     """Write one row per record: the input's columns, none replaced, then the prediction. Returns their number."""
     count = 0
 
@@ -53,7 +87,7 @@ def write_predictions(out: Path, parts: Iterable[PredictedPart], levels: int = 1
         nonlocal count
         for corpus, predictions in parts:
             count += len(predictions)
-            yield prediction_columns(corpus, predictions, out.suffix.lower(), levels)
+            yield prediction_columns(corpus, predictions, out.suffix.lower(), decision)
 
     write_table(out, tables())
     return count

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated
 from .flags import option
 
 if TYPE_CHECKING:
-    from textclf.datasets.protocol import Dataset
+    from textclf.data.dataset import Dataset
 
 _flag = partial(option, "Reading the data")
 
@@ -31,8 +31,23 @@ class ReadingOptions:
     )
     label_names: Annotated[Path | None, _flag("FILE", "Names for numbered labels, one per line, in order.")] = None
     merge_label_case: Annotated[
-        bool, _flag(None, "Treat labels that differ only in letter case as one.", "--merge-label-case")
-    ] = False
+        bool | None,
+        _flag(
+            None,
+            "Whether labels that differ only in letter case or width are one. By default they are.",
+            "--merge-label-case/--no-merge-label-case",
+        ),
+    ] = None
+    nan_labels: Annotated[
+        str | None, _flag("skip|keep", "Whether a label such as nan marks a row without one, or is a real label.")
+    ] = None
+    empty_lists: Annotated[
+        str | None,
+        _flag("skip|keep", "Whether [] marks a row without labels yet, or says that none applies."),
+    ] = None
+    decimal_mark: Annotated[
+        str | None, _flag(".|,", "The decimal mark of numbers such as 1,250, where the data does not show it.")
+    ] = None
     sheet: Annotated[str | None, _flag("SHEET", "The workbook's sheet: a name, or a position from 1.")] = None
     encoding: Annotated[
         str | None, _flag("NAME", "The encoding, such as utf-8, gb18030 or cp1252. Detected if left out.")
@@ -62,12 +77,12 @@ class ReadingOptions:
 
     def open(self, source: str, **options: object) -> "Dataset":
         """Read `source` with these flags, and say on stderr how it was read and what to look out for."""
-        from textclf.cache.opening import announce
+        from textclf.data.opening import announce
 
         return announce(self.open_quietly(source, **options))
 
     def open_quietly(self, source: str, **options: object) -> "Dataset":
-        from textclf.cache.opening import open_dataset
+        from textclf.data.opening import open_dataset
         from textclf.settings import STREAM_MEGABYTES
 
         return open_dataset(source, STREAM_MEGABYTES, **asdict(self), **options)

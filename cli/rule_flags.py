@@ -9,7 +9,7 @@ from textclf.errors import InputError
 from .flags import option
 
 if TYPE_CHECKING:
-    from textclf.runtime.decision_rule import Targets
+    from textclf.model.goals import RuleGoals
 
 _flag = partial(option, "The decision rule")
 
@@ -27,8 +27,8 @@ class RuleFlags:
         str | None, _flag("LABEL", "The answer for texts that belong to no label. It need not be a training label.")
     ] = None
 
-    def targets(self) -> "Targets":
-        from textclf.runtime.decision_rule import Targets
+    def goals(self) -> "RuleGoals":
+        from textclf.model.goals import RuleGoals
 
         precisions = [_parsed("--min-precision", item) for item in self.min_precision or ()]
         recalls = [_parsed("--min-recall", item) for item in self.min_recall or ()]
@@ -36,7 +36,7 @@ class RuleFlags:
             raise InputError("--min-precision is given twice without a label. Keep one, or write LABEL=P.")
         if not all(label for label, _ in recalls):
             raise InputError("--min-recall needs a label, as in --min-recall spam=0.9.")
-        return Targets(next(iter(overall), None), [pair for pair in precisions if pair[0]], [*recalls], self.fallback)
+        return RuleGoals(next(iter(overall), None), [pair for pair in precisions if pair[0]], [*recalls], self.fallback)
 
 
 def _parsed(flag: str, given: str) -> tuple[str, float]:

@@ -14,11 +14,11 @@ from typing import Any, BinaryIO
 from rich.cells import cell_len
 
 from textclf.errors import InputError
-from textclf.findings import warn
 
 from .display.terminal import to_json
 
-_EXCEL_ROWS, _EXCEL_COLUMNS, _EXCEL_CELL = 1_048_576, 16_384, 32_767
+EXCEL_CELL = 32_767
+_EXCEL_ROWS, _EXCEL_COLUMNS = 1_048_576, 16_384
 # In characters. The first rows decide a column's width.
 _WIDTHS, _MEASURED_ROWS = (8, 70), 500
 _DATE_FORMATS = {datetime.datetime: "yyyy-mm-dd hh:mm:ss", datetime.date: "yyyy-mm-dd", datetime.time: "hh:mm:ss"}
@@ -34,8 +34,10 @@ def write_workbook(
     """The first row is the header. The columns named in `choices` are drop-down lists."""
     import xlsxwriter
 
+    from textclf.readers.columns.own_files import PREDICTED_FROM
+
     # Built in memory, so that a full disk fails in our own write, as an OSError.
-    buffer, cut, row = io.BytesIO(), 0, 0
+    buffer, row = io.BytesIO(), 0
     with xlsxwriter.Workbook(buffer, {"in_memory": True}) as workbook:
         sheet, bold = workbook.add_worksheet("to label" if choices else "predictions"), workbook.add_format({"bold": 1})
         shown_as = cache(lambda pattern: pattern and workbook.add_format({"num_format": pattern}))
@@ -47,9 +49,13 @@ def write_workbook(
                 # A filter's button takes some room.
                 header, widths = list(values), [cell_len(str(name)) + 3 for name in values]
             for column, value in enumerate(values):
-                cut += _write_cell(sheet, row, column, value, bold if not row else shown_as(_pattern(value)))
+                if len(shown := f"{value:.6g}" if isinstance(value, float) else cell_text(value)) > EXCEL_CELL:
+                    raise InputError(
+                        f"{out}, row {row + 1}: {header[column]!r} has {len(shown):,} characters, and a cell holds "
+                        f"{EXCEL_CELL:,}. Use .csv or .jsonl."
+                    )
+                _write_cell(sheet, row, column, value, bold if not row else shown_as(_pattern(value)))
                 if row < _MEASURED_ROWS:
-                    shown = f"{value:.6g}" if isinstance(value, float) else cell_text(value)
                     widths[column] = max(widths[column], cell_len(shown[: _WIDTHS[1]]))
         for name, options in choices.items():
             widths[header.index(name)] = max(map(cell_len, options)) + 2
@@ -60,20 +66,18 @@ def write_workbook(
         for column, width in enumerate(widths):
             width = min(max(width + 1, _WIDTHS[0]), _WIDTHS[1])
             sheet.set_column(column, column, width, as_text if header[column] in choices else style)
+        if PREDICTED_FROM in header:
+            column = header.index(PREDICTED_FROM)
+            sheet.set_column(column, column, options={"hidden": True})
         sheet.freeze_panes(1, 0)
         if header:
             sheet.autofilter(0, 0, row, len(header) - 1)
     file.write(buffer.getvalue())
-    if cut:
-        message = f"{out}: {cut:,} of the cells were cut to Excel's limit of {_EXCEL_CELL:,} characters."
-        warn("cells_cut", f"{message} Use .csv or .jsonl to keep them whole.")
 
 
 def cell_text(value: object) -> str:
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
-    if isinstance(value, list | tuple) and not any(isinstance(item, list | dict) or "," in str(item) for item in value):
-        return ", ".join(map(str, value))
     return to_json(value) if isinstance(value, list | tuple | dict) else str(value)
 
 
@@ -106,8 +110,7 @@ def _pattern(value: object) -> str | None:
     return _DATE_FORMATS.get(type(value))
 
 
-def _write_cell(sheet: Any, row: int, column: int, value: object, style: object) -> bool:
-    """Whether the value had to be cut."""
+def _write_cell(sheet: Any, row: int, column: int, value: object, style: object) -> None:
     if isinstance(value, bool):
         sheet.write_boolean(row, column, value)
     elif isinstance(value, int | float) and abs(value) < 10**_DIGITS:
@@ -118,9 +121,7 @@ def _write_cell(sheet: Any, row: int, column: int, value: object, style: object)
     elif type(value) in _DATE_FORMATS and not getattr(value, "tzinfo", None) and getattr(value, "year", 1901) > 1900:
         sheet.write_datetime(row, column, value, style)
     elif text := cell_text(value):
-        sheet.write_string(row, column, text[:_EXCEL_CELL].encode("utf-8", "replace").decode(), None if row else style)
-        return len(text) > _EXCEL_CELL
-    return False
+        sheet.write_string(row, column, text.encode("utf-8", "replace").decode(), None if row else style)
 
 
 def _add_drop_down(workbook: Any, sheet: Any, column: int, last_row: int, options: list[str]) -> None:

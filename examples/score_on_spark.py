@@ -26,10 +26,11 @@ def main() -> None:
         for batch in batches:
             texts = batch[arguments.text_column].to_pylist()
             found = iter(predictor.classify([text for text in texts if text is not None]))
-            # A row without a text stays, without a label.
-            answers = [None if text is None else next(found) for text in texts]
-            labels = pa.array([answer and str(answer["label"]) for answer in answers], pa.string())
-            scores = pa.array([answer and answer["score"] for answer in answers], pa.float64())
+            # A row without a text stays. Its label is null, as is one that the model withholds.
+            answers = [{"label": None, "score": None} if text is None else next(found) for text in texts]
+            names = [None if answer["label"] is None else str(answer["label"]) for answer in answers]
+            labels = pa.array(names, pa.string())
+            scores = pa.array([answer["score"] for answer in answers], pa.float64())
             yield batch.append_column("predicted_label", labels).append_column("predicted_score", scores)
 
     table = SparkSession.builder.appName("textclf").getOrCreate().read.parquet(arguments.table)

@@ -2,6 +2,7 @@ import atexit
 import csv
 import functools
 import gc
+import getpass
 import os
 import pickle
 import random
@@ -22,6 +23,9 @@ from tiny_checkpoints import write_checkpoint
 gc.set_threshold(100_000)
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+# The notes of local paths stay out of the home folder. All of pytest-xdist's workers need the same ones.
+os.environ["XDG_STATE_HOME"] = str(Path(tempfile.gettempdir(), f"textclf-tests-{getpass.getuser()}"))
 
 ON_TENSORFLOW = os.environ.get("KERAS_BACKEND", "tensorflow") == "tensorflow"
 if not ON_TENSORFLOW:
@@ -68,6 +72,11 @@ def make_small(model="cnn", options=None, **parameters):
         options["pretrained"] = str(tiny_checkpoint())
     steps = {} if model in ("ngram", "frozen") else {"epochs": 6, "batch_size": 16, "learning_rate": 0.02}
     return textclf.TextClassifier(model, options=options, **{**steps, "verbose": False, **parameters})
+
+
+def stress_except(cases, *usual):
+    """Parameters of a costly test, of which `make test` runs the usual ones and `make test-stress` the others."""
+    return [pytest.param(case, marks=[] if case in usual else [pytest.mark.stress]) for case in cases]
 
 
 def write_rows(path, texts, labels):

@@ -10,12 +10,12 @@ import time
 from pathlib import Path
 
 import textclf.training.trainers.refit  # noqa: F401
-from textclf import recipe
-from textclf.datasets.in_memory import Examples
+from textclf.data.examples import Examples
 from textclf.training.context import RunContext
 from textclf.training.loop.checkpoint import read_header
 from textclf.training.planning.planner import plan_run
 from textclf.training.runs.job import TrainingJob
+from textclf.training.spec import TrainSpec
 from textclf.workers.group import WorkerGroup
 
 from conftest import SMALL, make_rows
@@ -25,8 +25,8 @@ SETTINGS = {"epochs": 15, "refit": True, "batch_norm": "tokens", "patience": 99,
 
 
 def start(folder, seconds):
-    settings = recipe.resolve("cnn", {**SMALL["cnn"], **SETTINGS, "checkpoint_seconds": seconds})
-    plan = plan_run(settings, Examples.from_python(*make_rows(200)))
+    spec = TrainSpec("cnn", {**SMALL["cnn"], **SETTINGS, "checkpoint_seconds": seconds})
+    plan = plan_run(spec, Examples.from_python(*make_rows(200)))
     job = TrainingJob(plan=plan, fingerprint=plan.fingerprint(), folder=folder, run_id="run", resumed=True)
     context = RunContext(checkpoints=job.checkpoints(WorkerGroup()))
     folder.mkdir(exist_ok=True)

@@ -1,10 +1,16 @@
-"""Runs `textclf serve` on a free port."""
+"""Runs the server on a free port of 127.0.0.1."""
 
 import os
 import re
 import subprocess
 import sys
+import threading
 from contextlib import contextmanager
+
+import uvicorn
+
+from textclf.serving.app import Limits, create_app
+from textclf.serving.server import Address
 
 
 @contextmanager
@@ -17,3 +23,17 @@ def serving(folder, *arguments, **environment):
             yield process
         finally:
             process.kill()
+
+
+@contextmanager
+def serving_in_thread(live, token=None, port=0):
+    """Far quicker than the command. Gives the port."""
+    server = uvicorn.Server(uvicorn.Config(create_app(live, Limits(10**6, 256, 4), token), log_config=None))
+    with Address.of("127.0.0.1", port).listen() as listener:
+        thread = threading.Thread(target=server.run, args=([listener],))
+        thread.start()
+        try:
+            yield listener.getsockname()[1]
+        finally:
+            server.should_exit = True
+            thread.join()

@@ -16,6 +16,8 @@ from sklearn.metrics import log_loss
 import textclf
 from textclf import recipe
 
+from conftest import stress_except
+
 EMBEDDING = {"embedding_dim": 12, "embedding_dropout": 0.15, "token_dropout": 0.15, "ngram_buckets": 64}
 OFF_DEFAULT = {
     "cnn": {**EMBEDDING, "filters": 6, "kernel_sizes": [1, 4], "conv_algorithm": "matmul", "batch_norm": "tokens"},
@@ -25,7 +27,7 @@ OFF_DEFAULT = {
     "frozen": {"inner_layers": [0.0], "kept_layers": 0.5, "freeze_embeddings": False},
     "auto": {
         "search": False,
-        **{"refit_solvers": False, "cascade": False, "int8": False, "tolerance": 0.5},
+        **{"cascade": False, "int8": False, "tolerance": 0.5},
         **{"max_megabytes": 99.0, "min_speed": 1.0},
         "candidates": [{"model": "ngram", "word_ngrams": 1}, {"name": "b", "model": "ngram"}],
     },
@@ -115,7 +117,7 @@ def test_encode_gives_the_input_of_the_keras_network(network, rows):
 def test_a_bread_recipe_is_not_answered_and_keeps_its_row(fitted):
     """facebookresearch/fastText #337 and #975: a model is sure of itself on nonsense."""
     texts = ["the goal and the coach", "knead flour, yeast and salt, then bake it for an hour", "tasty soup today"]
-    records = fitted.classify(texts, min_precision=0.9)
+    records = fitted.classify(texts, min_precision=0.8)
     assert len(records) == 3 and records[1]["label"] is None
     assert records[1]["score"] < 0.5 < min(records[0]["score"], records[2]["score"])
     assert fitted.classify(texts)[1]["label"] in fitted.classes_
@@ -127,7 +129,7 @@ def test_new_words_are_not_answered_even_where_the_threshold_is_as_low_as_chance
     held_out, answers = rows(100, seed=1, topics=("food", "sport"))
     form = (lambda names: [[name] for name in names]) if as_lists else list
     validation = [*held_out, "knead flour and yeast", "the a"], form([*answers, "food", "food"])
-    classifier = small("ngram").fit(texts, form(labels), validation_data=validation)
+    classifier = small("ngram", {"multi_label": as_lists}).fit(texts, form(labels), validation_data=validation)
     tests, key = ["tasty soup knead flour yeast", "tasty soup"], "labels" if as_lists else "label"
     records = classifier.classify(tests, min_precision=0.8)
     assert classifier.predict_proba(tests)[0].max() > classifier.abstention(0.8).threshold
@@ -166,7 +168,8 @@ def test_nothing_is_lost_in_a_folder_or_a_pickle(model, small, rows, tmp_path):
     trained.save(tmp_path / "model")
     loaded = textclf.load(tmp_path / "model")
     assert loaded.settings_ == trained.settings_
-    assert clone(loaded)._settings() == trained._settings()
+    again, first = (item._spec(has_unlabelled_texts=False).settings for item in (clone(loaded), trained))
+    assert again == first
     assert loaded.history_ == trained.history_
     assert loaded.predict(texts) == trained.predict(texts)
     for copy in (loaded, pickle.loads(pickle.dumps(trained))):
@@ -175,7 +178,7 @@ def test_nothing_is_lost_in_a_folder_or_a_pickle(model, small, rows, tmp_path):
 
 # A blend reads long texts and pairs as its members do.
 @pytest.mark.slow
-@pytest.mark.parametrize("model", ["cnn", "rnn", "ernie", "ngram"])
+@pytest.mark.parametrize("model", stress_except(["cnn", "rnn", "ernie", "ngram"], "cnn", "ngram"))
 def test_the_end_of_a_long_document_decides_with_windows_and_is_reported_as_cut_without(model, small, request):
     def document(word, position, length=120):
         return " ".join(["the"] * position + [word] + ["the"] * (length - position))
@@ -222,7 +225,7 @@ for folder in job["folders"]:
 """
 
 
-@pytest.mark.slow
+@pytest.mark.stress
 def test_another_process_loads_the_same_labels_and_trains_the_same_model(cnn, rnn, ernie, ngram, rows, tmp_path):
     texts, labels = rows(150)
     models = {"cnn": cnn, "rnn": rnn, "ernie": ernie, "ngram": ngram}

@@ -6,13 +6,13 @@ import numpy as np
 import pytest
 
 import textclf
-from textclf.datasets.in_memory import Examples
-from textclf.runtime.scorer import Scorer
-from textclf.runtime.tables import layout_of
+from textclf.data.examples import Examples
+from textclf.data.tables import layout_of
+from textclf.model.scorer import Scorer
 from textclf.training.planning.planner import plan_run
 from textclf.training.train import train
 
-from conftest import NETWORKS, SMALL
+from conftest import NETWORKS, SMALL, stress_except
 from contexts import resumable
 from tables import make_ratings, make_tickets
 
@@ -25,7 +25,7 @@ def trained(classifier, X, y, folder, parents=None):
     if classifier.model not in NETWORKS:
         classifier.fit(X, y, parents=parents).save(folder / "model")
         return classifier
-    plan = plan_run(classifier._settings(), data)
+    plan = plan_run(classifier._spec(has_unlabelled_texts=False), data)
     assert train(plan, resumable(folder / "run", interrupt_after=25)).stop.code == "interrupted"
     result = train(plan, resumable(folder / "run", resumed=True))
     assert result.stop.ended_well
@@ -39,7 +39,7 @@ def assert_reopens(classifier, folder, X, min_precision):
         assert copy.abstention(min_precision) == classifier.abstention(min_precision)
 
 
-@pytest.mark.parametrize("model", SMALL)
+@pytest.mark.parametrize("model", stress_except(SMALL, "ngram", "cnn", "frozen"))
 def test_a_column_decides_the_finest_level_and_without_it_the_answer_stops_at_the_parent(model, small, tmp_path):
     table, labels, parents = make_tickets(400)
     table.loc[::2, "channel"] = None
@@ -57,14 +57,14 @@ def test_a_column_decides_the_finest_level_and_without_it_the_answer_stops_at_th
     assert [record["label"] is None for record in unsure] == [len(path) < 2 for path in paths]
 
 
-@pytest.mark.parametrize("model", SMALL)
+@pytest.mark.parametrize("model", stress_except(SMALL, "ngram", "cnn"))
 def test_ordered_labels_keep_their_order_and_have_an_expected_value(model, small, tmp_path):
     classifier = trained(small(model, {"validation_fraction": 0.3}, ordered=True), *make_ratings(300), tmp_path)
     texts, labels = make_ratings(100, seed=1)
-    assert classifier.classes_.tolist() == ["2", "4", "6", "8", "10"]
+    assert classifier.scale_.tolist() == ["2", "4", "6", "8", "10"]
     assert classifier.evaluate(texts, labels).mean_absolute_error < 1
     assert_reopens(classifier, tmp_path, texts, 0.6)
     records = textclf.Predictor(tmp_path / "model").classify([*texts, "knead flour and yeast"], min_precision=0.6)
-    expected = classifier.predict_proba(texts) @ [2, 4, 6, 8, 10]
+    expected = classifier.predict_proba(texts) @ classifier.classes_.astype(int)
     np.testing.assert_allclose([record["expected"] for record in records[:-1]], expected, atol=1e-4)
     assert records[-1]["label"] is None

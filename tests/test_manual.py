@@ -12,7 +12,7 @@ import pytest
 import typer
 
 from textclf.devices import gpu_errors
-from textclf_cli.main import app
+from textclf_cli.app import app
 from textclf_cli.reading import ReadingOptions
 
 from tiny_checkpoints import write_checkpoint

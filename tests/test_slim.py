@@ -17,7 +17,10 @@ import textclf
 ROOT = Path(__file__).parents[1]
 FULL, SLIM = (tomllib.loads((ROOT / folder / "pyproject.toml").read_text("utf-8")) for folder in (".", "slim"))
 # Each model takes the columns that it knows.
-ROWS = [{"text": text, "pair": "soup", "channel": "web", "age": "40,5"} for text in ("tasty soup", "比赛 goal", "")]
+ROWS = [
+    {"text": text, "pair": "soup", "channel": "web", "age": "40,5", "member": "yes"}
+    for text in ("tasty soup", "比赛 goal", "")
+]
 
 PROGRAM = """
 import contextlib, io, json, pathlib, sys

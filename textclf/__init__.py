@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from textclf import tensorflow_start  # noqa: F401  It watches for forks from here on.
+from textclf import pickled_names
 from textclf.errors import (
     DeviceError,
     InputError,
@@ -13,29 +13,33 @@ from textclf.errors import (
     TrainingError,
     WriteError,
 )
-from textclf.installs import require_full_install
+from textclf.support import tensorflow_start  # noqa: F401  It watches for forks from here on.
+from textclf.support.installs import require_full_install
 from textclf.version import __version__
 
 if TYPE_CHECKING:
-    from textclf.classifier import TextClassifier, load
-    from textclf.comparing import compare
-    from textclf.embedding import embed
-    from textclf.keras_import import from_keras
-    from textclf.readers import Corpus, read
-    from textclf.runtime.predictor import Predictor
-    from textclf.tokenizer import Tokenizer
+    from textclf.api.classifier import TextClassifier, load
+    from textclf.api.comparing import compare
+    from textclf.api.embedding import embed
+    from textclf.api.keras_import import from_keras
+    from textclf.api.predictor import Predictor
+    from textclf.api.tokenizer import Tokenizer
+    from textclf.readers import Corpus
+    from textclf.readers.read import read
+
+pickled_names.register()
 
 # Imported on first use: scikit-learn and TensorFlow take seconds to load.
 _HOMES = {
     "Corpus": "textclf.readers",
-    "Predictor": "textclf.runtime.predictor",
-    "TextClassifier": "textclf.classifier",
-    "Tokenizer": "textclf.tokenizer",
-    "compare": "textclf.comparing",
-    "embed": "textclf.embedding",
-    "from_keras": "textclf.keras_import",
-    "load": "textclf.classifier",
-    "read": "textclf.readers",
+    "Predictor": "textclf.api.predictor",
+    "TextClassifier": "textclf.api.classifier",
+    "Tokenizer": "textclf.api.tokenizer",
+    "compare": "textclf.api.comparing",
+    "embed": "textclf.api.embedding",
+    "from_keras": "textclf.api.keras_import",
+    "load": "textclf.api.classifier",
+    "read": "textclf.readers.read",
 }
 # What each needs that textclf-slim lacks.
 _NEEDS = {

@@ -11,38 +11,39 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 from pydantic_core import PydanticUndefined
 
-from textclf.bundled import model_names, recipe_text
-from textclf.errors import SettingsError
+from textclf.errors import SettingsError, option
 from textclf.findings import warn
 from textclf.settings import (
     FROM_KERAS,
     FROM_SCRATCH,
     OWN_BUILDER,
+    TOKENIZER,
+    WHOLE_SEARCH,
     CandidateKeys,
     MachineSettings,
     NetworkSettings,
     Settings,
 )
+from textclf.support.bundled import model_names, recipe_text
+from textclf.support.path_aliases import with_paths
 
 Model = TypeVar("Model", bound=BaseModel)
 
 _COMMON = [name for name in Settings.model_fields if name not in ("builder", "network", "pretrained_part")]
-_TOKENIZER = ("tokenizer", "vocabulary_size", "min_count", "lowercase")
+_TOKENIZER = Settings.names_with(TOKENIZER)
 _CANDIDATE_KEYS = tuple(CandidateKeys.model_fields)
-# These belong to a search as a whole. Any other setting that it is given goes to each candidate.
-SHARED_BY_CANDIDATES = (
-    *("seed", "class_weight", "validation_fraction", "refit", "calibrate", "doubt_new_words", "multi_label"),
-    *("fold_spellings", "fold_accents", "ordered"),
-)
+SHARED_BY_CANDIDATES = Settings.names_with(WHOLE_SEARCH)
 _SEARCH_KEYS = (*SHARED_BY_CANDIDATES, *MachineSettings.model_fields, "pretrained", "trainer", "time_budget")
 # A search fits a blend for every set of its candidates.
 _MOST_CANDIDATES = 8
+# Earlier releases wrote these into the recipes and models that they stored. They have no effect.
+_RETIRED = ("refit_solvers",)
 _SECTIONS = ("training", "text", "network", "machine")
 
 
 def resolve(model: object, overrides: Mapping[str, object]) -> Settings:
     """The settings for `model`: a bundled recipe's name, the path of a recipe file, or the user's own builder."""
-    overrides = plain(overrides)
+    overrides = given_settings(overrides)
     if callable(model):
         common = {key: value for key, value in overrides.items() if key in _COMMON}
         network = {key: value for key, value in overrides.items() if key not in _COMMON}
@@ -59,7 +60,7 @@ def resolve(model: object, overrides: Mapping[str, object]) -> Settings:
         )
     name = os.fspath(model)
     if name.lower().endswith(".toml"):
-        recipe = _recipe_file(Path(name))
+        recipe = with_paths(_recipe_file(Path(name)))
         bases = [recipe.pop(key) for key in ("builder", "model") if key in recipe]
         try:
             if not bases:
@@ -78,12 +79,10 @@ def candidate_settings(search: Settings, candidate: Mapping[str, Any], pretraine
     if pretrained != FROM_SCRATCH and not _is_file(pretrained):
         own = {key: value for key, value in own.items() if key not in _TOKENIZER}
     shared = {key: getattr(search, key) for key in (*SHARED_BY_CANDIDATES, *MachineSettings.model_fields)}
-    settings = resolve(candidate["model"], {**own, **shared, "pretrained": pretrained})
-    refits = settings.trainer != "loop" and search.network.get("refit_solvers")
-    return settings.model_copy(update={"refit": True}) if refits else settings
+    return resolve(candidate["model"], {**own, **shared, "pretrained": pretrained})
 
 
-def changed(values: Mapping[str, object], overrides: Mapping[str, object]) -> Settings:
+def with_settings(values: Mapping[str, object], overrides: Mapping[str, object]) -> Settings:
     """A model's stored settings, with some that are not its network's replaced."""
     if unknown := [key for key in overrides if key not in _COMMON]:
         raise SettingsError(f"This model has no setting {unknown[0]!r}. {suggestion(unknown[0], _COMMON)}")
@@ -91,12 +90,12 @@ def changed(values: Mapping[str, object], overrides: Mapping[str, object]) -> Se
 
 
 def machine_settings(**values: object) -> MachineSettings:
-    return _validated(MachineSettings, plain(values))
+    return _validated(MachineSettings, given_settings(values))
 
 
-def plain(values: Mapping[str, object]) -> dict[str, object]:
+def given_settings(values: Mapping[str, object]) -> dict[str, object]:
     """The settings that are given, as TOML would give them."""
-    return {key: _plain(value) for key, value in values.items() if value is not None}
+    return {key: _as_toml_value(value) for key, value in values.items() if value is not None}
 
 
 def parse_assignments(assignments: Iterable[str]) -> dict[str, object]:
@@ -135,10 +134,12 @@ def _bundled_settings(name: str, overrides: Mapping[str, object]) -> Settings:
         trainers += [] if recipe.get("pretrained_part") == "vectors" else ["head"]
     if overrides.get("trainer", trainers[0]) not in trainers:
         raise SettingsError(f"For this {name} model, trainer must be {' or '.join(trainers)}. Leave it out.")
+    overrides = {key: value for key, value in overrides.items() if key not in _RETIRED}
     network_keys = [key for key in recipe if key in NetworkSettings.model_fields]
     for key in overrides:
         if key in ("max_megabytes", "min_speed") and key not in network_keys:
-            raise SettingsError(f"Only auto can choose a model within {key}. Use --model auto, or leave it out.")
+            remedy = f"Use {option('model', 'auto')}, or leave it out."
+            raise SettingsError(f"Only auto can choose a model within {key}. {remedy}")
         if key in NetworkSettings.model_fields and key not in network_keys:
             raise SettingsError(
                 f"The {name} model has no setting {key!r}. Its network takes {', '.join(network_keys)}."
@@ -165,7 +166,8 @@ def _for_initialization(name: str, recipe: dict[str, Any], overrides: Mapping[st
         )
     fixed = [key for key in scratch if key not in {*recipe, *_COMMON}] + ([] if _is_file(pretrained) else [*_TOKENIZER])
     if given := [key for key in overrides if key in fixed]:
-        raise SettingsError(f"{given[0]} is fixed by the checkpoint. Leave it out, or use --pretrained {FROM_SCRATCH}.")
+        remedy = f"Leave it out, or use {option('pretrained', FROM_SCRATCH)}."
+        raise SettingsError(f"{given[0]} is fixed by the checkpoint. {remedy}")
     return recipe if vectors is None else recipe | vectors | {"pretrained_part": "vectors"}
 
 
@@ -216,12 +218,12 @@ def _flattened(recipe: dict[str, Any]) -> dict[str, Any]:
     return flat
 
 
-def _plain(value: object) -> object:
+def _as_toml_value(value: object) -> object:
     """NumPy numbers and tuples, as a grid search passes them, become what TOML would give."""
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [_as_toml_value(item) for item in value]
     if isinstance(value, dict):
-        return {str(key): _plain(item) for key, item in value.items()}
+        return {str(key): _as_toml_value(item) for key, item in value.items()}
     if isinstance(value, os.PathLike):
         return os.fspath(value)
     return value.tolist() if hasattr(value, "tolist") else value

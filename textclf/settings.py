@@ -1,7 +1,9 @@
-"""Every setting, with its range and default."""
+"""Every setting, declared once: its range, its default and its traits."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Literal, Self, TypedDict
+from dataclasses import dataclass
+from enum import Enum, auto
+from typing import Annotated, Any, Literal, TypedDict
 
 from pydantic import BaseModel, ConfigDict, Field, field_validator
 
@@ -13,13 +15,31 @@ FROM_SCRATCH = "scratch"
 # Files larger than this are streamed.
 STREAM_MEGABYTES = 32.0
 
-# What a saved model or run that lacks one of these settings was made with.
-EARLIER_DEFAULTS: dict[str, object] = {
-    "fold_spellings": False,
-    "prompt": "",
-    "sentence_modules": False,
-    "solve_ngrams": False,
-}
+
+class Trait(Enum):
+    """What else is true of a setting. It stands in the setting's annotation, and `Settings.names_with` finds it."""
+
+    # It decides what the stored weights mean, so it cannot change when training goes on from a model.
+    FIXED = auto()
+    # It is about one run or its machine, so a run that goes on from the model does not inherit it.
+    ONE_RUN = auto()
+    # It belongs to a search as a whole. Any other setting that a search is given goes to each candidate.
+    WHOLE_SEARCH = auto()
+    # Only the training loop reads it, and no solver.
+    LOOP_ONLY = auto()
+    # It shapes the tokenizer, which a checkpoint brings along.
+    TOKENIZER = auto()
+
+
+FIXED, ONE_RUN, WHOLE_SEARCH, LOOP_ONLY, TOKENIZER = Trait
+
+
+@dataclass(frozen=True)
+class IfNotStored:
+    """The value of a setting for a model or a run that was saved before the setting existed."""
+
+    value: object
+
 
 Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
 Positive = Annotated[float, Field(gt=0)]
@@ -84,63 +104,71 @@ class Settings(MachineSettings):
 
     builder: str
     network: dict[str, Any] = Field(default_factory=dict)
-    pretrained: Annotated[str, Field(min_length=1)] = FROM_SCRATCH
+    pretrained: Annotated[str, Field(min_length=1), FIXED] = FROM_SCRATCH
     # What the builder takes of it. The recipe decides.
     pretrained_part: Literal["encoder", "vectors"] = "encoder"
     # None takes the checkpoint's own.
-    prompt: str | None = None
-    sentence_modules: bool = True
+    prompt: Annotated[str | None, FIXED, IfNotStored("")] = None
+    sentence_modules: Annotated[bool, FIXED, IfNotStored(False)] = True
     # A number is the tokens to keep.
-    prune_vocabulary: bool | Count = False
-    trainer: Literal["loop", "svm", "head", "search"] = "loop"
-    seed: Annotated[int, Field(ge=0, le=2**32 - 1)] = 0
+    prune_vocabulary: Annotated[bool | Count, FIXED] = False
+    trainer: Annotated[Literal["loop", "svm", "head", "search"], FIXED] = "loop"
+    seed: Annotated[int, Field(ge=0, le=2**32 - 1), WHOLE_SEARCH] = 0
 
-    epochs: Count | None = None
-    min_epochs: Count = 6
-    min_steps: Annotated[int, Field(ge=0)] = 400
-    max_steps: Count | None = None
-    batch_size: Count = 64
-    accumulation_steps: Count = 1
-    length_pool: Count = 16
-    learning_rate: Positive | None = None
-    layer_decay: Annotated[float, Field(gt=0, le=1)] = 1.0
-    schedule: Literal["linear", "cosine", "constant"] = "linear"
-    warmup_fraction: Share = 0.05
-    optimizer: Literal["adam", "adamw", "momentum"] = "adam"
-    epsilon: float = 1e-8
-    weight_decay: Annotated[float, Field(ge=0)] = 0.0
-    clip_norm: Annotated[float, Field(ge=0)] = 5.0
-    label_smoothing: Share = 0.1
-    class_weight: Literal["none", "balanced"] | dict[str, Annotated[float, Field(ge=0)]] = "none"
-    patience: Annotated[int, Field(ge=0)] = 4
-    monitor: Literal["val_macro_f1", "val_accuracy", "val_loss", "loss"] = "val_macro_f1"
-    validation_fraction: Share = 0.1
-    refit: bool = False
-    time_budget: Positive | None = None
-    max_rows: Count | None = None
+    epochs: Annotated[Count | None, ONE_RUN, LOOP_ONLY] = None
+    min_epochs: Annotated[Count, LOOP_ONLY] = 6
+    min_steps: Annotated[int, Field(ge=0), LOOP_ONLY] = 400
+    max_steps: Annotated[Count | None, ONE_RUN, LOOP_ONLY] = None
+    batch_size: Annotated[Count, LOOP_ONLY] = 64
+    accumulation_steps: Annotated[Count, LOOP_ONLY] = 1
+    length_pool: Annotated[Count, LOOP_ONLY] = 16
+    learning_rate: Annotated[Positive | None, LOOP_ONLY] = None
+    layer_decay: Annotated[float, Field(gt=0, le=1), LOOP_ONLY] = 1.0
+    schedule: Annotated[Literal["linear", "cosine", "constant"], LOOP_ONLY] = "linear"
+    warmup_fraction: Annotated[Share, LOOP_ONLY] = 0.05
+    optimizer: Annotated[Literal["adam", "adamw", "momentum"], LOOP_ONLY] = "adam"
+    epsilon: Annotated[float, LOOP_ONLY] = 1e-8
+    weight_decay: Annotated[float, Field(ge=0), LOOP_ONLY] = 0.0
+    clip_norm: Annotated[float, Field(ge=0), LOOP_ONLY] = 5.0
+    label_smoothing: Annotated[Share, LOOP_ONLY] = 0.1
+    class_weight: Annotated[Literal["none", "balanced"] | dict[str, Annotated[float, Field(ge=0)]], WHOLE_SEARCH] = (
+        "none"
+    )
+    patience: Annotated[int, Field(ge=0), LOOP_ONLY] = 4
+    monitor: Annotated[Literal["val_macro_f1", "val_accuracy", "val_loss", "loss"], LOOP_ONLY] = "val_macro_f1"
+    validation_fraction: Annotated[Share, WHOLE_SEARCH] = 0.1
+    refit: Annotated[bool, ONE_RUN, WHOLE_SEARCH] = False
+    time_budget: Annotated[Positive | None, ONE_RUN] = None
+    max_rows: Annotated[Count | None, ONE_RUN] = None
     stream_megabytes: Positive = STREAM_MEGABYTES
-    solve_ngrams: bool = True
+    solve_ngrams: Annotated[bool, FIXED, IfNotStored(False)] = True
     inverse_penalty: Positive = 10.0
     # None goes by the form of the labels.
-    multi_label: bool | None = None
+    multi_label: Annotated[bool | None, FIXED, WHOLE_SEARCH] = None
     # True orders numbers by value, and named labels as their names are listed. A list is the order itself.
-    ordered: bool | list[str | int | float] = False
-    calibrate: bool = True
-    doubt_new_words: bool = True
+    ordered: Annotated[bool | list[str | int | float], FIXED, WHOLE_SEARCH] = False
+    calibrate: Annotated[bool, WHOLE_SEARCH] = True
+    doubt_new_words: Annotated[bool, WHOLE_SEARCH] = True
 
-    lowercase: bool = True
-    fold_spellings: bool = True
-    fold_accents: bool | Literal["auto"] = "auto"
-    tokenizer: Literal["auto", "characters"] = "auto"
-    vocabulary_size: Annotated[int, Field(ge=3)] = 50_000
-    min_count: Count = 2
-    max_length: Count = 512
-    long_text: Literal["head", "head_tail", "windows"] = "head"
+    lowercase: Annotated[bool, FIXED, TOKENIZER] = True
+    fold_spellings: Annotated[bool, FIXED, WHOLE_SEARCH, IfNotStored(False)] = True
+    fold_accents: Annotated[bool | Literal["auto"], FIXED, WHOLE_SEARCH] = "auto"
+    tokenizer: Annotated[Literal["auto", "characters"], FIXED, LOOP_ONLY, TOKENIZER] = "auto"
+    vocabulary_size: Annotated[int, Field(ge=3), LOOP_ONLY, TOKENIZER] = 50_000
+    min_count: Annotated[Count, TOKENIZER] = 2
+    max_length: Annotated[Count, FIXED] = 512
+    long_text: Annotated[Literal["head", "head_tail", "windows"], FIXED] = "head"
     max_windows: Count = 16
 
     @classmethod
-    def from_stored(cls, values: Mapping[str, Any]) -> Self:
-        return cls(**{**EARLIER_DEFAULTS, **values})
+    def names_with(cls, trait: Trait) -> tuple[str, ...]:
+        return tuple(name for name, field in cls.model_fields.items() if trait in field.metadata)
+
+    @classmethod
+    def missing_from(cls, stored: Mapping[str, object]) -> dict[str, object]:
+        """The settings that are newer than these stored ones, with the values that they had in effect."""
+        marks = ((name, mark) for name, field in cls.model_fields.items() for mark in field.metadata)
+        return {name: mark.value for name, mark in marks if isinstance(mark, IfNotStored) and name not in stored}
 
     @field_validator("epsilon")
     @classmethod
@@ -192,7 +220,6 @@ class NetworkSettings(_Strict):
     ngram_weights: Literal["auto", "idf"] | None = None
     max_weights: Count | None = None
     search: bool | None = None
-    refit_solvers: bool | None = None
     cascade: bool | None = None
     int8: bool | None = None
     tolerance: Annotated[float, Field(ge=0, le=100)] | None = None

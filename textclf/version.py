@@ -3,7 +3,7 @@
 from contextlib import suppress
 from importlib import metadata
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 
 def library_versions() -> dict[str, str]:

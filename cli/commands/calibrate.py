@@ -6,7 +6,7 @@ from typing import Annotated
 import typer
 
 from textclf.errors import ModelFolderError
-from textclf.installs import require_full_install
+from textclf.support.installs import require_full_install
 
 from .. import flags
 from ..display import native_output
@@ -30,36 +30,44 @@ def calibrate(
 ) -> None:
     """Fit a model's scores to real use, without training, and store a rule for precision, recall or a fallback."""
     require_full_install("textclf calibrate", ("scipy",))
-    from textclf.cache.opening import in_memory
-    from textclf.evaluation import recalibration
+    from textclf.data.opening import in_memory
     from textclf.evaluation.metrics import Evaluation
-    from textclf.evaluation.rule_fitting import answering_task
+    from textclf.fitting import finished_model
+    from textclf.model.scorer import Scorer
+    from textclf.model.storage.folder import read_model, write_model
+    from textclf.model.storage.lock import MANIFEST, lock_folder
     from textclf.recipe import machine_settings
-    from textclf.runtime.folder_lock import MANIFEST, lock_folder
-    from textclf.runtime.model_folder import read_model, write_model
-    from textclf.runtime.scorer import Scorer
-    from textclf.training.runs.folder import require_command
+    from textclf.training.runs.folder import require_command, require_finished_to_replace
 
     from ..display.rule import show_expected
 
-    stored, targets = read_model(model), rule.targets()
-    answering_task(stored.trained_task, targets)
-    require_command(out, "train")
-    if (out / MANIFEST).exists() and not overwrite:
-        raise ModelFolderError(f"{out} already holds a model. Add --overwrite to replace it, or choose another --out.")
-    dataset = reading.open(data, like=stored.layout)
+    stored, goals = read_model(model), rule.goals()
+
+    def check_out() -> None:
+        require_command(out, "train")
+        if (out / MANIFEST).exists() and not overwrite:
+            raise ModelFolderError(
+                f"{out} already holds a model. Add --overwrite to replace it, or choose another --out."
+            )
+        require_finished_to_replace(out, stored)
+
+    goals.checked_for(stored.head.member_space)
+    check_out()
+    dataset = reading.open(data, like=stored.layout_with_labels)
     with native_output.hidden():
         scorer = Scorer(stored, machine_settings(device=device, threads=threads)).open()
-        calibrated, before = recalibration.calibrate(scorer, in_memory(dataset, "Calibrating"), targets)
+        calibrated, before = finished_model.calibrate(scorer, in_memory(dataset, "Calibrating"), goals)
     with lock_folder(out):
+        # Another command may have written there meanwhile.
+        check_out()
         write_model(out, calibrated)
-    expected = Evaluation.from_dict(calibrated.validation or {}, calibrated.task.classes)
+    expected = Evaluation.from_dict(calibrated.head.validation or {}, calibrated.head.space.classes)
     if as_json:
         paths = {"model_dir": str(out), "data": dataset.about.source}
         print_json(
-            {**paths, "targets": vars(calibrated.targets), "accuracy_before": before, "expected": expected.to_dict()}
+            {**paths, "targets": vars(calibrated.head.goals), "accuracy_before": before, "expected": expected.to_dict()}
         )
         return
-    show_expected(expected, calibrated.targets, before)
+    show_expected(expected, calibrated.head.goals, before)
     stdout.print(safe(f"Saved the calibrated model to {out}"))
     note("The rule holds for texts like these rows. Calibrate again when they change.")

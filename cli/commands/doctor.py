@@ -8,7 +8,7 @@ import typer
 from rich.padding import Padding
 from rich.text import Text
 
-from textclf.installs import require_full_install
+from textclf.support.installs import require_full_install
 
 from .. import flags
 from ..display.terminal import print_json, safe, stdout

@@ -8,12 +8,12 @@ import typer
 
 from textclf.errors import InputError
 from textclf.findings import warn_all
-from textclf.paths import same_file
 
 from .. import flags
 from ..display import native_output
-from ..display.evaluation import note_reuse, rows_covered, show_evaluation
+from ..display.evaluation import note_reuse, rows_covered, rows_judged, show_evaluation
 from ..display.terminal import note, print_json, safe, stdout
+from ..output_files import require_no_loss
 from ..reading import ReadingOptions
 
 
@@ -39,12 +39,12 @@ def evaluate(
     reading: ReadingOptions,
 ) -> None:
     """Score a model: accuracy beside the majority baseline, each label, and the confusion matrix."""
-    from textclf.cache.opening import open_sample
+    from textclf.data.opening import open_sample
     from textclf.evaluation.assessment import assess, stored_evaluation
     from textclf.evaluation.reporting import check_report, write_report
+    from textclf.model.scorer import Scorer
+    from textclf.model.storage.folder import read_model
     from textclf.recipe import machine_settings
-    from textclf.runtime.model_folder import read_model
-    from textclf.runtime.scorer import Scorer
 
     machine = machine_settings(device=device, threads=threads)
     folder, data = _model_and_data(model, data)
@@ -52,33 +52,33 @@ def evaluate(
     scorer = Scorer(stored, machine)
     if report is not None:
         check_report(report)
-        if data is not None and same_file(report, data):
-            raise InputError(f"{report}: this is also DATA, which would be lost. Give --report another name.")
+        require_no_loss(report, [*([Path(data)] if data else []), *reading.files], "--report")
     if min_precision is not None:
         # A precision that the model cannot promise is refused before the data is read.
-        stored.abstention(min_precision)
+        stored.head.abstention(min_precision)
 
     if data is not None or stored.data.get("sample"):
         if data is None:
             dataset = open_sample("test.csv", "the bundled sample's test split")
         else:
-            dataset = reading.open(data, like=stored.layout)
+            dataset = reading.open(data, like=stored.layout_with_labels)
         with native_output.hidden():
             result, scored = assess(scorer, dataset, min_precision, for_report=report is not None)
         name, reading_warnings = dataset.about.source, dataset.about.warnings
-        title = f"{folder} on {name}: {result.rows:,} rows"
+        title = f"{folder} on {name}: {rows_judged(result)}"
     elif validation := stored_evaluation(stored, min_precision):
         result, scored, name, reading_warnings = validation, None, "validation", []
         before = ", before the refit" if stored.training["refitted"] else ""
-        before = ", cross-validated" if stored.recalibration else before
+        if (calibration := stored.head.calibration) and not calibration.updates:
+            before = ", cross-validated"
         title = f"Stored validation report of {folder}: {rows_covered(result)}{before}"
     else:
         raise InputError(
-            f"{folder} was trained without validation rows, so it has no stored report. "
+            f"{folder} has no validation rows, so it has no stored report. "
             f"Give labelled data: textclf evaluate {folder} DATA"
         )
 
-    note_reuse(result)
+    note_reuse(result.unseen or result)
     result = replace(result, warnings=[*reading_warnings, *warn_all(result.warnings)])
     if report is not None:
         with native_output.hidden():
@@ -87,15 +87,15 @@ def evaluate(
         print_json({"model_dir": str(folder), "data": name, **result.to_dict()})
     else:
         stdout.print(safe(title))
-        if stored.targets:
-            stdout.print(safe(f"With its rule for {stored.targets.describe()}"))
-        show_evaluation(result)
+        if stored.head.goals:
+            stdout.print(safe(f"With its rule for {stored.head.goals.describe()}"))
+        show_evaluation(result, stored.head.goals)
     if report is not None:
         note(f"Wrote the report to {report}")
 
 
 def _model_and_data(first: str | None, second: str | None) -> tuple[Path, str | None]:
-    from textclf.runtime.folder_lock import MANIFEST, is_textclf_folder
+    from textclf.model.storage.lock import MANIFEST, is_textclf_folder
     from textclf.training.runs import recent
 
     if first is not None:

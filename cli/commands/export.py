@@ -7,14 +7,12 @@ import typer
 
 from textclf.export.formats import FORMATS, OPSET
 from textclf.findings import warn_all
-from textclf.installs import require_full_install
+from textclf.support.installs import require_full_install
 
 from .. import flags
 from ..display import native_output
 from ..display.terminal import note, print_json, safe, stdout
 from ..reading import ReadingOptions
-
-_MOST_TEXTS = 5000
 
 
 @flags.with_flag_groups
@@ -33,26 +31,27 @@ def export(
 ) -> None:
     """Export a model, reload the export, and compare the two."""
     require_full_install("textclf export")
-    from textclf.cache.opening import in_memory
+    from textclf.data.opening import in_memory
     from textclf.export import exporting
-    from textclf.runtime.model_folder import read_model
+    from textclf.model.storage.folder import read_model
 
-    stored, texts = read_model(model), None
+    stored, rows = read_model(model), None
     warn_all(stored.findings())
     if check is not None:
-        data = reading.open(check, labels="ignore", like=stored.layout)
-        texts = in_memory(data, "The check").texts[:_MOST_TEXTS]
+        # Only int8 may need labels, to choose its own thresholds.
+        data = reading.open(check, labels="optional" if to == "int8" else "ignore", like=stored.layout_with_labels)
+        rows = in_memory(data, "The check")
     with native_output.hidden():
-        result = exporting.export(model, to, out, texts, overwrite)
-    if FORMATS[to].takes_token_ids and stored.novelty_detector:
-        note("This form takes token ids, so unlike the model it does not lower its scores for texts full of new words.")
+        result = exporting.export(model, to, out, rows, overwrite)
+    if result.left_out:
+        note(f"Unlike the model, this form does not lower its scores for {' or '.join(result.left_out)}.")
     if as_json:
         print_json({"model_dir": str(model), "format": to, "out": str(out), **vars(result)})
         return
     opset = f", opset {OPSET}" if to == "onnx" else ""
     stdout.print(safe(f"Wrote {out} ({result.megabytes:,.1f} MB{opset}), and reloaded it."))
     stdout.print(
-        f"On {result.texts:,} {'texts' if texts else 'made-up texts'}, {result.same_labels:.1%} of the labels are the "
+        f"On {result.texts:,} {'texts' if rows else 'made-up texts'}, {result.same_labels:.1%} of the labels are the "
         f"model's. Scores differ by {result.mean_gap:.2g} on average, and by {result.largest_gap:.2g} at most."
     )
     if result.batch_gap is not None:

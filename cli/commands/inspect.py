@@ -7,18 +7,19 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from textclf.errors import InputError
-from textclf.installs import require_full_install
-from textclf.paths import same_file
+from textclf.support.installs import require_full_install
+from textclf.support.paths import same_file
 
 from .. import flags
 from ..display.data_summary import show_summary
 from ..display.terminal import note, print_json
 from ..output_files import check_output, write_table
+from ..prediction_columns import Columns, columns_with_rows, label_cell
 from ..reading import ReadingOptions
 
 if TYPE_CHECKING:
-    from textclf.datasets.protocol import Dataset
-    from textclf.evaluation.data_summary import DataSummary
+    from textclf.data.dataset import Dataset
+    from textclf.data.summary import DataSummary
 
 
 @flags.with_flag_groups
@@ -26,7 +27,7 @@ def inspect(
     data: Annotated[str, typer.Argument(metavar="DATA", help="A file, a folder, or - for standard input.")],
     against: Annotated[
         str | None,
-        typer.Option(metavar="FILE", help="Count the rows that also occur in FILE, such as the training set."),
+        typer.Option(metavar="FILE", help="Count the rows that also occur in FILE, and their conflicts."),
     ] = None,
     find_label_errors: Annotated[
         bool, typer.Option("--find-label-errors", help="Rank the rows whose label is likeliest to be wrong.")
@@ -39,7 +40,7 @@ def inspect(
     reading: ReadingOptions,
 ) -> None:
     """Show what is in a data file, and what to fix before training."""
-    from textclf.evaluation.data_summary import summarize
+    from textclf.data.summary import summarize
 
     if out is not None and not find_label_errors:
         raise InputError("--out is for the rows that --find-label-errors finds. Add that, or leave --out out.")
@@ -58,25 +59,30 @@ def inspect(
 
 
 def _open_other(path: str, data_path: str, data: "Dataset", reading: ReadingOptions) -> "Dataset":
+    from textclf.data.opening import announce
+
     if path == data_path or same_file(path, data_path):
         raise InputError(f"{path}: --against names DATA itself. Give the other split; duplicates are counted anyway.")
     try:
-        return replace(reading, labels_from=None).open(path, labels="optional", like=data.about.layout)
+        other = replace(reading, labels_from=None).open_quietly(path, labels="optional", like=data.about.layout)
     except InputError:
         if reading == ReadingOptions() or path == "-":
             raise
-    # The flags were given for DATA, and the other file may be laid out differently.
-    return ReadingOptions().open(path, labels="optional", like=data.about.layout)
+        # The flags were given for DATA, and the other file may be laid out differently.
+        other = ReadingOptions().open_quietly(path, labels="optional", like=data.about.layout)
+    return announce(other, uses_labels=False)
 
 
 def _add_label_errors(summary: "DataSummary", data: "Dataset", out: Path | None) -> None:
-    from textclf.cache.opening import in_memory
-    from textclf.evaluation.data_summary import LabelError
+    from textclf.data.opening import in_memory
     from textclf.training.label_errors import find_label_errors
 
-    errors, findings = find_label_errors(in_memory(data, "--find-label-errors"))
+    examples = in_memory(data, "--find-label-errors")
+    rows, errors, findings = find_label_errors(examples)
     summary["label_errors"] = errors
     summary["warnings"] += [finding.to_dict() for finding in findings]
     if out is not None:
-        write_table(out, [{name: [error.get(name) for error in errors] for name in LabelError.__annotations__}])
+        names = ("line", "label", "suggested", "score")
+        found: Columns = {name: [label_cell(error.get(name)) for error in errors] for name in names}
+        write_table(out, [columns_with_rows(examples, rows, found, {"place": [error["place"] for error in errors]})])
         note(f"Wrote {len(errors):,} rows to {out}")

@@ -9,6 +9,7 @@ import typer
 
 from textclf.errors import InputError
 from textclf.findings import warn_all
+from textclf.support.progress import reporting
 
 from .. import flags
 from ..display import native_output
@@ -18,9 +19,8 @@ from ..output_files import PredictedPart, check_output, write_predictions
 from ..reading import ReadingOptions
 
 if TYPE_CHECKING:
+    from textclf.model.scorer import Scorer
     from textclf.readers import Corpus, Text
-    from textclf.runtime.abstention import Abstention
-    from textclf.runtime.scorer import Scorer
 
 
 @flags.with_flag_groups
@@ -49,12 +49,11 @@ def predict(
     reading: ReadingOptions,
 ) -> None:
     """Label texts: a table on a terminal, and JSON Lines when piped, one for each input record."""
-    from textclf.cache.opening import read_to_predict
+    from textclf.data.opening import read_to_predict
+    from textclf.model.scorer import Scorer
+    from textclf.model.storage.folder import read_model
     from textclf.readers import Corpus
     from textclf.recipe import machine_settings
-    from textclf.runtime.hierarchy import Hierarchy
-    from textclf.runtime.model_folder import read_model
-    from textclf.runtime.scorer import Scorer
 
     if (data is None) == (not text):
         raise InputError('Give the texts in one way: a DATA file, - for standard input, or --text "a text".')
@@ -62,23 +61,21 @@ def predict(
         raise InputError("Give one --pair for each --text. For a file, name the second texts with --pair-column.")
     machine = machine_settings(device=device, threads=threads)
     stored = read_model(model)
-    scorer = Scorer(stored, machine)
-    abstention = scorer.abstention_for(min_precision)
-    if abstention:
-        note(abstention.describe())
     if out is not None:
         check_output(out, [*([Path(data)] if data else []), *reading.files])
     with native_output.hidden():
-        scorer.open()
+        scorer = Scorer(stored, machine).with_precision(min_precision).open()
+    if abstention := scorer.model.head.decision.abstention:
+        note(abstention.describe())
     corpora: Iterable[Corpus]
     if data is None:
         texts: list[Text] = [*zip(text or [], pair, strict=True)] if pair else [*(text or [])]
         corpora = [Corpus(texts, None, source="--text", format="python")]
     else:
         corpora = read_to_predict(data, **asdict(reading), like=stored.layout)
-    parts = _predicted_parts(scorer, corpora, top_k=top_k, abstention=abstention, explain=explain)
+    parts = _predicted_parts(scorer, corpora, top_k=top_k, explain=explain)
     if out is not None:
-        count = write_predictions(out, parts, len(stored.task.level_names) if isinstance(stored.task, Hierarchy) else 1)
+        count = write_predictions(out, parts, stored.head.decision)
         note(f"Wrote {count:,} prediction{'s' * (count != 1)} to {out}")
         return
     for corpus, predictions in parts:
@@ -89,17 +86,23 @@ def predict(
 
 
 def _predicted_parts(
-    scorer: "Scorer", corpora: Iterable["Corpus"], *, top_k: int | None, abstention: "Abstention | None", explain: bool
+    scorer: "Scorer", corpora: Iterable["Corpus"], *, top_k: int | None, explain: bool
 ) -> Iterator[PredictedPart]:
     import numpy as np
 
+    from textclf.data.rows import Rows
+
     row_count, truncated_rows = 0, np.zeros(len(scorer.model.members), int)
+
+    def describe() -> str:
+        return f"Predicting: {row_count:,} rows are done."
+
     for corpus in corpora:
         predictions = []
-        with native_output.hidden():
-            for scores in scorer.score_in_parts(corpus.texts):
-                predictions += scorer.predictions(scores, top_k, abstention, explain=explain)
-                truncated_rows += scores.truncated_rows
-        row_count += len(corpus)
+        with native_output.hidden(), reporting(describe):
+            for part in scorer.parts(Rows(corpus.texts, corpus.features or {})):
+                predictions += scorer.records(part, top_k, explain=explain)
+                truncated_rows += part.truncated_rows
+                row_count += len(part.rows)
         yield corpus, predictions
     warn_all(scorer.truncation_findings(truncated_rows, row_count))

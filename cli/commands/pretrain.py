@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from textclf.installs import require_full_install
+from textclf.support.installs import require_full_install
 
 from .. import flags
 from ..reading import ReadingOptions

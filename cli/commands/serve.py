@@ -8,9 +8,8 @@ from typing import Annotated
 
 import typer
 
-from textclf.errors import InputError
-from textclf.findings import warn
-from textclf.installs import extra_advice
+from textclf.errors import InputError, option
+from textclf.support.installs import extra_advice
 
 from .. import flags
 from ..display import native_output
@@ -25,8 +24,11 @@ def _limit(help: str) -> object:
 
 def serve(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model folder.")],
-    host: Annotated[str, typer.Option(help=f"0.0.0.0 opens it to the network. Set {_TOKEN} then.")] = "127.0.0.1",
+    host: Annotated[str, typer.Option(help=f"0.0.0.0 opens it to the network, and needs {_TOKEN}.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 8000,
+    no_token: Annotated[
+        bool, typer.Option("--no-token", help="Let anyone who can reach that address use the model.")
+    ] = False,
     min_precision: flags.MinPrecision = None,
     reload: Annotated[
         bool,
@@ -49,17 +51,23 @@ def serve(
     token = os.environ.get(_TOKEN)
     if token is not None and not (token.isascii() and token.isprintable() and token and token == token.strip()):
         raise InputError(f"{_TOKEN} must be printable ASCII, not empty, and without spaces at its ends. Set another.")
+    if token and no_token:
+        raise InputError(f"{_TOKEN} is set, and {option('token', False)} asks for no token. Keep one of the two.")
+    address = server.Address.of(host, port)
+    if not (address.is_loopback or token or no_token):
+        raise InputError(
+            f"With {option('host', host)}, anyone who can reach this machine could use the model. Set {_TOKEN} to a "
+            f"secret that clients must send, or add {option('token', False)} if something else keeps strangers out."
+        )
     machine = machine_settings(device=device, threads=threads)
     with native_output.hidden():
         live = LiveModel(model, machine, min_precision)
     app = create_app(live, Limits(max_bytes, max_texts, max_queue), token)
-    if abstention := live.current.abstention:
+    if abstention := live.current.model.head.decision.abstention:
         note(abstention.describe())
     live.start(watch=reload)
     if hasattr(signal, "SIGHUP"):
         signal.signal(signal.SIGHUP, lambda *_: live.ask_to_reload())
-    with server.listen(host, port) as listener:
-        if not token and not server.is_private(listener):
-            warn("open_server", f"Anyone who can reach this machine can use the model. Set {_TOKEN} to prevent it.")
+    with address.listen() as listener:
         note(f"Serving {model} at {server.url(listener)} until Ctrl-C.")
         server.run(app, listener)

@@ -8,7 +8,7 @@ from typing import Annotated
 import typer
 
 from textclf.errors import InputError
-from textclf.installs import require_full_install
+from textclf.support.installs import require_full_install
 
 from .. import flags
 from ..display import native_output
@@ -35,20 +35,23 @@ def suggest(
 ) -> None:
     """Pick the rows that are most worth labelling next, and write them to a file that trains once it is filled in."""
     require_full_install("textclf suggest", ("sklearn", "onnx"))
-    from textclf import suggesting
-    from textclf.cache.opening import read_pool
+    from textclf.api import suggesting
+    from textclf.data.opening import read_pool
+    from textclf.data.rows import Rows
+    from textclf.model.scorer import Scorer
+    from textclf.model.storage.folder import read_model
     from textclf.recipe import machine_settings
-    from textclf.runtime.model_folder import read_model
-    from textclf.runtime.scorer import Scorer
 
     scorer = Scorer(read_model(model), machine_settings(device=device, threads=threads))
     check_labelling_file(out, [Path(data), *reading.files])
     if out.exists() and not overwrite:
         raise InputError(f"{out} exists, and may hold labels. Choose another --out, or add --overwrite.")
-    pool, labelled = read_pool(data, **asdict(reading), like=scorer.model.layout)
+    pool, labelled = read_pool(data, **asdict(reading), like=scorer.model.layout_with_labels)
     with native_output.hidden():
-        chosen = suggesting.suggest(scorer.open(), pool.texts, count, known=labelled, seed=seed)
-    write_labelling_file(out, pool, chosen, scorer.model.task)
+        chosen = suggesting.suggest(
+            scorer.open(), Rows(pool.texts, pool.features or {}), count, known=labelled, seed=seed
+        )
+    write_labelling_file(out, pool, chosen, scorer.model.head.space)
     reasons = Counter(item["reason"] for item in chosen)
     if as_json:
         print_json(

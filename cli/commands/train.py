@@ -5,8 +5,8 @@ from typing import Annotated
 
 import typer
 
-from textclf.bundled import model_names
-from textclf.installs import require_full_install
+from textclf.support.bundled import model_names
+from textclf.support.installs import require_full_install
 
 from .. import flags
 from ..reading import ReadingOptions
@@ -26,7 +26,7 @@ def train(
             help="The model to train. By default cnn, or with descriptions or unlabelled texts frozen.",
         ),
     ] = None,
-    parent: Annotated[
+    base_model: Annotated[
         str | None, typer.Option("--from", metavar="MODEL", help="Go on from this model, with new rows and new labels.")
     ] = None,
     out: Annotated[
@@ -47,6 +47,10 @@ def train(
     ] = None,
     group_column: Annotated[
         str | None, typer.Option(metavar="COLUMN", help="Keep rows with the same value here on one side of that split.")
+    ] = None,
+    time_column: Annotated[
+        str | None,
+        typer.Option(metavar="COLUMN", help="A column of dates. The latest rows then validate."),
     ] = None,
     feature_column: flags.FeatureColumns = None,
     parent_column: flags.ParentColumns = None,
@@ -97,10 +101,10 @@ def train(
     overrides = settings.overrides(pretrained=pretrained, refit=refit or None, class_weight=class_weight)
     overrides |= flags.given(max_megabytes=max_megabytes, min_speed=min_speed, ordered=ordered or None)
     options = flags.given(model=model, validation=validation, group_column=group_column, workers=workers)
-    options |= flags.given(validation_labels_from=validation_labels_from, unlabelled=unlabelled, parent=parent)
-    options |= flags.given(label_descriptions=label_descriptions)
-    if targets := rule.targets():
-        options["targets"] = vars(targets)
+    options |= flags.given(validation_labels_from=validation_labels_from, unlabelled=unlabelled, parent=base_model)
+    options |= flags.given(label_descriptions=label_descriptions, time_column=time_column)
+    if goals := rule.goals():
+        options["targets"] = vars(goals)
     columns = flags.given(feature_column=feature_column, parent_column=parent_column)
     request = TrainingRequest(data or [], options, overrides, reading.given() | columns)
     summary = lifecycle.run(request, out, overwrite=overwrite, resume=resume, display=RunDisplay())

@@ -2,8 +2,8 @@
 
 from rich.text import Text
 
-from textclf.evaluation.comparison import SIGNIFICANCE, Comparison, shown
-from textclf.runtime.arguments import Label
+from textclf.data.arguments import Label
+from textclf.evaluation.comparison import Comparison, shown
 
 from .evaluation import percent, table
 from .terminal import safe, stdout
@@ -12,14 +12,14 @@ _LINES = 10
 
 
 def show_comparison(result: Comparison, old_name: str, new_name: str) -> None:
-    measures = [] if result.new is None else ["Exact match" if result.new.multi_label else "Accuracy", "Macro-F1"]
-    grid = table("", "Model", *measures, "MB", "Texts a second", numeric_from=2)
-    for role, name, scores, cost in (
-        ("Old", old_name, result.old, result.old_cost),
-        ("New", new_name, result.new, result.new_cost),
-    ):
-        figures = [percent(scores.accuracy), percent(scores.macro_f1)] if scores else []
-        grid.add_row(role, Text(safe(name)), *figures, f"{cost['megabytes']:,.1f}", f"{cost['texts_per_second']:,.0f}")
+    if result.rows_left_out:
+        stdout.print(f"On the {result.rows:,} of {result.rows + result.rows_left_out:,} rows that neither has seen")
+    elif result.seen_rows:
+        stdout.print(f"On all {result.rows:,} rows, each of which a model has seen, so the scores are too high")
+    figures = result.figures()
+    grid = table("", "Model", *figures, numeric_from=2)
+    for role, name, *values in zip(("Old", "New"), (old_name, new_name), *figures.values(), strict=True):
+        grid.add_row(role, Text(safe(name)), *values)
     stdout.print(grid)
     if worse := result.worse_labels():
         _show_worse_labels(result, worse)
@@ -41,10 +41,11 @@ def show_comparison(result: Comparison, old_name: str, new_name: str) -> None:
 
 def _show_worse_labels(result: Comparison, worse: list[Label]) -> None:
     most = f", of {len(worse):,}" if len(worse) > _LINES else ""
-    stdout.print(f"\nLabels that got worse{most}. With *, beyond chance")
-    grid = table("Label", "Old F1", "New F1", "Fixed", "Broken", numeric_from=1)
-    for label in worse[:_LINES]:
+    stdout.print(f"\nLabels that got worse{most}. With *, more rows are broken than fixed, beyond chance")
+    grid = table("Label", "Old F1", "New F1", "Fixed", "Broken", "Answers", numeric_from=1)
+    for label in sorted(worse, key=result.is_clearly_worse, reverse=True)[:_LINES]:
         row = result.per_label[label]
-        name = Text(safe(label) + " *" * (row["p_value"] < SIGNIFICANCE))
-        grid.add_row(name, percent(row["old_f1"]), percent(row["new_f1"]), f"{row['fixed']:,}", f"{row['broken']:,}")
+        name = Text(safe(label) + " *" * result.is_clearly_worse(label))
+        counts = f"{row['fixed']:,}", f"{row['broken']:,}", f"{row['old_answers']:,} to {row['new_answers']:,}"
+        grid.add_row(name, percent(row["old_f1"]), percent(row["new_f1"]), *counts)
     stdout.print(grid)

@@ -11,7 +11,7 @@ from .predictions import one_line
 from .terminal import safe, show_warning, stdout
 
 if TYPE_CHECKING:
-    from textclf.evaluation.data_summary import DataSummary, LabelError
+    from textclf.data.summary import DataSummary, LabelError
 
 _COMMONEST, _RAREST = 20, 5
 _NAME_WIDTH = 14
@@ -87,7 +87,9 @@ def _show_checks(summary: "DataSummary") -> None:
     _check("Empty texts", summary["empty_texts"], "row")
     _check("Duplicates", summary["duplicates"], "row")
     if summary["labels"]:
-        _check("Conflicts", summary["conflicting_labels"], "text", " under different labels")
+        between = summary["overlap"]["conflicts"] if summary["overlap"] else 0
+        detail = f"; {between:,} between the two files" if between else ""
+        _check("Conflicts", summary["conflicting_labels"], "text", f" under different labels{detail}")
         _check("Tiny classes", len(summary["tiny_classes"]), "label")
     if overlap := summary["overlap"]:
         both_ways = f" here; {overlap['against_rows']:,} of the {overlap['against_total']:,} in {overlap['against']}"

@@ -10,9 +10,10 @@ from rich.text import Text
 from .terminal import note, safe, stdout
 
 if TYPE_CHECKING:
+    from textclf.data.arguments import Label
     from textclf.evaluation.metrics import Evaluation
-    from textclf.runtime.arguments import Label
-    from textclf.runtime.records import ConfusionCell, LabelScores, LevelScores
+    from textclf.model.goals import RuleGoals
+    from textclf.model.records import ConfusionCell, LabelScores, LevelScores
 
 _MAX_LABEL_ROWS = 100
 _WORST_LABELS = 30
@@ -25,11 +26,16 @@ def percent(value: float | None) -> str:
     return "-" if value is None else f"{value:.1%}"
 
 
+def with_interval(score: float | None, interval: list[float] | None) -> str:
+    return percent(score) + (f" (95% interval {percent(interval[0])} to {percent(interval[1])})" if interval else "")
+
+
 def headline(result: "Evaluation") -> str:
-    accuracy = f"{percent(result.accuracy)} (majority baseline {percent(result.majority_baseline)})"
-    if result.multi_label:
-        return f"micro-F1 {percent(result.micro_f1)}, macro-F1 {percent(result.macro_f1)}, exact match {accuracy}"
-    parts = [f"accuracy {accuracy}", f"macro-F1 {percent(result.macro_f1)}"]
+    (name, score), baseline = result.headline, f"majority baseline {percent(result.majority_baseline)}"
+    if name != result.accuracy_name:
+        others = f"macro-F1 {percent(result.macro_f1)}, exact match {percent(result.accuracy)} ({baseline})"
+        return f"micro-F1 {with_interval(score, result.interval)}, {others}"
+    parts = [f"accuracy {with_interval(score, result.interval)}", baseline, f"macro-F1 {percent(result.macro_f1)}"]
     parts += [f"{safe(level['name'])} accuracy {percent(level['accuracy'])}" for level in (result.levels or [])[:-1]]
     if result.mean_absolute_error is not None:
         parts.append(f"mean absolute error {result.mean_absolute_error:.3f}")
@@ -38,15 +44,45 @@ def headline(result: "Evaluation") -> str:
 
 def rows_covered(result: "Evaluation") -> str:
     unvalidated = f", of which {result.unvalidated_rows:,} could not be validated and count as wrong"
-    return f"{result.rows:,} rows{unvalidated if result.unvalidated_rows else ''}"
+    kind = "new texts" if result.with_repeats else "rows"
+    since = f" from {result.since} on" if result.since else ""
+    return f"{result.rows:,} {kind}{since}{unvalidated if result.unvalidated_rows else ''}"
+
+
+def rows_judged(result: "Evaluation") -> str:
+    if result.unseen:
+        return f"the {result.unseen.rows:,} of {result.rows:,} rows that it has not seen"
+    return f"{result.rows:,} rows" + ", all of which it has seen, so the scores are too high" * bool(result.seen_rows)
+
+
+def show_other_scores(result: "Evaluation") -> None:
+    """What a validation report knows of other rows than its own."""
+    from textclf.evaluation.intervals import is_clearly_above
+
+    name, score = result.headline
+    name, interval = name[0].lower() + name[1:], result.interval
+    if repeats := result.with_repeats:
+        score, interval = repeats["score"], repeats["interval"]
+        stdout.print(f"With repeats as often as in the data, expect {name} {with_interval(score, interval)}.")
+    if not ((earlier := result.random_split) and earlier["interval"] and interval):
+        return
+    if is_clearly_above(earlier["score"] or 0, earlier["interval"], score or 0, interval):
+        at_random = with_interval(earlier["score"], earlier["interval"])
+        stdout.print(
+            f"A random split would have scored clearly higher, at {at_random}. The texts or their labels change over "
+            "time, so go by the latest rows, and update the model often."
+        )
 
 
 def note_reuse(result: "Evaluation") -> None:
     if choices := result.used_for:
         listed = " and ".join(filter(None, [", ".join(choices[:-1]), choices[-1]]))
         # Calibration changes no label, so by itself it flatters only the scores' quality.
-        flattered = "log loss and calibration error lean low" if choices == ["the calibration"] else "score leans high"
-        note(f"These rows also chose {listed}, so the {flattered}. Evaluate on other data for an independent score.")
+        if choices == ["the calibration"]:
+            note(f"These rows also chose {listed}, so the log loss and calibration error lean low.")
+        else:
+            allowed = ", which the interval allows for" * (result.models_compared > 1)
+            note(f"These rows also chose {listed}, so the score leans high{allowed}.")
 
 
 def table(*headers: str, numeric_from: int) -> Table:
@@ -59,30 +95,54 @@ def table(*headers: str, numeric_from: int) -> Table:
     return grid
 
 
-def show_evaluation(result: "Evaluation") -> None:
+def show_evaluation(whole: "Evaluation", goals: "RuleGoals") -> None:
+    result = whole.unseen or whole
     line = headline(result)
     stdout.print(Text(line[0].upper() + line[1:], style="bold"))
+    show_other_scores(result)
     loss = "-" if result.log_loss is None else f"{result.log_loss:.3f}"
     kappa = result.quadratic_weighted_kappa
     agreement = "" if kappa is None else f", quadratic weighted kappa {kappa:.3f}"
     stdout.print(f"Log loss {loss}, calibration error {percent(result.calibration_error)}{agreement}")
+    if whole.unseen:
+        measure, value = whole.headline
+        stdout.print(f"{measure} on all {whole.rows:,} rows, seen or not: {percent(value)}")
     if result.abstention:
         _show_abstention(result.abstention)
+        if result.accuracy < (without := result.accuracy_if_all_answered):
+            stdout.print(f"A withheld answer counts as wrong. With none withheld, {percent(without)} are right.")
+    _show_goals(result, goals)
     if result.levels:
         _show_levels(result.levels)
     stdout.print()
     labels = result.by_parent()
     _show_labels({label: result.per_label[label] for label in labels})
-    if result.per_label_answered:
+    if answered := result.changed_by_abstention():
         stdout.print("\nAfter abstention, where a withheld answer counts as missed")
-        _show_labels({label: result.per_label_answered[label] for label in labels})
-    for level in (result.levels or [])[:-1]:
+        _show_labels({label: answered[label] for label in labels})
+    for depth, level in enumerate((result.levels or [])[:-1], 1):
         stdout.print(f"\nAt the level {safe(level['name'])}:")
-        cells = level["confusion"]
-        _show_confusion(sorted({name for cell in cells for name in (cell["true"], cell["predicted"])}), cells)
+        _show_labels(parents := result.per_parent(depth))
+        if level["confusion"]:
+            stdout.print()
+            _show_confusion(list(parents), level["confusion"])
     if result.confusion:
         stdout.print("\nAt the finest level:" if result.levels else "")
         _show_confusion(labels, result.confusion)
+
+
+def _show_goals(result: "Evaluation", goals: "RuleGoals") -> None:
+    from textclf.evaluation.goal_checks import check_goals
+
+    if not (checks := check_goals(goals, result)):
+        return
+    grid = table("Target", "Outcome", "Wanted", "Found", numeric_from=2)
+    for check in checks:
+        outcome = Text(check.outcome, style="green" if check.is_met else "red" if check.is_clearly_missed else "")
+        name = check.name[0].upper() + check.name[1:]
+        grid.add_row(Text(safe(name)), outcome, percent(check.wanted), percent(check.value))
+    stdout.print()
+    stdout.print(grid)
 
 
 def _show_levels(levels: "list[LevelScores]") -> None:

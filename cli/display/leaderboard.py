@@ -1,6 +1,6 @@
 """Shows how the candidates of `--model auto` did."""
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Literal
 
 from rich.text import Text
 
@@ -8,11 +8,11 @@ from .evaluation import percent, table
 from .terminal import safe, stdout
 
 if TYPE_CHECKING:
-    from textclf.runtime.records import LeaderboardEntry
+    from textclf.model.records import LeaderboardEntry
 
 
-def show_leaderboard(entries: "list[LeaderboardEntry]", *, multi_label: bool) -> None:
-    title = "Macro-F1" if multi_label else "Accuracy"
+def show_leaderboard(entries: "list[LeaderboardEntry]", metric: Literal["accuracy", "macro_f1"]) -> None:
+    title = metric.capitalize().replace("_f1", "-F1")
     grid = table("Candidate", "", title, "Log loss", "Training", "Texts/s", "Size", numeric_from=2)
     whole = entries[-1] if entries[-1]["status"] in ("blend", "cascade") else None
     for entry in entries:
@@ -20,7 +20,7 @@ def show_leaderboard(entries: "list[LeaderboardEntry]", *, multi_label: bool) ->
             grid.add_row(
                 Text(safe(entry["name"])),
                 _status(entry),
-                percent(entry["macro_f1"] if multi_label else entry["accuracy"]),
+                percent(entry[metric]),
                 "-" if entry["log_loss"] is None else f"{entry['log_loss']:.3f}",
                 f"{entry['seconds']:,.0f} s",
                 f"{entry['texts_per_second']:,.0f}",

@@ -9,9 +9,17 @@ from .terminal import safe, stdout
 
 if TYPE_CHECKING:
     from textclf import readers
-    from textclf.runtime.records import Prediction
+    from textclf.model.records import Prediction
 
 _SHOWN_CHARACTERS = 120
+# By a prediction's `reason`: why its label is not the likeliest.
+_REASONS = {
+    "median": "the median of the scale",
+    "path": "its parent is likelier",
+    "recall": "given for its target recall",
+    "precision": "a likelier label is too unsure",
+    "fallback": "the fallback, as no label is sure",
+}
 
 
 def one_line(text: "readers.Text", characters: int) -> str:
@@ -24,11 +32,15 @@ def show_predictions(texts: "list[readers.Text]", predictions: "list[Prediction]
     has_expected = bool(predictions) and "expected" in predictions[0]
     grid = table("Text", "Label", "Score", *["Expected"] * has_expected, numeric_from=2)
     grid.columns[0].max_width = None
+    if has_reasons := any("reason" in prediction for prediction in predictions):
+        grid.add_column("Why not the likeliest label")
     for text, prediction in zip(texts, predictions, strict=True):
         labels, scores = zip(*_answers(prediction), strict=True)
         shown = _coloured(text, prediction) if "spans" in prediction else Text(one_line(text, _SHOWN_CHARACTERS))
         answer = Text("\n".join(map(safe, labels)), style="bold"), "\n".join(map(percent, scores))
-        grid.add_row(shown, *answer, *([f"{prediction['expected']:.2f}"] if has_expected else []))
+        expected = [f"{prediction['expected']:.2f}"] if has_expected else []
+        reason = [_REASONS.get(prediction.get("reason", ""), "")] if has_reasons else []
+        grid.add_row(shown, *answer, *expected, *reason)
     stdout.print(grid)
     if predictions and "spans" in predictions[0]:
         green, red = ("Green", "green"), ("red", "red")
@@ -56,7 +68,7 @@ def _answers(prediction: "Prediction") -> list[tuple[object, float | None]]:
 
 def _coloured(text: "readers.Text", prediction: "Prediction") -> Text:
     """The strongest words are also listed, for a screen without colour."""
-    from textclf.runtime.explanations import pieces
+    from textclf.model.explanations import pieces
 
     spans = prediction["spans"]
     shown = Text("" if isinstance(text, str) else safe(f"[{text[1]}] "))

@@ -1,17 +1,17 @@
 """Shows a run's events: a bar on a terminal, plain lines in a log."""
 
 import math
-import time
 from collections.abc import Callable
+from contextlib import ExitStack
 
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
 
+from textclf.support.budget import TimeBudget
+from textclf.support.progress import duration, reporting
 from textclf.training.events import Downloading, EpochEnded, Event, Note, StepEnded, Warned
 
 from .terminal import note, show_warning, stderr
 
-# A long epoch still gives a log a sign of life this often.
-_LOG_SECONDS = 30
 _MAX_EPOCH_LINES = 20
 
 
@@ -30,14 +30,18 @@ class RunDisplay:
             redirect_stderr=False,
         )
         self._task = self._bar.add_task("Working", total=None)
-        self._last_line = time.monotonic()
+        self._exits = ExitStack()
+        # The first step that was seen of the network in training, the time since then, and its latest step.
+        self._first_step, self._clock = 0, TimeBudget()
+        self._latest: StepEnded | None = None
 
     def __enter__(self) -> Callable[[Event], None]:
         self._bar.start()
-        self._last_line = time.monotonic()
+        self._exits.enter_context(reporting(self._status))
         return self.show
 
     def __exit__(self, *_: object) -> None:
+        self._exits.close()
         if not self._bar.disable:
             self._bar.stop()
 
@@ -52,15 +56,24 @@ class RunDisplay:
             case Warned():
                 show_warning(event.message)
             case Note():
+                # A search names each candidate, so the last network's steps are over.
+                self._latest = None
                 note(event.message)
 
     def _step(self, event: StepEnded) -> None:
-        epoch, batch = divmod(event.step - 1, event.steps_per_epoch)
-        where, loss = f"Epoch {epoch + 1}/{event.epochs}", f"loss {event.loss:.4f}"
+        if self._latest is None or event.step < self._latest.step:
+            self._first_step, self._clock = event.step, TimeBudget()
+        self._latest = event
         if not self._bar.disable:
-            self._bar.update(self._task, description=f"{where}  {loss}", completed=event.step, total=event.total_steps)
-        elif time.monotonic() - self._last_line > _LOG_SECONDS:
-            self._line(f"{where}  step {batch + 1:,}/{event.steps_per_epoch:,}  {loss}")
+            description = f"Epoch {_epoch_of(event)}/{event.epochs}  loss {event.loss:.4f}"
+            self._bar.update(self._task, description=description, completed=event.step, total=event.total_steps)
+
+    def _status(self) -> str:
+        if (event := self._latest) is None or event.step == self._first_step:
+            return ""
+        left = self._clock.elapsed * (event.total_steps - event.step) / (event.step - self._first_step)
+        where = f"Epoch {_epoch_of(event)}/{event.epochs}, step {event.step:,}/{event.total_steps:,}"
+        return f"{where}, loss {event.loss:.4f}: up to about {duration(left)} left."
 
     def _download(self, percent: int) -> None:
         if percent == 100:
@@ -68,8 +81,6 @@ class RunDisplay:
             self._task = self._bar.add_task("Training", total=None)
         elif not self._bar.disable:
             self._bar.update(self._task, description="Downloading", completed=percent, total=100)
-        elif time.monotonic() - self._last_line > _LOG_SECONDS:
-            self._line(f"Downloaded {percent}%")
 
     def _epoch(self, event: EpochEnded) -> None:
         epoch, epochs = event.epoch, event.epochs
@@ -79,8 +90,8 @@ class RunDisplay:
             return
         logs = {name: value for name, value in event.logs.items() if name != "learning_rate"}
         values = "  ".join(f"{name} {'nan' if value is None else f'{value:.4f}'}" for name, value in logs.items())
-        self._line(f"Epoch {epoch:>{len(str(epochs))}}/{epochs}  {values}")
+        note(f"Epoch {epoch:>{len(str(epochs))}}/{epochs}  {values}")
 
-    def _line(self, text: str) -> None:
-        self._last_line = time.monotonic()
-        note(text)
+
+def _epoch_of(event: StepEnded) -> int:
+    return (event.step - 1) // event.steps_per_epoch + 1

@@ -2,17 +2,17 @@
 
 from rich.text import Text
 
-from textclf.evaluation.assessment import precision_beside_fallback
+from textclf.evaluation.goal_checks import precision_beside_fallback
 from textclf.evaluation.metrics import Evaluation
-from textclf.runtime.decision_rule import Targets
+from textclf.model.goals import RuleGoals
 
 from .evaluation import percent, table
 from .terminal import safe, stdout
 
 
-def show_expected(result: Evaluation, targets: Targets, accuracy_before: float | None = None) -> None:
+def show_expected(result: Evaluation, goals: RuleGoals, accuracy_before: float | None = None) -> None:
     """`result` is cross-validated, with its labels as the model or as JSON names them."""
-    rule = f"The rule for {targets.describe()}" if targets else "The calibrated model"
+    rule = f"The rule for {goals.describe()}" if goals else "The calibrated model"
     stdout.print(safe(f"{rule}, cross-validated on {result.rows:,} rows:"))
     grid = table("", "Expected", "± 95%", "Target", "Before", numeric_from=1)
 
@@ -25,22 +25,20 @@ def show_expected(result: Evaluation, targets: Targets, accuracy_before: float |
         others = ("" if figure is None else percent(figure) for figure in (target, before))
         grid.add_row(Text(safe(name)), Text(percent(value), style="bold"), margin, *others)
 
-    add("Exact match" if result.multi_label else "Accuracy", result.accuracy, result.rows, before=accuracy_before)
+    add(result.accuracy_name, result.accuracy, result.rows, before=accuracy_before)
     if figures := result.abstention:
         add("Texts answered", figures["coverage"], result.rows)
         add(
             "Precision of the answers",
             figures["precision"],
             (figures["coverage"] or 0) * result.rows,
-            targets.min_precision,
+            goals.min_precision,
         )
-    elif targets.fallback is not None:
-        add(
-            "Precision of the other labels", *precision_beside_fallback(result, targets.fallback), targets.min_precision
-        )
-    precisions, recalls = dict(targets.label_precision), dict(targets.label_recall)
+    elif goals.fallback is not None:
+        add("Precision of the other labels", *precision_beside_fallback(result, goals.fallback), goals.min_precision)
+    precisions, recalls = dict(goals.label_precision), dict(goals.label_recall)
     per_label = {str(label): scores for label, scores in (result.per_label_answered or result.per_label).items()}
-    for label in dict.fromkeys([*recalls, *precisions, *([] if targets.fallback is None else [targets.fallback])]):
+    for label in dict.fromkeys([*recalls, *precisions, *([] if goals.fallback is None else [goals.fallback])]):
         scores = per_label[str(label)]
         precision, recall, rows = scores["precision"], scores["recall"], scores["support"]
         add(f"Recall of {label}", recall, rows, recalls.get(label))

@@ -11,25 +11,24 @@ from rich.text import Text
 
 from textclf.evaluation.leaks import LEAKS
 from textclf.evaluation.metrics import Evaluation
-from textclf.runtime.decision_rule import Targets
-from textclf.runtime.model_folder import RECIPE, Manifest
-from textclf.runtime.records import ColumnGain, TrainingRecord
-from textclf.runtime.tasks import MultiLabel
+from textclf.model.model import Model
+from textclf.model.records import ColumnGain, EarlierLabels, TrainingRecord
+from textclf.model.storage.folder import RECIPE
 from textclf.training.loop.checkpoint import checkpoint_path
 from textclf.training.result import RULE_REFUSED
 from textclf.training.runs.lifecycle import RunSummary
 from textclf.training.runs.request import RunRequest
 from textclf.workers.cluster import find_cluster
 
-from .evaluation import headline, note_reuse, rows_covered
+from .evaluation import headline, note_reuse, rows_covered, show_other_scores
 from .leaderboard import show_leaderboard
 from .rule import show_expected
 from .terminal import note, print_json, safe, show_error, show_warning, stdout
 
-_FEW_ROWS = 5000
+_ROWS_TO_DO_WITHOUT_AN_ENCODER = 5000
 _JSON_KEYS = (
     *("stop_reason", "stop_message", "epochs_run", "best_epoch", "seconds", "device", "fallbacks", "warnings"),
-    *("history", "validation", "leaderboard"),
+    *("history", "validation", "leaderboard", "earlier_labels"),
 )
 
 
@@ -72,8 +71,8 @@ def _show_chief_result(summary: RunSummary, folder: Path, as_json: bool) -> None
             show_error(f"{ending.message}\n{kept}")
     elif as_json:
         note(training["stop_message"])
-    elif summary.manifest:
-        _show_model(folder, summary.manifest, request)
+    elif summary.model:
+        _show_model(folder, summary.model, request)
     else:
         _show_encoder(folder, training)
 
@@ -82,20 +81,21 @@ def _print_json(summary: RunSummary) -> None:
     folder, ending = str(summary.folder), summary.ending
     result: dict[str, object] = {"stop_reason": ending.stop_reason, "stop_message": ending.message, "warnings": []}
     result.update(summary.training or {})
-    if summary.manifest and (validation := summary.manifest["validation"]):
+    if summary.model and (validation := summary.model.head.validation):
         result["validation"] = {"model_dir": folder, "data": "validation", **validation}
     print_json({"model_dir": folder, **{key: result.get(key) for key in _JSON_KEYS}})
 
 
-def _show_model(folder: Path, manifest: Manifest, request: RunRequest) -> None:
-    training, validation = manifest["training"], manifest["validation"]
+def _show_model(folder: Path, model: Model, request: RunRequest) -> None:
+    training, validation = model.training, model.head.validation
     if "leaderboard" in training:
-        show_leaderboard(training["leaderboard"], multi_label=manifest["task"]["name"] == MultiLabel.name)
+        show_leaderboard(training["leaderboard"], model.head.space.main_metric)
     chose_epoch = validation and training["best_epoch"] and not (training["refitted"] or "leaderboard" in training)
     stdout.print(safe(training["stop_message"] + (f" Kept epoch {training['best_epoch']}." if chose_epoch else "")))
     if validation:
         report = Evaluation.from_dict(validation, [])
         stdout.print(Text(f"Validation: {headline(report)}, on {rows_covered(report)}", style="bold"))
+        show_other_scores(report)
         if gain := training.get("column_gain"):
             stdout.print(_column_gain(gain))
         for finding in report.warnings:
@@ -103,20 +103,21 @@ def _show_model(folder: Path, manifest: Manifest, request: RunRequest) -> None:
                 show_warning(f"Do not trust this score. {finding.message}")
             elif finding.code == "labels_not_validated":
                 show_warning(finding.message)
-        if targets := Targets(**manifest.get("targets", {})):
-            show_expected(report, targets)
+        if (calibration := model.head.calibration) and not calibration.updates:
+            show_expected(report, model.head.goals)
         note_reuse(report)
+    if earlier := training.get("earlier_labels"):
+        stdout.print(safe(_earlier_labels(earlier)))
     stdout.print(safe(f"Saved the model to {folder}, after {training['seconds']:.0f} s of training."))
     if "recipe" in training:
         note(f"To repeat these choices, use --model {folder / RECIPE}")
-    settings = manifest["settings"]
     if "label_descriptions" in request.options:
         pool = request.options.get("unlabelled", "TEXTS")
         note(f"Next, label some texts: {_command_line('suggest', str(folder), pool, '--out', 'FILE.xlsx')}")
         return
     if "parent" in training:
         note(f"To see what has changed: {_command_line('compare', request.options['parent'], str(folder))} DATA")
-    elif settings["builder"] in ("cnn", "rnn") and training.get("rows", math.inf) < _FEW_ROWS:
+    elif model.settings.builder in ("cnn", "rnn") and training.get("rows", math.inf) < _ROWS_TO_DO_WITHOUT_AN_ENCODER:
         note(
             f"With only {training['rows']:,} rows, --model auto would probably do better: it uses a pretrained encoder."
         )
@@ -125,11 +126,24 @@ def _show_model(folder: Path, manifest: Manifest, request: RunRequest) -> None:
     note(f"Next: {evaluate}, or {_command_line('predict', str(folder))} {texts}")
 
 
+def _earlier_labels(record: EarlierLabels) -> str:
+    rows = "stand-ins, which lean high" if record["tried_on"] == "stand-ins" else "the earlier rows"
+    line = f"Earlier labels, tried on {rows}: {record['kept']:.1%} of the right answers are kept."
+    if record["worst_kept"] < 1:
+        line += f" {record['worst_label']!r} lost most, and keeps {record['worst_kept']:.1%}."
+    if "validation_rows" not in record:
+        return line
+    return (
+        f"{line} On the {record['validation_rows']:,} validation rows that have them, their recall went from "
+        f"{record['recall_before']:.1%} to {record['recall_after']:.1%}."
+    )
+
+
 def _column_gain(gain: ColumnGain) -> str:
     metric = gain["metric"].replace("_f1", "-F1")
     figures = f"{metric} {gain['text_alone']:.1%} from the text alone, and {gain['with_columns']:.1%} with the columns"
     if not gain["used"]:
-        return f"Feature columns: {figures}. They add nothing beyond chance, so they get no weight."
+        return f"Feature columns: {figures}. They add next to nothing, so they get no weight."
     return f"Feature columns: {figures}. They lower the log loss by {gain['log_loss_saved']:.0%}."
 
 

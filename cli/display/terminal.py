@@ -25,18 +25,14 @@ class _Console(Console):
 
     def __init__(self, *, stderr: bool) -> None:
         super().__init__(stderr=stderr, markup=False, highlight=False, emoji=False)
+        if not self.is_terminal:
+            self.width = _UNLIMITED_WIDTH
 
     def print(self, *objects: Any, **options: Any) -> None:
-        _prepare(self.file)
+        _set_encoding(self.file)
         if not self.is_terminal and all(isinstance(item, str | Text) for item in objects):
             options.setdefault("soft_wrap", True)
-        elif not self.is_terminal and "width" not in options:
-            width, self._width = self._width, _UNLIMITED_WIDTH
-            try:
-                return super().print(*objects, **options)
-            finally:
-                self._width = width
-        return super().print(*objects, **options)
+        super().print(*objects, **options)
 
 
 stdout = _Console(stderr=False)
@@ -63,19 +59,19 @@ def show_error(message: str) -> None:
 
 def to_json(value: object, indent: int | None = None) -> str:
     """Strict JSON: NaN and infinity are null, and characters that a terminal would obey are escaped."""
-    text = json.dumps(_plain(value), ensure_ascii=False, allow_nan=False, indent=indent, default=str)
+    text = json.dumps(_json_value(value), ensure_ascii=False, allow_nan=False, indent=indent, default=str)
     return _UNSAFE_IN_JSON.sub(lambda match: f"\\u{ord(match[0]):04x}", text)
 
 
 def print_json(value: object) -> None:
     """Write one JSON value to stdout: indented on a terminal, on one line otherwise."""
-    _prepare(sys.stdout)
+    _set_encoding(sys.stdout)
     sys.stdout.write(to_json(value, indent=2 if sys.stdout.isatty() else None) + "\n")
 
 
 def print_json_lines(values: Iterable[object]) -> None:
     """Write one line for each value, and pass them on at once."""
-    _prepare(sys.stdout)
+    _set_encoding(sys.stdout)
     sys.stdout.write("".join(f"{to_json(value)}\n" for value in values))
     sys.stdout.flush()
 
@@ -85,25 +81,25 @@ def _say(prefix: str, style: str, message: str) -> None:
     stderr.print(Text.assemble((prefix, style), body))
 
 
-def _prepare(stream: object) -> None:
+def _set_encoding(stream: object) -> None:
     if isinstance(stream, io.TextIOWrapper) and (stream.encoding, stream.errors) != ("utf-8", "backslashreplace"):
         # A pipe would otherwise get the locale's code page, which on Windows cannot hold Chinese.
         stream.reconfigure(encoding=stream.encoding if stream.isatty() else "utf-8", errors="backslashreplace")
 
 
-def _plain(value: object) -> object:
+def _json_value(value: object) -> object:
     if isinstance(value, float):
         return value if math.isfinite(value) else None
     if isinstance(value, dict):
-        return {_key(key): _plain(item) for key, item in value.items()}
+        return {_json_key(key): _json_value(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
+        return [_json_value(item) for item in value]
     if isinstance(value, Finding):
         return value.to_dict()
     # NumPy's arrays and scalars, without importing NumPy.
-    return _plain(value.tolist()) if hasattr(value, "tolist") else value
+    return _json_value(value.tolist()) if hasattr(value, "tolist") else value
 
 
-def _key(key: object) -> object:
-    key = _plain(key)
+def _json_key(key: object) -> object:
+    key = _json_value(key)
     return key if isinstance(key, str | int | float) else str(key)

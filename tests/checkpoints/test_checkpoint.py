@@ -6,12 +6,13 @@ import numpy as np
 import pytest
 
 import textclf
-from textclf import SettingsError, TextClassifier, recipe
+from textclf import SettingsError, TextClassifier
 from textclf.checkpoints import encoder_table
 from textclf.checkpoints.checkpoint import Pretrained
-from textclf.datasets.in_memory import Examples
+from textclf.data.examples import Examples
 from textclf.training.context import RunContext
 from textclf.training.planning.planner import plan_run
+from textclf.training.spec import TrainSpec
 from textclf.training.train import train
 
 import tiny_checkpoints as checkpoints
@@ -122,8 +123,8 @@ def test_the_head_is_fitted_first_and_the_saved_model_needs_no_checkpoint(checkp
 
 
 def test_a_time_budget_also_limits_the_rows_that_the_head_is_fitted_on(checkpoint, rows):
-    settings, context = recipe.resolve("ernie", {"pretrained": checkpoint, "time_budget": 1e-3}), RunContext()
-    train(plan_run(settings, Examples.from_python(*rows(300))), context)
+    spec, context = TrainSpec("ernie", {"pretrained": checkpoint, "time_budget": 1e-3}), RunContext()
+    train(plan_run(spec, Examples.from_python(*rows(300))), context)
     (encoder,) = context.encoders
     assert 32 <= np.sum(encoder.new_tokens(np.arange(300)) == 0) <= 35
 
@@ -159,16 +160,16 @@ def test_frozen_layers_stay_and_lower_layers_move_less(checkpoint, rows):
 def test_frozen_blocks_that_are_computed_once_train_as_if_they_were_computed_in_each_step(precision, checkpoint, rows):
     options = {"pretrained": checkpoint, "epochs": 2, "freeze_layers": 1, "mixed_precision": precision}
     examples, once, each_step = Examples.from_python(*rows(60)), RunContext(), RunContext()
-    kept = train(plan_run(recipe.resolve("ernie", options), examples), once).model
+    kept = train(plan_run(TrainSpec("ernie", options), examples), once).model
     # With a time budget the run may end within the first epoch, so nothing is computed ahead.
-    computed = train(plan_run(recipe.resolve("ernie", options | {"time_budget": 9999.0}), examples), each_step).model
+    computed = train(plan_run(TrainSpec("ernie", options | {"time_budget": 9999.0}), examples), each_step).model
     assert (once.encoders[0].kept_depth, each_step.encoders[0].kept_depth) == (1, None)
     losses = (model.training["history"]["loss"] for model in (kept, computed))
     np.testing.assert_allclose(*losses, rtol=0.05 if precision else 2e-3)
 
 
 def test_an_interruption_while_the_head_is_fitted_keeps_no_model(checkpoint, rows):
-    plan = plan_run(recipe.resolve("ernie", {"pretrained": checkpoint}), Examples.from_python(*rows(30)))
+    plan = plan_run(TrainSpec("ernie", {"pretrained": checkpoint}), Examples.from_python(*rows(30)))
     outcome = train(plan, RunContext(interrupted=lambda: True))
     assert (outcome.stop.code, outcome.model) == ("interrupted", None)
 
@@ -176,8 +177,8 @@ def test_an_interruption_while_the_head_is_fitted_keeps_no_model(checkpoint, row
 @pytest.mark.slow
 def test_a_resumed_fine_tuning_ends_with_the_weights_of_an_unbroken_one(checkpoint, rows, tmp_path):
     texts, labels = rows(120)
-    settings = recipe.resolve("ernie", {"pretrained": checkpoint, "epochs": 2, "learning_rate": 0.01})
-    plan, steps = plan_run(settings, Examples.from_python(texts, [[label] for label in labels])), []
+    spec = TrainSpec("ernie", {"pretrained": checkpoint, "epochs": 2, "learning_rate": 0.01, "multi_label": True})
+    plan, steps = plan_run(spec, Examples.from_python(texts, [[label] for label in labels])), []
     counter = keras.callbacks.LambdaCallback(on_train_batch_end=lambda batch, logs: steps.append(batch))
     first = train(plan, replace(resumable(tmp_path, callbacks=[counter]), interrupted=lambda: len(steps) > 2))
     resumed = train(plan, resumable(tmp_path, resumed=True))

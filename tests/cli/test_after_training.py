@@ -2,6 +2,7 @@
 
 import csv
 import json
+from datetime import date, timedelta
 
 import pytest
 
@@ -41,7 +42,7 @@ def test_train_goes_on_from_a_model_and_keeps_it_even_if_the_rule_is_out_of_reac
     assert "Recall of other" in result.stdout and "never saw" not in result.stderr
     manifest = json.loads((folder / "child/model.json").read_bytes())
     assert manifest["training"]["parent"]["checksum"] == json.loads(before["model.json"])["checksum"]
-    assert manifest["task"]["classes"] == ["craft", "food", "other", "sport", "tech"]
+    assert manifest["heads"][0]["labels"]["classes"] == ["craft", "food", "other", "sport", "tech"]
     refused = textclf_command(*arguments, "--min-recall", "food=0.999", "--out", "plain", status=1)
     assert "needs at least 999 rows" in refused.stderr and (folder / "plain/model.json").exists()
     assert before == {path.name: path.read_bytes() for path in (folder / "model").iterdir()}
@@ -56,7 +57,7 @@ def test_train_goes_on_from_a_model_and_keeps_it_even_if_the_rule_is_out_of_reac
         ("compare model model traffic.csv --out traffic.csv", "would be lost"),
         ("compare model model texts.txt --fail-if-worse", "could never fail"),
         ("train data.csv --from model --out model --overwrite", "is also --from"),
-        ("train data.csv --from model --model cnn", "Leave --model out"),
+        ("train data.csv --from model --model cnn", "cannot go on as cnn"),
         ("train data.csv --min-recall fod=0.9", "Did you mean 'food'"),
     ],
 )
@@ -65,3 +66,17 @@ def test_a_refusal_names_its_cause_and_writes_nothing(arguments, message, folder
     before = sorted(folder.rglob("*"))
     assert message in refusal(*arguments.split())
     assert sorted(folder.rglob("*")) == before
+
+
+@pytest.mark.slow
+def test_train_by_time_gives_an_interval_and_says_that_a_random_split_would_flatter(textclf_command, folder):
+    texts, labels = make_rows(900)
+    labels = ["food" if row >= 720 and label == "sport" else label for row, label in enumerate(labels)]
+    days = (f"{date(2024, 1, 1) + timedelta(days=row):%d.%m.%Y}" for row in range(900))
+    with (folder / "dated.csv").open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows([("text", "day", "label"), *zip(texts, days, labels, strict=True)])
+    shown = textclf_command("train", "dated.csv", "--model", "ngram", "--time-column", "day", "--out", "dated").stdout
+    assert all(part in shown for part in ("95% interval", "from 2025-12-21 on", "would have scored clearly higher"))
+    result = textclf_command.json("train", "traffic.csv", "--from", "dated", "--out", "updated")
+    assert result["validation"]["interval"][0] < result["validation"]["accuracy"]
+    assert result["earlier_labels"]["tried_on"] == "stand-ins"

@@ -4,7 +4,7 @@ import json
 import pytest
 
 
-@pytest.mark.slow
+@pytest.mark.stress
 def test_offline_auto_goes_on_and_its_model_abstains_in_every_command(textclf_command):
     run, folder = textclf_command, textclf_command.folder
     (folder / "mine.toml").write_text(

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from textclf.runtime.folder_lock import lock_folder
+from textclf.model.storage.lock import lock_folder
 
 
 @pytest.fixture(scope="module")

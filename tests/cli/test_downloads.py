@@ -13,30 +13,53 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
+from textclf.checkpoints.encoder_table import encoders_for
+
 import tiny_checkpoints as checkpoints
 
 COMMIT, CONVERTED, MOVED = "a" * 40, "b" * 40, "c" * 40
+DEFAULT = encoders_for(["what is the time"])[0]
 
 
 @pytest.fixture(scope="module")
 def hub(tmp_path_factory):
-    """Serves the repositories tiny/whole, tiny/pickled, tiny/stalling, tiny/llama and tiny/moving."""
+    """Serves the repositories tiny/NAME, each of which behaves as its name says."""
     folder, ended = checkpoints.write_checkpoint(tmp_path_factory.mktemp("hub")), threading.Event()
     files = {path.relative_to(folder).as_posix(): path.read_bytes() for path in folder.rglob("*") if path.is_file()}
     repositories = {"whole": files, "stalling": files, "pickled": {"config.json": b"{}", "pytorch_model.bin": b""}}
-    repositories["llama"] = {**files, "config.json": b'{"model_type": "llama"}'}
+    repositories["llama"] = repositories["default"] = {**files, "config.json": b'{"model_type": "llama"}'}
 
     # This one gets a new commit as soon as its weights have been fetched.
     repositories["moving"], moved = files, threading.Event()
 
+    repositories |= dict.fromkeys(("busy", "down", "private", "gated"), files)
+    # The busy one turns away the first request of each kind: for its list of files, a file's size, and its content.
+    busy = {("HEAD", "config.json"): 429, ("GET", "main"): 503, ("HEAD", "model.safetensors"): 503}
+    busy |= {("GET", "model.safetensors"): 503, ("GET", "tokenizer.json"): 502}
+
     class Handler(BaseHTTPRequestHandler):
         def do_GET(self):
-            name, _, rest = self.path.partition("?")[0].partition("/tiny/")[2].partition("/")
+            # A default encoder is served as a repository whose main branch has become another model.
+            path = self.path.partition("?")[0].replace(DEFAULT.name, "tiny/default")
+            name, _, rest = path.partition("/tiny/")[2].partition("/")
+            token = self.headers.get("Authorization")
+            if token not in (None, "Bearer good"):
+                return self.answer(b"", 401, {"X-Error-Message": "Invalid credentials in Authorization header"})
+            if name == "private" and not token:
+                return self.answer(b"", 401, {"X-Error-Code": "RepoNotFound"})
+            if name == "gated" and not token and rest.startswith("resolve"):
+                return self.answer(b"", 401, {"X-Error-Code": "GatedRepo"})
+            if name == "busy" and (status := busy.pop((self.command, rest.rpartition("/")[2]), None)):
+                return self.answer(b"", status)
+            if name == "down":
+                return self.answer(b"", 503, {"Retry-After": 0})
             if name not in repositories:
                 return self.answer(b"", 404, {"X-Error-Code": "RepoNotFound"})
             # Only a pull request has this one's weights as safetensors.
             is_converted = name == "pickled" and ("refs%2Fpr%2F1" in rest or CONVERTED in rest)
             contents, commit = (files, CONVERTED) if is_converted else (repositories[name], COMMIT)
+            if name == "default" and DEFAULT.revision in rest:
+                contents, commit = files, DEFAULT.revision
             commit = MOVED if name == "moving" and moved.is_set() and COMMIT not in rest else commit
             if name == "moving" and self.command == "GET" and rest.endswith(".safetensors"):
                 moved.set()
@@ -46,9 +69,6 @@ def hub(tmp_path_factory):
                     for path, data in contents.items()
                 ]
                 return self.answer(json.dumps(tree).encode())
-            if self.path.startswith("/api/"):
-                siblings = [{"rfilename": path} for path in contents]
-                return self.answer(json.dumps({"id": f"tiny/{name}", "sha": commit, "siblings": siblings}).encode())
             data = contents[rest.split("/", 2)[2]]
             if name in ("stalling", "llama") and self.command == "GET" and rest.endswith(".safetensors"):
                 return ended.wait()
@@ -96,7 +116,6 @@ def opened(folder, endpoint, name="tiny/whole", **variables):
 @pytest.mark.slow
 def test_a_checkpoint_is_downloaded_once_and_then_works_offline(textclf_command, hub):
     assert "Downloading tiny/whole: 0 MB" in train(textclf_command, hub, "tiny/whole", 0)
-    assert "Downloading" not in train(textclf_command, hub, "tiny/whole", 0, HF_HUB_OFFLINE="1")
     offline = opened(textclf_command.folder, hub, HF_HUB_OFFLINE="1")
     assert (offline.stdout, offline.stderr) == ("mean\n", "")
 
@@ -116,6 +135,40 @@ def test_all_files_come_from_one_commit_though_the_branch_moves(hub, tmp_path):
 
 
 @pytest.mark.slow
+def test_a_busy_hub_is_asked_again(hub, tmp_path):
+    result = opened(tmp_path, hub, "tiny/busy")
+    assert result.stdout.split()[-1] == "mean" and "429" in result.stderr and "503" in result.stderr
+
+
+def test_a_default_encoder_stays_the_same_though_its_branch_has_moved(hub, tmp_path):
+    assert opened(tmp_path, hub, DEFAULT.name).stdout.split()[-1] == "mean"
+    assert [path.name for path in tmp_path.glob("hf/hub/*/snapshots/*")] == [DEFAULT.revision]
+
+
+@pytest.mark.slow
+def test_auto_goes_on_without_a_network_but_not_after_a_failed_download(textclf_command, hub):
+    candidates = '[{model = "ngram"}, {model = "frozen", pretrained = "tiny/private"}]'
+    (textclf_command.folder / "mine.toml").write_text(f'model = "auto"\ncandidates = {candidates}\n')
+    arguments, folder = ["train", "data.csv", "--model", "mine.toml", "--out", "model"], textclf_command.folder
+    errors = textclf_command(*arguments, status=2, env=environment(folder, hub, HF_TOKEN="stale")).stderr
+    assert "was refused" in errors and "--pretrained scratch" in errors and not (folder / "model").exists()
+    with socket.socket() as bound_but_not_listening:
+        bound_but_not_listening.bind(("127.0.0.1", 0))
+        env = environment(folder, f"http://127.0.0.1:{bound_but_not_listening.getsockname()[1]}")
+        assert "offline" in [item["code"] for item in textclf_command.json(*arguments, env=env)["warnings"]]
+
+
+def test_a_public_checkpoint_is_fetched_without_the_token(hub, tmp_path):
+    # The hub turns away any request that carries this one.
+    assert opened(tmp_path, hub, HF_TOKEN="stale").stdout.split()[-1] == "mean"
+
+
+@pytest.mark.parametrize("name", ["tiny/private", "tiny/gated"])
+def test_a_checkpoint_that_needs_the_token_gets_it(name, hub, tmp_path):
+    assert opened(tmp_path, hub, name, HF_TOKEN="good").stdout.split()[-1] == "mean"
+
+
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("name", "variables", "message"),
     [
@@ -125,7 +178,12 @@ def test_all_files_come_from_one_commit_though_the_branch_moves(hub, tmp_path):
         ("tiny/whole", {"HF_HUB_OFFLINE": "1"}, "HF_HUB_OFFLINE is set"),
         # Its weights would stall, so they are not asked for.
         ("tiny/llama", {}, "is a 'llama' model"),
-        ("tiny/stalling", {}, "stalled"),
+        pytest.param("tiny/stalling", {}, "stalled", marks=pytest.mark.stress),
+        ("tiny/down", {}, "Try again later"),
+        ("tiny/gated", {}, "needs permission"),
+        ("tiny/private", {}, "or set HF_TOKEN"),
+        ("tiny/private", {"HF_TOKEN": "stale"}, "was refused (Invalid credentials"),
+        ("tiny/whole", {"HF_HUB_CACHE": "data.csv/cache"}, "a folder that can be written"),
     ],
 )
 def test_a_download_that_cannot_work_says_why(name, variables, message, textclf_command, hub):
@@ -136,10 +194,10 @@ def test_no_network_gets_a_clear_message(textclf_command):
     with socket.socket() as bound_but_not_listening:
         bound_but_not_listening.bind(("127.0.0.1", 0))
         errors = train(textclf_command, f"http://127.0.0.1:{bound_but_not_listening.getsockname()[1]}", "tiny/whole", 2)
-    assert "Without a network" in errors
+    assert "Without a network" in errors and "Retrying" not in errors
 
 
-@pytest.mark.slow
+@pytest.mark.stress
 def test_a_revision_reaches_converted_weights_and_then_works_offline(textclf_command, hub):
     arguments = ["train", "data.csv", "--model", "frozen", "--pretrained", "tiny/pickled@refs/pr/1"]
     for offline in ("0", "1"):

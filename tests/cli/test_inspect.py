@@ -8,6 +8,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+from textclf import read
 from textclf.errors import InputError
 from textclf_cli.commands.inspect import inspect
 
@@ -49,6 +50,21 @@ def test_overlap_is_counted_both_ways_even_if_the_other_file_is_unlike(run, tmp_
         run("text,label\none,a\n", "--against", "./data.csv")
 
 
+def test_conflicts_between_two_files_are_counted(run, tmp_path):
+    (tmp_path / "other.csv").write_text("text,label\nONE,b\ntwo,B\nthree,b\nfour,b\nfive,b\n")
+    content = "text,label\none,a\ntwo,b\nthree,a\nthree,b\nsix,a\nsix,b\n"
+    summary = json.loads(run(content, "--against", "other.csv", "--json").stdout)
+    assert (summary["overlap"]["conflicts"], summary["conflicting_labels"]) == (2, 3)
+    assert any("data.csv, line 2 and other.csv, line 2" in warning["message"] for warning in summary["warnings"])
+    assert "3 texts under different labels; 2 between" in run(content, "--against", "other.csv").stdout
+
+
+def test_train_refuses_nan_and_names_both_flags(refusal, textclf_command):
+    (textclf_command.folder / "nan.csv").write_text("text,label\none text,a\ntwo texts,b\nthree texts,nan\n")
+    message = " ".join(refusal("train", "nan.csv", "--model", "ngram").split())
+    assert "--nan-labels skip" in message and "--nan-labels keep" in message
+
+
 def test_the_report_shows_markup_and_escapes_as_text(run):
     result = run("text,label\none,[red]x[/oops]\ntwo,a\x1b[2Jb\n")
     assert "[red]x[/oops]" in result.stdout and "a\\x1b[2Jb" in result.stdout
@@ -75,3 +91,11 @@ def test_pairs_are_compared_whole_and_measured_by_their_text(run):
     summary = json.loads(run(content, "--pair-column", "aspect", "--json").stdout)
     assert (summary["pair_column"], summary["duplicates"], summary["length"]["max"]) == ("aspect", 0, 9)
     assert "pair from 'aspect'" in run(content, "--pair-column", "2").stdout
+
+
+def test_a_command_names_flags_and_leaves_python_its_keywords(refusal, textclf_command):
+    path = textclf_command.folder / "two_texts.csv"
+    path.write_text("one,other side,label\n" + "".join(f"it is day {n},it is night {n},{n % 2}\n" for n in range(9)))
+    assert "--text-column one --text-column 'other side' to join" in refusal("inspect", path, "--header")
+    with pytest.raises(InputError, match=r"text_column=\['one', 'other side'\] to join"):
+        read(path, header=True)

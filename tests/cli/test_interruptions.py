@@ -11,7 +11,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from textclf.runtime.model_folder import read_manifest, read_model
+from textclf.model.storage.folder import read_manifest, read_model
 from textclf.training.loop.checkpoint import read_header
 from textclf.training.runs import crashes
 
@@ -64,7 +64,7 @@ def test_a_run_killed_ten_times_ends_with_the_weights_of_an_unbroken_one(tmp_pat
     assert {kill["refit"] for kill in kills} == {False, True}
 
 
-@pytest.mark.slow
+@pytest.mark.stress
 def test_a_killed_command_leaves_no_child_and_no_lock(textclf_command):
     command = textclf_command
     process = command.start(*command.training(*ENDLESS))
@@ -144,7 +144,7 @@ def test_each_signal_has_its_likely_cause(name, cause):
     assert cause in likely
 
 
-@pytest.mark.slow
+@pytest.mark.stress
 def test_a_native_crash_shows_the_childs_own_error_and_never_ends_without_a_word(textclf_command):
     name, cause = "SIGSEGV", "versions that do not fit"
     process, child = running(textclf_command, "--json")
@@ -182,7 +182,7 @@ def test_a_hung_child_is_reported_with_its_stack_and_ended(textclf_command):
     assert "in stuck_on_a_network_disk" in message
 
 
-@pytest.mark.slow
+@pytest.mark.stress
 def test_a_full_disk_is_a_clear_error_and_damages_nothing(textclf_command, cnn):
     import resource
 
@@ -197,5 +197,5 @@ def test_a_full_disk_is_a_clear_error_and_damages_nothing(textclf_command, cnn):
     )
     assert "state.safetensors: cannot be written (File too large). Free some space" in result.stderr
     assert read_manifest(folder) == before
-    assert read_model(folder).task.classes == cnn.classes_.tolist()
+    assert read_model(folder).head.space.classes == cnn.classes_.tolist()
     assert not list(folder.rglob("*partial"))

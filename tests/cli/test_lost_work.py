@@ -8,10 +8,10 @@ import time
 
 import pytest
 
-from textclf.atomic import write_atomic
 from textclf.errors import InputError
 from textclf.readers.chunks import read_in_parts
 from textclf.readers.options import Request
+from textclf.support.atomic import write_atomic
 from textclf.training.runs import recent
 
 posix = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
@@ -43,18 +43,17 @@ def test_an_input_that_is_replaced_while_it_is_read_is_an_error(tmp_path):
         list(parts)
 
 
-def test_a_cut_record_of_runs_gets_a_warning_and_swallows_no_later_one(tmp_path, monkeypatch, caplog):
+def test_a_cut_record_of_runs_is_refused_and_swallows_no_later_one(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     folders = [recent.create_next_folder("cnn") for _ in range(3)]
     for folder in folders[:2]:
         recent.remember("completed", folder)
     path = tmp_path / ".textclf/runs.jsonl"
     path.write_bytes(path.read_bytes()[:-9])
-    assert recent.last_completed() == folders[0]
-    assert "line 2: the record is damaged" in caplog.text
-    caplog.clear()
+    with pytest.raises(InputError, match="line 2: the record is damaged"):
+        recent.last_completed()
     recent.remember("completed", folders[2])
-    assert (recent.last_completed(), caplog.text) == (folders[2], "")
+    assert recent.last_completed() == folders[2]
 
 
 @posix
@@ -86,9 +85,27 @@ def test_ctrl_c_while_the_command_is_imported_gives_no_traceback(tmp_path):
     assert (result.returncode, result.stderr) == (130, b"")
 
 
-def test_a_repeated_flag_warns_which_value_counts(textclf_command):
-    result = textclf_command("inspect", "data.csv", "--label-column", "text", "--label-column", "label")
-    assert "--label-column is given 2 times, and only the last, 'label', is used" in result.stderr
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("inspect data.csv --label-column text --label-column label", "--label-column is given 2 times"),
+        ("train data.csv --group-column a --group-column b", "--group-column is given 2 times"),
+        ("train data.csv --validation a.csv --validation=b.csv", "--validation is given 2 times"),
+        ("train data.csv --out=", "--out is empty"),
+        ("train data.csv --validation-labels-from labels.txt", "Add --validation FILE"),
+    ],
+)
+def test_a_value_that_would_be_dropped_is_refused(refusal, arguments, message):
+    assert message in refusal(*arguments.split())
+
+
+def test_a_number_may_be_overridden(refusal):
+    assert "threads" in refusal("predict", "model", "--text", "soup", "--threads", 1, "--threads", -1)
+
+
+@pytest.mark.parametrize("flag", ["--unlabelled", "--validation", "--label-column", "--feature-column", "--sheet"])
+def test_the_sample_does_not_stand_in_for_data_that_a_flag_is_about(refusal, flag):
+    assert f"DATA is missing, and {flag} is about your own data" in refusal("train", flag, "data.csv")
 
 
 def test_arguments_are_not_expanded_on_windows(refusal, monkeypatch):

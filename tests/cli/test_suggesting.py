@@ -3,7 +3,6 @@ import json
 import random
 from collections import Counter
 
-import numpy as np
 import openpyxl
 import pytest
 
@@ -78,4 +77,4 @@ def test_a_filled_in_csv_and_label_studio_tasks_are_read_as_they_are(textclf_com
     (tmp_path / "round.json").write_text(json.dumps([task | {"annotations": task["predictions"]} for task in tasks]))
     for corpus in (textclf.read(tmp_path / name) for name in ("round.csv", "round.json")):
         assert corpus.texts == [texts[int(row["ticket"])] for row in rows]
-        assert corpus.labels == ngram.predict(corpus.texts).tolist() and np.sum(corpus.picked) == 17
+        assert corpus.labels == ngram.predict(corpus.texts).tolist() and corpus.sources.count("picked") == 17

@@ -7,7 +7,7 @@ import sys
 import psutil
 import pytest
 
-from textclf.runtime.model_folder import read_manifest
+from textclf.model.storage.folder import read_manifest
 from textclf.training.loop.checkpoint import read_header
 from textclf.workers.cluster import local_clusters
 
@@ -36,7 +36,7 @@ def step_of(folder):
     return position["epoch"], position["batch"]
 
 
-@pytest.mark.slow
+@pytest.mark.stress
 def test_a_killed_worker_ends_the_others_and_the_run_resumes_with_fewer(textclf_command):
     command, folder = textclf_command, textclf_command.folder / "model"
     process = command.start(*command.training(*ENDLESS, "--workers", 2, "--set", "checkpoint_seconds=0.2"))

@@ -2,7 +2,7 @@
 
 import csv
 
-from textclf.cache.reading import read_if_large
+from textclf.data.cache.reading import read_if_large
 from textclf.readers.read import make_request
 
 # What the first release, 9d9dc77, gives for this file. It is cut into several chunks.

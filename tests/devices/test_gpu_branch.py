@@ -6,17 +6,17 @@ import pytest
 import tensorflow as tf
 from tensorflow.python.framework import kernels
 
-from textclf import recipe
-from textclf.budget import TimeBudget
-from textclf.datasets.in_memory import Examples
-from textclf.export.exporting import export
-from textclf.layers import fast_ops
+from textclf.data.examples import Examples
+from textclf.layers.ops import fast_ops
+from textclf.support.budget import TimeBudget
 from textclf.training.context import RunContext
 from textclf.training.loop.replicas import start_replicas
 from textclf.training.planning.planner import plan_run
+from textclf.training.spec import TrainSpec
 from textclf.training.trainers.network import NetworkTrainer
 
 from conftest import NETWORKS, SMALL
+from exports import export
 
 # Control flow is lowered before anything is placed, and its bodies are checked like the rest.
 LOWERED = {"If", "StatelessIf", "While", "StatelessWhile", "PartitionedCall", "StatefulPartitionedCall"}
@@ -51,7 +51,7 @@ def has_gpu_kernel(node):
 @pytest.mark.skipif(not tf.test.is_built_with_cuda(), reason="needs a TensorFlow with GPU kernels")
 @pytest.mark.parametrize(("model", "more"), [*((name, {}) for name in NETWORKS), ("rnn", {"cell": "lstm"})])
 def test_each_operator_of_a_step_has_a_gpu_kernel_and_none_is_tuned_for_each_shape(seeming_gpu, rows, model, more):
-    plan, context = plan_run(recipe.resolve(model, SMALL[model] | more), Examples.from_python(*rows(60))), RunContext()
+    plan, context = plan_run(TrainSpec(model, SMALL[model] | more), Examples.from_python(*rows(60))), RunContext()
     device, replicas = start_replicas(plan.settings, context)
     step = NetworkTrainer(plan, context, device=device, replicas=replicas, run_clock=TimeBudget()).loop.step
     # One graph serves every batch, so no shape is traced or compiled anew.

@@ -6,7 +6,7 @@ from scipy import stats
 from sklearn.metrics import f1_score
 
 import textclf
-from textclf.evaluation.comparison import mcnemar, paired_interval
+from textclf.evaluation.comparing import mcnemar, paired_interval
 
 from conftest import make_rows, make_small
 
@@ -65,3 +65,16 @@ def test_a_label_is_the_same_as_a_number_and_as_a_string(tmp_path):
     result = textclf.compare(tmp_path, make_small("ngram").fit(texts, numbers), texts, shuffled)
     assert (result.changed, result.p_value, list(result.per_label)) == (0, 1, [0, 1, 2])
     assert result.verdict.startswith("There is no clear difference") and result.interval[0] < 0 < result.interval[1]
+
+
+def test_labels_that_no_model_knows_are_refused_and_not_scored_as_wrong(two_topics, ngram):
+    texts, labels = make_rows(30, seed=3)
+    years = [2020 + row % 3 for row in range(30)]
+    with pytest.raises(textclf.InputError, match="are 2020, 2021, 2022, and the model knows none"):
+        ngram.evaluate(texts, years)
+    with pytest.raises(textclf.InputError, match="knows none"):
+        textclf.compare(two_topics, ngram, texts, years)
+    with pytest.raises(textclf.InputError, match="no label in common"):
+        textclf.compare(make_small("ngram").fit(texts, years), ngram, texts, labels)
+    assert textclf.compare(two_topics, ngram, texts[2::3], labels[2::3]).fixed == 10
+    assert ngram.evaluate(["knead flour"], ["baking"], min_precision=0.8).abstention["coverage"] == 0

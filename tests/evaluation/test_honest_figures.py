@@ -2,7 +2,7 @@
 
 import pytest
 
-from textclf.datasets.in_memory import Examples
+from textclf.data.examples import Examples
 from textclf.evaluation.assessment import assess, stored_evaluation
 from textclf.readers import Corpus
 
@@ -39,7 +39,7 @@ def rare_and_unsure(small):
     """Six in ten texts with "offer" are spam, so spam is found, but never surely."""
     rows = [("offer friend", "spam")] * 60 + [("offer friend", "ham")] * 40 + [("hello friend", "ham")] * 900
     texts, labels = zip(*rows, strict=True)
-    return small("ngram").fit(texts, labels, validation_data=(texts, labels))
+    return small("ngram").fit(texts, labels, validation_data=([f"{text}!" for text in texts], labels))
 
 
 def test_a_label_that_abstention_wipes_out_is_shown_and_named(rare_and_unsure, caplog):

@@ -2,9 +2,10 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
+from textclf.data.label_matrix import LabelMatrix
 from textclf.evaluation.label_noise import error_probabilities
-from textclf.runtime.label_matrix import LabelMatrix
-from textclf.runtime.tasks import MultiLabel, SingleLabel
+from textclf.model.labels.multi import MultiLabel
+from textclf.model.labels.single import SingleLabel
 
 CLASSES = list(range(5))
 

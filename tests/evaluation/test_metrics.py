@@ -4,16 +4,19 @@ import numpy as np
 import pytest
 from sklearn import metrics
 
+from textclf.data.arguments import as_labels
 from textclf.evaluation.assessment import baseline_findings
 from textclf.evaluation.metrics import score
-from textclf.runtime.arguments import as_labels
-from textclf.runtime.tasks import MultiLabel, SingleLabel
+from textclf.model.labels.kinds import default_decision
+from textclf.model.labels.multi import MultiLabel
+from textclf.model.labels.single import SingleLabel
 
 RANDOM = np.random.default_rng(0)
 
 
-def scored(task, labels, probabilities):
-    return score(task, task.encode_labels(as_labels(labels, len(labels))), np.asarray(probabilities, dtype=float))
+def scored(space, labels, probabilities):
+    answers = default_decision(space).answers(np.asarray(probabilities, dtype=float))
+    return score(space.encode(as_labels(labels, len(labels))), answers)
 
 
 def assert_matches_scikit_learn(result, truth, predicted):

@@ -5,13 +5,12 @@ import shutil
 
 import numpy as np
 import pytest
-from scipy.stats import bootstrap
 from sklearn.calibration import calibration_curve
 from sklearn.metrics import f1_score
 
 import textclf
+from textclf.data.label_matrix import LabelMatrix
 from textclf.evaluation.report import analysis
-from textclf.runtime.label_matrix import LabelMatrix
 
 LABEL, TEXT = "</script><img src=x onerror=alert(1)>", "<b>soup</b></script><!-- tasty & spicy"
 
@@ -23,7 +22,7 @@ def hostile(small, rows):
     return small("ngram").fit(texts, labels), [*texts, TEXT], [*labels, "sport"]
 
 
-def test_the_interval_and_the_plotted_numbers_are_those_of_scipy_and_scikit_learn():
+def test_the_plotted_numbers_are_those_of_scikit_learn():
     draw = np.random.default_rng(0)
     true, scores = draw.random((400, 4)) < 0.3, draw.random((400, 4))
     given = true ^ (scores < 0.15)
@@ -31,12 +30,6 @@ def test_the_interval_and_the_plotted_numbers_are_those_of_scipy_and_scikit_lear
         *(LabelMatrix(*np.nonzero(side), 400, [*"abcd"]) for side in (true, given))
     ).counts()
     assert analysis.headline_score(counts.sum(axis=0)) == pytest.approx(f1_score(true, given, average="micro"))
-
-    def micro_f1(rows):
-        return 2 * (true & given)[rows].sum() / (true[rows].sum() + given[rows].sum())
-
-    expected = bootstrap([np.arange(400)], micro_f1, n_resamples=2000, method="percentile", random_state=0)
-    assert analysis.bootstrap_interval(counts) == pytest.approx(tuple(expected.confidence_interval), abs=0.004)
     shares, means = calibration_curve(true.ravel(), scores.ravel(), n_bins=10)
     np.testing.assert_allclose(analysis.reliability(scores.ravel(), true.ravel())[:2], [means, shares])
     short = analysis.by_length(np.repeat([5, 50], 200), counts)[0]

@@ -5,9 +5,8 @@ import pytest
 from sklearn import metrics
 
 import textclf
-from textclf.export.exporting import export
-from textclf.runtime.hierarchy import Hierarchy
-from textclf.runtime.ordered import Ordered
+from textclf.model.labels.hierarchy import BestPath, Hierarchy
+from textclf.model.labels.ordered import Median, Ordered
 
 from conftest import make_small
 from tables import CUES, make_ratings, make_tickets
@@ -44,30 +43,25 @@ def test_words_are_ordered_as_they_are_listed():
     texts, numbers = make_ratings(100)
     labels = [CUES[::-1][int(number) // 2 - 1] for number in numbers]
     model = make_small("ngram", ordered=CUES[::-1]).fit(texts, labels)
-    assert model.classes_.tolist() == CUES[::-1] and "expected" not in model.classify(texts)[0]
+    assert model.scale_.tolist() == CUES[::-1] and "expected" not in model.classify(texts)[0]
     with pytest.raises(textclf.InputError, match="order of the labels is unknown"):
         make_small("ngram", ordered=True).fit(texts, labels)
 
 
 def test_a_likely_parent_outweighs_a_label_that_is_barely_likelier():
     paths = {"a": ["x", "a"], "b": ["y", "b"], "c": ["y", "c"], "d": ["y", "d"]}
-    task = Hierarchy(list(paths), level_names=["parent", "label"], paths=paths)
+    decision = BestPath(Hierarchy(list(paths), level_names=["parent", "label"], paths=paths))
     scores = np.array([[0.36, 0.34, 0.3, 0], [0.49, 0.26, 0.25, 0]])
     for doubt in (0, 0.99):
-        assert task.main_labels((1 - doubt) * scores + doubt * task.undecided(scores)).tolist() == [1, 0]
+        assert decision.answers((1 - doubt) * scores + doubt * decision.undecided(scores)).first.tolist() == [1, 0]
 
 
 @pytest.mark.parametrize("count", [2, 3, 4, 5, 11])
 def test_doubt_lowers_the_score_of_an_ordered_label_and_never_changes_it(count):
-    task, scores = Ordered(list(range(count))), np.random.default_rng(0).dirichlet([0.3] * count, 500)
-    undecided = task.undecided(scores)
+    decision, scores = Median(Ordered(list(range(count)))), np.random.default_rng(0).dirichlet([0.3] * count, 500)
+    undecided = decision.undecided(scores)
     np.testing.assert_allclose(undecided.sum(axis=1), 1)
     assert undecided.max() < 0.501
-    np.testing.assert_array_equal(task.main_labels(0.01 * scores + 0.99 * undecided), task.main_labels(scores))
-
-
-@pytest.mark.slow
-def test_a_saved_model_of_ordered_labels_says_that_it_takes_no_median(tmp_path, caplog):
-    make_small("ngram", ordered=True).fit(*make_ratings(100)).save(tmp_path / "model")
-    export(tmp_path / "model", "savedmodel", tmp_path / "saved", ["the soup", "knead flour and yeast", ""])
-    assert "median" in caplog.text
+    np.testing.assert_array_equal(
+        decision.answers(0.01 * scores + 0.99 * undecided).first, decision.answers(scores).first
+    )

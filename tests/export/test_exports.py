@@ -8,8 +8,9 @@ import pytest
 
 import textclf
 from textclf.export import token_formats
-from textclf.export.exporting import export
+from textclf.export.formats import ExportOutput
 
+from exports import export
 from tiny_checkpoints import write_checkpoint
 
 AWKWARD = ["", " ", "好", "Ｓｏｕｐ\u200b, GOAL!", "ΟΔΟΣ straße\x01x", "tasty soup " * 3000, "酸菜鱼好吃 😀 knead"]
@@ -196,7 +197,7 @@ def test_an_export_that_does_not_match_leaves_the_earlier_one(model_folder, tmp_
     export(model_folder, "onnx", tmp_path / "out")
     before = (tmp_path / "out/model.onnx").stat().st_mtime_ns
     run = token_formats.run_onnx
-    monkeypatch.setattr(token_formats, "run_onnx", lambda *arguments: run(*arguments)[:, ::-1])
+    monkeypatch.setattr(token_formats, "run_onnx", lambda *given: ExportOutput(*(a[:, ::-1] for a in run(*given))))
     with pytest.raises(textclf.TextclfError, match="does not match the model"):
         export(model_folder, "onnx", tmp_path / "out", overwrite=True)
     assert [path.name for path in tmp_path.iterdir()] == ["out"]

@@ -10,8 +10,8 @@ import textclf
 from textclf import builders
 from textclf.export.onnx_layers import NotConvertible
 from textclf.export.onnx_network import convert
+from textclf.model.engines.onnx import OnnxEngine
 from textclf.networks.build import weight_arrays
-from textclf.runtime.engines.onnx import OnnxEngine
 from textclf.text.token_store import TokenStore
 
 CNN = {"embedding_dim": 6, "filters": 5, "kernel_sizes": [1, 2, 5], "ngram_buckets": 16}

@@ -2,7 +2,7 @@ import random
 
 import pytest
 
-from textclf.datasets.in_memory import Examples
+from textclf.data.examples import Examples
 from textclf.pretraining.mining import Objective
 from textclf.pretraining.plan import plan_pretraining, pretraining_settings
 from textclf.readers import Corpus

@@ -2,7 +2,7 @@
 
 import pytest
 
-from textclf.readers import read
+from textclf import read
 
 
 @pytest.fixture

@@ -106,5 +106,5 @@ def test_a_pipe_that_sends_one_line_at_a_time_is_read_like_the_whole(monkeypatch
 
 def test_a_header_below_a_line_that_was_answered_is_an_error(monkeypatch):
     monkeypatch.setattr(chunks, "pipe_blocks", lambda size: iter([b"Reviews of May\n", b"", b"id,text\n1,good\n", b""]))
-    with pytest.raises(textclf.InputError, match="Give --format"):
+    with pytest.raises(textclf.InputError, match="Give format="):
         list(chunks.read_in_parts("-", make_request(labels="ignore")))

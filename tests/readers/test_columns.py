@@ -5,8 +5,8 @@ import json
 
 import pytest
 
+from textclf import read
 from textclf.errors import InputError
-from textclf.readers import read
 
 NEWS = (
     "1,Rates rise again today,The bank raised its rate by a point\n2,Team wins the cup,A late goal won the final\n" * 2
@@ -28,9 +28,9 @@ def test_columns_are_chosen_by_name_then_by_content(load, header, text, label):
 
 
 def test_an_ambiguous_choice_shows_the_columns_and_the_flag(load):
-    with pytest.raises(InputError, match=r"(?s)2\. 'Rates rise again today'.*--text-column 2 --text-column 3"):
+    with pytest.raises(InputError, match=r"(?s)2\. 'Rates rise again today'.*text_column=\[2, 3\]"):
         load(NEWS)
-    with pytest.raises(InputError, match=r"(?s)could be the label.*--label-column topic"):
+    with pytest.raises(InputError, match=r"(?s)could be the label.*label_column='topic'"):
         load("text,topic,sentiment\n" + "some words here,a,x\nother words here,b,y\n" * 2)
 
 
@@ -41,7 +41,7 @@ def test_a_misspelled_column_gets_a_suggestion(load):
 
 def test_a_second_column_of_text_is_not_left_out_in_silence(load):
     corpus = load("title,body,label\nA short title,some longer text here,x\nAnother title here,more text of it,y\n")
-    assert "--text-column title --text-column body" in corpus.warnings[0].message
+    assert "text_column=['title', 'body']" in corpus.warnings[0].message
 
 
 def test_columns_of_ones_and_zeros_are_labels_when_named_together(load):
@@ -137,7 +137,7 @@ def test_an_index_or_a_split_is_never_taken_for_the_labels(load, header, cells):
 
 
 def test_one_of_several_marked_columns_is_not_chosen_for_a_word_in_its_name(load):
-    with pytest.raises(InputError, match="--label-column sport,topic_news,music"):
+    with pytest.raises(InputError, match="label_column='sport,topic_news,music'"):
         load("text,sport,topic_news,music\n" + "one text here,1.0,0.0,1.0\nanother text here,0.0,1.0,0.0\n" * 2)
 
 
@@ -145,10 +145,44 @@ def test_a_remembered_column_that_is_missing_is_not_replaced_in_silence(load):
     rows = "some words here,1,0\nother words there,0,1\n" * 2
     like = load("ask,x,y\n" + rows, label_column="x").layout
     assert "no column 'ask'" in load("reply,x,y\n" + rows, like=like, labels="ignore").warnings[-1].message
-    assert "no column 'x'" in load("ask,id,z\n" + rows, like=like).warnings[-1].message
+    with pytest.raises(InputError, match=r"(?s)no column 'x'.*label_column='z'"):
+        load("ask,id,z\n" + rows, like=like)
     assert not load("text,label,y\n" + rows, like=like).warnings
     with pytest.raises(InputError, match="lacks the label columns 'x'"):
         load("ask,id,y\n" + rows, like=load("ask,x,y\n" + rows, label_column="x,y").layout)
+
+
+def test_one_of_two_joined_texts_does_not_stand_in_for_both(load):
+    like = load("id,title,body\n" + NEWS, text_column=["title", "body"], label_column=1).layout
+    with pytest.raises(InputError, match="lacks the text columns 'title'"):
+        load("body\nsome words here\n", like=like, labels="ignore")
+
+
+@pytest.mark.parametrize("labels", ["required", "optional", "ignore"])
+@pytest.mark.parametrize("name", ["year", "category", "label"])
+def test_a_column_with_none_of_the_models_labels_is_not_its_label_column(load, name, labels):
+    like = {"label_columns": ["category"], "known_labels": ["sport", "money"]}
+    content = f"text,{name}\n" + "".join(f"this is text {n},{2020 + n % 2}\n" for n in range(12))
+    if labels == "required":
+        with pytest.raises(InputError, match=r"of the model's labels \('sport', 'money'\)"):
+            load(content, like=like)
+    else:
+        corpus = load(content, like=like, labels=labels)
+        assert (len(corpus), corpus.labels, corpus.layout["label_columns"]) == (12, None, [])
+    assert load(content, like=like, label_column=name).labels[0] == "2020"
+
+
+def test_the_column_that_has_the_models_labels_is_chosen_among_others(load):
+    content = "text,category,desk\n" + "one text here,web,Sport\nanother text there,mail,weather\n" * 6
+    corpus = load(content, like={"label_columns": ["label"], "known_labels": ["sport", "money"]})
+    assert (corpus.layout["label_columns"], corpus.warnings) == (["desk"], [])
+
+
+def test_an_empty_column_of_labels_is_not_replaced_by_another(load):
+    content = "text,label,channel\n" + "one text here,,web\nanother text there,,mail\n" * 6
+    assert load(content, labels="optional").labels is None
+    with pytest.raises(InputError, match=r"could be the label \('label', 'channel'\)"):
+        load(content)
 
 
 def test_labels_are_not_left_in_the_texts_of_a_file_like_the_training_file(load):
@@ -172,3 +206,11 @@ def test_empty_standard_input_has_no_texts_to_predict(monkeypatch):
     assert read("-", labels="ignore").texts == []
     with pytest.raises(InputError, match="it is empty"):
         read("-")
+
+
+def test_another_programs_answers_are_not_taken_for_the_labels_beside_them(tmp_path):
+    rows = [f"review number {row} of many,{['good', 'bad'][row % 2]},LABEL_{row % 2},0.9" for row in range(20)]
+    (path := tmp_path / "scored.csv").write_text("\n".join(["text,sentiment,predicted_label,predicted_score", *rows]))
+    with pytest.raises(InputError, match="could be those in 'sentiment', or a model's answers in 'predicted_label'"):
+        read(path)
+    assert set(read(path, label_column="sentiment").labels) == {"good", "bad"}

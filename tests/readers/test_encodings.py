@@ -2,8 +2,10 @@
 
 import pytest
 
+from textclf import read
 from textclf.errors import InputError
-from textclf.readers import read
+from textclf.readers.chunks import read_in_parts
+from textclf.readers.read import make_request
 
 CHINESE = ["送餐很快，味道也不错", "太慢了，以后不会再点", "谢谢"]
 TEXTS = {
@@ -50,7 +52,7 @@ def test_a_guess_gives_the_encoding_the_first_line_that_needed_it_and_the_flag(l
     [warning] = load(table(["plain words", "it’s a café, très bon", "£5"]).encode("cp1252")).warnings
     assert warning.message.endswith(
         "data.csv: not UTF-8, so the encoding cp1252 was guessed. Line 3 reads '1\\tit’s a café, très bon'. "
-        "If that looks wrong, give --encoding."
+        "If that looks wrong, give encoding=."
     )
 
 
@@ -68,12 +70,62 @@ def test_a_byte_order_mark_outranks_the_flag(load, encoding):
     assert load(table(CHINESE).encode(encoding), encoding="cp1252").texts == CHINESE
 
 
-def test_damaged_utf8_is_announced_and_the_flag_saves_the_rest(load):
+def test_damaged_utf8_is_refused_and_the_flag_saves_the_rest(load):
     damaged = table(CHINESE).encode().replace("再点".encode(), "再点".encode()[:-1])
-    assert "Line 3 reads" in load(damaged).warnings[0].message
+    with pytest.raises(InputError, match=r"line 3: .* give encoding='utf-8'"):
+        load(damaged)
     corpus = load(damaged, encoding="utf-8")
     assert corpus.texts == [text.replace("点", "\ufffd") for text in CHINESE]
     assert codes(corpus) == ["undecodable_bytes"] and "line 3" in corpus.warnings[0].message
+
+
+@pytest.mark.parametrize("texts", [*TEXTS.values(), ["It costs £5", "plain"], ["cut off \ufffd", "plain"]])
+def test_utf8_with_one_latin1_byte_is_never_read_as_a_code_page(load, texts):
+    with pytest.raises(InputError, match=rf"line {len(texts) + 2}: a byte here is not UTF-8.* encoding='utf-8'"):
+        load(table(texts).encode() + "0\tcafé\n".encode("latin-1"))
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "cp1251"])
+def test_stray_bytes_in_the_first_part_of_a_large_file_do_not_garble_the_others(save, encoding):
+    first = TEXTS[encoding][1]
+    path = save(table([first, *["plain words " * 9] * 11_000]).encode(encoding) + "1\tit’s\n".encode())
+    assert [text for part in read_in_parts(str(path), make_request()) for text in part.texts][-1] == "it’s"
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "cp1251", "gb18030"])
+def test_files_that_were_joined_in_two_encodings_are_refused(load, encoding):
+    with pytest.raises(InputError, match="line 3: a byte here is not UTF-8"):
+        load(table(["a café"]).encode() + "".join(f"1\t{text}\n" for text in TEXTS[encoding] * 3).encode(encoding))
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", *TEXTS])
+@pytest.mark.parametrize("byte", [b"\xe9", b"\x81"])
+def test_one_bad_byte_leaves_the_other_rows_right_or_the_file_refused(load, encoding, byte):
+    texts = TEXTS.get(encoding, CHINESE) * 20
+    try:
+        assert load(table([*texts, "cut"]).encode(encoding) + byte, labels="optional").texts[: len(texts)] == texts
+    except InputError as error:
+        assert "line" in str(error) and "encoding=" in str(error)
+
+
+def test_a_stray_byte_in_a_folder_of_utf8_names_its_file(save, tmp_path):
+    save(CHINESE[0], "a/1.txt")
+    save(CHINESE[1].encode() + b"\ncaf\xe9", "b/2.txt")
+    with pytest.raises(InputError, match=r"2\.txt, line 2: a byte here is not UTF-8"):
+        read(tmp_path)
+
+
+def test_an_unsure_guess_is_refused_and_the_flag_reads_the_file(load):
+    damaged = table(CHINESE * 9).encode("gbk") + b"1\tcut \xff\n"
+    with pytest.raises(InputError, match=r"line 2: .* encoding is unclear.* encoding="):
+        load(damaged)
+    assert load(damaged, encoding="gbk").texts == [*CHINESE * 9, "cut \ufffd"]
+
+
+def test_a_zero_in_a_text_is_kept_and_a_file_of_zeros_is_refused(load):
+    assert load(table(["one\0two", "three"])).texts == ["one\0two", "three"]
+    with pytest.raises(InputError, match="not text"):
+        load(bytes(500))
 
 
 def test_the_files_of_a_folder_share_one_guess_and_utf8_files_keep_their_encoding(save, tmp_path):

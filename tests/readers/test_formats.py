@@ -12,8 +12,8 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from textclf import read
 from textclf.errors import InputError
-from textclf.readers import read
 
 TEXTS, LABELS = ["good stuff, really", "bad thing there", "very nice indeed", "awful and slow"], ["1", "0", "1", "0"]
 ROWS = list(zip(TEXTS, LABELS, strict=True))
@@ -81,7 +81,7 @@ def test_first_words_of_sentences_are_not_labels(load):
 
 def test_several_filled_sheets_need_a_choice(load):
     content = workbook(train=[["text", "label"], *ROWS], test=[["text", "label"], ["x", datetime.date(2024, 1, 2)]])
-    with pytest.raises(InputError, match=r"'train' .* 'test' .* --sheet"):
+    with pytest.raises(InputError, match=r"'train' .* 'test' .* sheet="):
         load(content)
     assert load(content, sheet="Test").labels == load(content, sheet=2).labels == ["2024-01-02"]
     assert load(content, sheet="train").place(0).endswith("sheet 'train', row 2")
@@ -96,7 +96,7 @@ def test_label_studio_tasks_without_one_answer_are_skipped_with_the_reason(load)
 
 def test_a_label_rejected_in_prodigy_is_never_taken_for_the_truth(load):
     content = json_lines({"text": a, "label": "DOCS", "answer": a} for a in ("accept", "reject", "ignore"))
-    with pytest.raises(InputError, match="--label-column answer"):
+    with pytest.raises(InputError, match="label_column='answer'"):
         load(content)
     assert load(content, label_column="answer").labels == ["accept", "reject"]
     assert load(content, label_column="label").texts == ["accept"]
@@ -162,13 +162,17 @@ def test_files_that_are_parts_of_one_whole_are_not_classes(save):
 def test_short_files_are_not_taken_for_classes_in_silence(save, tmp_path):
     for name in ("alice", "bob"):
         save(f"Dear all,\nmy parcel is late.\n{name}\n", f"{name}.txt")
-    assert "--format documents" in read(tmp_path).warnings[0].message
+    assert "format='documents'" in read(tmp_path).warnings[0].message
 
 
-def test_error_cells_are_read_as_excel_shows_them(load):
-    corpus = load(workbook(Data=[["text", "label"], ["fine", "a"], ["#NAME?", "b"], ["odd", "#N/A"]]))
-    assert (corpus.texts, corpus.labels) == (["fine", "#NAME?", "odd"], ["a", "b", "#N/A"])
-    assert "in 2 rows" in corpus.warnings[0].message
+def test_a_formulas_error_is_never_learned_as_a_text_or_a_label(load):
+    rows = [["text", "label", "sum"], ["fine", "a", "#REF!"], ["#NAME?", "b", 1], ["odd", "#N/A", 2]]
+    with pytest.raises(InputError, match="row 4: the label is #N/A"):
+        load(workbook(Data=rows))
+    corpus = load(workbook(Data=rows[:3]))
+    assert (corpus.texts, [skip.line for skip in corpus.skipped]) == (["fine"], [3])
+    corpus = load(workbook(Data=rows), labels="ignore")
+    assert (corpus.texts, [item.code for item in corpus.warnings]) == (["fine", "#NAME?", "odd"], ["error_cells"])
 
 
 def test_cells_merged_downwards_label_each_row_but_add_none(load):

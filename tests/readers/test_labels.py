@@ -4,8 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from textclf import read
 from textclf.errors import InputError
-from textclf.readers import label_key, read
+from textclf.readers import label_key
 
 
 def table(*labels):
@@ -39,14 +40,28 @@ def test_nothing_becomes_a_number_a_date_or_a_missing_value(load):
     assert load('{"text": 1.50, "label": 1.10}\n{"text": 7, "label": 1.1}\n').labels == ["1.10", "1.1"]
 
 
-def test_labels_that_differ_in_case_are_named_and_merged_only_on_request(load):
+def test_labels_that_differ_in_case_are_one_unless_they_are_to_be_kept_apart(load):
     content = table("Spam", "spam", "spam", "ham")
-    kept = load(content)
-    assert kept.labels == ["Spam", "spam", "spam", "ham"]
-    assert "'Spam' and 'spam'" in kept.warnings[0].message and "--merge-label-case" in kept.warnings[0].message
-    merged = load(content, merge_label_case=True)
-    assert (merged.labels, merged.warnings) == (["spam", "spam", "spam", "ham"], [])
+    merged = load(content)
+    assert merged.labels == ["spam", "spam", "spam", "ham"]
+    assert "'Spam' as 'spam'" in merged.warnings[0].message and "merge_label_case=False" in merged.warnings[0].message
     assert load(table("SPAM", "HAM"), like=merged.layout).labels == ["spam", "ham"]
+    kept = load(content, merge_label_case=False)
+    assert (kept.labels, kept.warnings) == (["Spam", "spam", "spam", "ham"], [])
+    assert load(content, like=kept.layout).labels == load(content, like={"label_spellings": kept.labels}).labels
+
+
+def test_a_label_that_excel_shows_with_leading_zeros_keeps_them(tmp_path):
+    import openpyxl
+
+    book = openpyxl.Workbook()
+    for row in [("text", "label"), ("first text", 7), ("second text", 12), ("third text", "x"), ("fourth text", 5)]:
+        book.active.append(row)
+    for cell in ("B2", "B3", "B4"):
+        book.active[cell].number_format = "000"
+    book.save(tmp_path / "data.xlsx")
+    assert read(tmp_path / "data.xlsx").labels == ["007", "012", "x", "5"]
+    assert read(tmp_path / "data.xlsx", like={"label_spellings": ["7", "12"]}).labels == ["7", "12", "x", "5"]
 
 
 @pytest.mark.parametrize(
@@ -61,11 +76,11 @@ def test_different_labels_keep_different_keys():
     assert len(set(map(label_key, labels))) == len(labels)
 
 
-def test_labels_in_a_dataframe_are_never_changed():
+def test_labels_in_a_dataframe_keep_their_type():
     frame = pd.DataFrame({"review": ["good", None, "bad"], "label": [0, 1, 0]})
     assert (read(frame).texts, read(frame).labels) == (["good", "", "bad"], [0, 1, 0])
     corpus = read(frame.assign(label=["a", "a ", "b"]))
-    assert (corpus.labels, codes(corpus)) == (["a", "a ", "b"], ["similar_labels"])
+    assert (corpus.labels, codes(corpus)) == (["a", "a", "b"], ["labels_merged"])
     assert read(frame.assign(label=[np.array(["a", "b"]), ("a",), []])).labels == [["a", "b"], ["a"], []]
     with pytest.raises(InputError, match="position 1: the label is empty"):
         read(frame.assign(label=pd.array([1, pd.NA, 0])))
@@ -80,7 +95,7 @@ def test_lists_of_labels_are_multi_label_unless_each_has_one(load):
 
 def test_a_separator_is_suggested_but_not_applied(load):
     corpus = load(table("a|b", "a", "b"))
-    assert corpus.labels[0] == "a|b" and "--label-separator '|'" in corpus.warnings[0].message
+    assert corpus.labels[0] == "a|b" and "label_separator='|'" in corpus.warnings[0].message
     assert load(table("very good", "good", "Food, drink")).warnings == []
 
 
@@ -101,6 +116,13 @@ def test_label_names_beside_the_data_are_suggested_but_not_applied(load, save):
 )
 def test_label_names_count_from_zero_from_one_or_as_numbered(load, save, names, numbers):
     assert load(table(*numbers), label_names=save(names, "names.txt")).labels == ["sport", "tech"]
+
+
+def test_names_that_could_count_from_zero_or_from_one_are_refused(load):
+    with pytest.raises(InputError, match="neither 0 nor 3"):
+        load(table(1, 2), label_names=["a", "b", "c"])
+    earlier = load(table(1, 2, 3), label_names=["a", "b", "c"]).layout
+    assert load(table(1, 2), label_names=["a", "b", "c"], like=earlier).labels == ["a", "b"]
 
 
 def test_a_number_without_a_name_is_refused(load):

@@ -7,8 +7,8 @@ from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 from other_syntaxes import ROWS, SYNTAXES, written
 
+from textclf import read
 from textclf.errors import InputError
-from textclf.readers import read
 
 
 @pytest.mark.parametrize("syntax", SYNTAXES, ids=range(len(SYNTAXES)))
@@ -23,7 +23,7 @@ def test_a_structured_file_is_refused_as_what_it_is(load, syntax, rows, name, li
 
 def test_the_refusal_shows_the_first_lines_and_predict_still_reads_them(load):
     content = "- text: it works\n  label: good\n- text: it broke\n  label: bad\n"
-    with pytest.raises(InputError, match=r"(?s)It begins:\n  - text: it works\n    label: good\n.*--format"):
+    with pytest.raises(InputError, match=r"(?s)It begins:\n  - text: it works\n    label: good\n.*format="):
         load(content, "rows.yml")
     assert load(content, "rows.yml", labels="ignore").texts == content.splitlines()
     assert len(load(content, "rows.yml", labels="optional", format="lines")) == 4
@@ -38,7 +38,7 @@ def test_a_folder_of_source_files_is_not_one_class_per_file(save):
 
 def test_a_syntax_that_has_no_name_is_refused_by_its_labels(load):
     content = "".join(f"row<{n}|it works well {n}|{label}}}\n" for n, label in enumerate(["good", "bad"] * 9))
-    with pytest.raises(InputError, match=r"(?s)look like code or markup.*--label-column 3"):
+    with pytest.raises(InputError, match=r"(?s)look like code or markup.*label_column=3"):
         load(content, "rows.txt")
     assert len(load(content, "rows.txt", label_column=3)) == 18
 

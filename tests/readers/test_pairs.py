@@ -5,8 +5,8 @@ import json
 import pytest
 import xlsxwriter
 
+from textclf import read
 from textclf.errors import InputError
-from textclf.readers import read
 
 ROWS = [
     ("The soup was good but the staff was rude", "soup", "positive"),
@@ -60,7 +60,7 @@ def test_the_pair_is_never_chosen_as_text_or_label(load, names):
 
 @pytest.mark.parametrize("keyword", ["text_column", "label_column"])
 def test_the_pair_cannot_be_given_a_second_role(load, keyword):
-    with pytest.raises(InputError, match=r"(?s)cannot be both.*--pair-column"):
+    with pytest.raises(InputError, match=r"(?s)cannot be both.*pair_column="):
         load(CSV, pair_column="aspect", **{keyword: 2})
 
 
@@ -74,7 +74,7 @@ def test_the_layout_applies_the_pair_again(load):
 def test_a_position_is_remembered_only_for_a_table_of_the_same_shape(load):
     layout = load(table(ROWS), pair_column=2).layout
     assert load(table(ROWS), like=layout).texts == PAIRS
-    with pytest.raises(InputError, match="--pair-column"):
+    with pytest.raises(InputError, match="pair_column="):
         load(table(row[::2] for row in ROWS), like=layout)
 
 
@@ -91,7 +91,7 @@ def test_a_position_is_remembered_only_for_a_table_of_the_same_shape(load):
 def test_data_without_the_pair_is_refused(load, name, content, labels):
     layout = load(CSV, pair_column="aspect").layout
     for options in ({"like": layout}, {"pair_column": "aspect"}):
-        with pytest.raises(InputError, match="--pair-column"):
+        with pytest.raises(InputError, match="pair_column="):
             load(content, name, labels=labels, **options)
 
 
@@ -102,14 +102,14 @@ def test_a_usual_name_is_suggested_but_not_used(load, name):
         corpus = load(content, labels=labels)
         assert corpus.texts == [text for text, _ in PAIRS]
         assert [finding.code for finding in corpus.warnings] == ["unused_pair_column"]
-        assert f"--pair-column {name}" in corpus.warnings[0].message
+        assert f"pair_column={name!r}" in corpus.warnings[0].message
     assert "unused_pair_column" not in [finding.code for finding in load(content, labels="ignore").warnings]
 
 
 def test_two_equal_candidates_for_the_text_suggest_a_pair(load):
     rows = [(f"A man walks {n} dogs", f"There are {n} animals outside", "ab"[n % 2]) for n in range(12)]
     content = table([("premise", "hypothesis", "label"), *rows])
-    with pytest.raises(InputError, match="--pair-column hypothesis"):
+    with pytest.raises(InputError, match="pair_column='hypothesis'"):
         load(content)
     assert load(content, pair_column="hypothesis").texts == [row[:2] for row in rows]
 

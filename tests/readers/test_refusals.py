@@ -10,8 +10,9 @@ import pyarrow.parquet as pq
 import pytest
 import xlsxwriter
 
+from textclf import read
 from textclf.errors import InputError
-from textclf.readers import options, read
+from textclf.readers import options
 from textclf.readers.chunks import read_in_parts
 
 

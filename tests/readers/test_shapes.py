@@ -8,8 +8,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from textclf import read
 from textclf.errors import InputError
-from textclf.readers import read
 
 LABELS = ["good", "bad", "question"] * 4
 TEXTS = [f"The kettle number {n} works, or so they say" for n in range(12)]
@@ -125,7 +125,7 @@ def test_parallel_files_are_paired_by_a_flag_and_never_taken_for_classes(save):
         corpus = read(source, labels_from=labels)
         assert (corpus.labels, corpus.texts[5:7]) == (LABELS, ["", TEXTS[6]])
     for source in (texts.parent, [texts, labels]):
-        with pytest.raises(InputError, match=r"--labels-from \S*train_labels.txt"):
+        with pytest.raises(InputError, match=r"labels_from='\S*train_labels.txt"):
             read(source)
     with pytest.raises(InputError, match=r"has 12 texts, but \S* has 11 labels"):
         read(texts, labels_from=save("\n".join(LABELS[1:]), "short.txt"))
@@ -152,7 +152,7 @@ def test_any_separator_can_be_named_and_is_remembered(load, separator):
 
 
 def test_lines_without_labels_are_shown_with_the_flag_that_would_split_them(load):
-    with pytest.raises(InputError, match=r"(?s)It begins:\n  The kettle number 0.*--separator @ "):
+    with pytest.raises(InputError, match=r"(?s)It begins:\n  The kettle number 0.*separator='@' "):
         load("".join(f"{text} .@{label}\n" for text, label in zip(TEXTS, LABELS, strict=True)), "a.txt")
     with pytest.raises(InputError, match="'@' does not occur"):
         load(CSV, separator="@")

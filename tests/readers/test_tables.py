@@ -65,6 +65,12 @@ def test_one_table_saved_in_many_ways_is_one_corpus(load, header):
         "| text | label |\n|---|---|\n" + "".join(f"| {text} | {label} |\n" for text, label in BODY_ROWS),
         "```csv\ntext,label\n" + BODY + "```\n",
         "# exported by a tool\ntext,label\n" + BODY.replace("\n", "\r\r\n"),
+        "# Exported: 3 May, 2024\n# Source: shop\ntext,label\n" + BODY,
+        "# Exported: 3 May, 2024\n# Source: shop\nFeed,Verdict\n" + BODY,
+        "# Exported: 3 May, 2024\n# Source: shop\n" + BODY,
+        "text,label\n" + BODY + "Total,\n",
+        "id,text,label\n" + "".join(f"{n},{text},{label}\n" for n, (text, label) in enumerate(BODY_ROWS)) + "9,,\n",
+        "label,text,,\n" + "".join(f"{b},{a},{'checked' * (n == 2)},\n" for n, (a, b) in enumerate(BODY_ROWS)),
         "text,label\n" + BODY.replace("very", "\ufefftext,label\nvery"),
     ],
 )
@@ -120,8 +126,10 @@ def test_a_quote_that_never_closes_swallows_no_rows(load):
     assert codes(corpus) == ["stray_quote"]
 
 
-def test_rows_between_two_stray_quotes_are_pointed_out(load):
-    assert codes(load('text,label\n"opens,pos\n' + BODY + 'closes at 12",neg\n')) == ["stray_quote"]
+@pytest.mark.parametrize("labels", ["required", "ignore"])
+def test_rows_between_two_stray_quotes_are_never_one_text(load, labels):
+    with pytest.raises(InputError, match="line 2: a quoted text takes in 5 more lines"):
+        load('text,label\n"opens,pos\n' + BODY + 'closes at 12",neg\n', labels=labels)
 
 
 def test_backslash_escapes_are_undone(load):

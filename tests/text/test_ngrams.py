@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import TfidfVectorizer
 
-from textclf.runtime.engines.linear import KeyIndex, weigh
+from textclf.model.engines.linear import KeyIndex, weigh
 from textclf.text.ngrams import CHARACTERS, KIND_SHIFT, NgramHasher
 from textclf.text.novelty import NoveltyDetector
 from textclf.text.truncation import Truncation
@@ -63,7 +63,7 @@ def test_new_words_bring_doubt_only_beyond_what_the_training_texts_show(rows):
         ["the soup was tasty", "酸菜鱼，好吃", "the soup was sourdough", "knead dough", "揉面发酵", ""]
     )
     assert doubt[0] == doubt[1] == 0 < doubt[2] < 0.9 < doubt[3:].min()
-    assert "5550199" not in novelty_detector.weights
+    assert novelty_detector.novelty(["5550199"]) == 1
     # Where every text has a word of its own, one new word is nothing unusual.
     varied = NoveltyDetector.fit([f"the soup was name{number} {number % 9}" for number in range(200)])
     assert varied.doubt(["the soup was sourdough 3"])[0] == 0

@@ -7,12 +7,13 @@ import pytest
 
 import textclf
 from textclf import recipe
-from textclf.export.exporting import export
 from textclf.text.fitting import fit_definition
 from textclf.text.normalizer import choose_rules, normalizer
 from textclf.text.tokenizer import Tokenizer
 from textclf.text.tokenizer_json import compiled
 from textclf.text.truncation import Truncation
+
+from exports import export
 
 SAME = {
     "Turkish": ("iyi kırık ışık çok", "İYİ KIRIK IŞIK ÇOK", "iyi kirik isik cok"),
@@ -74,11 +75,13 @@ def test_the_guess_about_accents_can_be_overruled():
     assert normalizer(rules_for("İYİ", fold_spellings=False))("KIRIK kırık") == "kirik kırık"
 
 
-@pytest.mark.slow
+@pytest.mark.stress
 def test_a_blend_and_its_saved_model_score_variants_alike(small, tmp_path):
     languages = [language for language in SAME if language != "Vietnamese"]
     texts = [f"{SAME[language][0]} {number}" for language in languages for number in range(4)]
-    classifier = small("auto").fit(texts, np.repeat(languages, 4), validation_data=(texts[::4], languages))
+    classifier = small("auto").fit(
+        texts, np.repeat(languages, 4), validation_data=([f"{text}0" for text in texts[::4]], languages)
+    )
     variants = [text for language in languages for text in SAME[language][1:]]
     usual = [SAME[language][0] for language in languages for _ in SAME[language][1:]]
     np.testing.assert_allclose(classifier.predict_proba(variants), classifier.predict_proba(usual), atol=1e-6)
@@ -87,11 +90,10 @@ def test_a_blend_and_its_saved_model_score_variants_alike(small, tmp_path):
 
 
 @pytest.mark.parametrize("model", ["ngram", "cnn"])
-def test_letter_case_is_learned_once_the_warning_is_followed(small, model, tmp_path):
+def test_letter_case_is_learned_where_it_decides_the_label(small, model, tmp_path):
     calm = [f"bring the {thing} {place}" for thing in "abcdefghijklmnopqrst" for place in ("here", "back", "now")]
     texts, labels = [*calm, *map(str.upper, calm)], ["calm"] * 60 + ["shouted"] * 60
-    assert any("lowercase=false" in item.message for item in small("ngram").fit(texts, labels).warnings_)
-    classifier = small(model, {"lowercase": False}).fit(texts, labels)
-    assert classifier.warnings_ == []
+    classifier = small(model).fit(texts, labels)
+    assert {item.code for item in classifier.warnings_} - {"only_repeats"} == {"case_matters"}
     classifier.save(tmp_path / "model")
     assert textclf.Predictor(tmp_path / "model").predict(["BRING IT BACK", "bring it back"]).tolist() == labels[::-60]

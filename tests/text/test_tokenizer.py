@@ -128,7 +128,7 @@ def test_tensorflow_text_reproduces_the_ids_of_awkward_texts():
     assert_reproduced(fit(MIXED), [*MIXED, "", "unseen ☃ words"])
 
 
-@pytest.mark.slow
+@pytest.mark.stress
 @pytest.mark.parametrize("name", ["sst2", "trec", "banking77", "bbc", "chnsenticorp", "waimai_10k", "thucnews_titles"])
 def test_tensorflow_text_reproduces_the_ids_on_the_suite(name, shared):
     train, dev, test = (

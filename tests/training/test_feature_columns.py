@@ -7,9 +7,9 @@ from sklearn.model_selection import cross_val_score
 
 import textclf
 from textclf import InputError
-from textclf.export.exporting import export
 
 from conftest import make_rows, make_small
+from exports import export
 from tables import make_tickets
 
 TABLE, LABELS, TOPICS = make_tickets(240)
@@ -68,9 +68,10 @@ def test_columns_of_noise_change_no_answer():
     np.testing.assert_allclose(both.predict_proba(NEW), alone.predict_proba(NEW.text), atol=1e-6)
 
 
-def test_a_column_that_gives_the_label_away_or_is_an_id_is_warned_of(model):
+def test_a_named_column_that_gives_the_label_away_or_is_an_id_is_warned_of(model):
     assert not [code for code in codes(model) if code.startswith("column")]
-    classifier = make_small("ngram").fit(TABLE.assign(queue=[label[::-1] for label in LABELS], n=range(240)), LABELS)
+    table = TABLE.assign(queue=[label[::-1] for label in LABELS], n=range(240))
+    classifier = make_small("ngram", feature_columns=["queue", "n"]).fit(table, LABELS)
     messages = {finding.code: finding.message for finding in classifier.warnings_}
     assert "'queue'" in messages["column_gives_label"] and "'n'" in messages["column_like_id"]
 
@@ -102,6 +103,11 @@ def test_only_the_int8_export_holds_the_columns(model, tmp_path):
     assert textclf.Predictor(tmp_path / "small").predict(NEW).tolist() == model.predict(NEW).tolist()
     with pytest.raises(InputError, match="also reads 'channel', 'age'"):
         export(tmp_path / "model", "savedmodel", tmp_path / "saved")
+
+
+def test_columns_without_validation_rows_are_refused():
+    with pytest.raises(textclf.SettingsError, match="validation_fraction=0 leaves none"):
+        make_small("ngram", {"validation_fraction": 0}).fit(TABLE, LABELS)
 
 
 def test_too_few_rows_to_weigh_the_columns_is_a_warning():

@@ -57,14 +57,14 @@ def test_descriptions_alone_give_an_ordinary_model_that_says_it_is_unmeasured(tm
     texts, labels = topical(90, 1)
     assert np.mean(textclf.Predictor(tmp_path).predict(texts) == labels) > 0.8
     assert "no measured accuracy, and its scores are not calibrated" in caplog.text
-    assert model.validation_ is None and not len(model._scorer.model.training_keys)
+    assert model.validation_ is None and not len(model._scorer.model.seen.training_keys)
 
 
 def test_a_described_label_needs_no_rows_and_descriptions_never_validate():
     texts, labels = topical(30, 0, shares=(1, 1, 0))
     model = frozen().fit(texts, labels)
     assert model.score(*topical(60, 1, shares=(0, 0, 1))) > 0.6
-    assert (model.validation_.rows, model.validation_.per_label["tech"]["support"]) == (30, 0)
+    assert (model.validation_.with_repeats["rows"], model.validation_.per_label["tech"]["support"]) == (30, 0)
 
 
 @pytest.mark.parametrize("shares", [(1, 1, 1), (30, 5, 1)])
@@ -105,7 +105,8 @@ def test_auto_on_few_rows_trains_no_network_and_tries_the_names(names, verdict, 
         for label, name in zip(TOPICS, names, strict=True)
     }
     monkeypatch.setattr(
-        "textclf.training.trainers.auto.trial._only_new_warnings", lambda: caplog.at_level(logging.INFO, "textclf")
+        "textclf.training.strategies.member_training._only_new_warnings",
+        lambda: caplog.at_level(logging.INFO, "textclf"),
     )
     model = textclf.TextClassifier("auto", pretrained=tiny_checkpoint()).fit(
         texts, [renamed[label] for label in labels]
@@ -129,7 +130,7 @@ def test_one_example_a_label_is_a_warning():
         ("frozen", ["food", "7"], InputError, "no rows for '7'"),
         ("frozen", ["food"], InputError, "nothing to tell apart"),
         ("frozen", {"food": 3, "tech": "wifi"}, InputError, "Give strings"),
-        ("ngram", DESCRIBED, SettingsError, "Use --model frozen"),
+        ("ngram", DESCRIBED, SettingsError, "Use model='frozen'"),
     ],
 )
 def test_descriptions_that_cannot_give_a_model_are_refused(model, descriptions, error, message):

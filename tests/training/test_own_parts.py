@@ -49,9 +49,12 @@ def test_a_faulty_builder_is_refused(faulty, message, small, rows):
         small(faulty).fit(*rows(30))
 
 
-def test_output_that_depends_on_padding_gets_a_warning(small, rows):
+def test_a_network_that_reads_its_padding_scores_a_text_alike_in_any_batch(small, rows, tmp_path):
     classifier = small(lambda spec: builder(spec, masked=False), epochs=1).fit(*rows(30))
-    assert "padding_leak" in [finding.code for finding in classifier.warnings_]
+    classifier.save(tmp_path)
+    alone, batch = classifier.predict_proba(["tasty soup"])[0], ["tasty soup", "goal and match", "the wifi " * 40]
+    for model in (classifier, textclf.Predictor(tmp_path)):
+        np.testing.assert_allclose(model.predict_proba(batch)[0], alone, atol=1e-5)
 
 
 @pytest.fixture(scope="module")

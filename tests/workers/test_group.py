@@ -132,15 +132,16 @@ SLURM = {
     "SLURM_NODEID": "1",
     "SLURM_LOCALID": "1",
 }
+JOIN = {"TEXTCLF_CLUSTER": "slurm"}
 
 
 def test_clusters_come_from_tf_config_or_slurm():
     found = find_cluster(config({"worker": ["b:2", "[::1]:3"], "chief": ["a:1"]}, index=1))
     assert (found.addresses, found.index, found.endpoint(2)) == (("a:1", "b:2", "[::1]:3"), 2, ("::1", 3))
-    found = find_cluster(SLURM)
+    found = find_cluster(SLURM | JOIN)
     assert [address.split(":")[0] for address in found.addresses] == [*sorted(["gpu09", "gpu10", "gpu12"] * 2), "big"]
     assert found.addresses[found.index] == "gpu10:12001"
-    for alone in ({}, {**SLURM, "TF_CONFIG": "{}"}, {"SLURM_NTASKS": "4"}, config({"worker": ["a:1"]})):
+    for alone in ({}, {**SLURM, **JOIN, "TF_CONFIG": "{}"}, config({"worker": ["a:1"]})):
         assert find_cluster(alone) is None
 
 
@@ -153,7 +154,8 @@ def test_clusters_come_from_tf_config_or_slurm():
         (config({"worker": ["a:1", "a:1"]}), "twice"),
         (config({"worker": ["a:1"], "ps": ["b:1"]}), "'ps'"),
         (config({"worker": ["a:1", "b:1"]}, index=2), "worker 2"),
-        ({"SLURM_STEP_NUM_TASKS": "2"}, "srun"),
+        (JOIN, "Start them with srun"),
+        ({"TEXTCLF_CLUSTER": "1"}, "Set it to slurm"),
     ],
 )
 def test_a_cluster_that_cannot_work_is_explained(environment, cause):
@@ -161,5 +163,7 @@ def test_a_cluster_that_cannot_work_is_explained(environment, cause):
         find_cluster(environment)
 
 
-def test_a_command_that_is_typed_in_an_interactive_slurm_step_trains_alone():
-    assert find_cluster({**SLURM, "SLURM_PTY_PORT": "40123", "SLURM_STEP_ID": "0"}) is None
+def test_slurm_tasks_train_alone_unless_they_are_asked_to_join():
+    here = SLURM | {"SLURM_STEP_NODELIST": "127.0.0.1", "SLURM_STEP_TASKS_PER_NODE": "2", "SLURM_NODEID": "0"}
+    assert find_cluster(here) is None
+    assert find_cluster(here | JOIN).addresses == ("127.0.0.1:12000", "127.0.0.1:12001")

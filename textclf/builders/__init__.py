@@ -1,6 +1,6 @@
 """Functions that each return an uncompiled `keras.Model` from `token_ids` and `padding_mask` to logits."""
 
-from textclf.installs import require_full_install
+from textclf.support.installs import require_full_install
 
 require_full_install(__name__, ("keras",))
 

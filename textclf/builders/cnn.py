@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import keras
 
-from textclf.builders.ends import head, require_choice, text_inputs, with_ngram_branch, with_solved_branch
+from textclf.builders.ends import head, require_choice, text_inputs, with_ngram_branch
 from textclf.layers import MaskedMaxPooling, MaskedMeanPooling, SafeBatchNorm, TextConvolution, TokenEmbedding
 
 
@@ -59,8 +59,5 @@ def build_cnn(
         features = keras.layers.Dense(hidden_dim, activation="relu", name="hidden")(features)
     mean = MaskedMeanPooling(name="mean_pooling")(vectors, mask=padding_mask)
     logits = head([features, mean], label_count, dropout)
-    if solved_buckets:
-        logits = with_solved_branch(logits, inputs, vocabulary_size, solved_buckets)
-    else:
-        logits = with_ngram_branch(logits, inputs, vocabulary_size, ngram_buckets, dropout > 0)
+    logits = with_ngram_branch(logits, inputs, vocabulary_size, ngram_buckets, solved_buckets, dropout > 0)
     return keras.Model(inputs, logits, name="cnn")

@@ -4,7 +4,7 @@ import keras
 
 from textclf.errors import SettingsError
 from textclf.layers import AttentionPooling, BranchAverage, MaskedMaxPooling, MaskedMeanPooling, NgramBag, NgramLogits
-from textclf.layers.masking import Tensor
+from textclf.layers.ops.masking import Tensor
 
 POOLINGS = {"max": MaskedMaxPooling, "mean": MaskedMeanPooling, "attention": AttentionPooling}
 
@@ -30,9 +30,14 @@ def head(features: list[Tensor], label_count: int, dropout: float) -> Tensor:
 
 
 def with_ngram_branch(
-    logits: Tensor, inputs: dict[str, Tensor], vocabulary_size: int, buckets: int, dropout: bool
+    logits: Tensor, inputs: dict[str, Tensor], vocabulary_size: int, buckets: int, solved_buckets: int, dropout: bool
 ) -> Tensor:
-    """Average `logits` with those of a linear model over tokens and token pairs. No buckets, no branch."""
+    """Join to `logits` those of a linear model over n-grams. No buckets, no branch."""
+    token_ids, mask = inputs["token_ids"], inputs["padding_mask"]
+    if solved_buckets:
+        # Its logits are zero until a solver has set its weights.
+        solved = NgramLogits(vocabulary_size, logits.shape[-1], solved_buckets, dtype="float32", name="solved_ngrams")
+        return keras.layers.Add(dtype="float32", name="sum")([logits, solved(token_ids, mask=mask)])
     if not buckets:
         return logits
     # A small vocabulary means little data, which has few pairs and deserves a small model.
@@ -43,15 +48,8 @@ def with_ngram_branch(
         kernel_initializer=keras.initializers.RandomNormal(stddev=_NGRAM_HEAD_SCALE),
         dtype="float32",
         name="ngram_logits",
-    )(bag(inputs["token_ids"], mask=inputs["padding_mask"]))
+    )(bag(token_ids, mask=mask))
     return BranchAverage(_BRANCH_DROPOUT * dropout, dtype="float32", name="average")([logits, linear])
-
-
-def with_solved_branch(logits: Tensor, inputs: dict[str, Tensor], vocabulary_size: int, buckets: int) -> Tensor:
-    """Add to `logits` those of a linear model, which are zero until a solver has set its weights."""
-    layer = NgramLogits(vocabulary_size, logits.shape[-1], buckets, dtype="float32", name="solved_ngrams")
-    linear = layer(inputs["token_ids"], mask=inputs["padding_mask"])
-    return keras.layers.Add(dtype="float32", name="sum")([logits, linear])
 
 
 def require_choice(name: str, value: str, choices: tuple[str, ...]) -> None:

@@ -7,7 +7,7 @@ import keras
 
 from textclf.builders.ends import POOLINGS, head, require_choice, text_inputs
 from textclf.layers import MaskedMeanPooling, SentencePooling, TransformerEncoder
-from textclf.layers.masking import Tensor
+from textclf.layers.ops.masking import Tensor
 from textclf.settings import Projection
 
 
@@ -30,10 +30,8 @@ def build_ernie(
     states of any `inner_layers`.
     """
     inputs = text_inputs(paired)
-    mask, layer = (
-        inputs["padding_mask"],
-        TransformerEncoder(vocabulary_size, dropout=dropout, name="encoder", **encoder),
-    )
+    mask = inputs["padding_mask"]
+    layer = TransformerEncoder(vocabulary_size, dropout=dropout, name="encoder", **encoder)
     outputs = layer(inputs["token_ids"], mask=mask, segment_ids=inputs.get("segment_ids"))
     states, *inner = outputs if layer.inner_layers else [outputs]
     features = _pooled(states, mask, pooling, unpooled_tokens)

@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import keras
 import numpy as np
 
-from textclf import keras_internals
 from textclf.checkpoints.vectors import principal_components
 from textclf.errors import SettingsError
+from textclf.support import keras_internals
 
 if TYPE_CHECKING:
     from textclf.checkpoints.checkpoint import Pretrained

@@ -2,7 +2,7 @@
 
 import keras
 
-from textclf.builders.ends import POOLINGS, head, require_choice, text_inputs, with_ngram_branch, with_solved_branch
+from textclf.builders.ends import POOLINGS, head, require_choice, text_inputs, with_ngram_branch
 from textclf.errors import SettingsError
 from textclf.layers import MaskedBidirectional, MaskedMeanPooling, TokenEmbedding
 
@@ -43,8 +43,5 @@ def build_rnn(
     features = POOLINGS[pooling](name="pooling")(states, mask=padding_mask)
     mean = MaskedMeanPooling(name="mean_pooling")(vectors, mask=padding_mask)
     logits = head([features, mean], label_count, dropout)
-    if solved_buckets:
-        logits = with_solved_branch(logits, inputs, vocabulary_size, solved_buckets)
-    else:
-        logits = with_ngram_branch(logits, inputs, vocabulary_size, ngram_buckets, dropout > 0)
+    logits = with_ngram_branch(logits, inputs, vocabulary_size, ngram_buckets, solved_buckets, dropout > 0)
     return keras.Model(inputs, logits, name="rnn")

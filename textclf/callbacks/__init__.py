@@ -1,6 +1,6 @@
 """Keras callbacks that end a run well, or keep it from failing silently. All of them work in stock `fit` too."""
 
-from textclf.installs import require_full_install
+from textclf.support.installs import require_full_install
 
 require_full_install(__name__, ("keras",))
 

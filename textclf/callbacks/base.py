@@ -9,7 +9,7 @@ import keras
 import numpy as np
 
 from textclf.findings import Finding, warn
-from textclf.stop import Stop
+from textclf.support.stop import Stop
 
 Logs = dict[str, Any] | None
 

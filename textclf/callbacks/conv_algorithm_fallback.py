@@ -8,14 +8,14 @@ import keras
 import numpy as np
 from keras import ops
 
-from textclf import keras_internals
 from textclf.callbacks.base import Logs, RunCallback
 from textclf.callbacks.trial_pass import as_tensors, gradient_norms
 from textclf.devices.gpu_errors import backend_failure, remedy_for
 from textclf.errors import DeviceError
 from textclf.findings import Finding
 from textclf.layers import TextConvolution
-from textclf.layers.fast_ops import for_the_cpu
+from textclf.layers.ops.fast_ops import for_the_cpu
+from textclf.support import keras_internals
 
 _PROBE_SIZE = 8
 

@@ -7,11 +7,11 @@ from typing import Any
 import keras
 import numpy as np
 
-from textclf import keras_internals
 from textclf.callbacks.base import LOG_NAMES, Logs, RunCallback
 from textclf.errors import SettingsError
 from textclf.recipe import suggestion
-from textclf.stop import Stop
+from textclf.support import keras_internals
+from textclf.support.stop import Stop
 
 _RISING = ("acc", "auc", "f1", "fbeta", "precision", "recall", "score")
 _FALLING = ("loss", "error", "entropy", "mae", "mse", "hinge")

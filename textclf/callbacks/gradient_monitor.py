@@ -5,7 +5,7 @@ import math
 from textclf.callbacks.base import Logs, RunCallback, StepReport
 from textclf.callbacks.trial_pass import as_tensors, gradient_norms
 from textclf.errors import SettingsError
-from textclf.stop import Stop
+from textclf.support.stop import Stop
 
 # A loss this small has nothing left to teach, so zero gradients are then no fault.
 _SOLVED_LOSS = 1e-6

@@ -7,7 +7,7 @@ import numpy as np
 from keras import ops
 
 from textclf.callbacks.base import Logs, RunCallback, StepReport
-from textclf.stop import Stop
+from textclf.support.stop import Stop
 
 _ROWS_NAMED = 5
 _STEPS_NAMED = 5

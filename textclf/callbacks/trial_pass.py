@@ -7,7 +7,7 @@ import keras
 import numpy as np
 from keras import ops
 
-from textclf.layers.masking import Tensor
+from textclf.layers.ops.masking import Tensor
 
 Gradients = tuple[Tensor, list[Tensor | None]]
 

@@ -42,7 +42,7 @@ class Pretrained:
     tokenizer_definition: str
     pad_id: int
     prompt: str
-    # By their plain names.
+    # By their canonical names.
     tensors: dict[str, StoredTensor]
     modules: SentenceModules | None
     # Whether it has a head for masked tokens that shares the token table.
@@ -57,8 +57,8 @@ class Pretrained:
         require_safetensors(name, [path.name for path in folder.iterdir()])
         config = read_json(folder / "config.json")
         family = require_family(name, config)
-        tensors = {tensor_names.plain_name(tensor.name): tensor for tensor in stored_tensors(folder)}
-        shapes = {plain: tensor.shape for plain, tensor in tensors.items()}
+        tensors = {tensor_names.canonical_name(tensor.name): tensor for tensor in stored_tensors(folder)}
+        shapes = {key: tensor.shape for key, tensor in tensors.items()}
         architecture = read_architecture(name, config)
         modules = SentenceModules.read(name, folder, architecture["hidden_dim"], pooling_only=not sentence_modules)
         definition, prompt_tokens = read_definition(name, folder, architecture["vocabulary_size"]), 0
@@ -69,9 +69,8 @@ class Pretrained:
             definition, prompt_tokens = with_prompt(name, definition, prompt)
         # RoBERTa ships a pooler that its pre-training never used.
         has_pooler = family in ("bert", "ernie") and "pooler.dense.weight" in tensors
-        architecture |= (
-            _pooling(modules, prompt_tokens) if modules else {"pooling": "pooler" if has_pooler else "first"}
-        )
+        own_pooling: Architecture = {"pooling": "pooler" if has_pooler else "first"}
+        architecture |= _pooling(modules, prompt_tokens) if modules else own_pooling
         _require_matching_tensors(name, tensor_names.sources(family, architecture), shapes)
         head = tensor_names.language_head_sources(family, architecture).values()
         has_head = config.get("tie_word_embeddings", True) and all(shapes.get(s.names[0]) == s.shape for s in head)
@@ -111,9 +110,8 @@ class Pretrained:
         paths = [path for pattern in patterns for path in self.folder.glob(pattern)]
         files = {path.relative_to(self.folder).as_posix(): path.read_bytes() for path in paths}
         if self.prompt:
-            files[PROMPTS_FILE] = json.dumps(
-                {"prompts": {"default": self.prompt}, "default_prompt_name": "default"}
-            ).encode()
+            prompts = {"prompts": {"default": self.prompt}, "default_prompt_name": "default"}
+            files[PROMPTS_FILE] = json.dumps(prompts).encode()
         return files
 
     def language_head_weights(self) -> Iterator[tuple[str, np.ndarray]]:
@@ -180,8 +178,8 @@ def _pooling(modules: SentenceModules, prompt_tokens: int) -> Architecture:
     after: Architecture = {"projections": modules.projections} if modules.projections else {}
     if prompt_tokens and not modules.pools_prompt:
         return {"pooling": modules.poolings, "unpooled_tokens": prompt_tokens, **after}
-    is_plain = modules.poolings in (["first"], ["max"], ["mean"])
-    return {"pooling": modules.poolings[0] if is_plain else modules.poolings, **after}
+    is_simple = modules.poolings in (["first"], ["max"], ["mean"])
+    return {"pooling": modules.poolings[0] if is_simple else modules.poolings, **after}
 
 
 def _require_matching_tensors(

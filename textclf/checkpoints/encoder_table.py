@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from functools import cache
 from typing import Any, Literal
 
-from textclf.bundled import ENCODER_TABLE, recipe_text
+from textclf.support.bundled import ENCODER_TABLE, recipe_text
 
 # Frequent in English, and rare in other languages of the Latin script.
 _ENGLISH_WORDS = re.compile(
@@ -26,16 +26,17 @@ class ListedEncoder:
     megabytes: int
     block_weights: int
     licence: str
+    revision: str | None = None
 
 
 def encoders_for(texts: Sequence[str]) -> list[ListedEncoder]:
     """The English encoders if the texts are nearly all English, and otherwise the multilingual ones."""
     languages = "english" if is_english(texts) else "any"
-    return [encoder for encoder in listed_encoders() if encoder.languages == languages]
+    return [ListedEncoder(**entry) for entry in _table()["encoders"] if entry["languages"] == languages]
 
 
-def listed_encoders() -> list[ListedEncoder]:
-    return [ListedEncoder(**entry) for entry in _table()["encoders"]]
+def pinned_revision(repository: str) -> str | None:
+    return next((entry["revision"] for entry in _table()["encoders"] if entry["name"] == repository), None)
 
 
 def prompt_of(name: str) -> str:

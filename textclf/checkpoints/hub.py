@@ -11,12 +11,14 @@ from pathlib import Path
 from typing import Any
 
 import huggingface_hub
-from huggingface_hub import errors
-from huggingface_hub.utils import tqdm
+from huggingface_hub import constants, errors
+from huggingface_hub.utils import http_backoff, http_stream_backoff, httpx, tqdm
 
+from textclf.checkpoints.encoder_table import pinned_revision
 from textclf.checkpoints.sentence_modules import MODULES_FILE, POOLING_FILE, SENTENCE_FILES
-from textclf.errors import SettingsError
+from textclf.errors import DownloadError, OfflineError, SettingsError, option
 from textclf.findings import warn
+from textclf.support.progress import working
 
 logger = logging.getLogger("textclf")
 
@@ -30,6 +32,8 @@ FAMILIES = ("bert", "camembert", "distilbert", "electra", "ernie", "mpnet", "rob
 TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "vocab.txt")
 _FILES = ["config.json", "model.safetensors", "model-*.safetensors", *TOKENIZER_FILES, *SENTENCE_FILES]
 _WEIGHTS = re.compile(r"model(?:-\d+-of-(\d+)|-.*)?\.safetensors")
+# As many as the hub library makes for a request of its own.
+_RETRIES = 5
 _OFFLINE_REMEDY = "Without a network, pass the folder of a checkpoint, or use --pretrained scratch."
 
 
@@ -39,7 +43,8 @@ def local_folder(name: str, progress: Callable[[float], None] | None = None, *, 
         return path / STAGED if (path / STAGED).is_dir() else path
     if path.exists():
         raise SettingsError(
-            f"{name} is a file. Give --pretrained the folder that holds config.json; word vectors are for cnn and rnn."
+            f"{name} is a file. Give {option('pretrained')} the folder that holds config.json; word vectors are for "
+            "cnn and rnn."
         )
     with _explaining_errors(name):
         # A cached copy is used as it is: a resumed run must not meet a newer revision, nor wait for the network.
@@ -47,7 +52,7 @@ def local_folder(name: str, progress: Callable[[float], None] | None = None, *, 
         return _with_sentence_files(name, cached) if cached else _download(name, progress, any_family)
 
 
-def is_at_hand(name: str) -> bool:
+def is_downloaded(name: str) -> bool:
     """Whether the checkpoint's weights need no download."""
     return Path(name).expanduser().exists() or _cached_copy(name) is not None
 
@@ -57,25 +62,46 @@ def config_file(name: str) -> Path:
     if Path(name).expanduser().exists():
         return local_folder(name) / "config.json"
     repository, revision = _split(name)
-    download = partial(huggingface_hub.hf_hub_download, repository, "config.json", revision=revision)
     with _explaining_errors(name):
-        with suppress(errors.LocalEntryNotFoundError):
-            return Path(str(download(local_files_only=True)))
-        _file_names(name)
-        return Path(str(download()))
+        found = huggingface_hub.try_to_load_from_cache(repository, "config.json", revision=revision)
+        if isinstance(found, str):
+            return Path(found)
+        fetch = partial(huggingface_hub.hf_hub_download, repository, "config.json", revision=revision)
+        return _fetched(partial(fetch, token=_token(name)))
 
 
 def _split(name: str) -> tuple[str, str | None]:
     repository, _, revision = name.partition("@")
-    return repository, revision or None
+    return repository, revision or pinned_revision(repository)
 
 
-def _file_names(name: str) -> list[str]:
-    """This fails at once without a network, where a download would try again and again."""
+def _token(name: str) -> bool | None:
+    """The hub library's `token`: False for a public checkpoint, and None, which means the user's, for any other."""
     repository, revision = _split(name)
-    timeout = huggingface_hub.constants.DEFAULT_REQUEST_TIMEOUT
-    siblings = huggingface_hub.model_info(repository, revision=revision, timeout=timeout).siblings
-    return [file.rfilename for file in siblings or []]
+    url = huggingface_hub.hf_hub_url(repository, "config.json", revision=revision)
+    # This first request waits for a busy hub but not for a missing network, where a download would try for minutes.
+    try:
+        answer = http_backoff("HEAD", url, retry_on_exceptions=(), timeout=constants.DEFAULT_REQUEST_TIMEOUT)
+    except (errors.OfflineModeIsEnabled, httpx.ConnectError, httpx.ConnectTimeout) as error:
+        # A certificate that is turned down shows that there is a network.
+        kind = DownloadError if "[SSL" in str(error) else OfflineError
+        raise kind(_explanation(name, error)) from error
+    return None if answer.is_client_error and answer.headers.get("X-Error-Code") != "EntryNotFound" else False
+
+
+def _fetched(download: Callable[[], Any]) -> Path:
+    """The hub library waits for a server error to pass on every request but that for a file's content."""
+    for _ in range(_RETRIES):
+        try:
+            return Path(download())
+        except errors.HfHubHTTPError as error:
+            if not error.response.is_server_error:
+                raise
+            request, timeout = error.response.request, constants.HF_HUB_DOWNLOAD_TIMEOUT
+            # This returns, without reading the file, once the hub answers again. It raises if the hub does not.
+            with http_stream_backoff("GET", str(request.url), headers=request.headers, timeout=timeout):
+                pass
+    return Path(download())
 
 
 def _cached_copy(name: str) -> Path | None:
@@ -95,33 +121,35 @@ def _cached_copy(name: str) -> Path | None:
 def _explaining_errors(name: str) -> Iterator[None]:
     try:
         yield
-    except errors.HFValidationError:
-        raise SettingsError(
-            f"{name} is neither a folder nor a hub name such as intfloat/e5-small-v2. Check --pretrained."
-        ) from None
-    except errors.GatedRepoError:
-        raise SettingsError(f"{name} needs permission. Accept its terms on the hub, and set HF_TOKEN.") from None
-    except errors.RevisionNotFoundError:
-        raise SettingsError(
-            f"{name}: the hub has no such revision. After @, give a commit, a tag or refs/pr/N."
-        ) from None
-    except errors.RepositoryNotFoundError:
-        raise SettingsError(f"There is no folder or public checkpoint named {name}. Check the spelling.") from None
-    except errors.OfflineModeIsEnabled:
-        raise SettingsError(
-            f"{name} is not in the cache, and HF_HUB_OFFLINE is set. Unset it. {_OFFLINE_REMEDY}"
-        ) from None
     except SettingsError:
         raise
     except Exception as error:
         # The hub library passes on whatever its HTTP client raises, which has no base class of its own here.
-        cause = error.__cause__ or error
-        kind, first_line = type(cause).__name__, str(cause).strip().partition("\n")[0]
-        what = "stalled" if "timeout" in kind.lower() else f"failed ({kind}: {first_line[:200]})"
-        raise SettingsError(
-            f"The download of {name} from {huggingface_hub.constants.ENDPOINT} {what}. Check the connection and try "
-            f"again, or set HF_ENDPOINT to a mirror. {_OFFLINE_REMEDY}"
-        ) from error
+        cause = error.__cause__ if isinstance(error, errors.LocalEntryNotFoundError) else None
+        raise DownloadError(_explanation(name, cause or error)) from error
+
+
+def _explanation(name: str, error: BaseException) -> str:
+    download, detail = f"The download of {name} from {constants.ENDPOINT}", str(error).strip().partition("\n")[0][:200]
+    match error:
+        case errors.HFValidationError():
+            return f"{name} is neither a folder nor a hub name such as intfloat/e5-small-v2. Check the name."
+        case errors.GatedRepoError():
+            return f"{name} needs permission. Accept its terms on the hub, and set HF_TOKEN."
+        case errors.RevisionNotFoundError():
+            return f"{name}: the hub has no such revision. After @, give a commit, a tag or refs/pr/N."
+        case errors.RepositoryNotFoundError():
+            return f"There is no folder or public checkpoint named {name}. Check the spelling, or set HF_TOKEN."
+        case errors.OfflineModeIsEnabled():
+            return f"{name} is not in the cache, and HF_HUB_OFFLINE is set. Unset it. {_OFFLINE_REMEDY}"
+        case errors.HfHubHTTPError() if error.response.status_code in (401, 403):
+            return f"{download} was refused ({error.server_message or detail}). Check the name, and renew HF_TOKEN."
+        case errors.HfHubHTTPError():
+            return f"{download} failed ({detail}). Try again later, or set HF_ENDPOINT to a mirror."
+        case OSError(errno=int()):
+            return f"{download} failed ({detail}). Set HF_HOME to a folder that can be written and has room."
+    what = "stalled" if "Timeout" in type(error).__name__ else f"failed ({detail})"
+    return f"{download} {what}. Check the connection and try again, or set HF_ENDPOINT to a mirror. {_OFFLINE_REMEDY}"
 
 
 def require_safetensors(name: str, files: Sequence[str]) -> None:
@@ -139,7 +167,7 @@ def require_safetensors(name: str, files: Sequence[str]) -> None:
             f"{name.partition('@')[0]}@refs/pr/N. Or, if you trust it, call transformers' from_pretrained and then "
             "save_pretrained(folder) on AutoModel and on AutoTokenizer, and pass that folder."
         )
-    raise SettingsError(f"{name} has no model.safetensors. Give --pretrained a checkpoint of the transformers library.")
+    raise SettingsError(f"{name} has no model.safetensors. Give a checkpoint of the transformers library.")
 
 
 def require_family(name: str, config: dict[str, object]) -> str:
@@ -160,9 +188,8 @@ def _with_sentence_files(name: str, cached: Path) -> Path:
         return cached
     try:
         with _explaining_errors(name):
-            _file_names(name)
-            fetch()
-    except SettingsError:
+            _fetched(partial(fetch, token=_token(name)))
+    except OfflineError:
         warn(
             "pooling_unknown",
             f"The cached copy of {name} lacks {MODULES_FILE} or {POOLING_FILE}, and the hub cannot be asked. If it is "
@@ -172,41 +199,43 @@ def _with_sentence_files(name: str, cached: Path) -> Path:
 
 
 def _download(name: str, progress: Callable[[float], None] | None, any_family: bool) -> Path:
-    (repository, revision), files = _split(name), _file_names(name)
-    require_safetensors(name, files)
+    (repository, revision), hub = _split(name), huggingface_hub.HfApi(token=_token(name))
+    tree = hub.list_repo_tree(repository, revision=revision, recursive=True)
+    sizes = {file.path: file.size for file in tree if isinstance(file, huggingface_hub.RepoFile)}
+    require_safetensors(name, list(sizes))
     if not any_family:
-        require_family(name, json.loads(config_file(name).read_bytes()) if "config.json" in files else {})
-    weights = [file for file in files if _WEIGHTS.fullmatch(file.removeprefix(f"{STATIC_MODULE}/"))]
-    urls = [huggingface_hub.hf_hub_url(repository, file, revision=revision) for file in weights]
-    timeout = huggingface_hub.constants.DEFAULT_REQUEST_TIMEOUT
-    size = sum(huggingface_hub.get_hf_file_metadata(url, timeout=timeout).size or 0 for url in urls)
-    logger.info(
-        "Downloading %s: %s MB, once, into %s", name, f"{size / 1e6:,.0f}", huggingface_hub.constants.HF_HUB_CACHE
-    )
-    bar = _reporting_bar(progress, size) if progress else None
-    for file in weights:
-        # In this thread Ctrl-C ends it at once. The pool of `snapshot_download` would be waited for.
-        path = huggingface_hub.hf_hub_download(repository, file, revision=revision, tqdm_class=bar)
-        # A branch may move during the download, so the other files come from the commit of the first.
-        revision = Path(str(path)).parents[file.count("/")].name
-    quiet = _reporting_bar(lambda share: None, size)
-    return Path(
-        str(huggingface_hub.snapshot_download(repository, revision=revision, allow_patterns=_FILES, tqdm_class=quiet))
-    )
+        require_family(name, json.loads(config_file(name).read_bytes()) if "config.json" in sizes else {})
+    weights = [file for file in sizes if _WEIGHTS.fullmatch(file.removeprefix(f"{STATIC_MODULE}/"))]
+    size = sum(sizes[file] for file in weights)
+    logger.info("Downloading %s: %s MB, once, into %s", name, f"{size / 1e6:,.0f}", constants.HF_HUB_CACHE)
+    with working(f"Downloading {name}", size) as advance:
+        bar = _reporting_bar(progress, advance, size)
+        for file in weights:
+            # In this thread Ctrl-C ends it at once. The pool of `snapshot_download` would be waited for.
+            path = _fetched(partial(hub.hf_hub_download, repository, file, revision=revision, tqdm_class=bar))
+            # A branch may move during the download, so the other files come from the commit of the first.
+            revision = path.parents[file.count("/")].name
+    quiet = _reporting_bar(lambda share: None, lambda count: None, size)
+    rest = partial(hub.snapshot_download, repository, revision=revision, allow_patterns=_FILES, tqdm_class=quiet)
+    return _fetched(rest)
 
 
-def _reporting_bar(progress: Callable[[float], None], size: int) -> type[tqdm]:
+def _reporting_bar(progress: Callable[[float], None] | None, advance: Callable[[float], None], size: int) -> type[tqdm]:
+    """A bar that tells `advance` of the bytes that arrive. With `progress`, it tells that the share, and is hidden."""
     # One bar counts the bytes received and another those written.
     arrived: dict[int, float] = {}
 
     class Bar(tqdm):
         def __init__(self, *arguments: Any, **options: Any) -> None:
-            super().__init__(*arguments, **options | {"disable": True})
-            self._counts_bytes = options.get("unit") == "B"
+            # With None, it is shown only on a terminal.
+            super().__init__(*arguments, **options | {"disable": True if progress else None})
 
         def update(self, n: float | None = 1) -> None:
-            if self._counts_bytes:
-                arrived[id(self)] = arrived.get(id(self), 0) + (n or 0)
+            super().update(n)
+            earlier = max(arrived.values(), default=0)
+            arrived[id(self)] = arrived.get(id(self), 0) + (n or 0)
+            advance(max(arrived.values()) - earlier)
+            if progress:
                 progress(min(1.0, max(arrived.values()) / max(size, 1)))
 
     return Bar

@@ -16,7 +16,7 @@ from textclf.text.vocabulary import CONTINUATION
 # A script is the corpus's own from this share of its letters on.
 _MIN_SCRIPT_SHARE = 0.002
 _WORD_START = "▁"
-_READ = Truncation(512)
+_TRUNCATION = Truncation(512)
 
 
 def prune(definition: str, texts: Sequence[str], count: bool | int, usual: int) -> tuple[str, np.ndarray] | None:
@@ -29,9 +29,8 @@ def prune(definition: str, texts: Sequence[str], count: bool | int, usual: int) 
     stored = json.loads(definition)
     model = stored["model"]
     is_unigram = model["type"] == "Unigram"
-    if model["type"] not in ("Unigram", "WordPiece") or len(model["vocab"]) <= (
-        1.5 * usual if count is True else count
-    ):
+    small_enough = 1.5 * usual if count is True else count
+    if model["type"] not in ("Unigram", "WordPiece") or len(model["vocab"]) <= small_enough:
         return None
     tokens = [token for token, _ in model["vocab"]] if is_unigram else sorted(model["vocab"], key=model["vocab"].get)
     added, templates = stored.get("added_tokens", []), templates_of(stored)
@@ -41,7 +40,7 @@ def prune(definition: str, texts: Sequence[str], count: bool | int, usual: int) 
     special = [0, unknown, *(item["id"] for item in added), *(index for part in parts for index in part["ids"])]
     if max(special) >= len(tokens) or not (is_unigram or model["vocab"][tokens[-1]] == len(tokens) - 1):
         return None
-    encodings = compiled(definition).encode_batch([_READ.characters(text)[0] for text in texts])
+    encodings = compiled(definition).encode_batch([_TRUNCATION.characters(text)[0] for text in texts])
     counts = np.bincount(np.concatenate([encoding.ids for encoding in encodings]), minlength=len(tokens))
     kept = _most_useful(tokens if is_unigram else list(map(_as_in_unigram, tokens)), counts, special, count, usual)
 

@@ -61,10 +61,8 @@ class SentenceModules:
         if activation not in _ACTIVATIONS or config.get("use_residual") or ends != {_VECTOR}:
             raise _unsupported(name, f"a Dense module with the options in {folder.name}/config.json")
         units, use_bias = config.get("out_features", 0), config.get("bias", True)
-        stored, layer = (
-            {tensor.name: tensor for tensor in stored_tensors(folder)},
-            f"projection_{len(self.projections)}",
-        )
+        stored = {tensor.name: tensor for tensor in stored_tensors(folder)}
+        layer = f"projection_{len(self.projections)}"
         for ours, theirs, shape in [("kernel", "weight", (units, inputs)), ("bias", "bias", (units,))][: 1 + use_bias]:
             if (tensor := stored.get(f"linear.{theirs}")) is None or tensor.shape != shape:
                 raise SettingsError(

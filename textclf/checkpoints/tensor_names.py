@@ -53,7 +53,7 @@ class Source:
     transposed: bool = False
 
 
-def plain_name(name: str) -> str:
+def canonical_name(name: str) -> str:
     """A tensor's name without its family's prefix, and with old names for norms brought up to date."""
     return re.sub(r"\.beta$", ".bias", re.sub(r"\.gamma$", ".weight", _FAMILY_PREFIX.sub("", name)))
 
@@ -92,9 +92,8 @@ def sources(family: str, architecture: Mapping[str, Any]) -> dict[str, Source]:
     if narrow != width:
         dense("encoder/projection", ["embeddings_project"], narrow, width)
     if buckets := architecture.get("relative_buckets"):
-        found["encoder/distances"] = Source(
-            ("encoder.relative_attention_bias.weight",), (buckets, architecture["heads"])
-        )
+        shape = buckets, architecture["heads"]
+        found["encoder/distances"] = Source(("encoder.relative_attention_bias.weight",), shape)
     stack, block = _STACKS.get(family, ("encoder", _BERT_BLOCK))
     sizes = {"expansion": (width, wide), "contraction": (wide, width)}
     for depth in range(architecture["layers"]):

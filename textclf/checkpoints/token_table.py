@@ -42,9 +42,8 @@ class TokenTable:
             raise SettingsError(f"{name} has no table of token vectors that textclf knows. Choose another checkpoint.")
         rows, factors = tensors.get("mapping"), tensors.get("weights")
         definition = read_definition(name, folder, (rows or table).shape[0])
-        return cls(
-            name, definition, optional_json(folder / "config.json").get("pad_token_id") or 0, table, rows, factors
-        )
+        pad_id = optional_json(folder / "config.json").get("pad_token_id") or 0
+        return cls(name, definition, pad_id, table, rows, factors)
 
     def pruned(self, texts: Sequence[str], count: bool | int) -> "TokenTable":
         """Without the tokens that these texts have least use for. `count` is the setting's value."""

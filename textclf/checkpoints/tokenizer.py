@@ -2,7 +2,6 @@
 
 import json
 from pathlib import Path
-from typing import Any
 
 from textclf.checkpoints.files import optional_json
 from textclf.errors import SettingsError
@@ -14,6 +13,7 @@ from textclf.text.tokenizer_json import (
     portable,
     set_templates,
     templates_of,
+    word_piece_model,
 )
 
 # The classes of transformers that vocab.txt describes in full.
@@ -58,7 +58,7 @@ def _model_type(model: Json) -> str:
     return "WordPiece" if "max_input_chars_per_word" in model else "WordLevel"
 
 
-def _from_word_list(folder: Path, config: dict[str, Any]) -> Json:
+def _from_word_list(folder: Path, config: Json) -> Json:
     """BERT's tokenizer from vocab.txt, which is all that converted ERNIE checkpoints have."""
     words = (folder / "vocab.txt").read_text(encoding="utf-8").removesuffix("\n").split("\n")
     ids = {word: index for index, word in enumerate(words)}
@@ -74,13 +74,7 @@ def _from_word_list(folder: Path, config: dict[str, Any]) -> Json:
             "lowercase": config.get("do_lower_case", True),
         },
         "pre_tokenizer": {"type": "BertPreTokenizer"},
-        "model": {
-            "type": "WordPiece",
-            "unk_token": "[UNK]",
-            "continuing_subword_prefix": "##",
-            "max_input_chars_per_word": 100,
-            "vocab": ids,
-        },
+        "model": word_piece_model(ids, longest_word=100),
     }
     set_templates(stored, framing_templates(ids["[CLS]"], ids["[SEP]"]))
     return stored
@@ -104,13 +98,13 @@ def with_prompt(name: str, definition: str, prompt: str) -> tuple[str, int]:
     if splitter.get("type") == "ByteLevel" and prompt.endswith(" "):
         # There the prompt's last space belongs to the text's first token.
         splitter["add_prefix_space"] = True
-    plain, templates = compiled(definition), templates_of(stored)
-    ids = plain.encode(prompt.rstrip(), add_special_tokens=False).ids
+    unprompted, templates = compiled(definition), templates_of(stored)
+    ids = unprompted.encode(prompt.rstrip(), add_special_tokens=False).ids
     for parts in (templates["single"], templates["pair"]):
         parts.insert(next(place for place, part in enumerate(parts) if "seq" in part), {"ids": ids})
     set_templates(stored, templates)
     prompted = compiled(definition_of(stored))
-    if (whole := prompted.encode(sample).ids) != plain.encode(prompt + sample).ids:
+    if (whole := prompted.encode(sample).ids) != unprompted.encode(prompt + sample).ids:
         raise SettingsError(
             f"The tokenizer of {name} joins the prompt {prompt!r} to a text's first word. End the prompt with a space."
         )

@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 import safetensors.numpy
 
-from textclf.atomic import write_atomic, write_error
 from textclf.checkpoints import tensor_names
 from textclf.checkpoints.checkpoint import read_architecture
 from textclf.checkpoints.hub import STAGED
 from textclf.checkpoints.sentence_modules import POOLING_FILE, POOLINGS
+from textclf.support.atomic import write_atomic, write_error
 
 _CONFIG_KEYS = {
     "vocabulary_size": "vocab_size",
@@ -30,11 +30,8 @@ _CONFIG_KEYS = {
 
 def scratch_config(encoder: Mapping[str, object]) -> dict[str, object]:
     """The config.json of an encoder that came from no checkpoint."""
-    return {
-        "model_type": "ernie",
-        "pad_token_id": 0,
-        **{theirs: encoder[ours] for ours, theirs in _CONFIG_KEYS.items()},
-    }
+    sizes = {theirs: encoder[ours] for ours, theirs in _CONFIG_KEYS.items()}
+    return {"model_type": "ernie", "pad_token_id": 0, **sizes}
 
 
 def checkpoint_files(config: dict[str, Any], pooling: str, weights: Mapping[str, np.ndarray]) -> dict[str, bytes]:
@@ -47,9 +44,8 @@ def checkpoint_files(config: dict[str, Any], pooling: str, weights: Mapping[str,
     ):
         for path, source in sources.items():
             parts = np.split(weights[path].T if source.transposed else weights[path], len(source.names))
-            tensors |= {
-                prefix + name: np.ascontiguousarray(part) for name, part in zip(source.names, parts, strict=True)
-            }
+            for name, part in zip(source.names, parts, strict=True):
+                tensors[prefix + name] = np.ascontiguousarray(part)
     config = {key: value for key, value in config.items() if key not in ("architectures", "dtype", "torch_dtype")}
     files = {
         "config.json": json.dumps({**config, "tie_word_embeddings": True}, indent=1).encode(),
@@ -74,18 +70,18 @@ def publish(folder: Path, files: Mapping[str, bytes], stale: Iterable[str]) -> N
         if staged.exists():
             # An earlier run was killed here, and this may be its only whole copy.
             left = {str(path.relative_to(staged)): path.read_bytes() for path in staged.rglob("*") if path.is_file()}
-            _take_over(folder, left, stale)
+            _replace_with_staged(folder, left, stale)
         shutil.rmtree(partial, ignore_errors=True)
         _write(partial, files)
         partial.rename(staged)
-        _take_over(folder, files, stale)
+        _replace_with_staged(folder, files, stale)
     except OSError as error:
         shutil.rmtree(partial, ignore_errors=True)
         raise write_error(folder, error) from error
 
 
-def _take_over(folder: Path, files: Mapping[str, bytes], stale: Iterable[str]) -> None:
-    for name in stale:
+def _replace_with_staged(folder: Path, files: Mapping[str, bytes], stale: Iterable[str]) -> None:
+    for name in set(stale) - files.keys():
         (folder / name).unlink(missing_ok=True)
     _write(folder, files)
     shutil.rmtree(folder / f"{STAGED}.partial", ignore_errors=True)

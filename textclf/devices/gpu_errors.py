@@ -1,6 +1,6 @@
 """Tells GPU failures apart by their text, since their exception types mislead."""
 
-BACKEND_REMEDY = "cuDNN is usually short of GPU memory or of the wrong version: `textclf doctor` checks both."
+_BACKEND_REMEDY = "cuDNN is usually short of GPU memory or of the wrong version: `textclf doctor` checks both."
 _COMPILER_REMEDY = (
     "CUDA's libdevice or ptxas is probably missing: in textclf's source folder, run pip install \".[cuda]\"."
 )
@@ -39,18 +39,13 @@ MEMORY_MESSAGES = (
 
 def backend_failure(message: str) -> str | None:
     """The known cuDNN or autotuning message that `message` contains, if any."""
-    return _first_match(message, BACKEND_MESSAGES)
+    return next((text for text in BACKEND_MESSAGES if text.lower() in message.lower()), None)
 
 
 def remedy_for(symptom: str) -> str:
-    return _COMPILER_REMEDY if symptom in ("libdevice not found", "JIT compilation failed") else BACKEND_REMEDY
+    return _COMPILER_REMEDY if symptom in ("libdevice not found", "JIT compilation failed") else _BACKEND_REMEDY
 
 
 def is_out_of_memory(message: str) -> bool:
     # Autotuning quotes the allocation failures of the algorithms that it tried; another algorithm is the cure then.
-    return _first_match(message, MEMORY_MESSAGES) is not None and backend_failure(message) is None
-
-
-def _first_match(message: str, known: tuple[str, ...]) -> str | None:
-    message = message.lower()
-    return next((text for text in known if text.lower() in message), None)
+    return any(text.lower() in message.lower() for text in MEMORY_MESSAGES) and backend_failure(message) is None

@@ -1,16 +1,10 @@
 """Sets how TensorFlow takes GPU memory, and finds how much main memory there is."""
 
-import re
-from contextlib import suppress
-from pathlib import Path
-
 import psutil
 
+from textclf.devices.cgroups import memory_limits
 from textclf.errors import SettingsError
 from textclf.findings import Finding
-
-_CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
-_HELD = re.compile(r"(?m)^anon (\d+)$")
 
 
 def configure_gpu_memory(limit: int | None) -> list[Finding]:
@@ -37,24 +31,15 @@ def configure_gpu_memory(limit: int | None) -> list[Finding]:
 
 
 def total_memory() -> int:
-    """The bytes of main memory that this process may use, within its container's limit."""
-    limits = [psutil.virtual_memory().total]
-    for path in _CONTAINER_LIMITS:
-        try:
-            limits.append(int(Path(path).read_text()))
-        except (OSError, ValueError):
-            continue
-    return int(min(limits))
+    """The bytes of main memory that this process may use, within the limit of its container or job."""
+    return min([int(psutil.virtual_memory().total), *(limit.total for limit in memory_limits())])
 
 
 def available_memory() -> int:
     """The bytes that this process can still take: those free on the machine, in its container, and under ulimit -v."""
     process = psutil.Process()
-    held = process.memory_info().rss
-    with suppress(OSError):
-        # What the container's processes hold, without the files that the kernel has cached for them.
-        held = max([held, *map(int, _HELD.findall(Path("/sys/fs/cgroup/memory.stat").read_text()))])
-    free = [psutil.virtual_memory().available, total_memory() - held]
+    own = process.memory_info().rss
+    free = [psutil.virtual_memory().available, *(total - max(own, held) for total, held in memory_limits())]
     if hasattr(process, "rlimit") and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
         free.append(limit - process.memory_info().vms)
     return max(0, min(free))

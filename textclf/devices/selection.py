@@ -4,16 +4,15 @@ import logging
 from contextlib import suppress
 from dataclasses import dataclass
 
-import joblib
 import tensorflow as tf
 
 from textclf.devices import nvidia
 from textclf.devices.memory import configure_gpu_memory
+from textclf.devices.threads import usable_cpus
 from textclf.errors import SettingsError
 from textclf.findings import Finding, warn
 from textclf.settings import MachineSettings
-from textclf.tensorflow_start import quiet
-from textclf.text import tokenizer_json
+from textclf.support.tensorflow_start import quiet
 
 
 @dataclass(frozen=True)
@@ -22,13 +21,9 @@ class Device:
     findings: list[Finding]
 
 
+@quiet()
 def prepare_device(settings: MachineSettings) -> Device:
     """Set TensorFlow up as `settings` ask. What a started TensorFlow can no longer change becomes a finding."""
-    with quiet():
-        return _prepare_device(settings)
-
-
-def _prepare_device(settings: MachineSettings) -> Device:
     threads, findings = _set_threads(settings.threads)
     cpu = f"CPU, {threads} thread{'s' * (threads != 1)}"
     if settings.device == "cpu":
@@ -81,16 +76,13 @@ def announce(device: Device) -> Device:
 
 def _set_threads(wanted: int | None) -> tuple[int, list[Finding]]:
     threading = tf.config.threading
-    # joblib's count follows CPU affinity and container limits; TensorFlow's own ignores the latter.
-    threads = wanted or threading.get_intra_op_parallelism_threads() or joblib.cpu_count()
-    if wanted:
-        tokenizer_json.limit_threads(wanted)
+    threads = wanted or threading.get_intra_op_parallelism_threads() or usable_cpus()
     try:
         threading.set_intra_op_parallelism_threads(threads)
     except RuntimeError:
         if wanted:
             message = f"threads={wanted} has no effect, since TensorFlow has already started. Set it in the first run."
-            return threading.get_intra_op_parallelism_threads() or joblib.cpu_count(), [Finding("threads", message)]
+            return threading.get_intra_op_parallelism_threads() or usable_cpus(), [Finding("threads", message)]
     if not threading.get_inter_op_parallelism_threads():
         with suppress(RuntimeError):
             threading.set_inter_op_parallelism_threads(min(threads, 2))

@@ -67,7 +67,7 @@ def main() -> None:
 
 def _onnx_runtime() -> str:
     from textclf.export.onnx_graph import FLOAT, Graph
-    from textclf.runtime.engines.onnx import new_session
+    from textclf.model.engines.onnx import new_session
 
     x, kernel, graph = _inputs(8, 24)[0], _weighting((24, 4)), Graph()
     output = graph.output(graph.MatMul("x", graph.external("kernel", kernel.shape)), "y", 4)

@@ -7,11 +7,12 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from textclf.checkpoints.encoder_table import ListedEncoder
-from textclf.checkpoints.hub import is_at_hand, local_folder
+from textclf.checkpoints.hub import is_downloaded, local_folder
+from textclf.data.label_matrix import LabelMatrix
+from textclf.devices.threads import one_thread_if_small
 from textclf.encoders.encoder import Encoder
-from textclf.errors import SettingsError
+from textclf.errors import OfflineError
 from textclf.findings import Finding
-from textclf.runtime.label_matrix import LabelMatrix
 
 logger = logging.getLogger("textclf")
 
@@ -22,23 +23,19 @@ _PENALTIES = (0.03, 0.1, 0.3, 1.0, 3.0)
 def fetch(
     listed: Sequence[ListedEncoder], download: Callable[[str], object] = local_folder
 ) -> tuple[list[str], list[Finding]]:
-    """The names of those that are cached or can be downloaded. It is an error only if there is none."""
-    if missing := [encoder for encoder in listed if not is_at_hand(encoder.name)]:
+    """The names of those that are cached or can be downloaded. Offline, it is an error only if none is cached."""
+    if missing := [encoder for encoder in listed if not is_downloaded(encoder.name)]:
         sizes = " and ".join(f"{encoder.name} ({encoder.megabytes} MB)" for encoder in missing)
         only_one = "--pretrained NAME uses only that one, and " if len(listed) > 1 else ""
         logger.info("This needs %s. %s--pretrained scratch downloads nothing.", sizes, only_one)
-    names, failure = [encoder.name for encoder in listed if encoder not in missing], None
-    for encoder in missing:
+    for place, encoder in enumerate(missing):
         try:
             download(encoder.name)
-        except SettingsError as error:
-            failure = error
-            break
-        names.append(encoder.name)
-    if failure and not names:
-        raise failure
-    findings = [Finding("offline", f"Going on with {' and '.join(names)}. {failure}")] if failure else []
-    return [encoder.name for encoder in listed if encoder.name in names], findings
+        except OfflineError as error:
+            if not (names := [other.name for other in listed if other not in missing[place:]]):
+                raise
+            return names, [Finding("offline", f"Going on with {' and '.join(names)}. {error}")]
+    return [encoder.name for encoder in listed], []
 
 
 def best_encoder(encoders: Sequence[Encoder], truth: LabelMatrix, rows: np.ndarray, seed: int) -> Encoder:
@@ -65,8 +62,8 @@ def _held_out_errors(features: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """Each row's squared error under a ridge regression on all other rows, which has a closed form."""
     features = features.astype(np.float64)
     gram = features @ features.T
-    values, vectors = np.linalg.eigh(gram / (np.diag(gram).mean() or 1.0) + 1)
-    inverses = ((vectors / (values + penalty)) @ vectors.T for penalty in _PENALTIES)
-    return min(
-        (np.square(inverse @ targets / np.diag(inverse)[:, None]).sum(axis=1) for inverse in inverses), key=np.mean
-    )
+    with one_thread_if_small():
+        values, vectors = np.linalg.eigh(gram / (np.diag(gram).mean() or 1.0) + 1)
+        inverses = ((vectors / (values + penalty)) @ vectors.T for penalty in _PENALTIES)
+        errors = (np.square(inverse @ targets / np.diag(inverse)[:, None]).sum(axis=1) for inverse in inverses)
+        return min(errors, key=np.mean)

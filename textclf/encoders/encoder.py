@@ -4,33 +4,30 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Protocol
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from textclf.budget import SECONDS_TO_ESTIMATE, TimeBudget, note_long_wait
-from textclf.checkpoints.checkpoint import Pretrained
 from textclf.devices import nvidia
-from textclf.encoders.graphs import part_starts
-from textclf.encoders.onnx_runner import OnnxRunner, Outputs
+from textclf.encoders.graphs import scaling
+from textclf.encoders.onnx_runner import OnnxRunner
 from textclf.readers import Text
 from textclf.settings import Architecture, Settings
-from textclf.tensorflow_start import import_tensorflow
+from textclf.support.budget import TimeBudget
+from textclf.support.progress import tracked
+from textclf.support.tensorflow_start import import_tensorflow
 from textclf.text.token_store import TokenStore
 from textclf.text.tokenizer import Tokenizer
 from textclf.text.truncation import Truncation
+
+if TYPE_CHECKING:
+    from textclf.checkpoints.checkpoint import Pretrained
+    from textclf.encoders.keras_runner import KerasRunner
 
 _TOKENS_BETWEEN_CHECKS = 4096
 # With fewer operations than this, float32 is done before int8 would have paid for itself.
 _OPERATIONS_FOR_INT8 = 5e11
 _MAX_STATE_BYTES = 700 * 2**20
-
-
-class Runner(Protocol):
-    description: str
-
-    def run(self, store: TokenStore, sequences: np.ndarray, depth: int | None) -> Outputs:
-        """The features of these sequences of a store without windows, and their states after `depth` blocks."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,7 +54,7 @@ class Encoder:
 
     def __init__(
         self,
-        checkpoint: Pretrained,
+        checkpoint: "Pretrained",
         settings: Settings,
         texts: Sequence[Text],
         inner_layers: Sequence[int] = (),
@@ -80,15 +77,14 @@ class Encoder:
         return {path: np.ascontiguousarray(array) for path, array in self.checkpoint.weights()}
 
     @cached_property
-    def runner(self) -> Runner:
+    def runner(self) -> "OnnxRunner | KerasRunner":
         """ONNX Runtime on a CPU, which spares TensorFlow's start. Keras on a GPU, or if ONNX Runtime does not load."""
         settings, sizes = self._settings, self.checkpoint.architecture
         architecture: Architecture = {**sizes, "inner_layers": self.inner_layers, "paired": self.tokenizer.paired}
         has_gpu = settings.device == "auto" and not nvidia.hidden_on_purpose() and nvidia.query_driver().cards
         if not (settings.device == "gpu" or has_gpu):
-            is_long = (
-                self._allow_int8 and 2 * self.checkpoint.block_weights * len(self.store.ids) > _OPERATIONS_FOR_INT8
-            )
+            operations = 2 * self.checkpoint.block_weights * len(self.store.ids)
+            is_long = self._allow_int8 and operations > _OPERATIONS_FOR_INT8
             try:
                 return OnnxRunner(architecture, self.weights, settings.threads, self._windows if is_long else None)
             except ImportError:
@@ -112,14 +108,8 @@ class Encoder:
 
     def standardized(self, rows: np.ndarray) -> np.ndarray:
         features = self.embed(rows)
-        centre, scale = self.scaling(features)
+        centre, scale = scaling(features, self.checkpoint.architecture["hidden_dim"], len(self.inner_layers))
         return (features - centre) / scale
-
-    def scaling(self, features: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The centre, and a scale that gives each layer's part of the features a total variance of 1."""
-        starts = part_starts(features.shape[1], self.checkpoint.architecture["hidden_dim"], len(self.inner_layers))
-        spreads = np.sqrt(np.add.reduceat(features.var(axis=0), starts))
-        return features.mean(axis=0), np.repeat(np.where(spreads, spreads, 1), np.diff([*starts, features.shape[1]]))
 
     def embed_windows(self, rows: np.ndarray) -> list[np.ndarray]:
         """For each row, one vector for each of its windows."""
@@ -161,15 +151,12 @@ class Encoder:
         runner, offsets = self.runner, self.store.offsets
         sequences = sequences[np.argsort(self._windows.lengths(sequences), kind="stable")]
         tokens = np.cumsum(self._windows.lengths(sequences))
-        clock, estimated, done = TimeBudget(), False, 0
-        for group in np.split(sequences, np.flatnonzero(np.diff(tokens // _TOKENS_BETWEEN_CHECKS)) + 1):
+        groups = np.split(sequences, np.flatnonzero(np.diff(tokens // _TOKENS_BETWEEN_CHECKS)) + 1)
+        clock = TimeBudget()
+        for group in tracked("Encoding", groups):
             self.check_in()
-            if done and not estimated and clock.elapsed > SECONDS_TO_ESTIMATE:
-                estimated = True
-                note_long_wait("the frozen encoder", clock.elapsed * (tokens[-1] / tokens[done - 1] - 1))
             features, states = runner.run(self._windows, group, self.kept_depth)
             self._features.update(zip(group.tolist(), features, strict=True))
             for number, own in zip(group.tolist(), states, strict=False):
                 self._states[offsets[number] : offsets[number + 1]], self._has_states[number] = own, True
-            done += len(group)
         self._seconds, self._tokens = self._seconds + clock.elapsed, self._tokens + int(tokens[-1])

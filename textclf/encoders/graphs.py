@@ -53,6 +53,13 @@ def classifier_graph(architecture: Architecture, weights: Mapping[str, np.ndarra
     return graph.model(graph.inputs, [logits, graph.output(graph.features, "vectors", "features")]).SerializeToString()
 
 
+def scaling(features: np.ndarray, hidden_dim: int, inner_count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The centre, and a scale that gives each layer's part of the features a total variance of 1."""
+    starts = part_starts(features.shape[1], hidden_dim, inner_count)
+    spreads = np.sqrt(np.add.reduceat(features.var(axis=0), starts))
+    return features.mean(axis=0), np.repeat(np.where(spreads, spreads, 1), np.diff([*starts, features.shape[1]]))
+
+
 def part_starts(width: int, hidden_dim: int, inner_count: int) -> list[int]:
     """Where, among `width` features, the sentence vector begins, and the mean of each inner layer."""
     return [0, *range(width - inner_count * hidden_dim, width, hidden_dim)]

@@ -1,20 +1,18 @@
 """Computes a frozen encoder's features in ONNX Runtime, in int8 where that keeps them nearly the same."""
 
 from collections.abc import Mapping
-from typing import TYPE_CHECKING, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from textclf.devices.threads import usable_cpus
 from textclf.encoders.graphs import TOKEN_TABLE, feature_graph, part_starts
 from textclf.export.int8 import quantize
-from textclf.runtime.engines.onnx import new_session, usable_cpus
-from textclf.runtime.engines.thread_map import thread_map
+from textclf.model.engines.onnx import new_session
 from textclf.settings import Architecture
+from textclf.support.threads import thread_map
 from textclf.text.batching import equal_length_batches
 from textclf.text.token_store import TokenStore
-
-if TYPE_CHECKING:
-    from onnxruntime import InferenceSession
 
 # Few enough that a batch's activations stay in one core's cache.
 _BATCH_TOKENS = 256
@@ -49,6 +47,7 @@ class OnnxRunner:
             self._try_int8(int8_trial)
 
     def run(self, store: TokenStore, sequences: np.ndarray, depth: int | None) -> Outputs:
+        """The features of these sequences of a store without windows, and their states after `depth` blocks."""
         names = ["features", *([] if depth is None else [f"states_{depth}"])]
         batches = list(equal_length_batches(store.lengths(sequences), _BATCH_TOKENS))
 
@@ -66,7 +65,7 @@ class OnnxRunner:
         graph, weights = feature_graph(self._architecture, self._weights), self._weights
         if int8:
             graph, weights = quantize(graph, weights)
-        self._session: InferenceSession = new_session(graph, weights, threads=1)
+        self._session = new_session(graph, weights, threads=1)
 
     def _try_int8(self, store: TokenStore) -> None:
         count = min(len(store), max(_MIN_TRIAL_TEXTS, _TRIAL_TOKENS * len(store) // len(store.ids)))

@@ -9,12 +9,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from textclf.cache.entries import Columns, cached
 from textclf.checkpoints.checkpoint import Pretrained
-from textclf.datasets.row_facts import text_keys
+from textclf.data.cache.entries import Columns, cached
+from textclf.data.row_facts import text_keys
 from textclf.encoders.encoder import Encoder
 from textclf.readers import Text
 from textclf.settings import Architecture, Settings
+
+logger = logging.getLogger("textclf")
 
 MOST_TEXTS, _MOST_TOKENS = 20_000, 600_000
 
@@ -44,18 +46,13 @@ def pool_features(
     count = max(1, int(np.searchsorted(np.cumsum(encoder.store.lengths(np.arange(len(rows)))), _MOST_TOKENS, "right")))
 
     def make(columns: Columns) -> dict[str, object]:
-        logging.getLogger("textclf").info(
-            "Encoding %s unlabelled texts. Later runs find them in the cache.", f"{count:,}"
-        )
+        logger.info("Encoding %s unlabelled texts. Later runs find them in the cache.", f"{count:,}")
         columns.add("features", encoder.embed(np.arange(count)).ravel(), np.float32)
         return {}
 
     # The token ids stand for the texts, the tokenizer, the prompt and the truncation.
     digest = hashlib.sha256(json.dumps([architecture, asdict(encoder.tokenizer.truncation)], sort_keys=True).encode())
-    for array in (
-        encoder.store.ids,
-        encoder.store.offsets,
-        *(encoder.weights[path] for path in sorted(encoder.weights)),
-    ):
+    weights = [encoder.weights[path] for path in sorted(encoder.weights)]
+    for array in (encoder.store.ids, encoder.store.offsets, *weights):
         digest.update(np.ascontiguousarray(array).data)
     return Pool(rows[:count], cached("features", digest.hexdigest(), make)["features"].reshape(count, -1))

@@ -10,8 +10,8 @@ import math
 import numpy as np
 from scipy.special import softmax
 
-from textclf.runtime.label_matrix import LabelMatrix
-from textclf.runtime.tasks import Task
+from textclf.data.label_matrix import LabelMatrix
+from textclf.model.labels.space import LabelSpace
 
 _NOISE_RATES = np.geomspace(0.001, 0.5, 28)
 _LOGIT_SCALES = np.geomspace(0.8, 3, 14)
@@ -19,13 +19,13 @@ _CELLS_TO_FIT = 200_000
 _NEGLIGIBLE_WEIGHT = 1e-3
 
 
-def error_probabilities(task: Task, truth: LabelMatrix, logits: np.ndarray) -> np.ndarray:
+def error_probabilities(space: LabelSpace, truth: LabelMatrix, logits: np.ndarray) -> np.ndarray:
     """For each row, the probability that its label, or one of its labels, is wrong. `logits` are calibrated."""
 
     def of_given_labels(logits: np.ndarray) -> np.ndarray:
-        return task.outcomes(truth, task.probabilities(logits)).likelihoods.reshape(truth.row_count, -1)
+        return space.likelihoods(truth, space.probabilities(logits))
 
-    by_chance = of_given_labels(np.broadcast_to(task.initial_logits(task.targets(truth)), logits.shape))
+    by_chance = of_given_labels(np.broadcast_to(space.initial_logits(space.targets(truth)), logits.shape))
     sample = slice(None, None, math.ceil(by_chance.size / _CELLS_TO_FIT))
     support = np.empty((len(_LOGIT_SCALES), len(_NOISE_RATES)))
     for place, scale in enumerate(_LOGIT_SCALES):

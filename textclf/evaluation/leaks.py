@@ -4,11 +4,11 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
+from textclf.data.label_matrix import LabelMatrix
 from textclf.findings import Finding
 from textclf.readers import Text, text_part
 from textclf.readers.labels.markup import markup_labels
 from textclf.readers.table import listed
-from textclf.runtime.label_matrix import LabelMatrix
 
 #: The codes of these findings.
 LEAKS = ("labels_like_markup", "label_in_text", "column_gives_label")

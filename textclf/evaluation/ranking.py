@@ -4,8 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from textclf.data.label_matrix import LabelMatrix
 from textclf.evaluation.metrics import Evaluation
-from textclf.runtime.label_matrix import LabelMatrix
 
 
 def precision_recall(truth: LabelMatrix, probabilities: np.ndarray, label: int) -> tuple[np.ndarray, np.ndarray]:

@@ -1,16 +1,17 @@
 """Writes the HTML pages, whose libraries are an extra."""
 
+import os
 from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from textclf.atomic import write_atomic
-from textclf.datasets.protocol import Dataset
+from textclf.data.dataset import Dataset
 from textclf.errors import InputError
 from textclf.evaluation.assessment import ScoredRows
 from textclf.evaluation.metrics import Evaluation
-from textclf.installs import extra_advice
-from textclf.runtime.scorer import Scorer
+from textclf.model.scorer import Scorer
+from textclf.support.atomic import write_atomic
+from textclf.support.installs import extra_advice
 
 if TYPE_CHECKING:
     from textclf.evaluation.comparison import Comparison
@@ -33,6 +34,13 @@ def write_report(
 
     # Half of a surrogate pair, as in a text cut within an emoji, cannot be encoded.
     write_atomic(path, render(result, scorer, scored, model_name, data_name).encode("utf-8", "replace"))
+
+
+def folder_names(old: str | os.PathLike[str], new: str | os.PathLike[str]) -> tuple[str, str]:
+    """The ends of two paths, just long enough to differ. A page that gets shared should give away no more."""
+    first, second = Path(old).resolve().parts, Path(new).resolve().parts
+    length = next((count for count in range(1, len(first) + 1) if first[-count:] != second[-count:]), 1)
+    return Path(*first[-length:]).as_posix(), Path(*second[-length:]).as_posix()
 
 
 def write_comparison(

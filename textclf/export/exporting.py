@@ -5,38 +5,35 @@ import logging
 import os
 import random
 import shutil
-from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
 
-from textclf.atomic import partial_beside, write_error
+from textclf.data.examples import Examples
+from textclf.data.rows import Rows
 from textclf.errors import InputError, TextclfError
-from textclf.evaluation.metrics import correct_rows
-from textclf.export.formats import FORMATS, OPSET, ExportFormat
-from textclf.findings import warn
-from textclf.installs import SLIM_ADVICE
+from textclf.export.formats import FORMATS, OPSET, RECORD, ExportFormat
+from textclf.export.graph_head import as_a_graph_holds_it
+from textclf.export.int8_folder import in_int8
+from textclf.model.labels.decision import Answers
+from textclf.model.model import Model
+from textclf.model.scorer import Scorer
+from textclf.model.storage.folder import read_model
+from textclf.model.storage.sharing import shareable
 from textclf.readers import Text
-from textclf.readers.table import listed
 from textclf.recipe import suggestion
-from textclf.runtime.hierarchy import Hierarchy
-from textclf.runtime.model_folder import read_model
-from textclf.runtime.ordered import Ordered
-from textclf.runtime.scorer import Scorer
-from textclf.runtime.stored_model import StoredModel
-from textclf.runtime.tasks import SingleLabel
 from textclf.settings import OWN_BUILDER
+from textclf.support.atomic import copy_permissions, move_into_place, partial_beside, write_error
+from textclf.support.installs import SLIM_ADVICE
 from textclf.text.probes import as_probes
-
-RECORD = "export.json"
 
 _TOLERANCE = 1e-3
 _TIED_SHARE = 0.05
-_MADE_UP_TEXTS = 48
+_SYNTHETIC_TEXTS, _MOST_TEXTS = 48, 5000
 _TEXTS_ALONE = 32
 # Rounding moves a few scores across a decision. A model that changes more labels than this is not the same model.
-_LEAST_LOSSY_AGREEMENT = 0.8
+_LEAST_AGREEMENT = 0.8
 
 
 @dataclass(frozen=True)
@@ -44,87 +41,76 @@ class Comparison:
     """How the reloaded export differs from the model."""
 
     texts: int
+    # The share of them that get the labels that `predict` gives.
     same_labels: float
     largest_gap: float
     mean_gap: float
     megabytes: float
     # For int8: the largest change in a score between predicting a text alone and in a batch.
     batch_gap: float | None = None
-    # What the model does, and this form cannot. The comparison is with the model without it.
+    # The texts whose scores the model lowers, and this form cannot. The gaps are to the scores without that.
     left_out: list[str] = field(default_factory=list)
 
 
 def export(
-    folder: Path, format_name: str, out: Path, texts: Sequence[Text] | None = None, overwrite: bool = False
+    folder: Path, format_name: str, out: Path, check: Examples | None = None, overwrite: bool = False
 ) -> Comparison:
-    """`texts` are those to compare on. By default they are made up from the model's words."""
-    stored = read_model(folder)
+    """`check` has the rows to compare on. By default they are made up from the model's words."""
+    stored = shareable(read_model(folder))
     if format_name not in FORMATS:
         raise InputError(f"There is no format {format_name!r}. {suggestion(format_name, FORMATS)}")
-    form = FORMATS[format_name]
+    form, original = FORMATS[format_name], Scorer(stored)
     _check_request(stored, folder, form, out, overwrite)
-    stored, left_out = (stored, []) if form.name == "int8" else _as_a_graph_holds_it(stored, form)
-    if form.takes_token_ids and stored.cascade and len((stored := stored.without_cascade()).members) == 1:
-        logging.getLogger("textclf").info("This form holds the encoder without the cascade, so it reads every text.")
-    texts = list(texts or stored.made_up(_made_up_texts(stored)))
+    rows = check.rows.take(slice(_MOST_TEXTS)) if check else stored.synthetic_rows(_synthetic_texts(stored))
+    if form.is_model_folder:
+        scorer, left_out = in_int8(original, rows, check if check and check.about.labels else None), list[str]()
+    else:
+        in_graph, left_out = as_a_graph_holds_it(stored, form)
+        scorer = original.with_model(in_graph)
     if form.takes_token_ids and stored.members[0].is_network and stored.takes_pairs:
-        texts = _untruncated_pairs(stored, texts)
-    scorer = Scorer(replace(stored, novelty_detector=None, probes=[]) if form.takes_token_ids else stored)
-    # Outside ONNX Runtime, int8 weights are multiplied out and the activations are not rounded.
-    wanted = (scorer.in_keras() if stored.is_int8 and form.rebuilds_network else scorer).predict_proba(texts)
+        rows = Rows(_untruncated_pairs(stored, rows.texts))
+    answers = Answers.concat([part.answers for part in original.parts(rows)])
+    wanted = answers.probabilities
+    if stored.is_int8 and form.rebuilds_network:
+        # Outside ONNX Runtime, int8 weights are multiplied out and the activations are not rounded.
+        wanted = scorer.in_keras().predict_proba(rows)
+    elif left_out:
+        wanted = scorer.predict_proba(rows)
     scratch = partial_beside(out)
     try:
-        scratch.mkdir(parents=True)
+        scratch.mkdir(0o700, parents=True)
         staged = scratch / out.name
         form.write(scorer, staged)
-        comparison = replace(_compare(stored, form, staged, texts, wanted), left_out=left_out)
+        comparison = replace(_compare(stored, form, staged, rows, answers, wanted), left_out=left_out)
         if staged.is_dir():
             record = {"format": form.name, "model_checksum": stored.checksum, **vars(comparison)}
             record |= {"opset": OPSET} if form.name == "onnx" else {}
             (staged / RECORD).write_text(json.dumps({**record, "files": _files(staged)}, indent=1))
-        _move(staged, out, scratch / f"{out.name}.old")
+            # The files of a model folder have other names each time.
+            for file in filter(Path.is_file, staged.iterdir()):
+                copy_permissions(out / RECORD, file)
+        move_into_place(staged, out)
     except OSError as error:
         raise write_error(out, error) from error
     finally:
         shutil.rmtree(scratch, ignore_errors=True)
-    if left_out:
-        advice = f"Only a model folder, or its int8 export, does. {SLIM_ADVICE}"
-        warn("export_differs", f"This export does not apply {' or '.join(left_out)}. {advice}")
     return comparison
 
 
-def _as_a_graph_holds_it(stored: StoredModel, form: ExportFormat) -> tuple[StoredModel, list[str]]:
-    """The model without what only textclf's own code applies, and what that was."""
-    left_out = []
-    if stored.recalibration:
-        left_out.append(f"the calibration{f' and the rule for {stored.targets.describe()}' * bool(stored.targets)}")
-    if isinstance(stored.task, Hierarchy):
-        left_out.append("the labels' parents, which decide close calls")
-    if isinstance(stored.task, Ordered):
-        left_out.append("the choice of the median label")
-    if any(member.prototypes for member in stored.members):
-        left_out += [] if form.takes_token_ids else ["the doubt of texts that are far from the training texts"]
-        stored = replace(stored, members=[replace(member, prototypes=None) for member in stored.members], probes=[])
-    stored = stored.as_trained()
-    if isinstance(stored.task, Hierarchy | Ordered):
-        stored = replace(stored, task=SingleLabel(stored.task.classes), probes=[])
-    return stored, left_out
-
-
-def _check_request(stored: StoredModel, folder: Path, form: ExportFormat, out: Path, overwrite: bool) -> None:
+def _check_request(stored: Model, folder: Path, form: ExportFormat, out: Path, overwrite: bool) -> None:
     if form.suffix and out.suffix != form.suffix:
         raise InputError(f"--out {out} must end in {form.suffix}. Choose another name.")
     if not form.suffix and out.suffix in (other.suffix for other in FORMATS.values()):
         raise InputError(f"--out {out} names a {out.suffix} file, but {form.name} is a folder. Choose another name.")
     if folder.resolve().is_relative_to(out.resolve()):
         raise InputError(f"--out {out} holds the model itself, which would be lost. Choose another place.")
+    if form.name == "savedmodel" and set(out.as_posix()) & set("[\\"):
+        raise InputError(
+            f"--out {out}: TensorFlow takes square brackets or a backslash in a path for a pattern, and could not "
+            "load the model from there. Choose a path without them."
+        )
     if stored.is_int8 and not (form.accepts_int8 or stored.settings.network.get("int8")):
         raise InputError("This model is int8 already. Export the original instead.")
-    if stored.column_model and form.name != "int8":
-        raise InputError(
-            f"The {form.name} export takes only texts, and this model also reads {listed(stored.column_model.names)}. "
-            f"Ship the model folder or its int8 export. {SLIM_ADVICE}"
-        )
     if form.rebuilds_network and stored.settings.builder == OWN_BUILDER:
         raise InputError(
             "This network came from your own builder, which a model folder does not hold. Save "
@@ -136,6 +122,10 @@ def _check_request(stored: StoredModel, folder: Path, form: ExportFormat, out: P
         raise InputError(f"{out} exists, and is no export of textclf's, or has other files too. Choose another --out.")
     if not overwrite:
         raise InputError(f"{out} exists. Add --overwrite to replace it, or choose another --out.")
+    if not stored.training["complete"]:
+        raise InputError(
+            f"{folder} comes from a run that did not finish, so it replaces no export. Choose another --out."
+        )
 
 
 def _files(folder: Path) -> list[str]:
@@ -150,16 +140,16 @@ def _holds_only_an_export(folder: Path) -> bool:
         return False
 
 
-def _made_up_texts(stored: StoredModel) -> list[Text]:
+def _synthetic_texts(stored: Model) -> list[Text]:
     """Runs of the model's commonest words, with a long text and an empty one."""
-    words = list(stored.novelty_detector.weights)[:2000] if stored.novelty_detector else []
+    words = list(detector.weights)[:2000] if (detector := stored.head.novelty_detector) else []
     draw = random.Random(0)
-    texts = [" ".join(draw.choices(words, k=draw.randint(1, 20))) for _ in range(_MADE_UP_TEXTS if words else 0)]
+    texts = [" ".join(draw.choices(words, k=draw.randint(1, 20))) for _ in range(_SYNTHETIC_TEXTS if words else 0)]
     paired = stored.takes_pairs
-    return [*stored.probe_texts, *as_probes(texts if paired else [*texts, " ".join(texts * 2), ""], paired)]
+    return [*stored.probes.texts, *as_probes(texts if paired else [*texts, " ".join(texts * 2), ""], paired)]
 
 
-def _untruncated_pairs(stored: StoredModel, pairs: list[Text]) -> list[Text]:
+def _untruncated_pairs(stored: Model, pairs: list[Text]) -> list[Text]:
     """A tokenizer file cannot describe how textclf shortens a pair, so the comparison is of those that fit."""
     tokenizer = stored.members[0].tokenizer
     kept = [pair for pair in pairs if not tokenizer.encode([pair]).truncated_rows]
@@ -172,20 +162,22 @@ def _untruncated_pairs(stored: StoredModel, pairs: list[Text]) -> list[Text]:
     return kept or [("a", "a")]
 
 
-def _compare(stored: StoredModel, form: ExportFormat, path: Path, texts: list[Text], wanted: np.ndarray) -> Comparison:
-    """Run the export at `path`, and refuse it unless it gives the `wanted` probabilities."""
-    found = form.run(path, texts)
-    gaps = np.abs(wanted - found).max(axis=1)
-    same = float(correct_rows(stored.task.decide(wanted), stored.task.decide(found)).mean())
+def _compare(
+    stored: Model, form: ExportFormat, path: Path, rows: Rows, answers: Answers, wanted: np.ndarray
+) -> Comparison:
+    """Run the export at `path`, and refuse it unless it gives the model's `answers` and the `wanted` probabilities."""
+    found = form.run(path, rows)
+    gaps = np.abs(wanted - found.probabilities).max(axis=1)
+    same = float((found.labels == answers.labels.dense(wanted.shape[1], bool)).all(axis=1).mean())
     uses_sentencepiece = any(not getattr(member.tokenizer, "marks_continuations", True) for member in stored.members)
-    if form.is_lossy:
-        matches = same >= _LEAST_LOSSY_AGREEMENT and np.isfinite(gaps).all()
+    if form.is_model_folder:
+        matches = np.isfinite(gaps).all()
     elif form.has_own_tokenizer and uses_sentencepiece:
         # Where two ways to split a text are equally likely, as in "....", SentencePiece may take the other one.
         matches = np.quantile(gaps, 1 - _TIED_SHARE) <= _TOLERANCE
     else:
         matches = gaps.max() <= _TOLERANCE
-    if not matches:
+    if not matches or same < _LEAST_AGREEMENT:
         raise TextclfError(
             f"The {form.name} export does not match the model: a score of text {gaps.argmax() + 1} differs by "
             f"{gaps.max():.3g}, and {same:.1%} of the labels agree. "
@@ -198,25 +190,11 @@ def _compare(stored: StoredModel, form: ExportFormat, path: Path, texts: list[Te
         largest_gap=float(gaps.max()),
         mean_gap=float(gaps.mean()),
         megabytes=round(megabytes, 2),
-        batch_gap=_batch_gap(path, texts[:_TEXTS_ALONE]) if form.is_lossy else None,
+        batch_gap=_batch_gap(path, rows.take(slice(_TEXTS_ALONE))) if form.is_model_folder else None,
     )
 
 
-def _batch_gap(folder: Path, texts: list[Text]) -> float:
+def _batch_gap(folder: Path, rows: Rows) -> float:
     scorer = Scorer(read_model(folder))
-    alone = np.concatenate([scorer.predict_proba([text]) for text in texts])
-    return float(np.abs(alone - scorer.predict_proba(texts)).max())
-
-
-def _move(staged: Path, out: Path, aside: Path) -> None:
-    if not out.is_dir():
-        staged.replace(out)
-        return
-    # No system can rename one folder over another that has files.
-    out.rename(aside)
-    try:
-        staged.rename(out)
-    except BaseException:
-        aside.rename(out)
-        raise
-    shutil.rmtree(aside, ignore_errors=True)
+    alone = np.concatenate([scorer.predict_proba(rows.take(slice(row, row + 1))) for row in range(len(rows))])
+    return float(np.abs(alone - scorer.predict_proba(rows)).max())

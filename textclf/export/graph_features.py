@@ -4,9 +4,13 @@ import numpy as np
 import tensorflow as tf
 
 from textclf.export.graph_tokenizers import WHITE_SPACE, find_all, first_characters, normalized, shortened
-from textclf.text import ngrams, rules
+from textclf.text import ngrams, private, rules
 from textclf.text import novelty as novelty_detector
+from textclf.text.misspelling import LEAST_LETTERS_TO_SHORTEN
 from textclf.text.normalizer import steps_of
+
+# More than a word can have.
+_WORD_BYTES = 4096
 
 
 class GraphNgramModel(tf.Module):
@@ -25,9 +29,8 @@ class GraphNgramModel(tf.Module):
         rows, keys = cells // 2**32, cells % 2**32
         columns = tf.minimum(tf.searchsorted(self._keys, keys), self._keys.shape[0] - 1)
         known = tf.gather(self._keys, columns) == keys
-        values = (1 + tf.math.log(tf.cast(counts, tf.float32))) * tf.gather(
-            self._idf, tf.where(known, columns, self._keys.shape[0])
-        )
+        idf = tf.gather(self._idf, tf.where(known, columns, self._keys.shape[0]))
+        values = (1 + tf.math.log(tf.cast(counts, tf.float32))) * idf
         groups, group = tf.unique(cells // 2**ngrams.KIND_SHIFT)
         values *= tf.gather(tf.math.rsqrt(tf.math.unsorted_segment_sum(values * values, group, tf.size(groups))), group)
         terms = tf.gather(self._kernel, columns) * tf.where(known, values, 0.0)[:, None]
@@ -39,9 +42,8 @@ class GraphNgramModel(tf.Module):
         texts = tf.strings.strip(tf.strings.regex_replace(texts, f"{WHITE_SPACE}+", " "))
         units = find_all(texts, f" ?(?:{unit})")
         kept = units[:, : hasher.truncation.max_length]
-        texts = tf.where(
-            units.row_lengths() > hasher.truncation.max_length, tf.strings.reduce_join(kept, axis=1), texts
-        )
+        is_cut = units.row_lengths() > hasher.truncation.max_length
+        texts = tf.where(is_cut, tf.strings.reduce_join(kept, axis=1), texts)
 
         words = _Spans(tf.strings.reduce_join(tf.strings.strip(kept), axis=1, separator=" "))
         spaces = tf.where(words.is_space)[:, 0]
@@ -85,18 +87,15 @@ def _shifted(values: tf.Tensor, bits: int) -> tf.Tensor:
 
 
 class GraphDoubt(tf.Module):
-    """Maps strings to `NoveltyDetector.doubt`."""
+    """Maps strings to `NoveltyDetector.doubt`, and to the share of each that is misspelt."""
 
     def __init__(self, known: novelty_detector.NoveltyDetector) -> None:
         super().__init__()
-        # A table cannot be empty, and no word is.
-        weights = {"": 1.0, **known.weights}
-        self._weights = tf.lookup.StaticHashTable(
-            tf.lookup.KeyValueTensorInitializer(list(weights), list(weights.values())), 1.0
-        )
+        self._weights, self._hashed = _weight_table(known.weights), _weight_table(known.hashed or {})
+        self._familiar = _weight_table(dict.fromkeys(sorted(known.familiar_forms), 0.0))
         self._limit, self._text_rules = known.limit, tuple(known.text_rules)
 
-    def __call__(self, texts: tf.Tensor) -> tf.Tensor:
+    def __call__(self, texts: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
         texts = normalized(first_characters(texts, novelty_detector.CHARACTERS_READ), steps_of(tuple(self._text_rules)))
         unspaced = tf.strings.regex_replace(texts, rf"{rules.SPACED_LETTER}|[^\p{{L}}\p{{N}}]", " ")
         letters = tf.strings.unicode_split(unspaced, "UTF-8")
@@ -104,10 +103,44 @@ class GraphDoubt(tf.Module):
         pairs = tf.ragged.boolean_mask(pairs, pairs.with_values(tf.strings.regex_full_match(pairs.values, "[^ ]+")))
         words = tf.concat([find_all(texts, novelty_detector.WORD_PATTERN), pairs], axis=1)
         rows, weights = words.value_rowids(), self._weights.lookup(words.values)
+        weights = tf.where(weights < 1, weights, self._hashed.lookup(_hashes(words.values)))
         _, word, counts = tf.unique_with_counts(tf.strings.as_string(rows) + " " + words.values)
         once = 1 / tf.cast(tf.gather(counts, word), tf.float32)
-        new, total = (
-            tf.math.unsorted_segment_sum(part * once, rows, tf.size(texts)) for part in (tf.floor(weights), weights)
+        is_unknown, is_strange = tf.floor(weights), self._is_strange(words.values)
+        new, misspelt, total = (
+            tf.math.unsorted_segment_sum(part * once, rows, tf.size(texts))
+            for part in (is_unknown * is_strange, is_unknown * (1 - is_strange), weights)
         )
         novelty = tf.where(total > 0, tf.math.divide_no_nan(new, total), 1.0)
-        return novelty_detector.MOST_DOUBT * tf.maximum(novelty - self._limit, 0) / (1 - self._limit)
+        doubt = novelty_detector.MOST_DOUBT * tf.maximum(novelty - self._limit, 0) / (1 - self._limit)
+        return doubt, tf.math.divide_no_nan(tf.maximum(misspelt - 1, 0), total)
+
+    def _is_strange(self, words: tf.Tensor) -> tf.Tensor:
+        """0 for a word that `is_misspelling`, and 1 for any other."""
+        lengths = tf.strings.length(words, "UTF8_CHAR")
+        places = tf.ragged.range(tf.where(lengths >= LEAST_LETTERS_TO_SHORTEN, lengths, 0))
+        owners, left_out = places.value_rowids(), places.values
+        start, end = (
+            tf.strings.substr(tf.gather(words, owners), first, count, "UTF8_CHAR")
+            for first, count in ((0 * left_out, left_out), (left_out + 1, tf.gather(lengths, owners) - left_out - 1))
+        )
+        shortened = tf.math.unsorted_segment_min(self._familiar.lookup(start + end), owners, tf.size(words))
+        return tf.minimum(self._familiar.lookup(words), shortened)
+
+
+def _weight_table(weights: dict[str, float]) -> tf.lookup.StaticHashTable:
+    # A table cannot be empty, and no key is.
+    weights = {"": 1.0, **weights}
+    return tf.lookup.StaticHashTable(tf.lookup.KeyValueTensorInitializer(list(weights), list(weights.values())), 1.0)
+
+
+def _hashes(words: tf.Tensor) -> tf.Tensor:
+    """The keys of the words in `NoveltyDetector.hashed`."""
+    pattern = novelty_detector.NUMBER_PATTERN.replace(r"\d", r"\p{Nd}")
+    parts = tf.strings.bytes_split(tf.strings.regex_replace(words, pattern, novelty_detector.NUMBER_START))
+    rows = parts.value_rowids()
+    values = tf.cast(tf.io.decode_raw(tf.strings.reduce_join(parts.values), tf.uint8), tf.int64)
+    from_end = tf.gather(parts.row_limits(), rows) - 1 - tf.range(tf.size(rows, tf.int64))
+    powers = [pow(256, place + private.HASH_PADDING_BYTES, private.HASH_MODULUS) for place in range(_WORD_BYTES)]
+    terms = values * tf.gather(tf.constant(powers, tf.int64), tf.minimum(from_end, _WORD_BYTES - 1))
+    return tf.strings.as_string(tf.math.unsorted_segment_sum(terms, rows, tf.size(words)) % private.HASH_MODULUS)

@@ -76,14 +76,13 @@ class GraphTokenizer(tf.Module):
         splitter = definition.get("pre_tokenizer") or {}
         self._truncation, self._pad_id, self._unknown_id = tokenizer.truncation, tokenizer.pad_id, tokenizer.unknown_id
         self._padded_length = tokenizer.padded_length
-        self._before, self._after = (tuple(ids) for ids in tokenizer.template)
+        self._before, self._after = tuple(tokenizer.ids_before), tuple(tokenizer.ids_after)
         # An encoder that was pre-trained from scratch has textclf's own tokenizer too.
         own_pattern = next((p for p in rules.UNIT_PATTERNS.values() if json.dumps(p) in json.dumps(splitter)), None)
-        added = {
-            (text := item["content"]): tokenizer.token_id(text) or 0 for item in definition.get("added_tokens", ())
-        }
+        special = [item["content"] for item in definition.get("added_tokens", ())]
+        added = {token: tokenizer.token_id(token) or 0 for token in special}
         self._added_pattern = "|".join(map(re.escape, sorted(added, key=len, reverse=True)))
-        self._added = _table(added, -1) if added else None
+        self._added = tf.lookup.StaticHashTable(_initializer(added), -1) if added else None
         if model["type"] == "Unigram" and splitter.get("pretokenizers", [splitter])[-1].get("type") == "Metaspace":
             self._pieces = tensorflow_text.SentencepieceTokenizer(_sentencepiece_model(model, normalizer, added))
             self._split = self._pieces.tokenize
@@ -146,10 +145,6 @@ def _words(texts: tf.Tensor, normalizer: dict[str, Any], own_pattern: str | None
 
 def _initializer(ids: dict[str, int]) -> tf.lookup.KeyValueTensorInitializer:
     return tf.lookup.KeyValueTensorInitializer(list(ids), tf.constant(list(ids.values()), tf.int64))
-
-
-def _table(ids: dict[str, int], default: int) -> tf.lookup.StaticHashTable:
-    return tf.lookup.StaticHashTable(_initializer(ids), default)
 
 
 def _sentencepiece_model(model: dict[str, Any], normalizer: dict[str, Any], added: dict[str, int]) -> bytes:

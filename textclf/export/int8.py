@@ -1,21 +1,14 @@
 """Stores a member's large weights in 8 bits, and has its graph multiply in integers."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
-from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
 import onnx
 
-from textclf.errors import InputError
 from textclf.export.onnx_graph import FLOAT, Graph
-from textclf.readers import Text
-from textclf.runtime.folder_lock import lock_folder
-from textclf.runtime.model_folder import write_model
-from textclf.runtime.predictor import Predictor
-from textclf.runtime.scorer import Scorer
-from textclf.runtime.stored_model import SCALE_SUFFIX, Member
+from textclf.model.member import SCALE_SUFFIX, Member
 
 Serialized = TypeVar("Serialized", bytes, bytes | None)
 
@@ -24,20 +17,6 @@ _MIN_SIZE = 1024
 _LEAST_ROW = 16
 # Without VNNI, x86 adds pairs of 8-bit products in 16 bits, which weights of the full range would overflow.
 _MATRIX_RANGE, _RANGE = 63, 127
-
-
-def write_int8(scorer: Scorer, path: Path) -> None:
-    stored = scorer.model
-    if any(member.is_network and not member.graph for member in stored.members):
-        raise InputError("int8 needs the network's ONNX form, and textclf cannot convert one of this model's layers.")
-    small = replace(stored, members=[quantized(member) for member in stored.members], probes=[])
-    probes = Scorer(small).predict_proba(stored.made_up(stored.probe_texts))
-    with lock_folder(path):
-        write_model(path, replace(small, probes=probes.tolist()))
-
-
-def run_int8(path: Path, texts: Sequence[Text]) -> np.ndarray:
-    return Predictor(path).predict_proba(texts)
 
 
 def quantized(member: Member) -> Member:

@@ -13,9 +13,9 @@ import onnx
 from onnx import helper, numpy_helper
 
 from textclf.export.onnx_graph import INPUT_TYPES, Graph
-from textclf.layers.fast_ops import for_the_cpu
+from textclf.layers.ops.fast_ops import for_the_cpu
 from textclf.networks.inputs import structure_inputs
-from textclf.tensorflow_start import quiet
+from textclf.support.tensorflow_start import quiet
 
 # The newest that tf2onnx writes. Its operators mean the same in textclf's opset.
 _EXPORTED_OPSET = 18

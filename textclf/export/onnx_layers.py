@@ -63,14 +63,10 @@ def _relu(g: LayerGraph, layer: keras.layers.ReLU, x: str) -> str:
 
 
 def _as_logits(g: LayerGraph, layer: AsLogits, outputs: str) -> str:
-    logits = outputs if layer.activation_name == "linear" else g.Log(g.Max(outputs, LEAST_PROBABILITY))
-    if layer.activation_name == "sigmoid":
+    logits = outputs if layer.activation == "linear" else g.Log(g.Max(outputs, LEAST_PROBABILITY))
+    if layer.activation == "sigmoid":
         logits = g.Sub(logits, g.Log(g.Max(g.Sub(1.0, outputs), LEAST_COMPLEMENT)))
     return g.Pad(logits, [0, 1, 0, 0]) if layer.input.shape[-1] == 1 else logits
-
-
-def _unit_normalization(g: LayerGraph, layer: keras.layers.UnitNormalization, x: str) -> str:
-    return onnx_encoder.normalized(g, x)
 
 
 def _token_embedding(g: LayerGraph, layer: layers.TokenEmbedding, ids: str, segment_ids: str | None = None) -> object:
@@ -80,9 +76,8 @@ def _token_embedding(g: LayerGraph, layer: layers.TokenEmbedding, ids: str, segm
         apart = g.Not(g.Equal(g.Unsqueeze(segment_ids, [2]), g.Unsqueeze(segment_ids, [1])))
         shared = g.ReduceMax(g.Cast(g.And(same, apart), to=INT32), [2], keepdims=0)
         vectors = g.Add(vectors, g.Gather(g.weight(layer.roles), g.Add(segment_ids, g.Add(shared, shared))))
-    return (
-        (vectors, _Rows(vectors, None if layer.paired else layer.embeddings), ids) if layer.return_distinct else vectors
-    )
+    rows = _Rows(vectors, None if layer.paired else layer.embeddings)
+    return (vectors, rows, ids) if layer.return_distinct else vectors
 
 
 def _convolution(
@@ -189,9 +184,8 @@ def _bidirectional(g: LayerGraph, layer: keras.layers.Bidirectional, x: str, mas
     bias = g.Reshape(both("bias"), [2, -1]) if is_gru else g.Pad(both("bias"), [0, 4 * units], "", [1])
     lengths = g.ReduceSum(g.Cast(mask, to=INT32), [1], keepdims=0)
     run, options = (g.GRU, {"linear_before_reset": 1}) if is_gru else (g.LSTM, {})
-    states = run(
-        g.Transpose(x, perm=[1, 0, 2]), *kernels, bias, lengths, hidden_size=units, direction="bidirectional", **options
-    )
+    time_first = g.Transpose(x, perm=[1, 0, 2])
+    states = run(time_first, *kernels, bias, lengths, hidden_size=units, direction="bidirectional", **options)
     return g.Reshape(g.Transpose(states, perm=[2, 0, 1, 3]), [0, 0, 2 * units])
 
 
@@ -226,7 +220,7 @@ CONVERTERS: dict[type, Callable[..., object]] = {
     keras.layers.Dropout: lambda g, layer, x: x,
     keras.layers.Embedding: lambda g, layer, ids: g.Gather(g.weight(layer.embeddings), ids),
     keras.layers.ReLU: _relu,
-    keras.layers.UnitNormalization: _unit_normalization,
+    keras.layers.UnitNormalization: lambda g, layer, x: onnx_encoder.normalized(g, x),
     layers.AttentionPooling: _attention_pooling,
     layers.BranchAverage: lambda g, layer, parts: g.Mul(g.Add(*parts), 0.5),
     layers.MaskedBidirectional: _bidirectional,

@@ -8,16 +8,17 @@ from typing import Any
 import keras
 import numpy as np
 
-from textclf import keras_internals
 from textclf.export.keras_onnx import exported
 from textclf.export.onnx_graph import INPUT_TYPES
 from textclf.export.onnx_layers import CONVERTERS, LayerGraph, NotConvertible, first_position
 from textclf.findings import Finding, warn
-from textclf.layers import fast_ops
+from textclf.layers.ops import fast_ops
+from textclf.model.engines.onnx import OnnxEngine
+from textclf.model.member import Member
+from textclf.networks.build import keys_in_network_order
 from textclf.networks.imported import EagerEngine
-from textclf.runtime.engines.onnx import OnnxEngine
-from textclf.runtime.stored_model import Member
 from textclf.settings import FROM_KERAS, OWN_BUILDER, MachineSettings
+from textclf.support import keras_internals
 
 _TOLERANCE = 1e-4
 
@@ -47,7 +48,7 @@ def with_graph(member: Member, engine: Any) -> tuple[Member, list[Finding]]:
 
 def _difference(graph: bytes, member: Member, engine: Any, store: Any) -> str | None:
     """How the graph differs from the network, in a batch or for one text: an export may have fixed a shape."""
-    runner = OnnxEngine(graph, member.weights)
+    runner = OnnxEngine(graph, member.weights, member.settings.threads)
     for rows in (np.arange(len(store)), np.array([len(store) - 1])):
         found, wanted = runner.logits(store, rows), _exact_logits(engine, store, rows)
         if member.architecture.get("final_activation") == "sigmoid":
@@ -73,10 +74,8 @@ def convert(network: keras.Model, weights: dict[str, np.ndarray]) -> bytes:
     """The graph names each weight by its key in `weights`, and holds none of them."""
     if (nodes := keras_internals.layer_calls(network)) is None:
         raise NotConvertible("its being no functional model")
-    by_path = {key.partition(":")[2]: key for key in weights}
-    in_order = [by_path.get(weight.path) for weight in network.weights]
-    keys = in_order if set(in_order) == weights.keys() else sorted(weights)
-    graph = LayerGraph({id(weight): str(key) for weight, key in zip(network.weights, keys, strict=True)})
+    keys = keys_in_network_order(network, weights)
+    graph = LayerGraph({id(weight): key for weight, key in zip(network.weights, keys, strict=True)})
     names = [tensor.name for tensor in network.inputs] if len(network.inputs) > 1 else ["token_ids"]
     if not set(names) <= INPUT_TYPES.keys():
         raise NotConvertible("the names of its inputs")

@@ -9,13 +9,17 @@ import keras
 import numpy as np
 import tensorflow as tf
 
+from textclf.data.rows import Rows
 from textclf.errors import InputError
-from textclf.installs import SLIM_ADVICE
-from textclf.layers.fast_ops import for_the_cpu
+from textclf.export.formats import ExportOutput
+from textclf.export.graph_head import rescaling
+from textclf.layers.ops.fast_ops import for_the_cpu
+from textclf.model.model import Model
+from textclf.model.scorer import Scorer
+from textclf.model.stages.blend import Blend
+from textclf.model.stages.novelty import Novelty
 from textclf.networks.inputs import structure_inputs
-from textclf.readers import Text
-from textclf.runtime.scorer import Scorer
-from textclf.runtime.stored_model import StoredModel
+from textclf.support.installs import SLIM_ADVICE
 from textclf.text.ngrams import NgramHasher
 
 TextFunction = Callable[[tf.Tensor], tf.Tensor]
@@ -31,7 +35,7 @@ def write_savedmodel(scorer: Scorer, path: Path) -> None:
 
 
 def _write(scorer: Scorer, path: Path) -> None:
-    stored = scorer.model
+    stored, head = scorer.model, scorer.model.head
     from textclf.export.graph_features import GraphDoubt, GraphNgramModel
     from textclf.export.graph_tokenizers import GraphTokenizer
 
@@ -44,31 +48,31 @@ def _write(scorer: Scorer, path: Path) -> None:
         else GraphTokenizer(member.tokenizer)
         for member in stored.members
     ]
-    module.doubt = stored.novelty_detector and GraphDoubt(stored.novelty_detector)
-    task = stored.task
+    module.doubt = head.novelty_detector and GraphDoubt(head.novelty_detector)
+    classes, thresholds, (scale, bias) = head.space.classes, head.decision.label_thresholds, rescaling(head)
     scorers = [partial(_member_logits, *parts) for parts in zip(module.readers, networks, strict=True)]
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, name="texts")], autograph=False)
     def serve(texts: tf.Tensor) -> dict[str, tf.Tensor]:
         # One more text goes along, since the networks cannot take an empty batch. Invalid UTF-8 is replaced.
         texts = tf.strings.unicode_transcode(tf.concat([texts, [""]], axis=0), "UTF-8", "UTF-8")
-        logits = _blended_logits(stored, scorers, texts)
-        if task.multi_label:
-            probabilities = tf.sigmoid(logits)
-            undecided = tf.minimum(probabilities, task.thresholds or 0.5)
-        else:
-            probabilities, undecided = tf.nn.softmax(logits), 1 / len(task.classes)
-        if module.doubt:
-            probabilities += module.doubt(texts)[:, None] * (undecided - probabilities)
-        probabilities, names = probabilities[:-1], tf.constant([str(label) for label in task.classes])
-        if task.multi_label:
-            label = tf.where(probabilities >= (task.thresholds or 0.5), names, "")
+        logits = scale * _blended_logits(head.blend, scorers, texts) + bias.astype(np.float32)
+        doubt = tf.zeros(tf.shape(texts))
+        if novelty := head.stage(Novelty):
+            doubt, misspelt = module.doubt(texts)
+            logits *= 1 + novelty.sharpening * misspelt[:, None]
+        probabilities = getattr(tf.nn, head.space.activation)(logits)
+        undecided = 1 / len(classes) if thresholds is None else tf.minimum(probabilities, thresholds)
+        probabilities += doubt[:, None] * (undecided - probabilities)
+        probabilities, names = probabilities[:-1], tf.constant([str(label) for label in classes])
+        if thresholds is not None:
+            label = tf.where(probabilities >= thresholds, names, "")
         else:
             label = tf.gather(names, tf.argmax(probabilities, axis=1))
         return {"label": label, "probabilities": probabilities}
 
     module.serve = serve
-    module.labels = tf.Variable([str(label) for label in task.classes], trainable=False)
+    module.labels = tf.Variable([str(label) for label in classes], trainable=False)
     tf.saved_model.save(module, str(path), signatures={"serving_default": serve})
 
 
@@ -76,20 +80,20 @@ def _member_logits(reader: TextFunction, network: keras.Model | None, texts: tf.
     return network(structure_inputs(network, reader(texts)), training=False) if network else reader(texts)
 
 
-def _blended_logits(stored: StoredModel, scorers: Sequence[TextFunction], texts: tf.Tensor) -> tf.Tensor:
-    """`StoredModel.blend`. The last text is always passed on, so that no member gets an empty batch."""
-    shares, bias = [member.share for member in stored.members], tf.constant(stored.bias or 0.0, tf.float32)
-    if (cascade := stored.cascade) is None:
+def _blended_logits(blend: Blend, scorers: Sequence[TextFunction], texts: tf.Tensor) -> tf.Tensor:
+    """The last text is always passed on, so that no member gets an empty batch."""
+    shares, bias = blend.shares, tf.constant(blend.bias, tf.float32)
+    if (cascade := blend.cascade) is None:
         return sum((share * score(texts) for share, score in zip(shares, scorers, strict=True)), bias)
     quick = {place: scorers[place](texts) for place, share in enumerate(cascade.shares) if share}
     first = sum((cascade.shares[place] * own for place, own in quick.items()), tf.constant(cascade.bias, tf.float32))
-    if stored.task.multi_label:
-        thresholds = np.array(stored.task.thresholds or 0.5, np.float32)
-        sureness = tf.reduce_min(tf.abs(first - np.log(thresholds / (1 - thresholds))), axis=1)
+    if cascade.thresholds is not None:
+        thresholds = np.array(cascade.thresholds, np.float32)
+        margins = tf.reduce_min(tf.abs(first - np.log(thresholds / (1 - thresholds))), axis=1)
     else:
         best = tf.math.top_k(first, 2).values
-        sureness = best[:, 0] - best[:, 1]
-    rows = tf.where(tf.concat([sureness[:-1] < cascade.min_sureness, [True]], axis=0))
+        margins = best[:, 0] - best[:, 1]
+    rows = tf.where(tf.concat([margins[:-1] < cascade.min_margin, [True]], axis=0))
     whole = (
         share * (tf.gather_nd(quick[place], rows) if place in quick else scorers[place](tf.gather_nd(texts, rows)))
         for place, share in enumerate(shares)
@@ -97,15 +101,19 @@ def _blended_logits(stored: StoredModel, scorers: Sequence[TextFunction], texts:
     return tf.tensor_scatter_nd_update(first, rows, sum(whole, bias))
 
 
-def run_savedmodel(path: Path, texts: Sequence[Text]) -> np.ndarray:
-    loaded = tf.saved_model.load(str(path))
+def run_savedmodel(path: Path, rows: Rows) -> ExportOutput:
+    loaded, texts = tf.saved_model.load(str(path)), rows.texts
     batches = (texts[start : start + _TEXTS_PER_BATCH] for start in range(0, len(texts), _TEXTS_PER_BATCH))
     serve = loaded.signatures["serving_default"]
     with for_the_cpu():
-        return np.concatenate([serve(texts=tf.constant(batch))["probabilities"] for batch in batches])
+        outputs = [serve(texts=tf.constant(batch)) for batch in batches]
+    probabilities, labels = (
+        np.concatenate([output[name] for output in outputs]) for name in ("probabilities", "label")
+    )
+    return ExportOutput(probabilities, labels.reshape(len(texts), -1) == loaded.labels.numpy())
 
 
-def _require_exportable(stored: StoredModel) -> None:
+def _require_exportable(stored: Model) -> None:
     if find_spec("tensorflow_text") is None:
         raise InputError("A SavedModel needs tensorflow-text, which has no build for this platform. Use --to onnx.")
     for member in stored.members:

@@ -5,18 +5,23 @@ import warnings
 import zipfile
 from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import onnx
 from onnx import numpy_helper
 
+from textclf.data.rows import Rows
 from textclf.errors import InputError
+from textclf.export.formats import ExportOutput
+from textclf.export.graph_head import rescaling
 from textclf.export.onnx_graph import BOOL, INT32, INT64, Graph
-from textclf.installs import SLIM_ADVICE
+from textclf.model.engines.onnx import new_session
+from textclf.model.member import Member
+from textclf.model.model import Model
+from textclf.model.scorer import Scorer
 from textclf.readers import Text
-from textclf.runtime.engines.onnx import new_session
-from textclf.runtime.scorer import Scorer
-from textclf.runtime.stored_model import Member, StoredModel
+from textclf.support.installs import SLIM_ADVICE
 from textclf.text.tokenizer import Tokenizer
 from textclf.text.tokenizer_json import compiled, definition_of
 
@@ -51,9 +56,10 @@ def write_onnx(scorer: Scorer, path: Path) -> None:
         graph.initializers[tensor.name] = (
             numpy_helper.from_array(member.weights[tensor.name], tensor.name) if stored_apart else tensor
         )
-    logits = graph.Add(graph.Mul("logits", float(member.share)), np.array(stored.bias or 0, np.float32))
-    probabilities = getattr(graph, stored.task.activation.capitalize())(logits)
-    output = graph.output(probabilities, "probabilities", len(stored.task.classes))
+    scale, bias = _calibration(stored)
+    logits = graph.Add(graph.Mul("logits", scale), bias.astype(np.float32))
+    probabilities = getattr(graph, stored.head.space.activation.capitalize())(logits)
+    output = graph.output(probabilities, "probabilities", len(stored.head.space.classes))
     inputs = dict.fromkeys(list(_ONNX_INPUTS.values())[: 2 + len(segments)], INT64)
     path.mkdir()
     onnx.save_model(graph.model(inputs, [output]), path / "model.onnx")
@@ -61,51 +67,65 @@ def write_onnx(scorer: Scorer, path: Path) -> None:
         (path / name).write_text(content, encoding="utf-8")
 
 
-def run_onnx(path: Path, texts: Sequence[Text]) -> np.ndarray:
+def run_onnx(path: Path, rows: Rows) -> ExportOutput:
     session = new_session((path / "model.onnx").read_bytes(), {}, None)
     parts = []
-    for inputs in _batches((path / "tokenizer.json").read_text(encoding="utf-8"), texts):
+    for inputs in _batches((path / "tokenizer.json").read_text(encoding="utf-8"), rows.texts):
         given = {_ONNX_INPUTS[name]: array for name, array in inputs.items()}
         parts.append(session.run(None, {item.name: given[item.name] for item in session.get_inputs()})[0])
-    return np.concatenate(parts)
+    return _as_labels_json_says(np.concatenate(parts), json.loads((path / "labels.json").read_bytes()))
 
 
 def write_keras(scorer: Scorer, path: Path) -> None:
     import keras
 
     stored = scorer.model
-    member, tokenizer = _only_network(stored, "A .keras file")
+    _, tokenizer = _only_network(stored, "A .keras file")
     network: keras.Model = scorer.networks()[0]
-    logits = keras.layers.Rescaling(member.share, stored.bias or 0.0, name="calibration")(network.output)
-    probabilities = keras.layers.Activation(stored.task.activation, name="probabilities")(logits)
+    scale, bias = _calibration(stored)
+    logits = keras.layers.Rescaling(scale, bias.tolist(), name="calibration")(network.output)
+    probabilities = keras.layers.Activation(stored.head.space.activation, name="probabilities")(logits)
     keras.Model(network.input, probabilities).save(path)
     with zipfile.ZipFile(path, "a") as archive:
         for name, content in _companions(stored, tokenizer).items():
             archive.writestr(name, content)
 
 
-def run_keras(path: Path, texts: Sequence[Text]) -> np.ndarray:
+def run_keras(path: Path, rows: Rows) -> ExportOutput:
     import keras
 
-    from textclf.layers.fast_ops import for_the_cpu
+    from textclf.layers.ops.fast_ops import for_the_cpu
     from textclf.networks.inputs import structure_inputs
 
     model, parts = keras.models.load_model(path), []
     with zipfile.ZipFile(path) as archive:
         definition = archive.read("tokenizer.json").decode()
-        unknown_id = json.loads(archive.read("labels.json"))["unknown_id"]
-    for inputs in _batches(definition, texts):
+        labels = json.loads(archive.read("labels.json"))
+    for inputs in _batches(definition, rows.texts):
         if not inputs["token_ids"].size:
             inputs = {name: np.pad(array, ((0, 0), (0, 1))) for name, array in inputs.items()}
         empty = ~inputs["padding_mask"].any(axis=1)
-        inputs["token_ids"][empty, 0], inputs["padding_mask"][empty, 0] = unknown_id, 1
+        inputs["token_ids"][empty, 0], inputs["padding_mask"][empty, 0] = labels["unknown_id"], 1
         # Keras warns, wrongly, that its own RNNs ignore a mask.
         with for_the_cpu(), warnings.catch_warnings(action="ignore", category=UserWarning):
             parts.append(np.asarray(model(structure_inputs(model, inputs))))
-    return np.concatenate(parts)
+    return _as_labels_json_says(np.concatenate(parts), labels)
 
 
-def _only_network(stored: StoredModel, form: str) -> tuple[Member, Tokenizer]:
+def _as_labels_json_says(probabilities: np.ndarray, labels: dict[str, Any]) -> ExportOutput:
+    """The manual's way to read the scores, and not the model's own decision, which is what the export is checked by."""
+    if labels["thresholds"] is not None:
+        return ExportOutput(probabilities, probabilities >= labels["thresholds"])
+    return ExportOutput(probabilities, probabilities.argmax(axis=1)[:, None] == np.arange(probabilities.shape[1]))
+
+
+def _calibration(stored: Model) -> tuple[float, np.ndarray]:
+    """What the only member's logits are multiplied by, and what is then added."""
+    blend, (scale, bias) = stored.head.blend, rescaling(stored.head)
+    return scale * blend.shares[0], scale * np.array(blend.bias) + bias
+
+
+def _only_network(stored: Model, form: str) -> tuple[Member, Tokenizer]:
     member = stored.members[0]
     remedy = f"Export it --to {'int8' if member.tokenizer.paired else 'savedmodel or int8'}. {SLIM_ADVICE}"
     if len(stored.members) > 1 or not isinstance(member.tokenizer, Tokenizer):
@@ -119,7 +139,7 @@ def _only_network(stored: StoredModel, form: str) -> tuple[Member, Tokenizer]:
     return member, member.tokenizer
 
 
-def _companions(stored: StoredModel, tokenizer: Tokenizer) -> dict[str, str]:
+def _companions(stored: Model, tokenizer: Tokenizer) -> dict[str, str]:
     """The tokenizer, set to truncate and pad by itself, and what its user needs to read the scores."""
     definition = json.loads(tokenizer.definition)
     length = tokenizer.truncation.max_length
@@ -130,9 +150,8 @@ def _companions(stored: StoredModel, tokenizer: Tokenizer) -> dict[str, str]:
         **{"direction": "Right", "pad_to_multiple_of": None, "pad_type_id": 0},
         **{"pad_id": tokenizer.pad_id, "pad_token": pad_token},
     }
-    task = stored.task
-    thresholds = (task.thresholds or [0.5] * len(task.classes)) if task.multi_label else None
-    labels = {"labels": task.classes, "thresholds": thresholds, "unknown_id": tokenizer.unknown_id}
+    classes, thresholds = stored.head.space.classes, stored.head.decision.label_thresholds
+    labels = {"labels": classes, "thresholds": thresholds, "unknown_id": tokenizer.unknown_id}
     # JavaScript and transformers take these from a second file.
     config = {"tokenizer_class": "PreTrainedTokenizerFast", "model_max_length": length, "pad_token": pad_token}
     return {

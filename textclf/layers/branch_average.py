@@ -3,7 +3,7 @@
 import keras
 from keras import ops
 
-from textclf.layers.masking import Shape, Tensor, serializable
+from textclf.layers.ops.masking import Shape, Tensor, serializable
 
 
 @serializable
@@ -27,6 +27,3 @@ class BranchAverage(keras.layers.Layer):
 
     def compute_output_shape(self, input_shape: list[Shape]) -> Shape:
         return input_shape[0]
-
-    def get_config(self) -> dict[str, object]:
-        return {**super().get_config(), "dropout": self.dropout}

@@ -6,8 +6,8 @@ import keras
 from keras import ops
 
 from textclf.errors import SettingsError
-from textclf.layers.fast_ops import take
-from textclf.layers.masking import Shape, Tensor, serializable
+from textclf.layers.ops.fast_ops import take
+from textclf.layers.ops.masking import Shape, Tensor, serializable
 
 ACTIVATIONS = {
     # Written with erf, since TensorFlow's own exact GELU uses an operation that ONNX converters lack.
@@ -32,7 +32,7 @@ class EncoderBlock(keras.layers.Layer):
             raise SettingsError(f"activation must be one of {', '.join(ACTIVATIONS)} (got {activation!r}).")
         self.heads = heads
         self.intermediate_dim = intermediate_dim
-        self.activation_name = activation
+        self.activation = activation
         self.norm_epsilon = norm_epsilon
         self.dropout = dropout
         self.seed_generator = keras.random.SeedGenerator()
@@ -64,34 +64,20 @@ class EncoderBlock(keras.layers.Layer):
         """`rows[unpack]` is the padded batch, `pack` leads back, and `penalty` keeps attention off the padding."""
 
         def dropped(tensor: Tensor) -> Tensor:
-            return (
-                keras.random.dropout(tensor, self.dropout, seed=self.seed_generator)
-                if training and self.dropout
-                else tensor
-            )
+            if training and self.dropout:
+                return keras.random.dropout(tensor, self.dropout, seed=self.seed_generator)
+            return tensor
 
         width = rows.shape[-1]
-        batch, length = ops.shape(unpack)
+        head_shape = (*ops.shape(unpack), self.heads, width // self.heads)
         query, key, value = ops.split(self.query_key_value(rows), 3, axis=-1)
         query, key, value = (
-            ops.transpose(
-                ops.reshape(take(part, unpack), (batch, length, self.heads, width // self.heads)), (0, 2, 1, 3)
-            )
+            ops.transpose(ops.reshape(take(part, unpack), head_shape), (0, 2, 1, 3))
             for part in (query / math.sqrt(width // self.heads), key, value)
         )
         weights = ops.softmax(ops.matmul(query, ops.transpose(key, (0, 1, 3, 2))) + penalty)
         attended = ops.transpose(ops.matmul(dropped(weights), value), (0, 2, 1, 3))
         attended = take(ops.reshape(attended, (-1, width)), pack)
         rows = self.attention_norm(rows + dropped(self.attention_output(attended)))
-        expanded = ACTIVATIONS[self.activation_name](self.expansion(rows))
+        expanded = ACTIVATIONS[self.activation](self.expansion(rows))
         return self.output_norm(rows + dropped(self.contraction(expanded)))
-
-    def get_config(self) -> dict[str, object]:
-        return {
-            **super().get_config(),
-            "heads": self.heads,
-            "intermediate_dim": self.intermediate_dim,
-            "activation": self.activation_name,
-            "norm_epsilon": self.norm_epsilon,
-            "dropout": self.dropout,
-        }

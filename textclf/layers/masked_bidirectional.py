@@ -6,8 +6,8 @@ import keras
 from keras import ops
 
 from textclf.errors import SettingsError
-from textclf.layers.fast_ops import on_tensorflow_cpu
-from textclf.layers.masking import Shape, Tensor, real_positions, serializable, zero_padding
+from textclf.layers.ops.fast_ops import on_tensorflow_cpu
+from textclf.layers.ops.masking import Shape, Tensor, real_positions, serializable, zero_padding
 
 CELLS = {"gru": keras.layers.GRU, "lstm": keras.layers.LSTM}
 
@@ -81,9 +81,6 @@ class MaskedBidirectional(keras.layers.Bidirectional):
 
         start = [tf.zeros((batch, self.units), inputs.dtype)] * (1 if self.cell == "gru" else 2)
         return tf.scan(step, (projected, real), start, reverse=layer.go_backwards)[0]
-
-    def get_config(self) -> dict[str, object]:
-        return {**keras.layers.Layer.get_config(self), "cell": self.cell, "units": self.units}
 
     @classmethod
     def from_config(cls, config: dict[str, Any], custom_objects: object = None) -> "MaskedBidirectional":

@@ -3,9 +3,9 @@
 import keras
 from keras import ops
 
-from textclf.layers.fast_ops import take
-from textclf.layers.hashing import extended_hashes, wide_ids
-from textclf.layers.masking import Shape, Tensor, real_positions, serializable
+from textclf.layers.ops.fast_ops import take
+from textclf.layers.ops.hashing import extended_hashes, wide_ids
+from textclf.layers.ops.masking import Shape, Tensor, real_positions, serializable
 
 
 @serializable
@@ -31,7 +31,6 @@ class NgramBag(keras.layers.Layer):
         self.buckets = buckets
         self.dropout = dropout
         self.seed_generator = keras.random.SeedGenerator()
-        self.supports_masking = True
 
     def build(self, input_shape: Shape) -> None:
         shape = (self.vocabulary_size + self.buckets, self.output_dim)
@@ -56,12 +55,3 @@ class NgramBag(keras.layers.Layer):
         self, token_ids: Tensor, mask: Tensor | None = None, training: bool | None = False
     ) -> Tensor:
         return keras.KerasTensor((token_ids.shape[0], self.output_dim), dtype=self.compute_dtype)
-
-    def get_config(self) -> dict[str, object]:
-        return {
-            **super().get_config(),
-            "vocabulary_size": self.vocabulary_size,
-            "output_dim": self.output_dim,
-            "buckets": self.buckets,
-            "dropout": self.dropout,
-        }

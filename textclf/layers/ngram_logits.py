@@ -3,9 +3,9 @@
 import keras
 from keras import ops
 
-from textclf.layers.fast_ops import take
-from textclf.layers.hashing import extended_hashes, wide_ids
-from textclf.layers.masking import Shape, Tensor, real_positions, serializable
+from textclf.layers.ops.fast_ops import take
+from textclf.layers.ops.hashing import extended_hashes, wide_ids
+from textclf.layers.ops.masking import Shape, Tensor, real_positions, serializable
 from textclf.text.token_ngrams import HASH_MODULUS, LONGEST_RUN
 
 
@@ -26,7 +26,6 @@ class NgramLogits(keras.layers.Layer):
         self.vocabulary_size = vocabulary_size
         self.label_count = label_count
         self.buckets = buckets
-        self.supports_masking = True
 
     def build(self, input_shape: Shape) -> None:
         rows = self.vocabulary_size + self.buckets
@@ -54,7 +53,3 @@ class NgramLogits(keras.layers.Layer):
 
     def compute_output_spec(self, token_ids: Tensor, mask: Tensor | None = None) -> Tensor:
         return keras.KerasTensor((token_ids.shape[0], self.label_count), dtype=self.compute_dtype)
-
-    def get_config(self) -> dict[str, object]:
-        sizes = {"vocabulary_size": self.vocabulary_size, "label_count": self.label_count, "buckets": self.buckets}
-        return {**super().get_config(), **sizes}

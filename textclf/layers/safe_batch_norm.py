@@ -4,7 +4,7 @@ import keras
 from keras import ops
 
 from textclf.errors import SettingsError
-from textclf.layers.masking import Shape, Tensor, real_positions, serializable, zero_padding
+from textclf.layers.ops.masking import Shape, Tensor, real_positions, serializable, zero_padding
 
 
 @serializable
@@ -75,13 +75,13 @@ class SafeBatchNorm(keras.layers.Layer):
             correction = average(shifted)
             centred = clear(shifted - correction)
             variance = average(ops.square(centred))
-            self._remember(count, estimate + correction, variance)
+            self._update_moving_statistics(count, estimate + correction, variance)
         else:
             centred, variance = ops.subtract(values, self.moving_mean), self.moving_variance
         outputs = ops.add(centred * (self.gamma * ops.rsqrt(variance + self.epsilon)), self.beta)
         return ops.cast(clear(outputs), self.compute_dtype)
 
-    def _remember(self, count: Tensor, mean: Tensor, variance: Tensor) -> None:
+    def _update_moving_statistics(self, count: Tensor, mean: Tensor, variance: Tensor) -> None:
         # JAX's operators do not take a Keras variable.
         old_count, old_mean, old_variance = map(
             ops.convert_to_tensor, (self.moving_count, self.moving_mean, self.moving_variance)
@@ -107,11 +107,3 @@ class SafeBatchNorm(keras.layers.Layer):
 
     def compute_output_shape(self, input_shape: Shape) -> Shape:
         return input_shape
-
-    def get_config(self) -> dict[str, object]:
-        return {
-            **super().get_config(),
-            "momentum": self.momentum,
-            "epsilon": self.epsilon,
-            "synchronized": self.synchronized,
-        }

@@ -4,7 +4,7 @@ import keras
 from keras import ops
 
 from textclf.errors import InputError, SettingsError
-from textclf.layers.masking import Shape, Tensor, require_shape, serializable
+from textclf.layers.ops.masking import Shape, Tensor, require_shape, serializable
 
 _REDUCTIONS = ("sequence", "sum", "mean")
 
@@ -28,7 +28,6 @@ class SequenceSumCost(keras.layers.Layer):
         if reduction not in _REDUCTIONS:
             raise SettingsError(f"reduction must be one of {', '.join(_REDUCTIONS)} (got {reduction!r}).")
         self.reduction = reduction
-        self.supports_masking = True
 
     def call(self, costs: Tensor, weights: Tensor | None = None, mask: Tensor | None = None) -> Tensor:
         dtype = "float64" if self.compute_dtype == "float64" else "float32"
@@ -56,9 +55,6 @@ class SequenceSumCost(keras.layers.Layer):
 
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor | None = None) -> None:
         return None
-
-    def get_config(self) -> dict[str, object]:
-        return {**super().get_config(), "reduction": self.reduction}
 
     @staticmethod
     def _check_shapes(costs: Tensor, weights: Tensor | None, mask: Tensor | None) -> None:

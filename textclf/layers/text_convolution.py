@@ -6,9 +6,9 @@ import keras
 from keras import ops
 
 from textclf.errors import SettingsError
-from textclf.layers import fast_ops
-from textclf.layers.fast_ops import argmax, on_tensorflow_cpu, take
-from textclf.layers.masking import Shape, Tensor, lowest, masked_max, real_positions, serializable, zero_padding
+from textclf.layers.ops import fast_ops
+from textclf.layers.ops.fast_ops import argmax, on_tensorflow_cpu, take
+from textclf.layers.ops.masking import Shape, Tensor, lowest, masked_max, real_positions, serializable, zero_padding
 
 ALGORITHMS = ("auto", "native", "matmul", "lookup")
 
@@ -52,7 +52,6 @@ class TextConvolution(keras.layers.Layer):
         self.algorithm = algorithm
         self.use_bias = use_bias
         self.max_pool = max_pool
-        self.supports_masking = True
         self._takes_rows = False
 
     @property
@@ -111,20 +110,19 @@ class TextConvolution(keras.layers.Layer):
         return parts
 
     def _sparse_maxima(self, rows: Tensor, indices: Tensor, mask: Tensor, training: bool) -> list[Tensor]:
-        from textclf.layers.sparse_lookup import max_of_windows
+        from textclf.layers.ops.sparse_lookup import max_of_windows
 
         widest = max(self.kernel_sizes)
         windows = ops.stack(_shifts(indices, widest), axis=-1)
         # Padding repeats the text's first window, so it cannot change a maximum.
         first = ops.take_along_axis(windows, argmax(ops.cast(mask, "int32"), axis=1)[:, None, None], axis=1)
         windows = ops.where(ops.expand_dims(mask, -1), windows, first)
-        starts = [(widest - 1) // 2 - (width - 1) // 2 for width in self.kernel_sizes]
-        return [
-            max_of_windows(
-                rows, ops.convert_to_tensor(kernel), windows[:, :, start : start + kernel.shape[0]], training
-            )
-            for kernel, start in zip(self.kernels, starts, strict=True)
-        ]
+        parts = []
+        for kernel, width in zip(self.kernels, self.kernel_sizes, strict=True):
+            start = (widest - 1) // 2 - (width - 1) // 2
+            own_windows = windows[:, :, start : start + width]
+            parts.append(max_of_windows(rows, ops.convert_to_tensor(kernel), own_windows, training))
+        return parts
 
     def compute_mask(self, inputs: Tensor, previous_mask: Tensor | None = None) -> Tensor | None:
         return None if self.max_pool else previous_mask
@@ -135,16 +133,6 @@ class TextConvolution(keras.layers.Layer):
         positions = tuple(inputs.shape[:2] if indices is None else indices.shape)
         shape = (*(positions[:1] if self.max_pool else positions), self.filters * len(self.kernel_sizes))
         return keras.KerasTensor(shape, dtype=self.compute_dtype)
-
-    def get_config(self) -> dict[str, object]:
-        return {
-            **super().get_config(),
-            "filters": self.filters,
-            "kernel_sizes": list(self.kernel_sizes),
-            "algorithm": self.algorithm,
-            "use_bias": self.use_bias,
-            "max_pool": self.max_pool,
-        }
 
 
 def _native(vectors: Tensor, kernel: Tensor) -> Tensor:

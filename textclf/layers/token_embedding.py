@@ -4,8 +4,8 @@ import keras
 from keras import ops
 
 from textclf.errors import InputError, SettingsError
-from textclf.layers.fast_ops import take
-from textclf.layers.masking import Shape, Tensor, serializable
+from textclf.layers.ops.fast_ops import take
+from textclf.layers.ops.masking import Shape, Tensor, serializable
 
 _ROLES = 4
 
@@ -76,10 +76,9 @@ class TokenEmbedding(keras.layers.Layer):
         size = flat.shape[0] if keras.config.backend() == "jax" else None
         distinct, indices = ops.unique(flat, sorted=size is not None, return_inverse=True, size=size)
         indices = ops.reshape(ops.cast(indices, "int32"), shape)
+        distinct_ids = distinct // _ROLES if self.paired else distinct
         # Given the backend's own variable, TensorFlow reads only these rows instead of copying the table.
-        rows = ops.cast(
-            take(self.embeddings.value, distinct // _ROLES if self.paired else distinct), self.compute_dtype
-        )
+        rows = ops.cast(take(self.embeddings.value, distinct_ids), self.compute_dtype)
         if self.paired:
             rows = rows + take(ops.convert_to_tensor(self.roles.value), distinct % _ROLES)
         if training and self.dropout:
@@ -103,15 +102,3 @@ class TokenEmbedding(keras.layers.Layer):
             return vectors
         rows = keras.KerasTensor((None, self.embedding_dim), dtype=self.compute_dtype)
         return vectors, rows, keras.KerasTensor(token_ids.shape, dtype="int32")
-
-    def get_config(self) -> dict[str, object]:
-        return {
-            **super().get_config(),
-            "vocabulary_size": self.vocabulary_size,
-            "embedding_dim": self.embedding_dim,
-            "dropout": self.dropout,
-            "token_dropout": self.token_dropout,
-            "unknown_id": self.unknown_id,
-            "return_distinct": self.return_distinct,
-            "paired": self.paired,
-        }

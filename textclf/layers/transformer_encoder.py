@@ -7,8 +7,8 @@ from keras import ops
 
 from textclf.errors import SettingsError
 from textclf.layers.encoder_block import EncoderBlock
-from textclf.layers.fast_ops import take
-from textclf.layers.masking import Shape, Tensor, lowest, real_positions, serializable, zero_padding
+from textclf.layers.ops.fast_ops import take
+from textclf.layers.ops.masking import Shape, Tensor, lowest, real_positions, serializable, zero_padding
 from textclf.text.distances import MAX_DISTANCE, distance_buckets
 
 # On a CPU, TensorFlow compiles and keeps a matrix product for each number of rows, so that number is rounded up.
@@ -153,9 +153,8 @@ class TransformerEncoder(keras.layers.Layer):
         start = 0 if frozen_states is None else self.freeze_layers
         by_depth = {start: rows}
         for depth in range(start, len(self.blocks)):
-            rows = self.blocks[depth](
-                rows, unpack, pack, penalty, training=bool(training) and depth >= self.freeze_layers
-            )
+            has_dropout = bool(training) and depth >= self.freeze_layers
+            rows = self.blocks[depth](rows, unpack, pack, penalty, training=has_dropout)
             by_depth[depth + 1] = rows
         states = zero_padding(take(rows, unpack), mask)
         if not self.inner_layers:

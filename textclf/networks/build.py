@@ -5,20 +5,20 @@ import random
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import cast
+from typing import Protocol, cast
 
 import keras
 import numpy as np
 
-from textclf import builders, keras_internals
+from textclf import builders
 from textclf.devices.memory import total_memory
 from textclf.errors import ModelFolderError, SettingsError
 from textclf.networks.custom import Builder, custom_network
 from textclf.networks.imported import ending_in_logits, functional
 from textclf.networks.keras_config import from_config
-from textclf.runtime.stored_model import Member
 from textclf.settings import FROM_KERAS, OWN_BUILDER, Architecture, NetworkSettings, Settings
-from textclf.tensorflow_start import run_first_graph
+from textclf.support import keras_internals
+from textclf.support.tensorflow_start import run_first_graph
 from textclf.text.tokenizer import Tokenizer
 
 # The weights, their gradients, two moments, the best epoch's copy, and a checkpoint on its way to disk.
@@ -26,6 +26,21 @@ _COPIES_IN_TRAINING = 8
 _COPIES_IF_FROZEN = 4
 _SHARED_BUILDERS = {"frozen": "ernie"}
 _SEEDING = threading.RLock()
+
+
+class StoredNetwork(Protocol):
+    """What it takes to build a trained network again. A model's `Member` is one."""
+
+    @property
+    def settings(self) -> Settings: ...
+
+    @property
+    def architecture(self) -> Architecture: ...
+
+    @property
+    def tokenizer(self) -> object: ...
+
+    def float_weights(self) -> dict[str, np.ndarray]: ...
 
 
 def new_network(
@@ -55,15 +70,13 @@ def new_network(
     return network
 
 
-def restored_network(member: Member, label_count: int, builder: Builder | None) -> keras.Model:
+def restored_network(member: StoredNetwork, label_count: int, builder: Builder | None) -> keras.Model:
     """A network with the given weights. Every weight is accounted for: none is left at a random value."""
     stored = member.float_weights()
 
     def check_shapes(network: keras.Model) -> None:
-        wanted, found = (
-            [tuple(weight.shape) for weight in network.weights],
-            [array.shape for array in in_network_order(network, stored)],
-        )
+        wanted = [tuple(weight.shape) for weight in network.weights]
+        found = [array.shape for array in in_network_order(network, stored)]
         if wanted != found:
             remedy = "Pass the builder that it was trained with" if builder else "Restore the folder or train again"
             raise ModelFolderError(f"The stored weights have shapes {found}, but the network needs {wanted}. {remedy}.")
@@ -74,16 +87,20 @@ def restored_network(member: Member, label_count: int, builder: Builder | None) 
     return network
 
 
-def has_weights(network: keras.Model, member: Member) -> bool:
+def has_weights(network: keras.Model, member: StoredNetwork) -> bool:
     """Whether the network's weights are still the member's."""
     return all(map(np.array_equal, network.get_weights(), in_network_order(network, member.float_weights())))
 
 
 def in_network_order(network: keras.Model, stored: dict[str, np.ndarray]) -> list[np.ndarray]:
+    return [stored[key] for key in keys_in_network_order(network, stored)]
+
+
+def keys_in_network_order(network: keras.Model, stored: dict[str, np.ndarray]) -> list[str]:
     # Keras numbers unnamed layers afresh in each process, so a user's own network may have to match by position.
     by_path, paths = {key.partition(":")[2]: key for key in stored}, [weight.path for weight in network.weights]
     matches = sorted(paths) == sorted(by_path) and len(paths) == len(stored)
-    return [stored[key] for key in ([by_path[path] for path in paths] if matches else sorted(stored))]
+    return [by_path[path] for path in paths] if matches else sorted(stored)
 
 
 def set_initial_logits(network: keras.Model, logits: np.ndarray) -> None:

@@ -4,14 +4,13 @@ import keras
 import numpy as np
 
 from textclf.errors import SettingsError
-from textclf.networks.build import in_network_order
-from textclf.runtime.stored_model import Member
+from textclf.networks.build import StoredNetwork, in_network_order
 
 _OTHER_NETWORK = "The builder's model has other weights than the one that training goes on from. Use the same builder."
 
 
 def carry_over(
-    network: keras.Model, earlier: Member, columns: np.ndarray, label_count: int, tokens: tuple[int, int]
+    network: keras.Model, earlier: StoredNetwork, columns: np.ndarray, label_count: int, tokens: tuple[int, int]
 ) -> None:
     """`columns` are the old labels' numbers now, and `tokens` the sizes of the old vocabulary and of the new one.
 

@@ -63,7 +63,9 @@ def _around_subclass(model: keras.Model, offered: dict[str, Any]) -> keras.Model
     errors = []
     for inputs in (offered, offered["token_ids"]):
         try:
-            return keras.Model(inputs, model(inputs))
+            # As in `outputs_of`.
+            with warnings.catch_warnings(action="ignore", category=UserWarning):
+                return keras.Model(inputs, model(inputs))
         except Exception as error:
             # The user's `call` may raise anything.
             errors.append(error)

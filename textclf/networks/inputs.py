@@ -29,12 +29,6 @@ def pool_windows(logits: "tf.Tensor", owners: "tf.Tensor", row_count: "tf.Tensor
     return top + tf.math.log(tf.math.unsorted_segment_mean(tf.exp(logits - tf.gather(top, owners)), owners, row_count))
 
 
-def declared_inputs(network: keras.Model, inputs: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
-    """Without `frozen_states`, unless the network takes them."""
-    takes_states = any(tensor.name == "frozen_states" for tensor in getattr(network, "inputs", None) or ())
-    return {name: array for name, array in inputs.items() if takes_states or name != "frozen_states"}
-
-
 def structure_inputs(network: keras.Model, inputs: Mapping[str, Any]) -> Any:
     """The inputs in the structure that this network declared."""
     if not getattr(network, "inputs", None):

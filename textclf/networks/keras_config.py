@@ -1,6 +1,7 @@
 """Describes a user's Keras model in JSON, and builds it again without running stored code."""
 
 import json
+import warnings
 from collections.abc import Iterator
 from copy import deepcopy
 from importlib import import_module
@@ -10,7 +11,7 @@ import keras
 
 import textclf.layers  # noqa: F401  It registers textclf's layers.
 from textclf.errors import ModelFolderError
-from textclf.keras_internals import FUNCTIONAL_MODULE, OPERATION_MODULES
+from textclf.support.keras_internals import FUNCTIONAL_MODULE, OPERATION_MODULES
 
 _PLAIN_VALUES = ("__tuple__", "__slice__", "__ellipsis__", "__keras_tensor__", "__numpy__", "__tensor__")
 _MODELS = (("keras", "Sequential"), (FUNCTIONAL_MODULE, "Functional"), ("keras", "DTypePolicy"))
@@ -41,8 +42,9 @@ def from_config(config: dict[str, Any]) -> keras.Model:
             f"The network has a part named {unknown}, which is neither a stock layer nor registered in this process. "
             "If it is yours, import its module first."
         )
-    # Keras empties the dicts that it reads.
-    return keras.saving.deserialize_keras_object(deepcopy(config), safe_mode=True)
+    # Keras warns, wrongly, that its own RNNs ignore a mask. It also empties the dicts that it reads.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        return keras.saving.deserialize_keras_object(deepcopy(config), safe_mode=True)
 
 
 def _unknown_parts(config: object) -> Iterator[str]:

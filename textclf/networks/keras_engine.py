@@ -8,13 +8,12 @@ import tensorflow as tf
 
 from textclf.devices.selection import prepare_device
 from textclf.findings import warn_all
-from textclf.networks.build import restored_network
+from textclf.networks.build import StoredNetwork, restored_network
 from textclf.networks.custom import Builder
-from textclf.networks.inputs import declared_inputs, input_signature, pool_windows, structure_inputs
+from textclf.networks.inputs import input_signature, pool_windows, structure_inputs
 from textclf.networks.recovery import Recovery
-from textclf.runtime.stored_model import Member
 from textclf.settings import MachineSettings
-from textclf.tensorflow_start import require_no_fork
+from textclf.support.tensorflow_start import require_no_fork
 from textclf.text.batching import prediction_batches
 from textclf.text.token_store import TokenStore
 
@@ -25,10 +24,13 @@ class KerasEngine:
     def __init__(self, network: keras.Model, recovery: Recovery) -> None:
         self.network = network
         self._recovery = recovery
+        self._takes_states = any(tensor.name == "frozen_states" for tensor in getattr(network, "inputs", None) or ())
         self._graphs: dict[int, tf.types.experimental.ConcreteFunction] = {}
 
     @classmethod
-    def open(cls, member: Member, label_count: int, machine: MachineSettings, builder: Builder | None) -> "KerasEngine":
+    def open(
+        cls, member: StoredNetwork, label_count: int, machine: MachineSettings, builder: Builder | None
+    ) -> "KerasEngine":
         warn_all(prepare_device(machine).findings)
         network = restored_network(member, label_count, builder)
         return cls(network, Recovery.for_network(network, machine))
@@ -57,13 +59,11 @@ class KerasEngine:
         return logits if store.row_starts is None else pool_windows(logits, store.owners(rows), len(rows)).numpy()
 
     def call(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
-        generation, inputs = self._recovery.generation, declared_inputs(self.network, inputs)
-        if generation not in self._graphs:
-            forward = tf.function(
-                lambda inputs: tf.cast(
-                    self.network(structure_inputs(self.network, inputs), training=False), tf.float32
-                ),
-                autograph=False,
-            )
-            self._graphs = {generation: forward.get_concrete_function(input_signature(inputs))}
+        def forward(inputs: dict[str, tf.Tensor]) -> tf.Tensor:
+            return tf.cast(self.network(structure_inputs(self.network, inputs), training=False), tf.float32)
+
+        inputs = {name: array for name, array in inputs.items() if self._takes_states or name != "frozen_states"}
+        if (generation := self._recovery.generation) not in self._graphs:
+            graph = tf.function(forward, autograph=False).get_concrete_function(input_signature(inputs))
+            self._graphs = {generation: graph}
         return self._graphs[generation]({name: tf.constant(array) for name, array in inputs.items()}).numpy()

@@ -5,11 +5,11 @@ from dataclasses import replace
 import keras
 import numpy as np
 
-from textclf import keras_internals
 from textclf.errors import InputError
 from textclf.findings import Finding, warn
 from textclf.networks.custom import final_activation
 from textclf.networks.imported import Inputs, functional, outputs_of
+from textclf.support import keras_internals
 from textclf.text.tokenizer import Tokenizer
 
 _ACTIVATIONS = ("softmax", "sigmoid", "linear")
@@ -25,9 +25,8 @@ def fitting_tokenizer(model: keras.Model, given: Tokenizer, length: int | None) 
 
     _require_every_id(model, given.vocabulary_size)
     declared = next((tensor.shape[1] for tensor in getattr(model, "inputs", None) or () if tensor.ndim > 1), None)
-    if length is not None and (
-        not isinstance(length, int | np.integer) or length < 2 or declared not in (None, length)
-    ):
+    is_usable = isinstance(length, int | np.integer) and length >= 2 and declared in (None, length)
+    if length is not None and not is_usable:
         raise InputError(f"padded_length must be {declared or 'a whole number, at least 2'} (got {length!r}).")
     if fixed := declared or length:
         return with_length(int(fixed)), []

@@ -8,16 +8,18 @@ import numpy as np
 from textclf.checkpoints.hub import TOKENIZER_FILES
 from textclf.checkpoints.sentence_modules import MODULES_FILE, POOLING_FILE, PROMPTS_FILE, TRANSFORMER_FILE
 from textclf.checkpoints.writing import checkpoint_files, publish, scratch_config
+from textclf.model.records import TrainingRecord
+from textclf.model.storage.lock import PRETRAINING_RECORD
+from textclf.model.storage.sharing import shareable_record
 from textclf.pretraining.mining import Table
 from textclf.pretraining.plan import PretrainingPlan
-from textclf.runtime.folder_lock import PRETRAINING_RECORD
-from textclf.runtime.records import TrainingRecord
-from textclf.spreadsheets import inert
+from textclf.support.spreadsheets import inert
+from textclf.text.fitting import without_long_numbers
 from textclf.training.context import RunContext
 from textclf.training.events import RunEnded
 from textclf.training.loop.checkpoint import remove_checkpoint
-from textclf.training.result import OVERFLOW
 from textclf.training.runs.job import Job
+from textclf.training.trainers.output import OVERFLOW
 from textclf.version import library_versions
 
 # Files that an earlier run in the same folder may have written, and this one may not.
@@ -68,10 +70,23 @@ class PretrainingJob(Job):
         config = checkpoint.config if checkpoint else scratch_config(trainer.network.encoder.get_config())
         files = checkpoint_files(config, trainer.pooling, weights)
         files |= checkpoint.unchanged_files() if checkpoint else {"tokenizer.json": plan.tokenizer.definition.encode()}
+        files = {name: _shareable_file(name, content) for name, content in files.items()}
         files |= {name: _tab_separated(table) for name, table in plan.tables.items()}
-        publish(self.folder, {**files, PRETRAINING_RECORD: json.dumps(record, indent=1).encode()}, _OPTIONAL_FILES)
+        files[PRETRAINING_RECORD] = json.dumps(shareable_record(record), indent=1).encode()
+        publish(self.folder, files, _OPTIONAL_FILES)
         remove_checkpoint(self.folder)
         return RunEnded.of(stop, saved=True)
+
+
+def _shareable_file(name: str, content: bytes) -> bytes:
+    """A file of the checkpoint, without what the one that it started from gave away."""
+    if name == "tokenizer.json":
+        return without_long_numbers(content.decode()).encode()
+    if name in ("config.json", "tokenizer_config.json"):
+        # Under these keys, transformers notes where it has read a checkpoint from.
+        config = {key: value for key, value in json.loads(content).items() if not key.endswith(("_path", "_file"))}
+        return json.dumps(config, indent=1).encode()
+    return content
 
 
 def _tab_separated(table: Table) -> bytes:

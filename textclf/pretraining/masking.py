@@ -34,29 +34,14 @@ class Masker:
     special_ids: Sequence[int]
     mask_id: int
     seed: int
-    # `vocabulary` and `pair_vocabulary`, where the store is only a part of the corpus.
-    vocabularies: tuple[np.ndarray, np.ndarray | None] | None = None
+    # The ids that can be asked for, and those that occur in an aspect-sentiment pair. A target is a place in one.
+    # Both are the whole corpus's, also where the store is only a part of it.
+    vocabulary: np.ndarray
+    pair_vocabulary: np.ndarray
 
     @cached_property
     def maskable(self) -> np.ndarray:
         return ~np.isin(self.store.ids, self.special_ids)
-
-    @cached_property
-    def vocabulary(self) -> np.ndarray:
-        """The ids that can be asked for, which are those in the corpus. A token's target is its place here."""
-        return self.vocabularies[0] if self.vocabularies else np.unique(self.store.ids[self.maskable])
-
-    @cached_property
-    def pair_vocabulary(self) -> np.ndarray:
-        """The ids that occur in an aspect-sentiment pair."""
-        if self.vocabularies and self.vocabularies[1] is not None:
-            return self.vocabularies[1]
-        words = self.levels[-1]
-        if self.lexicon is None or words is None:
-            return np.zeros(0, np.int32)
-        in_pair = self.lexicon.aspects >= 0
-        in_pair[self.lexicon.aspects[in_pair]] = True
-        return np.unique(self.store.ids[np.repeat(in_pair, np.diff(words.bounds))])
 
     def inputs(self, rows: np.ndarray, step: int, numbers: np.ndarray | None = None) -> dict[str, np.ndarray]:
         """The network's inputs, with a target for each position of `token_targets`, `polarities` and `pair_targets`.

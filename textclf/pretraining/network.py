@@ -8,8 +8,8 @@ from keras import ops
 
 from textclf.layers import MaskedMeanPooling, SequenceSumCost, TransformerEncoder
 from textclf.layers.encoder_block import ACTIVATIONS
-from textclf.layers.fast_ops import take
-from textclf.layers.masking import Tensor
+from textclf.layers.ops.fast_ops import take
+from textclf.layers.ops.masking import Tensor
 from textclf.pretraining.masking import NO_TARGET, Masker
 
 

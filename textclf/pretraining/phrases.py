@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Collection, Iterable, Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -43,14 +44,11 @@ def join_phrases(words: Words, minable: np.ndarray | None, *listed: Collection[t
     `minable` says for each spelling whether it may be part of a mined phrase. Without it, nothing is mined.
     """
     taken, starts = bytearray(len(words.numbers)), np.ones(len(words.numbers), dtype=bool)
-    for spans in (
-        *(_occurrences(words, phrases) for phrases in listed),
-        () if minable is None else _mined(words, minable),
-    ):
-        for start, end in spans:
-            if not any(taken[start:end]):
-                taken[start:end] = b"\1" * (end - start)
-                starts[start + 1 : end] = False
+    mined = () if minable is None else _mined(words, minable)
+    for start, end in chain(*(_occurrences(words, phrases) for phrases in listed), mined):
+        if not any(taken[start:end]):
+            taken[start:end] = b"\1" * (end - start)
+            starts[start + 1 : end] = False
     return words.joined(np.flatnonzero(starts))
 
 
@@ -63,8 +61,9 @@ def _occurrences(words: Words, phrases: Collection[tuple[str, ...]]) -> Iterator
         firsts = [phrase[0] for phrase in wanted if len(phrase) == length]
         for start in np.flatnonzero(np.isin(words.numbers, firsts)).tolist():
             end = start + length
-            if end <= len(corpus) and tuple(corpus[start:end]) in wanted:
-                yield from [(start, end)] if words.sequences[start] == words.sequences[end - 1] else []
+            is_listed = end <= len(corpus) and tuple(corpus[start:end]) in wanted
+            if is_listed and words.sequences[start] == words.sequences[end - 1]:
+                yield start, end
 
 
 def _mined(words: Words, minable: np.ndarray) -> Iterator[Span]:

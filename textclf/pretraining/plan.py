@@ -7,29 +7,26 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from textclf import recipe
-from textclf.cache.corpus import CachedCorpus
-from textclf.cache.split import Split
-from textclf.cache.stream import Stream
-from textclf.cache.tokens import CachedTokens
-from textclf.datasets.in_memory import Examples
-from textclf.datasets.protocol import Dataset
-from textclf.datasets.row_facts import text_keys
+from textclf.data.cache.corpus import CachedCorpus
+from textclf.data.cache.split import Split
+from textclf.data.cache.stream import Stream
+from textclf.data.dataset import Dataset
+from textclf.data.examples import Examples
+from textclf.data.row_facts import text_keys
 from textclf.errors import InputError, SettingsError
 from textclf.findings import Finding
+from textclf.model.records import Fingerprint
 from textclf.pretraining.masking import Masker
 from textclf.pretraining.mining import Objective, Table, mine
 from textclf.readers import text_part
-from textclf.runtime.records import Fingerprint
 from textclf.settings import FROM_SCRATCH, Settings
 from textclf.text.tokenizer import Tokenizer
-from textclf.text.vocabulary import MASK
+from textclf.text.vocabulary import BLANK, MASK
 from textclf.training.planning.fingerprint import digest, run_fingerprint
 from textclf.training.planning.initialization import Initialization, find_initialization
 from textclf.training.planning.sampled import cached_tokens
 
 logger = logging.getLogger("textclf")
-
-OBJECTIVES = ("knowledge", "sentiment", "tokens")
 
 # These take the place of the values in the ernie recipe.
 _DEFAULTS = {"long_text": "windows", "max_windows": 1000, "max_length": 128, "validation_fraction": 0.02}
@@ -91,10 +88,11 @@ class PretrainingPlan:
 
     def fingerprint(self) -> Fingerprint:
         store, objective = self.masker.store, self.objective
-        data = {
-            "texts": self.stream.corpus.content_digest if self.stream else digest(store.ids, store.offsets),
-            "word lists": digest(objective.phrases, objective.seed_words),
-        }
+        texts = self.stream.corpus.content_digest if self.stream else digest(store.ids, store.offsets)
+        data = {"texts": texts, "tokens": texts, "word lists": digest(objective.phrases, objective.seed_words)}
+        if BLANK in self.tokenizer.definition and not self.stream:
+            # A run of an earlier release has "texts" alone, from a tokenizer that still had the private tokens.
+            del data["texts"]
         return run_fingerprint(self.initialization, data, objective=objective.name)
 
 
@@ -107,21 +105,10 @@ def pretraining_settings(overrides: Mapping[str, object]) -> Settings:
     return recipe.resolve("ernie", {**_DEFAULTS, **own, **overrides})
 
 
-def check_objective(objective: Objective) -> None:
-    if objective.name not in OBJECTIVES:
-        raise SettingsError(
-            f"There is no objective {objective.name!r}. {recipe.suggestion(objective.name, OBJECTIVES)}"
-        )
-    if objective.seed_words and objective.name != "sentiment":
-        raise SettingsError("Only --objective sentiment uses seed words. Add it, or leave --seed-words out.")
-    if objective.phrases and objective.name == "tokens":
-        raise SettingsError("--objective tokens masks no phrases. Choose another, or leave --phrases out.")
-
-
 def plan_pretraining(settings: Settings, objective: Objective, data: Dataset) -> PretrainingPlan:
     """Of a cached corpus, a sample is mined for phrases and sentiment words, and gives the validation rows."""
     rows, sample = data.sample(settings.stream_megabytes * _MINED_SHARE, _MINED_ROWS, settings.seed)
-    texts = [text_part(text) for text in sample.texts]
+    texts = [text_part(text) for text in sample.rows.texts]
     if not any(text.strip() for text in texts):
         raise InputError(f"{sample.name}: there is no text to pre-train on. Check the text column.")
     initialization = find_initialization(settings, texts)
@@ -137,18 +124,13 @@ def plan_pretraining(settings: Settings, objective: Objective, data: Dataset) ->
     plan = _plan(initialization, objective, tokens.tokenizer, texts, sample)
     if objective.name != "tokens" and len(rows) < len(data):
         logger.info("That is from a random %s of the %s texts. All are trained on.", f"{len(rows):,}", f"{len(data):,}")
-    return _with_stream(plan, data, tokens, held_out=rows[np.unique(plan.owners[plan.validation_rows])])
-
-
-def _with_stream(
-    plan: PretrainingPlan, corpus: CachedCorpus, tokens: CachedTokens, held_out: np.ndarray
-) -> PretrainingPlan:
     store = tokens.store()
-    split = Split.of(corpus, held_out, (tokens.entry.folder.name, store.sequences))
+    held_out = rows[np.unique(plan.owners[plan.validation_rows])]
+    split = Split.of(data, held_out, (tokens.entry.folder.name, store.sequences))
     findings = tokens.tokenizer.truncation_findings(store.truncated_rows, len(store))
     findings += [item for item in plan.findings if item.code not in {other.code for other in findings}]
-    masker = replace(plan.masker, vocabularies=(np.setdiff1d(tokens.entry["present"], plan.masker.special_ids), None))
-    return replace(plan, masker=masker, findings=findings, stream=Stream(corpus, tokens, split))
+    masker = replace(plan.masker, vocabulary=np.setdiff1d(tokens.entry["present"], plan.masker.special_ids))
+    return replace(plan, masker=masker, findings=findings, stream=Stream(data, tokens, split))
 
 
 def _plan(
@@ -162,12 +144,13 @@ def _plan(
     store, owners = replace(windows, row_starts=None), windows.owners(np.arange(len(texts)))
     mined = mine(objective, texts, data.name, tokenizer, store)
     special_ids = sorted({*tokenizer.special_ids, mask_id})
-    masker = Masker(store, mined.levels, mined.lexicon, special_ids, mask_id=mask_id, seed=settings.seed)
-    if len(masker.vocabulary) < 2:
+    vocabulary = np.setdiff1d(store.ids, special_ids)
+    if len(vocabulary) < 2:
         raise InputError(
             f"{data.name}: the tokenizer finds fewer than two different known tokens, so there is nothing to predict. "
             "Check the text column, or choose a checkpoint for the texts' language."
         )
+    masker = Masker(store, mined.levels, mined.lexicon, special_ids, mask_id, settings.seed, vocabulary, mined.pair_ids)
     held_out = _held_out(settings, text_keys(texts))[owners]
     held_out &= held_out.sum() >= _MIN_VALIDATION_SEQUENCES
     return PretrainingPlan(

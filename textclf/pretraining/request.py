@@ -3,12 +3,12 @@
 from dataclasses import replace
 from pathlib import Path
 
-from textclf.cache.opening import announce, open_dataset
+from textclf.data.opening import announce, open_dataset
 from textclf.errors import InputError
 from textclf.findings import warn_all
 from textclf.pretraining.job import PretrainingJob
 from textclf.pretraining.mining import Objective
-from textclf.pretraining.plan import check_objective, plan_pretraining, pretraining_settings
+from textclf.pretraining.plan import plan_pretraining, pretraining_settings
 from textclf.pretraining.word_lists import read_phrases, read_seed_words
 from textclf.settings import Settings
 from textclf.training.runs.request import RunRequest
@@ -18,7 +18,7 @@ class PretrainingRequest(RunRequest):
     command = "pretrain"
     product = "encoder"
 
-    def _settings(self) -> Settings:
+    def settings(self) -> Settings:
         return pretraining_settings(self.overrides)
 
     def job(self, settings: Settings) -> PretrainingJob:
@@ -30,7 +30,6 @@ class PretrainingRequest(RunRequest):
             read_phrases(Path(options["phrases"])) if "phrases" in options else (),
             read_seed_words(Path(options["seed_words"])) if "seed_words" in options else None,
         )
-        check_objective(objective)
         data = announce(open_dataset(self.source, settings.stream_megabytes, **self.reading, labels="ignore"))
         # The file's other columns would only take memory, in every worker.
         data.about.columns = None

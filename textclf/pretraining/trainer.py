@@ -7,7 +7,6 @@ from functools import partial
 import numpy as np
 import tensorflow as tf
 
-from textclf.budget import TimeBudget
 from textclf.builders.pretrained_weights import load_checkpoint, named_weights
 from textclf.networks.build import new_network, seeded
 from textclf.networks.keras_engine import KerasEngine
@@ -17,7 +16,8 @@ from textclf.pretraining.masking import MASKED_SHARE, NO_TARGET
 from textclf.pretraining.network import PretrainingNetwork
 from textclf.pretraining.plan import PretrainingPlan
 from textclf.pretraining.words import as_words
-from textclf.stop import Stop
+from textclf.support.budget import TimeBudget
+from textclf.support.stop import Stop
 from textclf.text.batching import prediction_batches
 from textclf.training.context import RunContext
 from textclf.training.loop.batches import Batch
@@ -47,9 +47,7 @@ class _MaskedBatches:
         if plan.stream:
             # The plan's masker knows only the sample, so each batch gets its own.
             self.store, self.rows = replace(plan.stream.tokens.store(), row_starts=None), plan.stream.split.rows()
-            self._knowledge = MinedKnowledge.of(
-                masker, plan.tokenizer, as_words(plan.tokenizer, plan.objective.phrases)
-            )
+            self._knowledge = MinedKnowledge(masker, plan.tokenizer, as_words(plan.tokenizer, plan.objective.phrases))
 
     def batch(self, rows: np.ndarray, step: int) -> Batch:
         weights = np.full(len(rows), self._row_weight, np.float32)

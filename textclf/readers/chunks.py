@@ -11,11 +11,12 @@ from functools import partial
 from itertools import chain
 from pathlib import Path
 
-from textclf.errors import InputError
+from textclf.errors import InputError, option
 from textclf.findings import Finding
 from textclf.readers.columns.names import text_rank
-from textclf.readers.corpus import Corpus
-from textclf.readers.decoding import decode
+from textclf.readers.columns.votes import LABEL_STUDIO
+from textclf.readers.corpus import Corpus, settled_layout
+from textclf.readers.decoding import decode, is_mostly_utf8
 from textclf.readers.files import (
     Chunk,
     Source,
@@ -59,8 +60,9 @@ class PartReader:
     The head's rows are read again before each chunk's, so that labels are parsed alike in every part.
     """
 
-    def __init__(self, path: Path | None, head: bytes, request: Request) -> None:
+    def __init__(self, path: Path | None, head: bytes, request: Request, given_encoding: str | None) -> None:
         self.path, self.head, self._asked = path, head, request
+        self._given_encoding = given_encoding
         self._decoded_head = Source.of(path, Chunk(head))
         self._reader = detect_reader(self._decoded_head, request)
         if self._reader is read_json and _are_json_objects(head):
@@ -68,7 +70,7 @@ class PartReader:
             self._reader = partial(read_json, rows_on_lines=True)
         self.first = to_corpus([read_table(self._decoded_head, request, self._reader)], request)
         self._cr_ends_lines = cr_ends_lines(self._decoded_head.data.decode())
-        self._request = _request_like(self.first, request)
+        self._request = _with_layout_of(self.first, request)
 
     @classmethod
     def begin(cls, path: Path | None, start: bytes, request: Request) -> "PartReader | None":
@@ -82,7 +84,7 @@ class PartReader:
             if not lines or (is_json and not _are_json_objects(head)):
                 continue
             try:
-                reader = cls(path, head, request)
+                reader = cls(path, head, request, request.encoding)
             except InputError:
                 return None
             format = reader.first.format
@@ -109,20 +111,32 @@ class PartReader:
 
     def read(self, chunk: Chunk) -> Corpus:
         source, known = Source.of(self.path, chunk), len(self.first)
-        source.encoding, source.warnings = decode([source], self._request.encoding)
+        encoding = self._request.encoding
+        if encoding and not self._given_encoding and is_mostly_utf8(chunk.data):
+            # A stray byte elsewhere in the file decided the guess.
+            encoding = None
+        source.encoding, source.warnings = decode([source], encoding)
         source.chunks[:0] = self._decoded_head.chunks
         both = to_corpus([read_table(source, self._request, self._reader)], self._request)
         if both.texts[:known] != self.first.texts or self._has_late_header(chunk):
             raise CannotSplit(
                 f"{source.name}: the rows after line {chunk.first_line - 1:,} are not laid out like the first ones. "
-                "Give --format and --text-column, or repair the file."
+                f"Give {option('format')} and {option('text_column')}, or repair the file."
             )
         [(_, origin)] = both.origins
+        if both.format in DELIMITED and both.columns and len(both.columns) > len(names := self.first.columns or {}):
+            # The header of the output is written by now.
+            both.columns = {name: both.columns[name] for name in names if name in both.columns}
+            message = (
+                f"Cells beyond the last column, after line {chunk.first_line - 1:,} of {source.name}, were not read."
+            )
+            both.warnings.append(Finding("extra_cells", f"{message} Give their column a header if it matters."))
         return replace(
             both,
             texts=both.texts[known:],
             labels=both.labels and both.labels[known:],
             groups=both.groups and both.groups[known:],
+            times=both.times and both.times[known:],
             columns=both.columns and {name: cells[known:] for name, cells in both.columns.items()},
             origins=[(0, replace(origin, lines=origin.lines[known:]))],
             skipped=[skip for skip in both.skipped if skip.line >= chunk.first_line],
@@ -157,7 +171,7 @@ def _parts(path: Path | None, request: Request) -> Iterator[Corpus]:
     if path is not None and request.format in (None, "parquet") and is_parquet_file(path):
         for number, table in enumerate(parquet_in_parts(path, PART_BYTES, request)):
             yield (part := to_corpus([table], request))
-            request = request if number else _request_like(part, request)
+            request = request if number else _with_layout_of(part, request)
         return
     blocks, buffer = pipe_blocks(HEAD_BYTES) if path is None else blocks_of(path, PART_BYTES), bytearray()
     for start in _buffered(blocks, buffer):
@@ -179,7 +193,7 @@ def read_large(path: Path, request: Request) -> Iterator[Corpus]:
     """
     start = next(blocks_of(path, _SMALL_BYTES), b"")
     # The first rows of a sorted file have one label, so they cannot tell which column holds the labels.
-    unlabelled = replace(request, labels="ignore", label_column=None, group_column=None)
+    unlabelled = replace(request, labels="ignore", label_column=None, group_column=None, time_column=None)
     if len(start) <= PART_BYTES or (outline := PartReader.begin(path, start, unlabelled)) is None:
         yield read_whole(path, request)
         return
@@ -187,10 +201,13 @@ def read_large(path: Path, request: Request) -> Iterator[Corpus]:
         outline = PartReader.begin(path, start, replace(unlabelled, format=survey.format)) or outline
         survey = _survey(path, outline, request)
     try:
-        reader = PartReader(path, outline.head, _request_like(survey, request) if survey else request)
+        surveyed = _with_layout_of(survey, request) if survey else request
+        reader = PartReader(path, outline.head, surveyed, request.encoding)
     except InputError as error:
         raise (CannotSplit(str(error)) if survey else error) from None
     first = reader.first
+    if first.format in (LABEL_STUDIO, "prodigy"):
+        raise CannotSplit(f"{path}: the answers to one task may lie in different parts.")
     if survey and (_rows(survey)[: len(first)] != _rows(first) or (survey.labels is None) != (first.labels is None)):
         raise CannotSplit(f"{path}: its first rows are not like the rest.")
     guesses = [finding for finding in survey.warnings if finding.code in _GUESSES] if survey else []
@@ -263,11 +280,13 @@ def _cut_position(data: bytes, quoted: bool) -> int:
     return last_record_end(data, paired_quotes=False) if not end and len(data) >= PART_BYTES else end
 
 
-def _request_like(corpus: Corpus, request: Request) -> Request:
+def _with_layout_of(corpus: Corpus, request: Request) -> Request:
     """The request that reads more rows as these were read."""
     # After UTF-8, which includes plain ASCII, another encoding may still turn up.
     encoding = request.encoding or (None if corpus.encoding == "utf-8" else corpus.encoding)
-    return replace(request, format=corpus.format, encoding=encoding, like=request.like | corpus.layout)
+    return replace(
+        request, format=corpus.format, encoding=encoding, earlier=settled_layout(request.earlier, corpus.layout)
+    )
 
 
 def _rows(corpus: Corpus) -> list[tuple[object, object]]:

@@ -77,14 +77,15 @@ def check_unpacked_size(path: Path) -> None:
 
 
 @contextmanager
-def unchanged(path: Path | None) -> Iterator[Callable[[], None]]:
-    """Raise if the file is written to before the block ends, or before a call of the function that this yields."""
-    before = _size_and_time(path)
+def unchanged(*paths: Path | None) -> Iterator[Callable[[], None]]:
+    """Raise if a file is written to before the block ends, or before a call of the function that this yields."""
+    before = {path: _size_and_time(path) for path in paths}
 
     def check() -> None:
-        if _size_and_time(path) != before:
-            name = path or STANDARD_INPUT
-            raise InputError(f"{name}: the data changed while it was read. Wait until it is written, or copy it.")
+        for path in paths:
+            if _size_and_time(path) != before[path]:
+                name = path or STANDARD_INPUT
+                raise InputError(f"{name}: the data changed while it was read. Wait until it is written, or copy it.")
 
     try:
         yield check

@@ -3,10 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
-from textclf.errors import InputError
+from textclf.errors import InputError, option
 from textclf.readers.corpus import Column, Layout
 
 LabelMode = Literal["required", "optional", "ignore"]
+_CHOICES = {"nan_labels": ("skip", "keep"), "empty_lists": ("skip", "keep"), "decimal_mark": (".", ",")}
 
 # Each limit is far above real data and well below what exhausts a laptop.
 MAX_TEXT_CHARACTERS = 20_000_000
@@ -39,10 +40,16 @@ class Request:
     pair_column: Column | None = None
     label_column: Column | None = None
     group_column: Column | None = None
+    time_column: Column | None = None
     #: Each may end in its type, as in "age:number".
     feature_columns: tuple[Column, ...] = ()
     parent_columns: tuple[Column, ...] = ()
     label_separator: str | None = None
+    nan_labels: str | None = None
+    empty_lists: str | None = None
+    decimal_mark: str | None = None
+    #: Whether labels and numbers are read as release 0.1.0 read them, to resume a run that it began.
+    as_released: bool = False
     sheet: Column | None = None
     encoding: str | None = None
     format: str | None = None
@@ -52,17 +59,25 @@ class Request:
     #: The path of a file that has each text's label on the same line.
     labels_from: str | None = None
     labels: LabelMode = "required"
-    like: Layout = field(default_factory=Layout)
+    #: The layout of earlier data, which `read` takes as `like`.
+    earlier: Layout = field(default_factory=Layout)
+    #: Whether the caller is `fit`, whose only keywords for columns are `text_column` and `feature_columns`.
+    from_fit: bool = False
 
     def __post_init__(self) -> None:
         if self.labels not in ("required", "optional", "ignore"):
             raise InputError(f"labels must be 'required', 'optional' or 'ignore' (got {self.labels!r}).")
+        for name, choices in _CHOICES.items():
+            if (value := getattr(self, name)) not in (None, *choices):
+                raise InputError(f"{option(name, value)} is unknown. Give {' or '.join(map(repr, choices))}.")
         if self.label_separator == "":
-            raise InputError("--label-separator is empty. Give the text between two labels, such as ','.")
+            raise InputError(f"{option('label_separator')} is empty. Give the text between two labels, such as ','.")
         if self.separator is not None and (not self.separator or set(self.separator) & set('"\r\n')):
-            raise InputError(f"--separator {self.separator!r} cannot separate columns. Give a character, such as ';'.")
+            given = option("separator", self.separator)
+            raise InputError(f"{given} cannot separate columns. Give a character, such as ';'.")
         if self.separator and self.format not in (None, "csv", "tsv"):
-            raise InputError(f"--separator is for delimited text, not for --format {self.format}. Leave one out.")
+            given = option("format", self.format)
+            raise InputError(f"{option('separator')} is for delimited text, not for {given}. Leave one out.")
 
     @property
     def detects_format(self) -> bool:
@@ -73,28 +88,31 @@ class Request:
         return self.labels == "ignore"
 
     @property
+    def follows_earlier_file(self) -> bool:
+        """A model that was fitted on plain texts knows only its labels."""
+        return "format" in self.earlier or "text_columns" in self.earlier
+
+    @property
+    def skips_nan_labels(self) -> bool:
+        return (self.nan_labels or self.earlier.get("nan_labels")) == "skip"
+
+    @property
     def uses_other_columns(self) -> bool:
         """Whether there are features or parents, for which the cache has no place."""
         asked = self.feature_columns or self.parent_columns
-        return bool(asked or self.like.get("feature_columns") or self.like.get("parent_columns"))
+        return bool(asked or self.earlier.get("feature_columns") or self.earlier.get("parent_columns"))
 
     @property
     def columns(self) -> list[Column]:
         """The columns that the caller chose."""
-        return [
-            c for c in (*self.text_columns, self.pair_column, self.label_column, self.group_column) if c is not None
-        ]
+        chosen = (*self.text_columns, self.pair_column, self.label_column, self.group_column, self.time_column)
+        return [column for column in chosen if column is not None]
 
     @property
     def expected_names(self) -> list[str]:
         """Names that mark a row as the header: those that the caller gave, and those that a model remembers."""
-        remembered = [*self.like.get("text_columns", ()), *self.like.get("label_columns", ())]
-        remembered += [feature["column"] for feature in self.like.get("feature_columns", ())]
-        columns = [
-            *self.columns,
-            *self.feature_columns,
-            *self.parent_columns,
-            *remembered,
-            self.like.get("pair_column"),
-        ]
+        layout = self.earlier
+        remembered = [*layout.get("text_columns", ()), layout.get("pair_column"), *layout.get("label_columns", ())]
+        remembered += [feature["column"] for feature in layout.get("feature_columns", ())]
+        columns = [*self.columns, *self.feature_columns, *self.parent_columns, *remembered]
         return [column for column in columns if isinstance(column, str) and not column.isdecimal()]

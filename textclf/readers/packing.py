@@ -49,9 +49,9 @@ def unpack(data: bytes, name: str) -> bytes:
     if _open_packed(io.BytesIO(data), name) is None:
         return data
     check_size(io.BytesIO(data), name, options.MAX_UNPACKED_BYTES)
-    plain = io.BytesIO()
-    plain.writelines(unpacked_blocks(io.BytesIO(data), name, _BLOCK_BYTES))
-    return plain.getvalue()
+    unpacked = io.BytesIO()
+    unpacked.writelines(unpacked_blocks(io.BytesIO(data), name, _BLOCK_BYTES))
+    return unpacked.getvalue()
 
 
 def check_size(file: BinaryIO, name: str, limit: float = math.inf) -> None:

@@ -4,6 +4,7 @@ import glob
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import accumulate
 from pathlib import Path
@@ -11,17 +12,22 @@ from typing import TYPE_CHECKING, Any, TypeAlias, cast
 
 from textclf.errors import InputError
 from textclf.findings import Finding
+from textclf.readers.columns.dates import read_dates
 from textclf.readers.columns.extract import NO_LABEL, extract_corpus
-from textclf.readers.corpus import Cell, Column, Corpus, Layout
+from textclf.readers.columns.own_files import is_own_file, unfilled_error
+from textclf.readers.columns.subheader import SUBHEADER
+from textclf.readers.columns.votes import SAME_TASK
+from textclf.readers.corpus import Cell, Column, Corpus, Layout, Skipped, TableRow, column_name, settled_layout
 from textclf.readers.files import STANDARD_INPUT, open_source
 from textclf.readers.formats.csv import RULE_ROW, SEPARATOR_ROW
 from textclf.readers.formats.detect import empty_error, format_named, read_table
 from textclf.readers.formats.folders import ABOUT_THE_DATA, label_by_file, read_folder
-from textclf.readers.formats.frames import is_dataframe, read_dataframe
+from textclf.readers.formats.frames import has_rows, is_dataframe, read_dataframe
 from textclf.readers.formats.parallel import read_parallel
+from textclf.readers.formats.parts import part_files
 from textclf.readers.labels.hierarchy import settle_paths
 from textclf.readers.labels.names import LabelNames, suggest_label_names
-from textclf.readers.labels.normalize import normalize_labels
+from textclf.readers.labels.normalize import labelled_rows, normalize_labels
 from textclf.readers.options import LabelMode, Request
 from textclf.readers.table import EMPTY_ROW, Table, counted
 
@@ -30,7 +36,7 @@ if TYPE_CHECKING:
 
 Readable: TypeAlias = "str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | DataFrame"
 # Skips that lose nothing, or that have a warning of their own.
-_SILENT_SKIPS = {EMPTY_ROW, NO_LABEL, SEPARATOR_ROW, RULE_ROW, "header", ABOUT_THE_DATA}
+_SILENT_SKIPS = {EMPTY_ROW, NO_LABEL, SEPARATOR_ROW, RULE_ROW, "header", SUBHEADER, SAME_TASK, ABOUT_THE_DATA}
 
 
 def read(
@@ -40,11 +46,15 @@ def read(
     pair_column: Column | None = None,
     label_column: Column | None = None,
     group_column: Column | None = None,
+    time_column: Column | None = None,
     feature_column: Column | Sequence[Column] | None = None,
     parent_column: Column | Sequence[Column] | None = None,
     label_separator: str | None = None,
     label_names: LabelNames | None = None,
-    merge_label_case: bool = False,
+    merge_label_case: bool | None = None,
+    nan_labels: str | None = None,
+    empty_lists: str | None = None,
+    decimal_mark: str | None = None,
     sheet: Column | None = None,
     encoding: str | None = None,
     format: str | None = None,
@@ -62,12 +72,16 @@ def read(
         pair_column: A name or a position. Each of `texts` is then a tuple: the text, and this column's cell.
         label_column: A name or a position. Several, joined by commas, are 0/1 columns named after their labels.
         group_column: A column whose values mark rows that belong together.
+        time_column: A column of dates, which become `times`.
         feature_column: A column to read beside the text, or a list of them. "age:number" or "zip:category" sets the
-            type. Each of `texts` then carries its row's values to `fit` and `predict`.
+            type. Each of `texts` is then a dict of the text and these columns.
         parent_column: The column of each label's parent, or a list of them from the coarsest level down.
         label_separator: What separates several labels in one cell.
         label_names: Names for numbered labels: a file with one per line, a list, or a dict by number.
-        merge_label_case: Treat labels that differ only in letter case as one.
+        merge_label_case: False keeps apart the labels that differ only in letter case or width.
+        nan_labels: "skip" if a label such as "nan" marks a row without one, or "keep" if it is a real label.
+        empty_lists: "skip" if an empty list marks a row that is not labelled yet, or "keep" if no label applies.
+        decimal_mark: "." or ",", for numbers such as 1,250 in a column that does not show which it is.
         sheet: The sheet of a workbook, or the key of a JSON object that holds several lists.
         encoding: The encoding, if the guess is wrong.
         format: The format, if the guess is wrong.
@@ -81,24 +95,25 @@ def read(
     Raises:
         InputError: The source is missing, empty, damaged or ambiguous. The message says what to do.
     """
-    request = make_request(
-        text_column=text_column,
-        pair_column=pair_column,
-        label_column=label_column,
-        group_column=group_column,
-        feature_column=feature_column,
-        parent_column=parent_column,
-        label_separator=label_separator,
-        sheet=sheet,
-        encoding=encoding,
-        format=format,
-        separator=separator,
-        header=header,
-        labels_from=labels_from,
-        labels=labels,
-        like=like,
-    )
-    return read_request(source, request, label_names, merge_label_case)
+    keywords = dict(locals())
+    del keywords["source"], keywords["label_names"], keywords["merge_label_case"]
+    request = make_request(**keywords)
+    corpus = read_request(source, request, label_names, merge_label_case)
+    texts = _table_rows(corpus) if corpus.features else corpus.texts
+    return replace(corpus, texts=texts, sources=corpus.sources or ["given"] * len(corpus))
+
+
+def _table_rows(corpus: Corpus) -> list[TableRow]:
+    features, layout = corpus.features or {}, corpus.layout
+    names = ["text", "pair"] if "pair_column" in layout else ["text"]
+    if features.keys() & names:
+        names = list(map(column_name, [layout["text_columns"][0], layout.get("pair_column", "")]))[: len(names)]
+    rows = []
+    for text, *values in zip(corpus.texts, *features.values(), strict=True):
+        parts = [text] if isinstance(text, str) else text
+        rows.append(TableRow(zip([*names, *features], [*parts, *values], strict=True)))
+        rows[-1].layout = layout
+    return rows
 
 
 def make_request(
@@ -126,7 +141,7 @@ def make_request(
         # A tab is hard to type in a shell.
         separator="\t" if separator in ("\\t", "tab") else separator,
         labels_from=None if labels_from is None else os.fspath(labels_from),
-        like=like or {},
+        earlier=like or {},
         **others,
     )
 
@@ -136,7 +151,7 @@ def as_columns(given: Column | Sequence[Column] | None) -> tuple[Column, ...]:
 
 
 def read_request(
-    source: Readable, request: Request, label_names: LabelNames | None = None, merge_label_case: bool = False
+    source: Readable, request: Request, label_names: LabelNames | None = None, merge_label_case: bool | None = None
 ) -> Corpus:
     paths = [] if is_dataframe(source) else paths_of(source)
     if request.labels_from is not None and not request.predicting:
@@ -145,13 +160,20 @@ def read_request(
     else:
         tables = _read_paths(paths, request) if paths else [read_dataframe(source)]
     name = ", ".join(str(path or STANDARD_INPUT) for path in paths) if len(tables) > 1 else None
+    if name and isinstance(source, str | os.PathLike):
+        name = os.fspath(source)
     corpus = to_corpus(tables, request, name)
     if corpus.labels is not None:
+        skipped_before, corpus = len(corpus.skipped), labelled_rows(corpus, request)
+        corpus.warnings += _warnings_of(corpus.skipped[skipped_before:])
         distinct = normalize_labels(corpus, request, label_names, merge_label_case)
         if paths and paths[0] is not None and "label_names" not in corpus.layout:
             corpus.warnings += suggest_label_names(paths[0], distinct)
         if corpus.parents:
-            settle_paths(corpus, request.like.get("label_paths", {}))
+            settle_paths(corpus, request.earlier.get("label_paths", {}))
+    if corpus.times:
+        times, findings = read_dates(corpus.times, corpus.place)
+        corpus.times, corpus.warnings = times.tolist(), [*corpus.warnings, *findings]
     return corpus
 
 
@@ -165,7 +187,10 @@ def paths_of(source: Readable) -> list[Path | None]:
 
 
 def _matches(name: str) -> list[Path]:
-    """The files that a pattern matches. A name that exists is never a pattern."""
+    """The files that a pattern matches, or the parts of a table in a folder. A name that exists is never a pattern."""
+    with suppress(OSError, ValueError):
+        if parts := part_files(Path(name)):
+            return list(filter(has_rows, parts)) or parts[:1]
     if os.path.lexists(name) or "://" in name or not set(name) & set("*?["):
         return [Path(name)]
     if not (found := sorted(glob.glob(name, recursive=True))) and "*" in name:  # noqa: PTH207
@@ -182,8 +207,8 @@ def _read_paths(paths: list[Path | None], request: Request) -> list[Table]:
         else:
             tables.append(read_table(open_source(path), request))
     files = [path for path in paths if path is not None]
-    plain = len(files) == len(tables) > 1 and all(table.format == "lines" for table in tables)
-    if plain and request.labels == "required" and request.format is None:
+    all_lines = len(files) == len(tables) > 1 and all(table.format == "lines" for table in tables)
+    if all_lines and request.labels == "required" and request.format is None:
         label_by_file(tables, files)
     return tables
 
@@ -199,20 +224,24 @@ def to_corpus(tables: list[Table], request: Request, name: str | None = None) ->
         if part := extract_corpus(table, request):
             parts.append(part)
             # Later files are read as the first one was.
-            request = replace(request, like=request.like | parts[0].layout)
-        elif table.format != "file-per-class":
+            request = replace(request, earlier=settled_layout(request.earlier, parts[0].layout))
+        elif table.format != "file-per-class" and not is_own_file(table):
             raise _no_rows(table)
     if not parts:
-        raise empty_error(name)
+        raise unfilled_error(tables[0]) if tables[0].skipped and is_own_file(tables[0]) else empty_error(name)
     corpus = parts[0] if len(parts) == 1 else _concatenate(parts)
     corpus.source, corpus.format = name, " + ".join(dict.fromkeys(table.format for table in tables))
     corpus.encoding = " + ".join(dict.fromkeys(table.encoding for table in tables if table.encoding)) or None
     for table in tables:
         corpus.skipped += sorted(table.skipped, key=lambda skip: skip.line)
         corpus.warnings += table.warnings
-    first_places = {skip.reason: skip.place for skip in reversed(corpus.skipped)}
-    corpus.warnings += skip_warnings(Counter(skip.reason for skip in corpus.skipped), first_places)
+    corpus.warnings += _warnings_of(corpus.skipped)
     return corpus
+
+
+def _warnings_of(skipped: list[Skipped]) -> list[Finding]:
+    first_places = {skip.reason: skip.place for skip in reversed(skipped)}
+    return skip_warnings(Counter(skip.reason for skip in skipped), first_places)
 
 
 def _concatenate(parts: list[Corpus]) -> Corpus:
@@ -227,7 +256,10 @@ def _concatenate(parts: list[Corpus]) -> Corpus:
         name: [cell for part in parts for cell in (part.columns or {}).get(name) or [None] * len(part)]
         for name in dict.fromkeys(name for part in parts for name in part.columns or {})
     }
-    picked = [mark for part in parts for mark in part.picked or [False] * len(part)]
+    sources = [source for part in parts for source in part.sources or ["given"] * len(part)]
+    features = {
+        name: [value for part in parts for value in (part.features or {})[name]] for name in first.features or ()
+    }
     starts = accumulate(map(len, parts), initial=0)
     return replace(
         first,
@@ -235,9 +267,11 @@ def _concatenate(parts: list[Corpus]) -> Corpus:
         labels=first.labels and labels,
         multi_label=multi_label,
         groups=first.groups and [group for part in parts for group in part.groups or []],
+        times=first.times and [time for part in parts for time in part.times or []],
         parents=first.parents and [row for part in parts for row in part.parents or [("",)] * len(part)],
         columns=first.columns and columns,
-        picked=picked if any(picked) else None,
+        sources=sources if any(part.sources for part in parts) else None,
+        features=features or None,
         choice="; then ".join(dict.fromkeys(part.choice for part in parts)),
         origins=[(start, part.origins[0][1]) for start, part in zip(starts, parts, strict=False)],
     )

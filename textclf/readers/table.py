@@ -37,6 +37,10 @@ class Table:
     class_names: dict[str, list[str]] = field(default_factory=dict)
     #: The column of texts, where the shape of the records shows which it is.
     text_column: int | None = None
+    #: The columns that hold an annotation tool's answers. For each, the lines that have no answer, with the reason.
+    questions: dict[int, dict[int, str]] = field(default_factory=dict)
+    #: The names of the columns whose values come from folders' names, and so differ only between files.
+    partitions: list[str] = field(default_factory=list)
     skipped: list[Skipped] = field(default_factory=list)
     warnings: list[Finding] = field(default_factory=list)
 
@@ -59,6 +63,17 @@ class Table:
         names = self.names
         return names[column] if names and names[column] and names.count(names[column]) == 1 else column + 1
 
+    def references(self, columns: Sequence[int]) -> list[Column]:
+        """Likewise, but all the columns of one name go by that name, since their number differs between exports."""
+        names = self.names or [""] * len(self.columns)
+        chosen = [names[column] for column in columns]
+        are_all = [name and chosen.count(name) == names.count(name) > 1 for name in chosen]
+        return [
+            name if is_all else self.reference(column)
+            for at, (column, name, is_all) in enumerate(zip(columns, chosen, are_all, strict=True))
+            if not (is_all and name in chosen[:at])
+        ]
+
     def strings(self, column: int) -> list[str]:
         return list(map(cell_text, self.columns[column])) if self.typed else cast(list[str], self.columns[column])
 
@@ -69,7 +84,7 @@ class Table:
         self.warnings.append(Finding(code, message))
 
     def skip(self, line: int, reason: str) -> None:
-        self.skipped.append(self.origin.skipped(line, reason))
+        self.skipped.append(Skipped(line, reason, self.origin.at(line)))
 
     def drop(self, reasons: Mapping[int, str]) -> None:
         """Move rows to `skipped`."""

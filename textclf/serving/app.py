@@ -16,13 +16,17 @@ from fastapi.responses import HTMLResponse, PlainTextResponse, Response
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from starlette.requests import ClientDisconnect
 
+from textclf.data.rows import Rows
 from textclf.errors import InputError
 from textclf.findings import Finding
-from textclf.readers import Text
-from textclf.readers.features import column_name
-from textclf.runtime.stored_model import MAX_DOUBT_IN_SCOPE
-from textclf.serving.live_model import LiveModel, Served
+from textclf.model.head import Head
+from textclf.model.labels.decision import MAX_DOUBT_IN_SCOPE
+from textclf.model.scorer import Part, Scorer
+from textclf.readers.corpus import column_name
+from textclf.serving.categories import known_categories, unknown_rows
+from textclf.serving.live_model import LiveModel
 from textclf.serving.metrics import Metrics
+from textclf.serving.reasons import reasons
 from textclf.version import __version__
 
 # One request is tokenized while another runs in ONNX Runtime, on several threads if it is large.
@@ -58,7 +62,7 @@ class PredictRequest(BaseModel):
         None, description="In place of `texts`: objects with the text and any feature columns, named as in /health"
     )
     top_k: int = Field(1, ge=1, description="Above 1, each prediction also lists its likeliest labels under `top`")
-    explain: bool = Field(False, description="Adds `explained` and `spans`. Such a request may hold 1/32 as many texts")
+    explain: bool = Field(False, description="Adds `explained`, `spans` and `notes`, for 1/32 as many texts at most")
 
 
 def create_app(live: LiveModel, limits: Limits, token: str | None = None) -> FastAPI:
@@ -76,12 +80,12 @@ def create_app(live: LiveModel, limits: Limits, token: str | None = None) -> Fas
             message = f"{cause}Send the header Authorization: Bearer TOKEN."
             raise HTTPException(401, message, {"WWW-Authenticate": "Bearer"})
 
-    def answer(served: Served, body: bytes) -> bytes:
+    def answer(scorer: Scorer, body: bytes) -> bytes:
         asked = _parsed(body, limits)
         try:
             texts = [text if isinstance(text, str) else (text[0], text[1]) for text in asked.texts or ()]
-            texts = texts or served.scorer.texts_of(asked.rows or [], "rows")
-            return json.dumps(_response(served, texts, asked, metrics)).encode()
+            rows = Rows(texts) if texts else scorer.rows_of(asked.rows or [], "rows")
+            return json.dumps(_response(scorer, rows, asked, metrics)).encode()
         except InputError as error:
             raise HTTPException(422, str(error)) from None
         except Exception as error:
@@ -101,29 +105,30 @@ def create_app(live: LiveModel, limits: Limits, token: str | None = None) -> Fas
         if waiting >= limits.queue:
             raise HTTPException(503, f"{limits.queue} requests are waiting already. Try again.", {"Retry-After": "1"})
         waiting += 1
-        served = live.current
+        scorer = live.current
         try:
-            content = await asyncio.get_running_loop().run_in_executor(workers, answer, served, body)
+            content = await asyncio.get_running_loop().run_in_executor(workers, answer, scorer, body)
         finally:
             waiting -= 1
-        headers = {"Textclf-Model": served.scorer.model.checksum or ""}
+        headers = {"Textclf-Model": scorer.model.checksum or ""}
         return Response(content, headers=headers, media_type="application/json")
 
     @app.get("/health")
     async def show_health() -> dict[str, object]:
         """The model's checksum, and the server's limits."""
-        served = live.current
+        model = live.current.model
+        abstention = model.head.decision.abstention
         return {
             "status": "ok",
-            "checksum": served.scorer.model.checksum,
-            "labels": len(served.scorer.model.task.classes),
-            "pairs": served.scorer.model.takes_pairs,
+            "checksum": model.checksum,
+            "labels": len(model.head.space.classes),
+            "pairs": model.takes_pairs,
             "columns": [
                 {"name": column_name(item["column"]), "kind": item["kind"]}
-                for item in served.scorer.model.layout.get("feature_columns", ())
+                for item in model.layout.get("feature_columns", ())
             ],
             "limits": vars(limits),
-            "abstention": served.abstention and served.abstention.to_dict(),
+            "abstention": abstention and abstention.to_dict(),
             "reload_failed": live.failed,
         }
 
@@ -131,7 +136,13 @@ def create_app(live: LiveModel, limits: Limits, token: str | None = None) -> Fas
     async def show_metrics(request: Request) -> Response:
         """Requests, latency, labels given, abstentions and unfamiliar texts, for Prometheus."""
         require_token(request)
-        return Response(metrics.exposition(live.current.scorer.model.checksum or ""), media_type=_METRICS_TYPE)
+        return Response(metrics.exposition(live.current.model), media_type=_METRICS_TYPE)
+
+    @app.get("/categories", include_in_schema=False)
+    async def show_categories(request: Request) -> dict[str, list[str]]:
+        """For the page. They come from the training data, so they are not in /health, which needs no token."""
+        require_token(request)
+        return known_categories(live.current.model.head)
 
     @app.get("/", include_in_schema=False)
     async def show_page() -> HTMLResponse:
@@ -140,18 +151,33 @@ def create_app(live: LiveModel, limits: Limits, token: str | None = None) -> Fas
     return app
 
 
-def _response(served: Served, texts: list[Text], asked: PredictRequest, metrics: Metrics) -> dict[str, object]:
-    """The predictions; and `warnings`, if a text was truncated or a pair is empty."""
-    scorer, top_k = served.scorer, asked.top_k if asked.top_k > 1 else None
-    parts = list(scorer.score_in_parts(texts))
-    predictions = [
-        item for part in parts for item in scorer.predictions(part, top_k, served.abstention, explain=asked.explain)
-    ]
-    metrics.count_answers(predictions, sum(int((part.evidence.doubt > MAX_DOUBT_IN_SCOPE).sum()) for part in parts))
+def _response(scorer: Scorer, rows: Rows, asked: PredictRequest, metrics: Metrics) -> dict[str, object]:
+    """The predictions; any `warnings`; and with `explain`, the `notes` on each prediction."""
+    top_k, texts, parts = asked.top_k if asked.top_k > 1 else None, rows.texts, list(scorer.parts(rows))
+    predictions = [item for part in parts for item in scorer.records(part, top_k, explain=asked.explain)]
+    for part in parts:
+        metrics.count_answers(part.answers, int((part.scores.signal("doubt") > MAX_DOUBT_IN_SCOPE).sum()))
     findings = scorer.truncation_findings(np.sum([part.truncated_rows for part in parts], axis=0), len(texts))
     if empty := sum(isinstance(text, tuple) and not text[1].strip() for text in texts):
         findings.append(Finding("empty_pairs", f"The pair is empty in {empty:,} of the {len(texts):,} texts."))
-    return {"predictions": predictions} | ({"warnings": [item.to_dict() for item in findings]} if findings else {})
+    for name, unknown in unknown_rows(scorer.model.head, rows).items():
+        message = f"The category of {name!r} is unknown in {len(unknown):,} of the {len(texts):,} rows."
+        findings.append(Finding("unknown_category", f"{message} It counts for nothing there."))
+    response: dict[str, object] = {"predictions": predictions}
+    if findings:
+        response["warnings"] = [item.to_dict() for item in findings]
+    if asked.explain:
+        response["notes"] = [notes for part in parts for notes in _notes(scorer.model.head, part)]
+    return response
+
+
+def _notes(head: Head, part: Part) -> list[list[str]]:
+    notes = [reasons(part.answers, row, head.goals) for row in range(len(part.rows))]
+    for name, unknown in unknown_rows(head, part.rows).items():
+        for row in unknown:
+            value = part.rows.columns[name][row]
+            notes[row].append(f"“{value}” is an unknown category of “{name}”, so it counts for nothing.")
+    return notes
 
 
 async def _body(request: Request, limit: int) -> bytes:

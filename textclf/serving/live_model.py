@@ -3,16 +3,15 @@
 import logging
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from textclf.errors import ModelFolderError, TextclfError
 from textclf.findings import warn
-from textclf.runtime.abstention import Abstention
-from textclf.runtime.model_folder import is_model_file, read_model
-from textclf.runtime.scorer import Scorer
+from textclf.model.scorer import Scorer
+from textclf.model.storage.folder import is_model_file, read_model
+from textclf.serving.succession import as_successor
 from textclf.settings import MachineSettings
 
 logger = logging.getLogger("textclf")
@@ -20,16 +19,8 @@ logger = logging.getLogger("textclf")
 _SECONDS_BETWEEN_LOOKS = 0.5
 
 
-@dataclass(frozen=True)
-class Served:
-    """All that one request uses, so that its answer is wholly one model's."""
-
-    scorer: Scorer
-    abstention: Abstention | None
-
-
 class LiveModel:
-    """A request takes `current` once. A reload opens and tries the new model first, and then replaces that.
+    """A request takes `current` once, so that its answer is wholly one model's. A reload tries the new model first.
 
     Attributes:
         on_reload: Called after each try with whether it worked.
@@ -53,27 +44,26 @@ class LiveModel:
         threading.Thread(target=self._follow, args=(watch,), daemon=True).start()
 
     def reload(self) -> None:
+        old = self.current.model
         try:
-            served, old = self._open(), self.current.scorer.model
-            if served.scorer.model.takes_pairs != old.takes_pairs:
-                raise ModelFolderError("Only one of the two takes pairs, so requests would fail. Restart to switch.")
+            scorer = as_successor(self._open(), self.current)
         except Exception as error:
             # Whatever is wrong with the folder, the server goes on.
             self.failed = True
             cause = str(error) if isinstance(error, TextclfError) else f"{type(error).__name__}: {error}"
-            warn("reload_failed", f"The new model does not load, so the old one goes on answering. {cause}")
+            warn("reload_failed", f"The new model is refused, so the old one goes on answering. {cause}")
             self.on_reload(False)
             return
-        self.current, self.failed = served, False
-        checksum = served.scorer.model.checksum or ""
+        self.current, self.failed = scorer, False
+        checksum = scorer.model.checksum or ""
         logger.info("%s the model %s.", "Still serving" if checksum == old.checksum else "Now serving", checksum[:12])
         self.on_reload(True)
 
-    def _open(self) -> Served:
+    def _open(self) -> Scorer:
         scorer = Scorer(read_model(self._folder), self._machine).open()
-        if not np.isfinite(scorer.unchecked_proba(scorer.model.probe_texts)).all():
+        if not np.isfinite(scorer.probe()).all():
             raise ModelFolderError(f"The model in {self._folder} gives NaN. Train it again.")
-        return Served(scorer, scorer.abstention_for(self._min_precision))
+        return scorer.with_precision(self._min_precision)
 
     def _follow(self, watch: bool) -> None:
         last = self._seen

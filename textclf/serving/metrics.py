@@ -7,9 +7,12 @@ from typing import Any
 from prometheus_client import CollectorRegistry, Counter, Histogram, Info, generate_latest
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from textclf.runtime.records import Prediction, given_labels
+from textclf.data.arguments import Label
+from textclf.model.labels.decision import Answers
+from textclf.model.model import Model
 
 _SECONDS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+_STATUSES = (200, 401, 405, 408, 413, 422, 500, 503)
 
 
 class Metrics:
@@ -24,11 +27,16 @@ class Metrics:
         self._unfamiliar = Counter("unfamiliar_texts", "Texts that are unlike the training texts", **own)
         self._reloads = Counter("reloads", "Tries to load a replaced model, by outcome", ["outcome"], **own)
         self._model = Info("model", "The model that answers", **own)
+        # Prometheus sees no increase in a series that begins with its first event.
+        for status in _STATUSES:
+            self._requests.labels(status)
+        for outcome in ("loaded", "failed"):
+            self._reloads.labels(outcome)
 
-    def count_answers(self, predictions: list[Prediction], unfamiliar: int) -> None:
-        answers = list(map(given_labels, predictions))
+    def count_answers(self, given: Answers, unfamiliar: int) -> None:
+        answers = given.label_lists()
         for label, count in Tally(label for labels in answers for label in labels or ()).items():
-            self._labels.labels(str(label).encode(errors="replace").decode()).inc(count)
+            self._series_of(label).inc(count)
         self._texts.inc(len(answers))
         self._abstentions.inc(answers.count(None))
         self._unfamiliar.inc(unfamiliar)
@@ -36,8 +44,10 @@ class Metrics:
     def count_reload(self, worked: bool) -> None:
         self._reloads.labels("loaded" if worked else "failed").inc()
 
-    def exposition(self, checksum: str) -> bytes:
-        self._model.info({"checksum": checksum})
+    def exposition(self, model: Model) -> bytes:
+        self._model.info({"checksum": model.checksum or ""})
+        for label in model.head.space.classes:
+            self._series_of(label)
         return generate_latest(self._registry)
 
     def timing(self, app: ASGIApp) -> ASGIApp:
@@ -55,3 +65,6 @@ class Metrics:
             await app(scope, receive, counting if scope.get("path") == "/predict" else send)
 
         return timed
+
+    def _series_of(self, label: Label) -> Counter:
+        return self._labels.labels(str(label).encode(errors="replace").decode())

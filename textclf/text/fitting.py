@@ -3,15 +3,16 @@
 import json
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Mapping, Sequence
 from itertools import takewhile
 
 from textclf.readers import Text
 from textclf.text import rules
-from textclf.text.normalizer import PLAIN, Rules, normalizer, steps_of, to_json
-from textclf.text.tokenizer_json import Json, definition_of
+from textclf.text.normalizer import LOWERCASE_ONLY, Rules, normalizer, steps_of, to_json
+from textclf.text.private import LONG_NUMBER, private_parts
+from textclf.text.tokenizer_json import definition_of, word_piece_model
 from textclf.text.truncation import Truncation
-from textclf.text.vocabulary import CONTINUATION, UNKNOWN, choose_tokens
+from textclf.text.vocabulary import BLANK, choose_tokens, private_tokens
 
 # Beyond this many different words, the rarer half so far is forgotten.
 _WORDS_COUNTED = 500_000
@@ -24,34 +25,33 @@ def fit_definition(
     kind: str,
     vocabulary_size: int,
     min_count: int,
-    text_rules: Rules = PLAIN,
+    text_rules: Rules = LOWERCASE_ONLY,
     reserved: Sequence[str] = (),
     more_words: Sequence[str] = (),
 ) -> str:
     """A tokenizer's JSON, with a vocabulary learned from the part of each text that a network would see.
 
-    `more_words` fill the room that is left, and `reserved` tokens come last.
+    `more_words` fill the room that is left, and `reserved` tokens come last. The words of addresses, paths and long
+    numbers are left out, so the network reads them piece by piece.
     """
     pattern = rules.UNIT_PATTERNS[kind]
     find_units, normalize = re.compile(pattern).findall, normalizer(text_rules)
-    counts: Counter[str] = Counter()
+    counts, private_counts = Counter[str](), Counter[str]()
     most_words = max(_WORDS_COUNTED, 4 * vocabulary_size)
     for text in texts:
         for part in (text,) if isinstance(text, str) else text:
-            units = find_units(normalize(truncation.characters(part)[0]))
-            for window in truncation.tokens(units, truncation.max_length)[0]:
+            normalized = normalize(truncation.characters(part)[0])
+            for window in truncation.tokens(find_units(normalized), truncation.max_length)[0]:
                 counts.update(window)
+            if private := private_parts(normalized):
+                private_counts.update(find_units(" ".join(private)))
         if len(counts) > most_words:
             counts = Counter(dict(counts.most_common(most_words // 2)))
+            private_counts = Counter({word: count for word, count in private_counts.items() if word in counts})
     size = vocabulary_size - len(reserved)
     tokens = [*list(dict.fromkeys([*choose_tokens(counts, size, min_count), *more_words]))[:size], *reserved]
-    model = {
-        "type": "WordPiece",
-        "unk_token": UNKNOWN,
-        "continuing_subword_prefix": CONTINUATION,
-        "max_input_chars_per_word": 4 * rules.LONGEST_WORD,
-        "vocab": {token: index for index, token in enumerate(tokens)},
-    }
+    ids = {token: index for index, token in enumerate(tokens)}
+    model = word_piece_model(_blanked(ids, private_tokens(counts, private_counts, min_count)), 4 * rules.LONGEST_WORD)
     splitter = {"type": "Split", "pattern": {"Regex": pattern}, "behavior": "Removed", "invert": True}
     spelling = to_json(steps_of(text_rules), set(tokens))
     return definition_of({"normalizer": spelling, "pre_tokenizer": splitter, "model": model})
@@ -63,23 +63,36 @@ def is_fitted(definition: str) -> bool:
     return stored["model"].get("type") == "WordPiece" and (stored["pre_tokenizer"] or {}).get("type") == "Split"
 
 
+def without_long_numbers(definition: str) -> str:
+    """An earlier release fitted tokenizers that have them. Those of a checkpoint are not the user's, and stay."""
+    if not (LONG_NUMBER.search(definition) and is_fitted(definition)):
+        return definition
+    stored = json.loads(definition)
+    stored["model"]["vocab"] = _blanked(stored["model"]["vocab"])
+    return definition_of(stored)
+
+
 def grown_definition(definition: str, fitted: str, vocabulary_size: int) -> str:
     """A fitted tokenizer, with the tokens that only a later one has after its own, as far as there is room.
 
     There is always room for a tenth more, so that a full vocabulary still learns the words of a new label.
     """
-    stored, later = json.loads(definition), json.loads(fitted)
+    stored, later = json.loads(without_long_numbers(definition)), json.loads(fitted)
     vocabulary = stored["model"]["vocab"]
     room = max(vocabulary_size - len(vocabulary), len(vocabulary) // 10)
-    for token in [token for token in later["model"]["vocab"] if token not in vocabulary][:room]:
+    new = [token for token in later["model"]["vocab"] if token not in vocabulary and not token.startswith(BLANK)]
+    for token in new[:room]:
         vocabulary[token] = len(vocabulary)
     # The table of Han characters has only those that the vocabulary has a use for.
     steps = stored["normalizer"]["normalizers"]
-    steps[:0] = [
-        step for step in takewhile(_replaces_a_string, later["normalizer"]["normalizers"]) if step not in steps
-    ]
+    later_table = takewhile(lambda step: "String" in step.get("pattern", {}), later["normalizer"]["normalizers"])
+    steps[:0] = [step for step in later_table if step not in steps]
     return definition_of(stored)
 
 
-def _replaces_a_string(step: Json) -> bool:
-    return "String" in step.get("pattern", {})
+def _blanked(ids: Mapping[str, int], private: Container[str] = ()) -> dict[str, int]:
+    """Every other token keeps its id, on which stored weights and the checkpoints of earlier releases depend."""
+    return {
+        f"{BLANK}{index:,}]" if token in private or LONG_NUMBER.search(token) else token: index
+        for token, index in ids.items()
+    }

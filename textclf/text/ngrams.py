@@ -11,7 +11,7 @@ import numpy as np
 from textclf.findings import Finding
 from textclf.readers import Text, text_part
 from textclf.text import rules
-from textclf.text.normalizer import PLAIN, Rules, normalizer
+from textclf.text.normalizer import LOWERCASE_ONLY, Rules, normalizer
 from textclf.text.probes import as_probes, require_form
 from textclf.text.truncation import Truncation
 
@@ -65,12 +65,13 @@ class NgramHasher:
     character_lengths: tuple[int, ...]
     truncation: Truncation
     paired: bool = False
-    text_rules: Rules = PLAIN
+    text_rules: Rules = LOWERCASE_ONLY
 
     @classmethod
     def from_definition(cls, definition: str, truncation: Truncation, paired: bool) -> "NgramHasher":
         stored = json.loads(definition)
-        return cls(stored["words"], tuple(stored["characters"]), truncation, paired, tuple(stored.get("rules", PLAIN)))
+        text_rules = tuple(stored.get("rules", LOWERCASE_ONLY))
+        return cls(stored["words"], tuple(stored["characters"]), truncation, paired, text_rules)
 
     @property
     def definition(self) -> str:
@@ -94,12 +95,8 @@ class NgramHasher:
             counts += np.minimum(bounds[1:] - bounds[:-1], 2**16 - 1).astype(np.uint16).data
             ends = cells.searchsorted(np.arange(1, len(chunk) + 1, dtype=np.uint64) << 32)
             offsets.append(offsets[-1][-1] + ends)
-        return NgramStore(
-            np.frombuffer(keys, np.uint32),
-            np.frombuffer(counts, np.uint16),
-            np.concatenate(offsets),
-            truncated_rows,
-        )
+        all_keys, all_counts = np.frombuffer(keys, np.uint32), np.frombuffer(counts, np.uint16)
+        return NgramStore(all_keys, all_counts, np.concatenate(offsets), truncated_rows)
 
     def truncation_findings(self, truncated_rows: int, rows: int) -> list[Finding]:
         return self.truncation.findings(truncated_rows, rows)

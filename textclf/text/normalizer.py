@@ -21,7 +21,7 @@ Rules = tuple[str, ...]
 Step = Literal["NFKC", "NFKD", "NFC", "Lowercase"] | Replace | CharacterMap
 
 #: The rules of a model that names none: those of format version 1, and of `fold_spellings=false`.
-PLAIN: Rules = ("lowercase",)
+LOWERCASE_ONLY: Rules = ("lowercase",)
 _LATIN: dict[str, Sequence[Step]] = {"accents": variants.ACCENTS, "umlauts": variants.UMLAUTS, "tones": variants.TONES}
 _JUDGED_TEXTS, _JUDGED_CHARACTERS = 20_000, 400
 # The letters of Vietnamese and Yoruba, whose accents are tones and tell most words apart.
@@ -32,7 +32,7 @@ _LETTERS = re.compile("[a-z\u00df-\u024f\u1e00-\u1eff]")
 
 def choose_rules(settings: Settings, texts: Sequence[Text]) -> Rules:
     """The rules for these settings, and for the scripts that the training texts are in."""
-    case = PLAIN if settings.lowercase else ()
+    case = LOWERCASE_ONLY if settings.lowercase else ()
     if not settings.fold_spellings:
         return case
     some = (text if isinstance(text, str) else " ".join(text) for text in texts[:: 1 + len(texts) // _JUDGED_TEXTS])
@@ -63,7 +63,7 @@ def steps_of(names: Rules) -> list[Step]:
     steps: list[Step] = [variants.simplified_han()] if "han" in names else []
     steps += ["NFKD", *lowering, Replace(rules.INVISIBLE, ""), *(variants.CAPITALS if lowering else ())]
     steps += [*variants.TYPOGRAPHY, *(step for name in _LATIN if name in names for step in _LATIN[name])]
-    steps += [step for name, group in variants.SCRIPTS.items() if name in names for step in group.replacements()]
+    steps += [step for name, group in variants.SCRIPTS.items() if name in names for step in group.replacements]
     return [*steps, "NFC"]
 
 

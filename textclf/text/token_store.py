@@ -1,6 +1,6 @@
 """The token ids of many texts, indexable by row."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -46,13 +46,23 @@ class TokenStore:
         offsets = np.append(0, np.cumsum(inputs["padding_mask"].sum(axis=1)))
         return TokenStore(inputs["token_ids"][inputs["padding_mask"]], offsets, self.pad_id)
 
+    def followed_by(self, later: "TokenStore") -> "TokenStore":
+        """These rows and then the `later` ones, which have no windows."""
+        more = np.arange(1, len(later) + 1)
+        pair_starts = [starts for starts in (self.pair_starts, later.pair_starts) if starts is not None]
+        return replace(
+            self,
+            ids=np.append(self.ids, later.ids),
+            offsets=np.append(self.offsets, self.offsets[-1] + later.offsets[1:]),
+            row_starts=None if self.row_starts is None else np.append(self.row_starts, self.row_starts[-1] + more),
+            pair_starts=np.concatenate(pair_starts) if pair_starts else None,
+        )
+
     def padded(self, rows: np.ndarray) -> dict[str, np.ndarray]:
         """The network's inputs for these rows' sequences, padded on the right to the longest of them."""
         if len(rows) == len(self.offsets) - 1 == self.padded_length == 1 and self.pair_starts is None:
-            return {
-                "token_ids": np.array(self.ids, np.int32, ndmin=2),
-                "padding_mask": np.ones((1, len(self.ids)), bool),
-            }
+            token_ids = np.array(self.ids, np.int32, ndmin=2)
+            return {"token_ids": token_ids, "padding_mask": np.ones(token_ids.shape, bool)}
         sequences = self.sequences(rows)
         starts = self.offsets[sequences]
         lengths = self.offsets[sequences + 1] - starts

@@ -36,10 +36,12 @@ class Tokenizer:
         self._compiled = compiled(quick_definition)
         self.vocabulary_size: int = self._compiled.get_vocab_size()
         self.unknown_id = self.token_id(UNKNOWN) or self.token_id("<unk>") or pad_id
-        self._before, self._between, self._after = self._special_ids()
+        self.ids_before, self._between, self.ids_after = self._template_ids()
+        # The ids that stand for no text.
+        self.special_ids = frozenset([pad_id, self.unknown_id, *self.ids_before, *self._between, *self.ids_after])
         # RoBERTa's kind of template leaves both texts in segment 0.
         self._has_segments = any(self._compiled.encode_batch([("a", "a")])[0].type_ids)
-        self._room = truncation.max_length - len(self._before + self._between + self._after)
+        self._room = truncation.max_length - len(self.ids_before + self._between + self.ids_after)
         if self._room < 1 + paired:
             least = truncation.max_length - self._room + 1 + paired
             raise SettingsError(
@@ -69,16 +71,6 @@ class Tokenizer:
     def truncation_findings(self, truncated_rows: int, rows: int) -> list[Finding]:
         pairs = " Only a larger max_length reads more of a pair's second text." if self.paired else ""
         return self.truncation.findings(truncated_rows, rows, pairs)
-
-    @property
-    def special_ids(self) -> set[int]:
-        """The ids that stand for no text."""
-        return {self.pad_id, self.unknown_id, *self._before, *self._between, *self._after}
-
-    @property
-    def template(self) -> tuple[list[int], list[int]]:
-        """The ids that go before and after the text."""
-        return self._before, self._after
 
     @cached_property
     def marks_continuations(self) -> bool:
@@ -114,7 +106,7 @@ class Tokenizer:
     def _sequences(self, texts: Sequence[Any]) -> tuple[list[list[int]], list[int], list[int], int]:
         """The sequences, how many each text has, where their second segments start, and how many texts were cut."""
         firsts, shortened = self._ids([text[0] for text in texts] if self.paired else texts)
-        before, after, room = self._before, self._after, self._room
+        before, after, room = self.ids_before, self.ids_after, self._room
         # cuDNN rejects a row with no tokens, so an empty text becomes one unknown token.
         if not self.paired and self.truncation.long_text != "windows":
             for row in [row for row, ids in enumerate(firsts) if len(ids) > room]:
@@ -147,7 +139,7 @@ class Tokenizer:
         encodings = self._compiled.encode_batch(kept, add_special_tokens=False)
         return [encoding.ids for encoding in encodings], [cut for _, cut in parts]
 
-    def _special_ids(self) -> tuple[list[int], list[int], list[int]]:
+    def _template_ids(self) -> tuple[list[int], list[int], list[int]]:
         """What the tokenizer's template puts before the text, between it and its pair, and after both."""
         word = self._compiled.encode("a", add_special_tokens=False).ids
         ids = self._compiled.encode_batch([("a", "a") if self.paired else "a"])[0].ids

@@ -11,6 +11,7 @@ from typing import Any, NotRequired, TypedDict
 import tokenizers
 
 from textclf.errors import ModelFolderError
+from textclf.text.vocabulary import CONTINUATION, UNKNOWN
 
 Json = dict[str, Any]
 
@@ -53,6 +54,11 @@ def definition_of(steps: Json) -> str:
     absent = dict.fromkeys(("truncation", "padding", "normalizer", "pre_tokenizer", "post_processor", "decoder"))
     whole = {"version": VERSION, "added_tokens": [], **absent, **steps}
     return json.dumps(whole, ensure_ascii=False, separators=(",", ":"))
+
+
+def word_piece_model(ids: dict[str, int], longest_word: int) -> Json:
+    marks = {"unk_token": UNKNOWN, "continuing_subword_prefix": CONTINUATION}
+    return {"type": "WordPiece", **marks, "max_input_chars_per_word": longest_word, "vocab": ids}
 
 
 def portable(definition: str) -> str:
@@ -115,9 +121,8 @@ def set_templates(stored: Json, templates: Templates) -> None:
         special.update({tokens[at]: {"id": tokens[at], "ids": [at], "tokens": [tokens[at]]} for at in part["ids"]})
         return [{"SpecialToken": {"id": tokens[at], "type_id": type_id}} for at in part["ids"]]
 
-    single, pair = (
-        [item for part in side for item in items(part)] for side in (templates["single"], templates["pair"])
-    )
+    single = [item for part in templates["single"] for item in items(part)]
+    pair = [item for part in templates["pair"] for item in items(part)]
     stored["post_processor"] = {"type": "TemplateProcessing", "single": single, "pair": pair, "special_tokens": special}
 
 

@@ -58,19 +58,13 @@ class Truncation:
     def findings(self, truncated_rows: int, rows: int, more: str = "") -> list[Finding]:
         if not truncated_rows:
             return []
-        return [
-            Finding(
-                "texts_cut",
-                f"{truncated_rows:,} of {rows:,} texts ({truncated_rows / rows:.1%}) {self._describe()}.{more}",
-            )
-        ]
-
-    def _describe(self) -> str:
-        """What happens to a text that is too long, and what to do about it."""
         if self.long_text == "windows":
-            return f"need more than {self.max_windows} windows, and lose their ends. Raise max_windows to read them"
-        kept = "first" if self.long_text == "head" else "first and last"
-        return (
-            f"are longer than max_length, so only their {kept} {self.max_length:,} tokens are used. "
-            "If the rest matters, train with a larger max_length or with long_text=windows"
-        )
+            what = f"need more than {self.max_windows} windows, and lose their ends. Raise max_windows to read them"
+        else:
+            kept = "first" if self.long_text == "head" else "first and last"
+            what = (
+                f"are longer than max_length, so only their {kept} {self.max_length:,} tokens are used. "
+                "If the rest matters, train with a larger max_length or with long_text=windows"
+            )
+        share = truncated_rows / rows
+        return [Finding("texts_cut", f"{truncated_rows:,} of {rows:,} texts ({share:.1%}) {what}.{more}")]

@@ -4,8 +4,6 @@ A saved model names the groups that it was trained with, so a released group mus
 """
 
 import unicodedata
-from collections.abc import Callable
-from dataclasses import dataclass
 from functools import cache
 from importlib import resources
 from typing import NamedTuple
@@ -22,11 +20,10 @@ class Replace(NamedTuple):
 CharacterMap = dict[str, str]
 
 
-@dataclass(frozen=True)
-class Variants:
+class Variants(NamedTuple):
     #: A model gets the group if its training texts have one of these characters.
     script: str
-    replacements: Callable[[], list[Replace | CharacterMap]]
+    replacements: list[Replace | CharacterMap]
 
 
 def _pairs(text: str) -> CharacterMap:
@@ -72,7 +69,7 @@ SCRIPTS = {
     # Arabic, Persian, Urdu and Punjabi keyboards give other code points for one letter. Decomposing frees the hamza.
     "arabic": Variants(
         "[\u0620-\u06ff\ufb50-\ufdff\ufe70-\ufefc]",
-        lambda: [
+        [
             Replace("[\u0610-\u061a\u0640\u064b-\u065f\u0670\u06d6-\u06ed]", ""),
             _pairs("\u0671\u0627 \u0649\u064a \u06cc\u064a \u06a9\u0643 \u06aa\u0643 \u060c, \u061f? \u06d4."),
             Replace("[\u0629\u06be\u06c1\u06c3\u06d5]", "\u0647"),
@@ -82,39 +79,36 @@ SCRIPTS = {
             *(Replace(f" {suffix} ", f"{suffix} ") for suffix in ("\u0647\u0627", "\u0647\u0627\u064a")),
         ],
     ),
-    "hebrew": Variants("[\u05d0-\u05ea]", lambda: [Replace("[\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7]", "")]),
+    "hebrew": Variants("[\u05d0-\u05ea]", [Replace("[\u0591-\u05bd\u05bf\u05c1\u05c2\u05c7]", "")]),
     # The nukta is optional, and a nasal is a half letter, a chandrabindu or an anusvara: हिन्दी, हिंदी.
     "devanagari": Variants(
         "[\u0900-\u0963]",
-        lambda: [
+        [
             Replace("\u093c", ""),
             Replace("\u0901|[\u0919\u091e\u0923\u0928\u092e]\u094d", "\u0902"),
             _pairs("\u0949\u093e \u0911\u0906 \u0964.") | _digits("\u0966"),
         ],
     ),
     "bengali": Variants(
-        "[\u0980-\u09ff]",
-        lambda: [Replace("\u09ce", "\u09a4\u09cd"), Replace("\u0999\u09cd", "\u0982"), _digits("\u09e6")],
+        "[\u0980-\u09ff]", [Replace("\u09ce", "\u09a4\u09cd"), Replace("\u0999\u09cd", "\u0982"), _digits("\u09e6")]
     ),
-    "gurmukhi": Variants(
-        "[\u0a00-\u0a7f]", lambda: [Replace("\u0a3c", ""), _pairs("\u0a70\u0a02") | _digits("\u0a66")]
-    ),
+    "gurmukhi": Variants("[\u0a00-\u0a7f]", [Replace("\u0a3c", ""), _pairs("\u0a70\u0a02") | _digits("\u0a66")]),
     "gujarati": Variants(
         "[\u0a80-\u0aff]",
-        lambda: [
+        [
             Replace("\u0abc", ""),
             Replace("\u0a81|[\u0a99\u0a9e\u0aa3\u0aa8\u0aae]\u0acd", "\u0a82"),
             _digits("\u0ae6"),
         ],
     ),
     # Sri is written with either of two letters.
-    "tamil": Variants("[\u0b80-\u0bff]", lambda: [_pairs("\u0bb6\u0bb8") | _digits("\u0be6")]),
-    "telugu": Variants("[\u0c00-\u0c7f]", lambda: [Replace("\u0c01", ""), _digits("\u0c66")]),
-    "kannada": Variants("[\u0c80-\u0cff]", lambda: [Replace("\u0cbc", ""), _digits("\u0ce6")]),
+    "tamil": Variants("[\u0b80-\u0bff]", [_pairs("\u0bb6\u0bb8") | _digits("\u0be6")]),
+    "telugu": Variants("[\u0c00-\u0c7f]", [Replace("\u0c01", ""), _digits("\u0c66")]),
+    "kannada": Variants("[\u0c80-\u0cff]", [Replace("\u0cbc", ""), _digits("\u0ce6")]),
     # A final consonant has a code point of its own, and an older spelling with a virama.
     "malayalam": Variants(
         "[\u0d00-\u0d7f]",
-        lambda: [
+        [
             *(Replace(chr(0xD7A + n), f"{letter}\u0d4d") for n, letter in enumerate("\u0d23\u0d28\u0d30\u0d32\u0d33")),
             _digits("\u0d66"),
         ],
@@ -122,7 +116,7 @@ SCRIPTS = {
     # These look alike on screen: two sara e and a sara ae, and a tone mark before or after the nikhahit.
     "thai": Variants(
         "[\u0e01-\u0e5b]",
-        lambda: [
+        [
             Replace("\u0e40\u0e40", "\u0e41"),
             *(Replace(f"\u0e4d{tone}", f"{tone}\u0e4d") for tone in "\u0e48\u0e49\u0e4a\u0e4b"),
             _digits("\u0e50"),
@@ -131,8 +125,8 @@ SCRIPTS = {
     # Amharic has several letters for one sound, each in seven orders.
     "ethiopic": Variants(
         "[\u1200-\u135a]",
-        lambda: [_runs("ሐኀኸ", "ሀ", 7) | _runs("ሠ", "ሰ", 7) | _runs("ዐ", "አ", 7) | _runs("ፀ", "ጸ", 7), _pairs("ሃሀ ኣአ")],
+        [_runs("ሐኀኸ", "ሀ", 7) | _runs("ሠ", "ሰ", 7) | _runs("ዐ", "አ", 7) | _runs("ፀ", "ጸ", 7), _pairs("ሃሀ ኣአ")],
     ),
-    "kana": Variants("[\u3041-\u30f6\uff66-\uff9d]", lambda: [_runs("ァ", "ぁ", 86) | _pairs("〜~")]),
+    "kana": Variants("[\u3041-\u30f6\uff66-\uff9d]", [_runs("ァ", "ぁ", 86) | _pairs("〜~")]),
 }
 HAN = "[\u3400-\u9fff]"

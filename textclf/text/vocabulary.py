@@ -1,10 +1,13 @@
 """Chooses WordPiece tokens from word counts."""
 
+import sys
 from collections import Counter
 from collections.abc import Mapping
 
 PAD, UNKNOWN, MASK = "[PAD]", "[UNK]", "[MASK]"
 CONTINUATION = "##"
+# The start of what takes the place of a private token. No text has such a token, since a bracket is a word of its own.
+BLANK = "[blank"
 
 _STEM_LENGTHS = range(4, 9)
 _ENDING_LENGTHS = range(2, 5)
@@ -33,3 +36,12 @@ def choose_tokens(word_counts: Mapping[str, int], size: int, min_count: int) -> 
     pieces.update({ending: count for ending, count in endings.items() if count >= _WORDS_SHARING_AN_ENDING})
     scores = words | characters | pieces
     return [PAD, UNKNOWN, *sorted(scores, key=lambda token: (-scores[token], token))][:size]
+
+
+def private_tokens(word_counts: Counter[str], private_counts: Counter[str], min_count: int) -> set[str]:
+    """The words and pieces that only the private parts of the texts speak for. Single characters give nothing away."""
+    if not private_counts:
+        return set()
+    tokens = {*choose_tokens(word_counts, sys.maxsize, min_count), *private_counts}
+    tokens -= set(choose_tokens(word_counts - private_counts, sys.maxsize, min_count))
+    return {token for token in tokens if len(token.removeprefix(CONTINUATION)) > 1}

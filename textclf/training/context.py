@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from textclf.budget import TimeBudget
-from textclf.runtime.stored_model import StoredModel
+from textclf.model.model import Model
+from textclf.support.budget import TimeBudget
 from textclf.training.events import Event
 from textclf.workers.group import WorkerGroup
 
@@ -56,7 +56,7 @@ class RunContext:
     group: WorkerGroup = field(default_factory=WorkerGroup)
     # Only a run of the command line has a folder, for checkpoints and for the best model of a search so far.
     checkpoints: "Checkpoints | None" = None
-    save_best: Callable[[StoredModel], None] | None = None
+    save_best: Callable[[Model], None] | None = None
     # The time that a search gives this candidate.
     allowance: TimeBudget | None = None
     # The frozen encoders with what they have computed, which all candidates of a search share.

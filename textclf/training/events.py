@@ -1,10 +1,10 @@
-"""What a training process tells its parent. Each event crosses the pipe, and enters the log, as a line of JSON."""
+"""What a training process tells its supervisor. Each event crosses the pipe, and enters the log, as a line of JSON."""
 
 from dataclasses import asdict, dataclass
 from typing import Any, ClassVar, Self
 
 from textclf.errors import TextclfError
-from textclf.stop import Stop
+from textclf.support.stop import Stop
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,14 @@ class Ready(Event):
 
 class Heartbeat(Event):
     name = "alive"
+
+
+@dataclass(frozen=True)
+class Status(Event):
+    """The work that is under way. A thread of its own sends this, so it does not show that the work advances."""
+
+    name = "status"
+    text: str
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""Who the workers are: from `TF_CONFIG`, from Slurm, or made up for one machine."""
+"""Who the workers are: from `TF_CONFIG`, from Slurm, or on free ports of one machine."""
 
 import ipaddress
 import json
@@ -55,32 +55,22 @@ def local_clusters(count: int) -> list[Cluster]:
 
 
 def find_cluster(environment: Mapping[str, str] = os.environ) -> Cluster | None:
-    """None if this process is on its own. `TF_CONFIG` beats Slurm, so `TF_CONFIG={}` keeps a Slurm task alone."""
+    """None if this process is on its own. Workers open ports, so the tasks of an `srun` join only when asked to."""
+    asked = environment.get("TEXTCLF_CLUSTER", "")
+    if asked not in ("", "slurm"):
+        raise SettingsError(f"TEXTCLF_CLUSTER is {asked!r}. Set it to slurm to join the tasks of an srun, or unset it.")
     if environment.get("TF_CONFIG", "").strip():
         cluster = _from_tf_config(environment["TF_CONFIG"])
     else:
-        is_shared = environment.get("SLURM_STEP_NUM_TASKS", "1") != "1" and not _in_interactive_step(environment)
-        cluster = _from_slurm(environment) if is_shared else None
+        cluster = _from_slurm(environment) if asked else None
     return cluster if cluster and len(cluster.addresses) > 1 else None
-
-
-def _in_interactive_step(environment: Mapping[str, str]) -> bool:
-    """Under `srun --pty bash` only the first task has the shell, so the others never run what is typed there."""
-    if "SLURM_PTY_PORT" not in environment:
-        return False
-    # An srun that is typed in that shell passes the variable on to its tasks, which have no terminal.
-    try:
-        os.close(os.open("/dev/tty", os.O_RDONLY))
-    except OSError:
-        return environment.get("SLURM_STEP_ID", "0") == "0"
-    return True
 
 
 def require_loop(settings: Settings) -> None:
     if settings.trainer != "loop":
         raise SettingsError(
             "Only cnn, rnn and ernie, trained step by step, can be shared among workers. Choose one of them, or train "
-            "in one process: leave --workers out, and under TF_CONFIG or Slurm set TF_CONFIG={}."
+            "in one process: leave --workers out, and unset TF_CONFIG and TEXTCLF_CLUSTER."
         )
 
 
@@ -114,7 +104,7 @@ def _from_tf_config(text: str) -> Cluster | None:
 
 def _from_slurm(environment: Mapping[str, str]) -> Cluster:
     try:
-        hosts = _expanded(environment["SLURM_STEP_NODELIST"])
+        hosts = _host_names(environment["SLURM_STEP_NODELIST"])
         # "2(x3),1" is three nodes of two tasks and a node of one.
         runs = re.findall(r"(\d+)(?:\(x(\d+)\))?", environment["SLURM_STEP_TASKS_PER_NODE"])
         counts = [int(count) for count, times in runs for _ in range(int(times or 1))]
@@ -126,13 +116,13 @@ def _from_slurm(environment: Mapping[str, str]) -> Cluster:
         index = sum(counts[: int(environment["SLURM_NODEID"])]) + int(environment["SLURM_LOCALID"])
     except (KeyError, ValueError) as error:
         raise SettingsError(
-            f"This is one of several Slurm tasks, but Slurm's variables do not say where the others are ({error}). "
-            "Start the tasks with srun, or set TF_CONFIG."
+            f"TEXTCLF_CLUSTER is slurm, but Slurm's variables do not say where the tasks are ({error}). "
+            "Start them with srun. To train alone, unset it."
         ) from None
     return Cluster(tuple(addresses), index)
 
 
-def _expanded(hosts: str) -> list[str]:
+def _host_names(hosts: str) -> list[str]:
     """`gpu[08-10,12],big` is gpu08, gpu09, gpu10, gpu12 and big."""
 
     def numbers(ranges: str) -> list[str]:

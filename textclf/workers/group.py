@@ -61,15 +61,16 @@ class WorkerGroup:
     def gather_arrays(self, array: np.ndarray) -> list[np.ndarray]:
         if self.size == 1:
             return [array]
-        return [_unpacked(body)["array"] for _, body in self._exchange((None, _packed({"array": array})), None)]
+        messages = self._exchange((None, _packed({"array": array})))
+        return [safetensors.numpy.load(body)["array"] for _, body in messages]
 
     def from_chief(self, make: Callable[[], tuple[Any, Arrays] | None]) -> tuple[Any, Arrays] | None:
         """The JSON value and the arrays that `make`, which only the chief calls, gives."""
-        made = make() if self.is_chief else None
+        state = make() if self.is_chief else None
         if self.size == 1:
-            return made
-        value, body = self._exchange((made[0], _packed(made[1])) if made else (None, b""), None)[0]
-        return made or ((value, _unpacked(body)) if body else None)
+            return state
+        value, body = self._exchange((state[0], _packed(state[1])) if state else (None, b""))[0]
+        return state or ((value, safetensors.numpy.load(body)) if body else None)
 
     def require_same(self, expected: Mapping[str, object]) -> None:
         """Refuse to go on unless all have the same library versions, and the same of each group of values."""
@@ -106,7 +107,7 @@ class WorkerGroup:
             yield
         except BaseException as error:
             if self.cluster is not None and self._links:
-                self._announce_failure(_described(error, self.cluster.name(self.index)))
+                self._announce_failure(_failure_message(error, self.cluster.name(self.index)))
             raise
 
     def _announce_failure(self, message: str) -> bool:
@@ -124,7 +125,7 @@ class WorkerGroup:
             for alarm in self._alarms:
                 alarm()
 
-    def _exchange(self, own: Message, seconds: float | None) -> list[Message]:
+    def _exchange(self, own: Message, seconds: float | None = None) -> list[Message]:
         if self.size == 1:
             return [own]
         if not self.is_chief:
@@ -159,7 +160,7 @@ class WorkerGroup:
         )
 
 
-def _described(error: BaseException, name: str) -> str:
+def _failure_message(error: BaseException, name: str) -> str:
     if isinstance(error, WorkerError):
         return str(error)
     if isinstance(error, KeyboardInterrupt):
@@ -170,7 +171,3 @@ def _described(error: BaseException, name: str) -> str:
 
 def _packed(arrays: Arrays) -> bytes:
     return safetensors.numpy.save({name: np.asarray(array, order="C") for name, array in arrays.items()})
-
-
-def _unpacked(body: bytes) -> Arrays:
-    return safetensors.numpy.load(body)

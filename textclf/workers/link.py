@@ -2,12 +2,12 @@
 
 import json
 import queue
-import selectors
 import socket
 import struct
 import threading
 from collections.abc import Callable
 from contextlib import suppress
+from multiprocessing.connection import wait
 from typing import Any
 
 _SIZES = struct.Struct("!IQ")
@@ -69,17 +69,15 @@ class Link:
     def _read(self) -> None:
         failure = None
         try:
-            with selectors.DefaultSelector() as selector:
-                selector.register(self._connection, selectors.EVENT_READ)
-                while True:
-                    sizes = _SIZES.unpack(self._receive(_SIZES.size, selector))
-                    header, body = json.loads(self._receive(sizes[0], selector)), self._receive(sizes[1], selector)
-                    if header["kind"] == "bye":
-                        break
-                    if header["kind"] == "failed":
-                        self._failed(header["value"])
-                    elif header["kind"] == "value":
-                        self.inbox.put((header["value"], body))
+            while True:
+                header_size, body_size = _SIZES.unpack(self._receive(_SIZES.size))
+                header, body = json.loads(self._receive(header_size)), self._receive(body_size)
+                if header["kind"] == "bye":
+                    break
+                if header["kind"] == "failed":
+                    self._failed(header["value"])
+                elif header["kind"] == "value":
+                    self.inbox.put((header["value"], body))
         except TimeoutError:
             failure = (
                 f"Nothing has come from {self.peer} for {self._seconds:g} s. Its machine or the network may be down, "
@@ -100,11 +98,11 @@ class Link:
         with self._sending:
             self._connection.close()
 
-    def _receive(self, size: int, selector: selectors.BaseSelector) -> bytes:
+    def _receive(self, size: int) -> bytes:
         # Silence is counted in ticks, not by the clock, so that a machine that was suspended blames nobody.
         parts, silence = [], 0.0
         while size:
-            if not selector.select(_TICK):
+            if not wait([self._connection], _TICK):
                 silence += _TICK
                 if silence >= self._seconds:
                     raise TimeoutError

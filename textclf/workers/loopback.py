@@ -21,7 +21,7 @@ def confine_to_loopback(port: int) -> None:
             raise OSError("its socket was not found")
         for listener in listeners:
             with socket.socket(fileno=os.dup(listener.fd)) as handle:
-                _tie(handle)
+                _bind_to_loopback(handle)
         if callers := [item.raddr.ip for item in _sockets_on(port) if item.raddr and not is_loopback(item.raddr.ip)]:
             raise OSError(f"{callers[0]} had already connected")
     except (OSError, psutil.Error) as error:
@@ -35,7 +35,7 @@ def _sockets_on(port: int) -> list:
     return [item for item in psutil.Process().net_connections("tcp") if item.laddr and item.laddr.port == port]
 
 
-def _tie(handle: socket.socket) -> None:
+def _bind_to_loopback(handle: socket.socket) -> None:
     if sys.platform == "linux":
         handle.setsockopt(socket.SOL_SOCKET, socket.SO_BINDTODEVICE, b"lo")
     elif sys.platform == "darwin":

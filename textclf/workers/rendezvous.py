@@ -5,7 +5,7 @@ The chief listens on its own address in the cluster, and leaves it to TensorFlow
 
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from textclf.errors import WorkerError
 from textclf.workers.cluster import Cluster
@@ -19,12 +19,9 @@ _REMEDY = (
 )
 
 
-def rendezvous(cluster: Cluster, seconds: float) -> Iterator[tuple[int, socket.socket]]:
+def rendezvous(cluster: Cluster, seconds: float) -> Iterable[tuple[int, socket.socket]]:
     """Each connection as it is made, with the worker at its other end."""
-    if cluster.index:
-        yield 0, _call(cluster, seconds)
-    else:
-        yield from _listen(cluster, seconds)
+    return [(0, _call(cluster, seconds))] if cluster.index else _listen(cluster, seconds)
 
 
 def _call(cluster: Cluster, seconds: float) -> socket.socket:

@@ -1,16 +1,19 @@
+import pickle
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from textclf import InputError, recipe
-from textclf.datasets.in_memory import Examples
+from textclf import InputError
+from textclf.data.examples import Examples
 from textclf.training.planning.planner import plan_run
+from textclf.training.spec import TrainSpec
 
 
 def plan(texts, labels, groups=None, weights=None, validation=None, **settings):
-    data = Examples.from_python(texts, labels, weights, groups)
-    return plan_run(recipe.resolve("cnn", settings), data, validation and Examples.from_python(*validation))
+    data = Examples.from_python(texts, labels, weights=weights, groups=groups)
+    return plan_run(TrainSpec("cnn", settings), data, validation and Examples.from_python(*validation))
 
 
 def numbered(count):
@@ -62,10 +65,15 @@ def test_labels_with_two_rows_each_still_give_a_validation_set():
     assert len(set(result.training_rows // 2)) == 1000
 
 
-def test_validation_rows_that_are_also_in_training_are_counted():
+def test_validation_rows_that_are_also_in_training_do_not_validate():
     texts, labels = numbered(140), ["a", "b"] * 70
-    findings = plan(texts[:100], labels[:100], validation=(texts[80:], labels[80:])).findings
-    assert [finding.message[:12] for finding in findings if finding.code == "overlap"] == ["20 of the 60"]
+    result = plan(texts[:100], labels[:100], validation=(texts[80:], labels[80:]))
+    assert result.texts_of(result.validation_rows) == texts[100:]
+    # The command's training process gets it so.
+    assert pickle.loads(pickle.dumps(result)).datasets[1].place(0) == "X[20]"
+    assert [finding.message[:12] for finding in result.findings if finding.code == "rows_left_out"] == ["20 of the 60"]
+    with pytest.raises(InputError, match=r"20 of the 20 rows .* cannot validate"):
+        plan(texts[:100], labels[:100], validation=(texts[80:100], labels[80:100]))
 
 
 def test_class_and_sample_weights_multiply():

@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
 
-from textclf import recipe
-from textclf.datasets.in_memory import Examples
+from textclf.data.examples import Examples
 from textclf.layers import NgramLogits
 from textclf.training.context import RunContext
 from textclf.training.planning.planner import plan_run
+from textclf.training.spec import TrainSpec
 from textclf.training.trainers.linear_branch import solve_branch
 
 
@@ -15,7 +15,7 @@ def layer_names(classifier):
 
 @pytest.mark.parametrize("topics", [("food", "sport"), ("food", "sport", "tech")])
 def test_the_layer_computes_what_the_solver_fitted(topics, rows):
-    plan = plan_run(recipe.resolve("cnn", {}), Examples.from_python(*rows(150, topics=topics)))
+    plan = plan_run(TrainSpec("cnn", {}), Examples.from_python(*rows(150, topics=topics)))
     tokenizer = plan.tokenizer(plan.training_rows)
     store, held_out = tokenizer.encode(plan.texts), plan.validation_rows
     branch = solve_branch(plan, RunContext(), tokenizer, store, plan.training_rows, buckets=101)

@@ -7,9 +7,9 @@ from sklearn.feature_extraction.text import TfidfVectorizer
 from sklearn.svm import LinearSVC
 
 import textclf
-from textclf import recipe
-from textclf.datasets.in_memory import Examples
+from textclf.data.examples import Examples
 from textclf.training.planning.planner import plan_run
+from textclf.training.spec import TrainSpec
 
 from tiny_checkpoints import write_checkpoint
 
@@ -41,7 +41,7 @@ def test_ngram_trains_and_predicts_without_tensorflow(tmp_path):
 def test_few_rows_are_cross_validated_with_groups_whole_and_all_are_trained_on(ngram, rows):
     texts, labels = rows(100)
     data = Examples.from_python([*texts, "only one"], [*labels, "rare"], groups=[n // 2 for n in range(101)])
-    plan = plan_run(recipe.resolve("ngram", {}), data)
+    plan = plan_run(TrainSpec("ngram", {}), data)
     assert plan.validation_rows.tolist() == list(range(100))
     for fold in plan.folds:
         assert len(fold) == 20 and set(fold ^ 1) == set(fold)
@@ -58,17 +58,39 @@ def test_held_out_scores_come_from_models_that_had_not_seen_the_rows(small):
 
 
 @pytest.mark.parametrize("refit", [False, True])
-def test_a_validation_file_is_trained_on_only_in_a_refit(small, rows, refit):
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [
+        ("ngram", {}),
+        # As in a recipe or a model that an earlier release stored.
+        ("auto", {"candidates": [{"model": "ngram"}], "int8": False, "refit_solvers": True}),
+    ],
+)
+def test_a_validation_file_is_trained_on_only_in_a_refit(small, rows, model, options, refit):
     extra = ["zebra"] * 12, ["sport"] * 6 + ["tech"] * 6
-    classifier = small("ngram", {"refit": refit}).fit(*rows(60), validation_data=extra)
+    classifier = small(model, {**options, "refit": refit}).fit(*rows(60), validation_data=extra)
     assert ("overlap" in " ".join(finding.code for finding in classifier.evaluate(*extra).warnings)) == refit
 
 
+def test_labels_that_are_fitted_in_parts_get_the_weights_of_one_fit(small, monkeypatch):
+    texts = [f"word{row % 6} filler{row % 5} other{row % 7}" for row in range(60)]
+    data, options = (texts, [row % 6 for row in range(60)]), {"calibrate": False, "validation_fraction": 0.0}
+    whole = small("ngram", options).fit(*data).predict_proba(texts)
+    monkeypatch.setattr("textclf.training.trainers.linear._LABELS_IN_A_PART", 2)
+    np.testing.assert_allclose(small("ngram", options).fit(*data).predict_proba(texts), whole, atol=0.005)
+
+
+@pytest.mark.parametrize("model", ["ngram", "auto"])
+def test_a_loss_that_would_not_be_used_is_refused(small, rows, model):
+    with pytest.raises(textclf.SettingsError, match="cannot learn by your loss"):
+        small(model, loss="mse").fit(*rows(60))
+
+
 def test_a_sample_and_settings_without_effect_are_reported(small, rows):
-    classifier = small("ngram", {"max_rows": 40}, epochs=3, loss="mse").fit(*rows(120))
+    classifier = small("ngram", {"max_rows": 40}, epochs=3).fit(*rows(120))
     messages = " ".join(finding.message for finding in classifier.warnings_)
     assert "of the 120 rows, as max_rows says" in messages
-    assert "epochs will have no effect" in messages and "Your loss had no effect" in messages
+    assert "epochs will have no effect" in messages
     with pytest.raises(textclf.InputError, match="linear model"):
         classifier.encode(["soup"])
     assert not hasattr(classifier, "keras_model_")
@@ -84,7 +106,8 @@ def test_under_a_tight_limit_the_telling_ngrams_are_kept_and_the_limit_is_named(
 
 def test_new_words_lower_multi_label_scores_but_remove_no_label(small):
     texts = [f"{mark} {word}" for mark in ("😀", "😡") for word in "abcdefghijklmnop"] * 2
-    classifier = small("ngram").fit(texts, [["joy"] if "😀" in text else ["anger"] for text in texts])
+    classifier = small("ngram", {"multi_label": True})
+    classifier.fit(texts, [["joy"] if "😀" in text else ["anger"] for text in texts])
     known, new = classifier.classify(["😀", "😀 thanks pal"])
     assert known["labels"] == new["labels"] == ["joy"]
     assert new["scores"][0] < 0.9 < known["scores"][0]

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from textclf.runtime.label_matrix import LabelMatrix
+from textclf.data.label_matrix import LabelMatrix
 
-_RESAMPLES = 2000
 _LENGTH_GROUPS = 6
 _RELIABILITY_BINS = 10
 
@@ -46,14 +45,6 @@ class RowOutcomes:
 
 def headline_score(counts: np.ndarray) -> np.ndarray:
     return counts[..., 0] / np.maximum(counts.sum(axis=-1), 1)
-
-
-def bootstrap_interval(counts: np.ndarray) -> tuple[float, float]:
-    """The middle 95% of the headline score over resampled rows. Rows are of few kinds, so those are drawn."""
-    kinds, frequencies = np.unique(counts, axis=0, return_counts=True)
-    drawn = np.random.default_rng(0).multinomial(len(counts), frequencies / len(counts), _RESAMPLES)
-    low, high = np.percentile(headline_score(drawn @ kinds), [2.5, 97.5])
-    return float(low), float(high)
 
 
 def by_length(lengths: np.ndarray, counts: np.ndarray) -> list[tuple[str, int, float]]:

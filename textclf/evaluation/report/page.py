@@ -6,20 +6,21 @@ from typing import NamedTuple
 
 import numpy as np
 
+from textclf.data.arguments import Label
 from textclf.evaluation.assessment import ScoredRows
+from textclf.evaluation.goal_checks import GoalCheck, check_goals
 from textclf.evaluation.leaks import LEAKS
 from textclf.evaluation.metrics import Evaluation
 from textclf.evaluation.ranking import precision_recall
 from textclf.evaluation.report import analysis, plots
 from textclf.evaluation.report.templates import TEXT_CHARACTERS, fill, shown_place, shown_text
+from textclf.model.abstention import PrecisionCurve
+from textclf.model.explanations import pieces
+from textclf.model.model import Model
+from textclf.model.records import LabelScores
+from textclf.model.scorer import Scorer
 from textclf.readers import text_part
 from textclf.readers.labels.hierarchy import LEVEL_SEPARATOR
-from textclf.runtime.abstention import PrecisionCurve
-from textclf.runtime.arguments import Label
-from textclf.runtime.explanations import pieces
-from textclf.runtime.records import LabelScores
-from textclf.runtime.scorer import Scorer
-from textclf.runtime.stored_model import StoredModel
 
 _MATRIX_LABELS = 160
 _TABLE_LABELS = 2000
@@ -29,45 +30,50 @@ _TEXTS_PER_CELL = 25
 # The texts behind the cells, in all. JSON takes up to six bytes for a character.
 _EXAMPLE_CHARACTERS = 500_000
 _MISTAKE_CHARACTERS = 1200
-_NAME_CHARACTERS = 24
+_NAME_CHARACTERS = 60
 # The warnings that change what the headline figures mean, and so stand beside them.
-_ALARMS = ("precision_missed", "target_missed", "label_withheld", "rows_not_validated", "labels_not_validated", *LEAKS)
+_ALARMS = ("label_withheld", "rows_not_validated", "labels_not_validated", *LEAKS)
 
 Cell = tuple[int, int]
 # In a multi-label table, the other half of the cell for a label's missed rows and for its wrongly given ones.
 _NONE = -1
 
 
-def render(result: Evaluation, scorer: Scorer, scored: ScoredRows | None, model_name: str, data_name: str) -> str:
+def render(whole: Evaluation, scorer: Scorer, scored: ScoredRows | None, model_name: str, data_name: str) -> str:
     """Without `scored`, it is the report of the stored validation scores, which come without their texts."""
-    stored, names = scorer.model, list(result.per_label)
-    views = _FromRows(scorer, scored).views() if scored else _from_stored(result, names, stored.precision_curve)
+    result = whole.unseen or whole
+    stored, head, names = scorer.model, scorer.model.head, list(result.per_label)
+    views = _FromRows(scorer, scored).views() if scored else _from_stored(result, names, head.precision_curve)
     cells, curve, training = views.cells, views.curve, stored.training
     source = scored.data.name if scored else data_name
-    measure = "Micro-F1" if result.multi_label else "Accuracy"
+    measure, headline = result.headline
     worst = sorted(range(len(names)), key=lambda label: _f1_order(result.per_label[names[label]]))
     if result.mean_absolute_error is not None:
         worst = list(range(len(names)))
     numbers = {name: number for number, name in enumerate(names)}
-    in_matrix = set() if result.multi_label else _matrix_labels(cells, len(names))
+    in_matrix = _matrix_labels(cells, len(names)) if result.confusion else set()
     matrix = [numbers[name] for name in result.by_parent() if numbers[name] in in_matrix]
+    checks = check_goals(head.goals, result)
+    # The page opens with what it has to say of seen rows.
+    warnings = [item.message for item in whole.warnings if item.code != "overlap"]
     context = {
+        "whole": whole,
         "result": result,
         "names": [str(name) for name in names],
         "short_names": _short_names([str(name) for name in names]),
         "training_rows": _training_rows(stored, names),
-        "answered": list((result.per_label_answered or {}).values()),
-        "alarms": [item.message for item in result.warnings if item.code in _ALARMS],
+        "answered": list(result.changed_by_abstention().values()),
+        "alarms": [item.message for item in whole.warnings if item.code in _ALARMS],
         "model_name": model_name,
         "data_name": data_name,
         "builder": stored.settings.builder,
         "training": training,
-        "warnings": list(dict.fromkeys(item.message.replace(source, data_name) for item in result.warnings)),
+        "warnings": list(dict.fromkeys(message.replace(source, data_name) for message in warnings)),
         "measure": measure,
-        "score": result.micro_f1 if result.multi_label else result.accuracy,
-        "interval": None if views.counts is None else analysis.bootstrap_interval(views.counts),
+        "score": headline,
+        "interval": result.interval,
         "labels": [(label, result.per_label[names[label]]) for label in worst[:_TABLE_LABELS]],
-        "thresholds": stored.task.thresholds,
+        "thresholds": head.decision.label_thresholds,
         "cells": cells,
         "NONE": _NONE,
         "matrix": matrix,
@@ -75,8 +81,9 @@ def render(result: Evaluation, scorer: Scorer, scored: ScoredRows | None, model_
         "pairs": analysis.most_confused(Counter({cell: n for cell, n in cells.items() if _NONE not in cell}), _PAIRS),
         "mistakes": views.mistakes,
         "examples": views.examples,
-        "rule": stored.targets.describe(),
-        "label_curves": _label_curves(result, scored, worst) if scored else [],
+        "rule": head.goals.describe(),
+        "checks": checks,
+        "label_curves": _label_curves(result, scored, worst, checks) if scored else [],
         "curves": plots.learning_curves(training["history"], training["best_epoch"]),
         "reliability": views.reliability and plots.reliability(*views.reliability),
         "coverage": curve and len(curve.scores) and plots.precision_against_coverage(curve, result.abstention),
@@ -106,7 +113,7 @@ class _Views:
 
 
 def _from_stored(result: Evaluation, names: list[Label], curve: PrecisionCurve | None) -> _Views:
-    if result.multi_label or curve is None:
+    if not result.confusion or curve is None:
         return _Views(Counter(), curve)
     numbers = {str(name): number for number, name in enumerate(names)}
     cells = {(numbers[str(cell["true"])], numbers[str(cell["predicted"])]): cell["count"] for cell in result.confusion}
@@ -118,16 +125,20 @@ def _from_stored(result: Evaluation, names: list[Label], curve: PrecisionCurve |
 
 class _FromRows:
     def __init__(self, scorer: Scorer, scored: ScoredRows) -> None:
-        self._scorer, self._scored, self._task = scorer, scored, scorer.model.task
-        self._outcomes = analysis.RowOutcomes.of(scored.truth, self._task.decide(scored.probabilities))
+        self._scorer, self._scored, self._decision = scorer, scored, scored.answers.decision
+        self._outcomes = analysis.RowOutcomes.of(scored.truth, scored.answers.labels)
 
     def views(self) -> _Views:
-        scored, task, counts, cells = self._scored, self._task, self._outcomes.counts(), self._cells()
-        lengths = np.array([len(text_part(text)) for text in scored.data.texts])
-        _, confidences, correct = task.outcomes(scored.truth, scored.probabilities)
+        scored, cells = self._scored, self._cells()
+        counts = self._outcomes.counts()
+        if self._decision.space.labels_compete:
+            # A withheld answer lowers accuracy as much as a wrong one.
+            counts[:, 1] = 2 - counts[:, 0]
+        lengths = np.array([len(text_part(text)) for text in scored.data.rows.texts])
+        confidences, correct = self._decision.confidences(scored.answers, scored.truth)
         return _Views(
             cells=Counter({cell: len(rows) for cell, rows in cells.items()}),
-            curve=PrecisionCurve.of(task, scored.truth, scored.probabilities, scored.in_scope),
+            curve=scored.answers.precision_curve(scored.truth),
             counts=counts,
             reliability=analysis.reliability(confidences, correct),
             lengths=analysis.by_length(lengths, counts),
@@ -139,7 +150,7 @@ class _FromRows:
         outcomes, cells = self._outcomes, defaultdict(list, self._outcomes.confusions())
         for row, (right, missed, wrong) in enumerate(zip(outcomes.right, outcomes.missed, outcomes.wrong, strict=True)):
             own = [(label, label) for label in right]
-            if self._task.multi_label:
+            if self._decision.label_thresholds:
                 own += [(label, _NONE) for label in missed] + [(_NONE, label) for label in wrong]
             for cell in own:
                 cells[cell].append(row)
@@ -147,7 +158,7 @@ class _FromRows:
 
     def _examples(self, cells: dict[Cell, list[int]]) -> dict[str, list[_Example]]:
         """Each cell's surest rows. All cells get one before any gets a second, until the page's room is used up."""
-        ranked, probabilities = {}, self._scored.probabilities
+        ranked, probabilities = {}, self._scored.answers.probabilities
         for (true, given), rows in sorted(cells.items(), key=lambda item: -len(item[1])):
             known = true < probabilities.shape[1]
             scores = probabilities[rows, given] if given != _NONE else probabilities[rows, true * known] * known
@@ -157,21 +168,22 @@ class _FromRows:
         for rank in range(_TEXTS_PER_CELL):
             for key, rows_and_scores in ranked.items():
                 for row, score in rows_and_scores[rank : rank + 1] if room > 0 else ():
-                    text, place = shown_text(self._scored.data.texts[row]), self._place(row)
+                    text, place = shown_text(self._scored.data.rows.texts[row]), self._place(row)
                     examples[key].append(_Example(text, place, round(score, 3)))
                     room -= len(text) + len(place)
         return dict(examples)
 
     def _mistakes(self) -> list[dict[str, object]]:
         """The surest labels that were wrongly given, with the words that led to them."""
-        scored, outcomes, texts = self._scored, self._outcomes, self._scored.data.texts
+        scored, outcomes, texts = self._scored, self._outcomes, self._scored.data.rows.texts
         surest = [
-            max((scored.probabilities[row, label], row, label) for label in wrong)
+            max((scored.answers.probabilities[row, label], row, label) for label in wrong)
             for row, wrong in enumerate(outcomes.wrong)
             if wrong
         ]
         surest = sorted(surest, key=lambda item: -item[0])[:_MISTAKES]
-        explained = self._scorer.spans([texts[row] for _, row, _ in surest], [label for *_, label in surest])
+        rows = scored.data.rows.take(np.array([row for _, row, _ in surest], int))
+        explained = self._scorer.spans(rows, [label for *_, label in surest])
         return [
             {
                 "truth": sorted(outcomes.right[row] + outcomes.missed[row]),
@@ -192,23 +204,28 @@ class _FromRows:
         return shown_place(self._scored.data.place(row))
 
 
-def _training_rows(stored: StoredModel, names: list[Label]) -> list[int] | None:
+def _training_rows(stored: Model, names: list[Label]) -> list[int] | None:
     """For each of `names`. A fallback, or a label that the model does not know, has none."""
-    counts = dict(zip(stored.trained_task.classes, stored.training.get("label_rows", ()), strict=False))
+    counts = dict(zip(stored.head.member_space.classes, stored.training.get("label_rows", ()), strict=False))
     return [counts.get(name, 0) for name in names] if counts else None
 
 
-def _label_curves(result: Evaluation, scored: ScoredRows, worst: list[int]) -> list[dict[str, object]]:
-    """Each label's precision against its recall, and the point that the model's answers are at."""
+def _label_curves(
+    result: Evaluation, scored: ScoredRows, worst: list[int], checks: list[GoalCheck]
+) -> list[dict[str, object]]:
+    """Each label's precision against its recall, the point that the model's answers are at, and any targets."""
     chosen, counts = list((result.per_label_answered or result.per_label).values()), scored.truth.counts()
-    labels = [label for label in worst if counts[label] and label < scored.probabilities.shape[1]][:_MATRIX_LABELS]
+    targets = [[check for check in checks if check.label == name] for name in result.per_label]
+    labels = [label for label in worst if counts[label] and label < scored.answers.probabilities.shape[1]]
+    labels = sorted(labels, key=lambda label: not targets[label])[:_MATRIX_LABELS]
     averages = [scores.get("average_precision") for scores in result.per_label.values()]
     return [
         {
             "label": label,
-            "points": plots.step_points(*precision_recall(scored.truth, scored.probabilities, label)),
+            "points": plots.step_points(*precision_recall(scored.truth, scored.answers.probabilities, label)),
             "average": averages[label],
             "chosen": chosen[label],
+            "targets": targets[label],
         }
         for label in labels
     ]

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from textclf.runtime.abstention import PrecisionCurve
+from textclf.model.abstention import PrecisionCurve
 
 _BLUE, _ORANGE, _GREY, _INK = "#3b7de0", "#d9730d", "#888888", "#1f2328"
 _STYLE: Any = {
@@ -79,10 +79,11 @@ def precision_against_coverage(curve: PrecisionCurve, chosen: dict[str, float | 
     at = np.unique(np.linspace(min(_FEWEST_ANSWERS, count) - 1, count - 1, _CURVE_POINTS).astype(int))
     with _plot("Texts answered", "Answers that are right", "xy") as plot:
         plot.axes.plot(curve.coverage[at], np.cumsum(curve.right)[at] / (at + 1), color=_BLUE, clip_on=False)
-        if chosen and chosen["precision"] is not None:
-            plot.axes.plot(
-                chosen["coverage"] or 0, chosen["precision"], "o", color=_ORANGE, label="your minimum precision"
-            )
+        if chosen:
+            plot.axes.axhline(chosen["min_precision"] or 0, color=_INK, linestyle="--", linewidth=1, label="the target")
+            if chosen["precision"] is not None:
+                point = chosen["coverage"] or 0, chosen["precision"]
+                plot.axes.plot(*point, "o", color=_ORANGE, clip_on=False, label="the model's answers")
             plot.axes.legend(loc="lower left")
         plot.axes.set(xlim=(0, 1), ylim=(None, min(1, plot.axes.get_ylim()[1])))
     return plot.svg

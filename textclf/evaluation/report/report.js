@@ -53,6 +53,15 @@ function moveInMatrix(event) {
   nearest.focus();
 }
 
+// The browser takes what lies under a sticky heading for visible, unless it is told the heading's size.
+function revealFocus({ target }) {
+  const box = target.closest(".scroll"), corner = box?.querySelector("thead th");
+  if (!corner || !target.matches(":focus-visible")) return;
+  box.style.scrollPadding = `${corner.offsetHeight + 2}px 2px 2px ${corner.offsetWidth + 2}px`;
+  target.scrollIntoView({ block: "nearest", inline: "nearest" });
+}
+
+document.addEventListener("focusin", revealFocus);
 for (const button of matrixButtons) {
   button.tabIndex = button === matrixButtons[0] ? 0 : -1;
   button.addEventListener("keydown", moveInMatrix);

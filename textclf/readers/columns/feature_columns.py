@@ -1,4 +1,4 @@
-"""Detects the types of the feature columns, and puts their values beside the texts."""
+"""Detects the types of the feature columns, and reads their values."""
 
 import re
 from collections.abc import Callable, Sequence
@@ -6,9 +6,8 @@ from typing import Literal, get_args
 
 from textclf.errors import InputError
 from textclf.readers.columns.numbers import is_missing, is_number, read_numbers
-from textclf.readers.corpus import Cell, FeatureColumn, Text
-from textclf.readers.features import Value, column_name, with_features
-from textclf.readers.labels.keys import label_key
+from textclf.readers.corpus import Cell, FeatureColumn, Value, column_name
+from textclf.readers.labels.keys import label_key, spelling_key
 from textclf.readers.table import cell_text
 
 Kind = Literal["number", "category", "boolean"]
@@ -34,14 +33,14 @@ def detect_kind(cells: Sequence[Cell]) -> Kind:
     return "number" if are_numbers and not has_codes else "category"
 
 
-def with_feature_values(
-    texts: Sequence[Text],
+def feature_values(
     columns: Sequence[FeatureColumn],
     cells: Sequence[Sequence[Cell]],
     place: Callable[[int], str],
-) -> tuple[list[Text], list[FeatureColumn]]:
+    decimal_mark: str | None = None,
+) -> tuple[dict[str, list[Value]], list[FeatureColumn]]:
     """`cells` are those of each column. The columns come back with the decimal marks that were found."""
-    values, settled = dict[str, Sequence[Value]](), []
+    values, settled = dict[str, list[Value]](), []
     for column, own in zip(columns, cells, strict=True):
         name = column_name(column["column"])
 
@@ -50,23 +49,19 @@ def with_feature_values(
 
         mark = None
         if column["kind"] == "number":
-            values[name], mark = read_numbers(own, column.get("decimal_mark"), cell_place)
+            numbers, mark = read_numbers(own, decimal_mark or column.get("decimal_mark"), cell_place)
+            values[name] = [*numbers]
         elif column["kind"] == "boolean":
             values[name] = _booleans(own, cell_place)
         else:
             values[name] = [_category(cell) or None for cell in own]
         settled.append(FeatureColumn(column=column["column"], kind="number", decimal_mark=mark) if mark else column)
-    rows = (dict(zip(values, row, strict=True)) for row in zip(*values.values(), strict=True))
-    return list(map(with_features, texts, rows)), settled
-
-
-def describe_features(columns: Sequence[FeatureColumn]) -> str:
-    return ", ".join(f"{column_name(column['column'])!r} ({column['kind']})" for column in columns)
+    return values, settled
 
 
 def plain_value(cell: Cell) -> str:
     """The same for a cell and for its value, in a column of any type."""
-    return _BOOLEANS.get(_category(cell), _category(cell))
+    return _BOOLEANS.get(spelling_key(cell_text(cell)), spelling_key(cell_text(cell)))
 
 
 def _category(cell: Cell) -> str:

@@ -34,10 +34,11 @@ _LABEL = _tiers(
 _PAIR = re.compile(
     r"(text|sentence|sent|question)_?(pair|b|2)|pair|hypothesis|aspect(_?(term|category))?|方面|评价对象|句子2|文本2"
 )
+_PREDICTED = re.compile("sentim|intent|emotion|polarity|topic|情感|情绪|意图|极性|主题|감정")
 _IDENTIFIER = re.compile(
     r"(.*_)?(id|ids|qid|guid|uuid|uid|idx|hash|url)|index|no|nr|row|unnamed_\d+|序号|编号|序號|編號"
 )
-_OTHER = re.compile(
+_OTHER_HEADER = re.compile(
     r"(v|x|col|column|field|var)_?\d+|date|time|timestamp|rating|score|stars|author|user|日期|时间|评分"
 )
 # Words that turn a name into a fact about the column: "label_confidence" is not the label.
@@ -63,6 +64,12 @@ def label_rank(name: str) -> int | None:
     return _rank(name, _LABEL)
 
 
+def is_sure_label(name: str) -> bool:
+    """Whether `name` alone settles it. "airline_sentiment" does, but "Status Category" may be one field of many."""
+    rank = label_rank(name)
+    return rank is not None and (rank < 3 or _PREDICTED.search(name_key(name)) is not None)
+
+
 def is_pair(name: str) -> bool:
     """Whether `name` usually heads the second text of a pair."""
     return len(name) < 60 and _PAIR.fullmatch(name_key(name)) is not None
@@ -77,7 +84,7 @@ def is_known(name: str) -> bool:
     if len(name) >= 60:
         return False
     key = name_key(name)
-    return key in _TEXT or key in _LABEL or bool(_OTHER.fullmatch(key)) or (is_identifier(name) and key != "no")
+    return key in _TEXT or key in _LABEL or bool(_OTHER_HEADER.fullmatch(key)) or (is_identifier(name) and key != "no")
 
 
 def _rank(name: str, ranks: dict[str, int]) -> int | None:

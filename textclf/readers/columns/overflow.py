@@ -1,4 +1,4 @@
-"""Repairs rows whose text spilled over unquoted separators, and warns of quotes that swallowed other rows."""
+"""Repairs rows whose text spilled over unquoted separators, and refuses quotes that swallowed other rows."""
 
 import re
 from collections import Counter
@@ -32,6 +32,8 @@ def repair_overflow(table: Table, choice: Choice, request: Request) -> None:
             certain = spilled or table.separator is None or _next_cell_is_one_word(table, row, text)
         else:
             in_place, shifted = (cell_text(cells[at]).strip() in known for at in (label, label + len(extra)))
+            # Text that spills leaves no gap.
+            in_place, shifted = (True, False) if not cell_text(extra[0]) and not shifted else (in_place, shifted)
             spilled, certain = shifted or (request.predicting and not in_place), shifted != in_place
         if choice.pair is not None and table.separator is not None:
             # Either text may have spilled. Only a label in its place after both shows that neither did.
@@ -64,7 +66,7 @@ def repair_overflow(table: Table, choice: Choice, request: Request) -> None:
     table.drop(broken)
 
 
-def warn_of_swallowed_rows(table: Table, choice: Choice, column: int) -> None:
+def refuse_swallowed_rows(table: Table, choice: Choice, column: int) -> None:
     """Two stray quotes make valid CSV of all the rows between them. Their labels give them away."""
     lines = table.origin.lines
     if table.separator is None or len(choice.label) != 1 or not lines:
@@ -83,9 +85,10 @@ def warn_of_swallowed_rows(table: Table, choice: Choice, column: int) -> None:
         inner = inner[1:] if label_first else inner[:-1]
         cells = [line.split(table.separator) for line in inner]
         if all(len(parts) > 1 for parts in cells) and not all(map(labels.isdisjoint, cells)):
-            message = f"{table.place(row)}: a quoted text takes in {counted(len(inner), 'more line')} with labels."
-            table.warn("stray_quote", f"{message} If they are rows, remove the stray quote.")
-            return
+            raise InputError(
+                f"{table.place(row)}: a quoted text takes in {counted(len(inner), 'more line')} with labels. If they "
+                "are rows, remove the stray quote. If they are one text, save the file as .xlsx or JSON Lines."
+            )
 
 
 def _known_labels(table: Table, label: int) -> set[str]:
@@ -95,7 +98,7 @@ def _known_labels(table: Table, label: int) -> set[str]:
     shifted = Counter(
         cell_text([*table.row(row), *extra][label + len(extra)]).strip()
         for row, extra in table.overflow.items()
-        if extra and cells[row].strip() not in known
+        if extra and extra[0] and cells[row].strip() not in known
     )
     return (known | {cell for cell, count in shifted.items() if count > 1}) - {""}
 

@@ -1,9 +1,7 @@
 """Understands what Label Studio and Prodigy record about each answer."""
 
-import json
-from collections import Counter
-
-from textclf.errors import InputError
+from textclf.errors import InputError, option
+from textclf.readers.columns.votes import NOT_ANNOTATED, answer_of, merge_tasks, rows_by_task
 from textclf.readers.corpus import Cell
 from textclf.readers.options import Request
 from textclf.readers.table import Table
@@ -11,7 +9,7 @@ from textclf.readers.table import Table
 #: A JSON object.
 Record = dict[str, Cell]
 
-_PRODIGY_ANSWERS = {"accept": None, "reject": "rejected in Prodigy", "ignore": "ignored in Prodigy"}
+_PRODIGY_ANSWERS = {"reject": "rejected in Prodigy", "ignore": "ignored in Prodigy"}
 
 
 def is_label_studio(records: list[Record]) -> bool:
@@ -20,33 +18,21 @@ def is_label_studio(records: list[Record]) -> bool:
     )
 
 
-def from_label_studio(tasks: list[Record]) -> tuple[list[Record], dict[int, str]]:
-    """Flat records, with a column per question, and the tasks that have no usable answer."""
-    records, unanswered = [], {}
-    imported = _objects([task["data"] for task in tasks])
-    fields = {key for data in imported for key in data}
-    for row, task in enumerate(tasks):
-        annotations = [
-            a for a in _objects(task.get("annotations", task.get("completions"))) if not a.get("was_cancelled")
-        ]
-        annotations = [annotation for annotation in annotations if annotation.get("ground_truth")] or annotations
-        answers = [answer for answer in map(_answers, annotations) if answer]
-        votes = Counter(json.dumps(answer, sort_keys=True) for answer in answers).most_common(2)
-        record = dict(imported[row])
-        if not votes:
-            unanswered[row] = "not annotated in Label Studio"
-        elif len(votes) == 2 and votes[0][1] == votes[1][1]:
-            unanswered[row] = "its annotations disagree, with no majority"
-        else:
-            answer = json.loads(votes[0][0])
-            for question, choices in answer.items():
-                # The answer is the label, even if the imported data had a column of that name.
-                record[f"annotation.{question}" if question in fields else question] = choices
+def from_label_studio(tasks: list[Record], request: Request) -> tuple[list[Record], dict[int, str]]:
+    """Flat records, with a column per question that lists each person's answer, and the tasks that nobody answered."""
+    submitted = [list(map(_answers, _annotations(task))) for task in tasks]
+    questions = {question: question for answers in submitted for answer in answers for question in answer}
+    if len(questions) == 1 and request.label_column == "label":
+        questions = dict.fromkeys(questions, "label")
+    # The answer is the label, even if the imported data had a column of that name.
+    shadowed = {"label", *questions, *questions.values()} if questions else set()
+    records = []
+    for data, answers in zip(_objects([task["data"] for task in tasks]), submitted, strict=True):
+        record = {f"imported.{key}" if key in shadowed else key: value for key, value in data.items()}
+        for question, name in questions.items():
+            record[name] = [{"user": user, "value": answer.get(question)} for user, answer in enumerate(answers)]
         records.append(record)
-    asked = {key for record in records for key in record} - fields
-    if len(asked) == 1:
-        records = [_as_label(record, next(iter(asked))) for record in records]
-    return records, unanswered
+    return records, {} if questions else dict.fromkeys(range(len(tasks)), NOT_ANNOTATED)
 
 
 def mark_prodigy_answers(table: Table, request: Request) -> None:
@@ -55,42 +41,52 @@ def mark_prodigy_answers(table: Table, request: Request) -> None:
     if "answer" not in names or not {"label", "accept", "_task_hash"} & set(names):
         return
     answers = table.strings(names.index("answer"))
-    if not set(answers) <= {*_PRODIGY_ANSWERS, ""} or not any(answers):
+    if not set(answers) <= {*_PRODIGY_ANSWERS, "accept", ""} or not any(answers):
         return
     table.format = "prodigy"
-    chosen = request.label_column or next(iter(request.like.get("label_columns", ())), None)
+    chosen = request.label_column or next(iter(request.earlier.get("label_columns", ())), None)
     by_answer = str(chosen).lower() in ("answer", str(names.index("answer") + 1))
     binary = "accept" not in names and "reject" in answers
     if binary and not chosen and not request.predicting:
         raise InputError(
             f"{table.name}: in this Prodigy export 'label' is the question and 'answer' is the verdict. Add "
-            "--label-column answer to learn accept against reject, or --label-column label to use only the "
-            "accepted rows."
+            f"{option('label_column', 'answer')} to learn accept against reject, or "
+            f"{option('label_column', 'label')} to use only the accepted rows."
         )
-    for row, answer in enumerate(answers):
-        if (reason := _PRODIGY_ANSWERS.get(answer)) and not (by_answer and answer == "reject"):
-            table.unanswered[row] = reason
+    if request.predicting:
+        return
+    question = names.index("answer" if by_answer or "accept" not in names else "accept")
+
+    def drop(verdict: str) -> None:
+        verdicts = enumerate(table.strings(names.index("answer")))
+        table.drop({row: _PRODIGY_ANSWERS[verdict] for row, found in verdicts if found == verdict})
+
+    drop("ignore")
+    if names[question] == "accept":
+        drop("reject")
+    if "_task_hash" in names and {"_annotator_id", "_session_id"} & set(names):
+        merge_tasks(table, rows_by_task(table, [names.index("_task_hash")]), [question])
+        undecided = table.questions.pop(question)
+        table.drop({row: undecided[line] for row, line in enumerate(table.origin.lines) if line in undecided})
+    if not by_answer:
+        drop("reject")
 
 
 def _objects(value: Cell) -> list[Record]:
     return [item for item in value if isinstance(item, dict)] if isinstance(value, list) else []
 
 
+def _annotations(task: Record) -> list[Record]:
+    """Those that count: the ground truth if there is one, or else all that were not skipped."""
+    annotations = _objects(task.get("annotations", task.get("completions")))
+    annotations = [annotation for annotation in annotations if not annotation.get("was_cancelled")]
+    return [annotation for annotation in annotations if annotation.get("ground_truth")] or annotations
+
+
 def _answers(annotation: Record) -> dict[str, list[str]]:
-    answers = {}
-    for result in _objects(annotation.get("result")):
-        value = result.get("value")
-        if not isinstance(value, dict) or "start" in value:
-            continue
-        chosen = value.get("choices") or value.get("taxonomy") or value.get("rating")
-        if chosen is not None:
-            paths = chosen if isinstance(chosen, list) else [chosen]
-            names = (" > ".join(map(str, path)) if isinstance(path, list) else str(path) for path in paths)
-            answers[str(result.get("from_name", "label"))] = sorted(names)
-    return answers
-
-
-def _as_label(record: Record, question: str) -> Record:
-    """With one question, its answers are the labels, whatever the question and the data's columns are called."""
-    renamed = {question: "label", "label": "imported.label"} if question != "label" else {}
-    return {renamed.get(key, key): value for key, value in record.items()}
+    """What was chosen for the whole text, by question. Spans and free text are no labels."""
+    values = {
+        str(result.get("from_name", "label")): result.get("value") for result in _objects(annotation.get("result"))
+    }
+    whole = {question: value for question, value in values.items() if isinstance(value, dict) and "start" not in value}
+    return {question: list(answer) for question, value in whole.items() if (answer := answer_of(value))}

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import accumulate, islice
 
-from textclf.readers.columns.grid import Block, build_table
+from textclf.readers.columns.grid import Block, build_table, in_blocks
 from textclf.readers.files import Chunk, Source
 from textclf.readers.options import Request
 from textclf.readers.table import Table, counted
@@ -60,9 +60,7 @@ def read_delimited(source: Source, request: Request, *, dialect: Dialect, one_co
 
     def build(blocks: Iterable[Block]) -> Table:
         if one_column:
-            blocks = (
-                (lines, [[separator.join(map(str, row))] if row else row for row in rows]) for lines, rows in blocks
-            )
+            blocks = ((lines, [row and [separator.join(map(str, row))] for row in rows]) for lines, rows in blocks)
         return build_table(blocks, source.name, "tsv" if separator == "\t" else "csv", request)
 
     # The module's own limit is 128 KiB. It is global, so it is put back afterwards.
@@ -70,7 +68,7 @@ def read_delimited(source: Source, request: Request, *, dialect: Dialect, one_co
     try:
         table = build(block for chunk in chunks for block in _well_formed_blocks(chunk, dialect))
     except csv.Error:
-        table = build(_in_blocks(records(chunks, dialect, stray_quotes)))
+        table = build(in_blocks(records(chunks, dialect, stray_quotes), _BLOCK_ROWS))
     finally:
         csv.field_size_limit(earlier_limit)
     table.separator = separator
@@ -173,21 +171,14 @@ def _well_formed_blocks(chunk: Chunk, dialect: Dialect) -> Iterator[Block]:
         start = stop
 
 
-def _in_blocks(rows: Iterator[tuple[int, list[str]]]) -> Iterator[Block]:
-    while block := list(islice(rows, _BLOCK_ROWS)):
-        yield [line for line, _ in block], [row for _, row in block]
-
-
 def _count_line_ends(text: str, dialect: Dialect) -> int:
     return text.count("\n") + (text.count("\r") - text.count("\r\n") if dialect.cr_ends_lines else 0)
 
 
 def _rows_within(line: str, separator: str, width: int) -> list[str]:
     """A lone carriage return ends a row if whole rows stand on both sides of it. Otherwise it is part of a text."""
-    if "\r" in line:
-        pieces = line.split("\r")
-        if width > 1 and all(piece.count(separator) == width - 1 for piece in pieces):
-            return pieces
+    if "\r" in line and width > 1 and all(piece.count(separator) == width - 1 for piece in line.split("\r")):
+        return line.split("\r")
     return [line]
 
 
@@ -232,10 +223,16 @@ def _tsv_is_quoted(data: bytes) -> bool:
 
 def _swallows_rows(data: bytes, cell: re.Match[bytes]) -> bool:
     """Whether two stray quotes, on different rows, only look like one cell: it then holds other rows' labels."""
-    if b"\n" not in cell[1] or b"\t" not in cell[1] or not all(b"\t" in line for line in cell[1].split(b"\n")[1:-1]):
+    if b"\n" not in cell[1] or b"\t" not in cell[1]:
+        return False
+    first, last = data.rfind(b"\n", 0, cell.start()) + 1, data.find(b"\n", cell.end())
+    lines = data[first : last if last >= 0 else len(data)].split(b"\n")
+    # Rows are as wide as the table, and end as its other rows do.
+    tabs = max(1, data.count(b"\t", 0, data.find(b"\n")))
+    if any(line.count(b"\t") < tabs for line in lines) or (lines[-1].endswith(b"\r") and b"\r" not in cell[1]):
         return False
     start = max(data.find(b"\n", 0, cell.start()), cell.start() - 5000, 0)
     nearby = data[start : cell.start()] + b"\n" + data[cell.end() : cell.end() + 5000]
-    cells = set(re.split(rb"[\t\r\n]", nearby)) - {b""}
+    cells = set(re.split(rb"[\t\r\n]", _QUOTED_TSV_CELL.sub(b"", nearby))) - {b""}
     inner = re.split(rb"[\t\r\n]+", cell[1])[1:-1]
     return any(value in cells or value.isdigit() for value in inner)

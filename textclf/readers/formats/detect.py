@@ -5,7 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 
-from textclf.errors import InputError
+from textclf.errors import InputError, option
 from textclf.readers.columns.header import SURE
 from textclf.readers.decoding import decode
 from textclf.readers.files import STANDARD_INPUT, Source
@@ -65,7 +65,7 @@ def format_named(name: str) -> str:
     key, known = str(name).lower().lstrip(".").replace("_", "-"), [*DELIMITED, *FORMATS, *FOLDER_FORMATS]
     key = next((own for own, format in FORMATS.items() if key in format.aliases), key)
     if key not in known:
-        raise InputError(f"--format {name}: no such format. Choose from {', '.join(known)}, or leave the flag out.")
+        raise InputError(f"{option('format', name)}: no such format. Choose from {', '.join(known)}, or leave it out.")
     return key
 
 
@@ -82,7 +82,9 @@ def detect_reader(source: Source, request: Request) -> Reader:
     """Choose the reader for a source. Unless its format is binary, the source is decoded in place."""
     name, asked = source.name, request.format
     if asked in FOLDER_FORMATS:
-        raise InputError(f"{name}: --format {asked} is for a folder. Give the folder, or leave the flag out.")
+        raise InputError(
+            f"{name}: {option('format', asked)} is for a folder. Give the folder, or leave the option out."
+        )
     if not source.data and request.predicting:
         return lines.read_lines
     if not source.data:
@@ -91,7 +93,7 @@ def detect_reader(source: Source, request: Request) -> Reader:
         if format.binary and (asked == own or (format.matches and format.matches(source, request))):
             return format.read
     if asked is None:
-        _refuse_unsupported(source)
+        refuse_unsupported(source)
     if source.encoding is None:
         source.encoding, source.warnings = decode([source], request.encoding)
     source = _unwrapped(source, request)
@@ -107,7 +109,7 @@ def empty_error(name: str) -> InputError:
     return InputError(f"{name}: it is empty. Give data with one text per row.")
 
 
-def _refuse_unsupported(source: Source) -> None:
+def refuse_unsupported(source: Source) -> None:
     """Name the common kinds of file that would otherwise be taken for lines of text."""
     for signature, kind, remedy in _UNSUPPORTED:
         if re.match(signature, source.data):
@@ -141,7 +143,12 @@ def _delimited_or_lines(source: Source, request: Request) -> Reader:
     first_lines = lines.split_lines(head, csv.cr_ends_lines(head))[:2000]
     fit = best_dialect(data, head, request, request.separator or ("\t" if request.format == "tsv" else None))
     if request.separator:
-        return _with_separator(source, request, fit, first_lines)
+        if fit is not None and fit.split:
+            return partial(csv.read_delimited, dialect=fit.dialect)
+        raise InputError(
+            f"{source.name}: {option('separator', request.separator)} does not occur in it. It begins:\n"
+            f"{show_lines(first_lines)}\nGive what stands between its columns, or leave the option out."
+        )
     sure_header = fit is not None and fit.header == SURE
     # A line with a fastText label is never a header.
     has_header = sure_header and not lines.is_fasttext(first_lines[:1])
@@ -154,7 +161,7 @@ def _delimited_or_lines(source: Source, request: Request) -> Reader:
         # Positions past the first can only mean a table, however little the content says so.
         fit = fit if fit.split >= 0.8 and any(str(column) != "1" for column in request.columns) else None
     sure_table = fit is not None and (expects_table or sure_header or fit.tabbed)
-    expects_labels = not request.predicting or request.like.get("format") == "label-first"
+    expects_labels = not request.predicting or request.earlier.get("format") == "label-first"
     if detecting and not sure_table and expects_labels and lines.is_label_first(first_lines[bool(request.header) :]):
         return lines.read_label_first
     if fit is not None:
@@ -165,23 +172,19 @@ def _delimited_or_lines(source: Source, request: Request) -> Reader:
     return json.read_json if source.suffix in json.SUFFIXES and head.strip() else lines.read_lines
 
 
-def _with_separator(source: Source, request: Request, fit: DialectFit | None, first_lines: list[str]) -> Reader:
-    if fit is None or not fit.split:
-        raise InputError(
-            f"{source.name}: --separator {request.separator!r} does not occur in it. It begins:\n"
-            f"{show_lines(first_lines)}\nGive what stands between its columns, or leave the flag out."
-        )
-    return partial(csv.read_delimited, dialect=fit.dialect)
-
-
 def _refuse_structured(source: Source, fit: DialectFit | None, first_lines: list[str]) -> None:
     """Texts may themselves be code or markup, so a header, or a plain label on every line, outweighs their syntax."""
-    if fit is not None and fit.plain_header:
+    if fit is not None and fit.header_without_code:
         return
     syntax = structured.syntax_of_suffix(source.suffix)
     # Below an opening of its own, as in ARFF, a file may go on like a table.
-    is_table_throughout = fit is not None and fit.plain_labels and not fit.titles
+    is_table_throughout = fit is not None and fit.labels_without_code and not fit.titles
     if syntax is None and not is_table_throughout and not lines.start_with_usual_labels(first_lines):
         syntax = structured.syntax_of_lines(first_lines)
     if syntax:
-        raise structured.structured_error(source, syntax, first_lines)
+        download = " If it is a download, fetch the raw file." if syntax.startswith("HTML") else ""
+        raise InputError(
+            f"{source.name}: this is {syntax}, which textclf does not read. It begins:\n{show_lines(first_lines)}\n"
+            f"{_EXPORT}.{download} If each line really is one text, give {option('format', 'lines')}, label-first, "
+            "csv or tsv."
+        )

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from statistics import median
 
-from textclf.errors import InputError
+from textclf.errors import InputError, option
 from textclf.readers.columns.names import label_rank
-from textclf.readers.columns.profile import profile
+from textclf.readers.columns.profile import Profile
 from textclf.readers.corpus import Origin, Skipped
 from textclf.readers.decoding import decode, is_binary
 from textclf.readers.files import Chunk, Source, read_bytes
@@ -22,14 +22,16 @@ ABOUT_THE_DATA = "describes the data"
 _SPLITS = re.compile(r"(?i)train(ing)?|test(ing)?|dev|val|valid(ation)?|eval|holdout")
 _NOT_CLASSES = re.compile(rf"{_SPLITS.pattern}|class(es)?|labels?|vocab|(part|chunk|batch|shard|data|file)[-_ ]?\d+")
 _LABELS_FROM_FILES = "one text per line, labels from file names"
-_FEW_LINES = 10
+_LINES_OF_A_SURE_CLASS = 10
 TABLE_SUFFIXES = {".csv", ".tsv", ".json", ".jsonl", ".xlsx", ".xls", ".ods", ".parquet", ".gz"}
 _DOCUMENT_SUFFIXES = {".pdf", ".doc", ".docx", ".png", ".jpg", ".jpeg", ".zip", ".xlsx", ".xls", ".gz", ".parquet"}
 
 
 def read_folder(folder: Path, request: Request) -> list[Table]:
     if request.format not in (None, "lines", *FOLDER_FORMATS):
-        raise InputError(f"{folder}: this is a folder, but --format {request.format} is for a file. Name the file.")
+        raise InputError(
+            f"{folder}: this is a folder, but {option('format', request.format)} is for a file. Name the file."
+        )
     entries = _entries(folder)
     classes = [entry for entry in entries if entry.is_dir()]
     loose = [entry for entry in entries if not entry.is_dir()]
@@ -48,10 +50,10 @@ def read_folder(folder: Path, request: Request) -> list[Table]:
         if request.format is None and len(nested) * 2 > len(files):
             raise InputError(
                 f"{folder}: its folders hold data files, such as {nested[0]}. Name those to read, or add "
-                "--format folder-per-class if each file is one text."
+                f"{option('format', 'folder-per-class')} if each file is one text."
             )
         return [_documents(folder, [*files, *((file, None) for file in loose)], request, labelled=True)]
-    guessing = request.format is None and (not request.predicting or request.like.get("format") == "file-per-class")
+    guessing = request.format is None and (not request.predicting or request.earlier.get("format") == "file-per-class")
     tables = _file_per_class(folder, loose, request) if guessing or by_line else []
     return tables or [_documents(folder, [(file, None) for file in loose], request, labelled=False)]
 
@@ -78,7 +80,7 @@ def data_files(folder: Path) -> list[Path]:
 
 def _refuse_parallel_files(tables: list[Table], paths: Sequence[Path]) -> None:
     """A file of labels beside a file of texts would make two classes that any model tells apart."""
-    profiles = [profile(table.strings(0)[:3000]) for table in tables]
+    profiles = [Profile(table.strings(0)[:3000]) for table in tables]
     texts = [index for index, found in enumerate(profiles) if found.prose and not found.label_like]
     for table, path, found in zip(tables, paths, profiles, strict=True):
         named = any(label_rank(word) == 0 or word == "y" for word in re.split(r"[\W_]+", path.name.lower()))
@@ -87,7 +89,8 @@ def _refuse_parallel_files(tables: list[Table], paths: Sequence[Path]) -> None:
         if texts and (found.numeric or few_values or (named and not found.prose)) and (alike or named or found.numeric):
             raise InputError(
                 f"{path} holds labels, and {paths[(alike or texts)[0]]} holds texts. To pair them line by line, give "
-                f"the file of texts with --labels-from {path}. If each file is a class, add --format file-per-class."
+                f"the file of texts with {option('labels_from', path.as_posix())}. If each file is a class, add "
+                f"{option('format', 'file-per-class')}."
             )
 
 
@@ -108,11 +111,11 @@ def _entries(folder: Path) -> list[Path]:
         raise InputError(f"{folder}: cannot be read ({error.strerror}). Check its permissions.") from error
 
 
-def _files_below(folder: Path, parents: set[Path]) -> list[Path]:
-    # A link back to a parent would never end.
-    if folder.resolve() in parents:
+def _files_below(folder: Path, ancestors: set[Path]) -> list[Path]:
+    # A link back to an ancestor would never end.
+    if folder.resolve() in ancestors:
         return []
-    inside = {*parents, folder.resolve()}
+    inside = {*ancestors, folder.resolve()}
     return [file for entry in _entries(folder) for file in (_files_below(entry, inside) if entry.is_dir() else [entry])]
 
 
@@ -167,9 +170,9 @@ def _file_per_class(folder: Path, files: list[Path], request: Request) -> list[T
     if request.format != "lines" and not label_by_file(tables, kept, asked=asked):
         names = listed([file.name for file in kept])
         raise InputError(f"{folder}: its files ({names}) are not one per class. Name the file to read.")
-    if not asked and median(map(len, tables)) < _FEW_LINES:
+    if not asked and median(map(len, tables)) < _LINES_OF_A_SURE_CLASS:
         message = f"{folder}: each file was taken for a class, and each of its few lines for a text."
-        tables[0].warn("format_guessed", f"{message} If each file is one text, add --format documents.")
+        tables[0].warn("format_guessed", f"{message} If each file is one text, add {option('format', 'documents')}.")
     tables[0].encoding = encoding
     tables[0].warnings += warnings
     tables[0].skipped += [Skipped(row + 1, reason, str(files[row])) for row, reason in reasons.items()]

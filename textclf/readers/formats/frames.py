@@ -10,14 +10,15 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from textclf.errors import InputError
-from textclf.installs import extra_advice
 from textclf.readers.corpus import Cell, Origin
 from textclf.readers.files import Source
 from textclf.readers.formats.intents import spread_texts
 from textclf.readers.formats.json import flatten_nested
+from textclf.readers.formats.parts import partition_values
 from textclf.readers.formats.sizes import check_parquet_size
 from textclf.readers.options import Request
 from textclf.readers.table import DATAFRAME, Table
+from textclf.support.installs import extra_advice
 
 if TYPE_CHECKING:
     import pandas
@@ -38,6 +39,14 @@ def is_parquet_file(path: Path) -> bool:
         start = file.read(len(_PARQUET_SIGNATURE))
         file.seek(-len(_PARQUET_SIGNATURE), os.SEEK_END)
         return start == file.read() == _PARQUET_SIGNATURE
+
+
+def has_rows(path: Path) -> bool:
+    """Spark writes a file even for a part that has no rows."""
+    if path.suffix != ".parquet":
+        return path.stat().st_size > 0
+    with _pyarrow(str(path)) as pyarrow:
+        return bool(pyarrow.parquet.read_metadata(path).num_rows)
 
 
 def read_parquet(source: Source, request: Request) -> Table:
@@ -80,12 +89,37 @@ def _pyarrow(name: str) -> Iterator[ModuleType]:
 
 
 def _table(frame: "pyarrow.Table | pyarrow.RecordBatch", name: str, request: Request, *, rows_before: int = 0) -> Table:
-    columns = flatten_nested(frame.to_pydict())
+    columns = {}
+    for column, cells in zip(frame.schema.names, frame.columns, strict=True):
+        kind = _in_microseconds(cells.type)
+        columns[column] = (cells if kind == cells.type else cells.cast(kind, safe=False)).to_pylist()
+    partitions: dict[str, list[Cell]] = {
+        key: [value] * frame.num_rows for key, value in partition_values(Path(name)).items()
+    }
+    columns = flatten_nested(columns | {key: cells for key, cells in partitions.items() if key not in columns})
     origin = Origin(name, range(rows_before + 1, rows_before + frame.num_rows + 1), "row")
-    table = Table("parquet", origin, list(columns.values()), list(columns), typed=True)
+    table = Table("parquet", origin, list(columns.values()), list(columns), typed=True, partitions=list(partitions))
     table.class_names = _class_names(frame.schema.metadata or {})
     spread_texts(table, request)
     return table
+
+
+def _in_microseconds(kind: "pyarrow.DataType") -> "pyarrow.DataType":
+    """The type without nanoseconds, which Python's own dates and times cannot hold."""
+    import pyarrow
+    from pyarrow import types
+
+    if "[ns" not in str(kind):
+        return kind
+    if types.is_struct(kind):
+        return pyarrow.struct([field.with_type(_in_microseconds(field.type)) for field in kind])
+    if types.is_map(kind):
+        return pyarrow.map_(_in_microseconds(kind.key_type), _in_microseconds(kind.item_type))
+    if types.is_nested(kind):
+        return pyarrow.large_list(_in_microseconds(kind.value_type))
+    if types.is_timestamp(kind):
+        return pyarrow.timestamp("us", kind.tz)
+    return pyarrow.duration("us") if types.is_duration(kind) else pyarrow.time64("us")
 
 
 def _class_names(metadata: dict[bytes, bytes]) -> dict[str, list[str]]:
@@ -110,12 +144,12 @@ def read_dataframe(frame: "pandas.DataFrame") -> Table:
     for position in range(frame.shape[1]):
         series = frame.iloc[:, position]
         cells = zip(series.tolist(), series.isna().tolist(), strict=True)
-        columns.append([None if missing else plain_cell(cell) for cell, missing in cells])
+        columns.append([None if missing else as_cell(cell) for cell, missing in cells])
     origin = Origin("the DataFrame", range(len(frame)), "position")
     return Table(DATAFRAME, origin, columns, [str(name) for name in frame.columns], typed=True)
 
 
-def plain_cell(cell: Any) -> Cell:
+def as_cell(cell: Any) -> Cell:
     if isinstance(cell, set | frozenset):
         return sorted(cell, key=str)
     if isinstance(cell, tuple):

@@ -1,7 +1,7 @@
 """Gives each text a row where a record holds a label and a list of its texts, as a chatbot's intents do."""
 
 from textclf.readers.columns.names import label_rank, name_key, text_rank
-from textclf.readers.columns.profile import profile
+from textclf.readers.columns.profile import Profile
 from textclf.readers.corpus import Cell
 from textclf.readers.options import Request
 from textclf.readers.table import Table
@@ -29,7 +29,7 @@ def _column_of_lists(table: Table, request: Request) -> int | None:
         for column, cells in enumerate(table.columns)
         if label_rank(names[column]) is None and any(cells) and all(not cell or _is_list(cell) for cell in cells)
     ]
-    remembered = [column for column in request.like.get("text_columns", ()) if column in names]
+    remembered = [column for column in request.earlier.get("text_columns", ()) if column in names]
     asked = [str(column) for column in request.text_columns or remembered]
     named = [column for column in lists if name_key(names[column]) in _LISTS_OF_TEXTS]
     if asked:
@@ -40,19 +40,19 @@ def _column_of_lists(table: Table, request: Request) -> int | None:
         lists = named or [column for column in lists if text_rank(names[column]) is not None] or lists
     if len(lists) != 1:
         return None
-    known_format = request.format or request.like.get("format")
+    known_format = request.format or request.earlier.get("format")
     if known_format == _FORMAT or (lists[0] in named and request.format is None):
         return lists[0]
-    is_new_data = not request.like and not request.predicting
+    is_new_data = not request.follows_earlier_file and not request.predicting
     return lists[0] if is_new_data and _has_one_record_per_label(table, lists[0]) else None
 
 
 def _has_one_record_per_label(table: Table, column: int) -> bool:
     """Joined, such records would give one text for each label, from which nothing can be learned."""
-    texts = profile([text for cell in table.columns[column][:100] for text in _texts_in(cell)])
+    texts = Profile([text for cell in table.columns[column][:100] for text in _texts_in(cell)])
     names = table.names or []
-    plain = [other for other, cells in enumerate(table.columns) if not isinstance(cells[0], list | dict)]
-    labels = [other for other in plain if label_rank(names[other]) is not None] or plain
+    scalars = [other for other, cells in enumerate(table.columns) if not isinstance(cells[0], list | dict)]
+    labels = [other for other in scalars if label_rank(names[other]) is not None] or scalars
     distinct = bool(labels) and all(len(set(table.strings(other))) == len(table) for other in labels)
     return distinct and texts.words > 1.2 and len(table) > 1
 

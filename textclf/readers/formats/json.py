@@ -8,11 +8,12 @@ from contextlib import suppress
 from itertools import chain, islice
 from typing import Any
 
-from textclf.errors import InputError
+from textclf.errors import InputError, option
 from textclf.readers import options
 from textclf.readers.columns.grid import build_table, in_blocks
 from textclf.readers.columns.names import is_known, label_rank, text_rank
-from textclf.readers.columns.profile import profile
+from textclf.readers.columns.profile import Profile
+from textclf.readers.columns.votes import LABEL_STUDIO
 from textclf.readers.corpus import Cell, Origin
 from textclf.readers.files import Source
 from textclf.readers.formats import csv
@@ -20,7 +21,7 @@ from textclf.readers.formats.annotation_exports import Record, from_label_studio
 from textclf.readers.formats.intents import spread_texts
 from textclf.readers.formats.sniff import head_text
 from textclf.readers.options import Request
-from textclf.readers.table import EMPTY_ROW, Table, WrittenNumber, listed
+from textclf.readers.table import EMPTY_ROW, Table, WrittenNumber, cell_text, listed
 
 SUFFIXES = (".json", ".jsonl", ".ndjson")
 _NESTED_LEVELS = 3
@@ -63,6 +64,21 @@ def read_json(source: Source, request: Request, *, rows_on_lines: bool = False) 
     for line, reason in skipped.items():
         table.skip(line, reason)
     return table
+
+
+def labelled_rows(source: Source) -> list[list[str]]:
+    """A list of labels as rows under a header: from names, records, or an object from each label to its texts."""
+    values, _ = _parse_documents(source)
+    if len(values) == 1 and isinstance(values[0], dict):
+        texts = {label: value if isinstance(value, list) and value else [value] for label, value in values[0].items()}
+        if "labels" not in texts and not any(isinstance(text, dict | list) for own in texts.values() for text in own):
+            return [
+                ["label", "description"],
+                *([label, cell_text(text)] for label, own in texts.items() for text in own),
+            ]
+    table = read_json(source, Request(labels="ignore", format="json"))
+    header = ["label"] if table.fixed else table.names
+    return [*([header] if header else []), *map(table.row, range(len(table)))]
 
 
 def _first_lines(data: bytes) -> list[bytes]:
@@ -141,13 +157,13 @@ def _check_depth(values: list[Cell], name: str) -> None:
 
 def _invalid(place: str, error: ValueError | RecursionError) -> InputError:
     if isinstance(error, RecursionError):
-        return InputError(
-            f"{place}: the JSON is nested more than {options.MAX_JSON_DEPTH} deep. Export flat records instead."
-        )
-    cause = (
-        f"{error.msg.removesuffix(' at')} at column {error.colno}" if isinstance(error, json.JSONDecodeError) else error
-    )
-    return InputError(f"{place}: not valid JSON ({cause}). Repair the line; if the file is not JSON, give --format.")
+        depth = options.MAX_JSON_DEPTH
+        return InputError(f"{place}: the JSON is nested more than {depth} deep. Export flat records instead.")
+    cause = str(error)
+    if isinstance(error, json.JSONDecodeError):
+        cause = f"{error.msg.removesuffix(' at')} at column {error.colno}"
+    remedy = f"Repair the line; if the file is not JSON, give {option('format')}."
+    return InputError(f"{place}: not valid JSON ({cause}). {remedy}")
 
 
 def _is_record(value: Cell, request: Request) -> bool:
@@ -162,7 +178,7 @@ def _is_record(value: Cell, request: Request) -> bool:
 
 def _maps_texts_to_labels(document: Record) -> bool:
     flat = len(document) > 1 and not any(isinstance(item, list | dict) for item in document.values())
-    return flat and not any(map(is_known, document)) and profile(list(islice(document, 300))).prose
+    return flat and not any(map(is_known, document)) and Profile(list(islice(document, 300))).prose
 
 
 def _records_within(document: Any, name: str, request: Request) -> list[Any]:
@@ -189,7 +205,9 @@ def _records_within(document: Any, name: str, request: Request) -> list[Any]:
     if len(tables) == 1 or len(lists) == 1:
         return next(iter((tables or lists).values()))
     if tables:
-        raise InputError(f"{name}: it holds several lists of records: {listed(list(tables), 10)}. Add --sheet NAME.")
+        raise InputError(
+            f"{name}: it holds several lists of records: {listed(list(tables), 10)}. Add {option('sheet', 'NAME')}."
+        )
     if not named and len(lists) == len(document):
         return [{"text": text, "label": label} for label, texts in lists.items() for text in texts]
     raise InputError(
@@ -201,9 +219,8 @@ def _records_within(document: Any, name: str, request: Request) -> list[Any]:
 def _tabulate(records: list[Any], origin: Origin, format: str, request: Request) -> Table:
     if records and all(isinstance(record, list) for record in records):
         if not all(len(record) == 2 and isinstance(record[1], dict) for record in records):
-            return build_table(
-                in_blocks(origin.lines, records), origin.name, format, request, unit=origin.unit, typed=True
-            )
+            blocks = in_blocks(zip(origin.lines, records, strict=True))
+            return build_table(blocks, origin.name, format, request, unit=origin.unit, typed=True)
         # spaCy's training pairs: [text, {"cats": ...}].
         records = [{"text": text, **annotations} for text, annotations in records]
     if not any(isinstance(record, dict | list) for record in records):
@@ -213,7 +230,7 @@ def _tabulate(records: list[Any], origin: Origin, format: str, request: Request)
             raise InputError(f"{origin.at(line)}: this is not an object like the other records. Repair or remove it.")
     unanswered: dict[int, str] = {}
     if is_label_studio(records):
-        format, (records, unanswered) = "label-studio", from_label_studio(records)
+        format, (records, unanswered) = LABEL_STUDIO, from_label_studio(records, request)
     columns = _to_columns(records, origin.name)
     table = Table(format, origin, list(columns.values()), list(columns), typed=True, unanswered=unanswered)
     mark_prodigy_answers(table, request)

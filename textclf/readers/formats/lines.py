@@ -5,8 +5,9 @@ from array import array
 from collections import Counter
 from collections.abc import Sequence
 
+from textclf.errors import option
 from textclf.readers.columns.names import is_known
-from textclf.readers.columns.profile import LABEL_WORD, profile
+from textclf.readers.columns.profile import LABEL_WORD, Profile
 from textclf.readers.corpus import Cell, Origin
 from textclf.readers.files import Source
 from textclf.readers.formats import csv
@@ -77,7 +78,7 @@ def read_fasttext(source: Source, request: Request) -> Table:
 def is_label_first(lines: list[str]) -> bool:
     """Whether the lines' first words are labels. Those of ordinary sentences, of code and of markup must not pass."""
     pairs = [_first_word(line) for line in lines if line.strip()]
-    if (pairs and _is_header(pairs[0]) and len(pairs) > 1) or start_with_usual_labels(lines):
+    if (len(pairs) > 1 and _is_header(pairs[0])) or start_with_usual_labels(lines):
         return True
     counts = Counter(word for word, _ in pairs)
     if len(counts) < 2 or sum(bool(text) for _, text in pairs) < 0.9 * len(pairs):
@@ -112,7 +113,7 @@ def _are_fields(pairs: list[tuple[str, str]], period: int) -> bool:
     words = [word for word, _ in pairs]
     if words[period:] != words[:-period]:
         return False
-    return not all(profile([text for _, text in pairs[field::period]]).words > 1.5 for field in range(period))
+    return not all(Profile([text for _, text in pairs[field::period]]).words > 1.5 for field in range(period))
 
 
 def read_label_first(source: Source, request: Request) -> Table:
@@ -125,7 +126,7 @@ def read_label_first(source: Source, request: Request) -> Table:
     words = list(dict.fromkeys(table.strings(1)))
     if request.format is None and not all(_INTEGER.fullmatch(word) or _COMPOUND.fullmatch(word) for word in words):
         message = f"{source.name}: the first word of each line was taken for its label ({listed(words)})."
-        table.warn("format_guessed", f"{message} If it is part of the text, add --format lines.")
+        table.warn("format_guessed", f"{message} If it is part of the text, add {option('format', 'lines')}.")
     return table
 
 

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from textclf.errors import InputError
+from textclf.errors import InputError, option
 from textclf.readers.columns.names import label_rank
 from textclf.readers.files import Source, open_source
 from textclf.readers.formats.detect import read_table
@@ -18,7 +18,8 @@ def read_parallel(paths: list[Path | None], request: Request) -> tuple[Table, Re
     if len(paths) == 1 and paths[0] is not None and paths[0].is_dir():
         paths = [path for path in data_files(paths[0]) if path.resolve() != labels_path.resolve()]
     if len(paths) != 1 or (paths[0] is not None and paths[0].resolve() == labels_path.resolve()):
-        raise InputError(f"--labels-from {labels_path} has the labels of one other file. Give that file alone as DATA.")
+        given = option("labels_from", labels_path.as_posix())
+        raise InputError(f"{given} has the labels of one other file. Give that file alone as the data.")
     table = _records(open_source(paths[0]), replace(request, label_column=None))
     labels = _records(open_source(labels_path), Request(encoding=request.encoding))
     column = _label_column(labels, request)
@@ -60,7 +61,7 @@ def _label_column(labels: Table, request: Request) -> int:
     found = asked if request.label_column is not None else alone or named
     if len(found) != 1:
         raise InputError(
-            f"{labels.name}: its columns are {listed(names)}. Name that of the labels with --label-column."
+            f"{labels.name}: its columns are {listed(names)}. Name that of the labels with {option('label_column')}."
         )
     return found[0]
 

@@ -3,11 +3,7 @@
 import re
 from dataclasses import dataclass
 
-from textclf.errors import InputError
-from textclf.readers.files import Source
-from textclf.readers.table import show_lines
-
-_LEAST_SHARE = 0.6
+_MIN_SHARE_OF_LINES = 0.6
 _COMMENT = re.compile(r"\s*(#(\s|#|$)|//|/\*|\*/|--\s|;\s|%\s)")
 
 
@@ -83,18 +79,9 @@ def syntax_of_lines(lines: list[str]) -> str | None:
         syntax.name: {number for number, line in enumerate(content) if re.match(syntax.line, line)}
         for syntax in _SYNTAXES
     }
-    if len(content) > 1 and len(set().union(*matches.values())) >= _LEAST_SHARE * len(content):
+    if len(content) > 1 and len(set().union(*matches.values())) >= _MIN_SHARE_OF_LINES * len(content):
         return max(matches, key=lambda name: len(matches[name]))
     return "YAML" if _are_keys_and_values(content) else None
-
-
-def structured_error(source: Source, syntax: str, lines: list[str]) -> InputError:
-    download = " If it is a download, fetch the raw file." if syntax.startswith("HTML") else ""
-    return InputError(
-        f"{source.name}: this is {syntax}, which textclf does not read. It begins:\n{show_lines(lines)}\n"
-        f"Export the texts and labels as CSV or JSON Lines.{download} If each line really is one text, give --format: "
-        "lines, label-first, csv or tsv."
-    )
 
 
 def _are_keys_and_values(lines: list[str]) -> bool:

@@ -1,6 +1,6 @@
 """Gives each label its path through the levels, from the parents that its rows have."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -8,6 +8,7 @@ from textclf.errors import InputError
 from textclf.findings import Finding
 from textclf.readers.corpus import Corpus
 from textclf.readers.labels.keys import label_key
+from textclf.readers.labels.spellings import chosen_spellings, merged_findings
 from textclf.readers.table import listed
 
 #: Between the levels, in the name of a label that occurs under several parents.
@@ -24,8 +25,7 @@ def settle_paths(corpus: Corpus, known: Mapping[str, Sequence[str]]) -> None:
             f"{corpus.source}: some rows have several labels, and a hierarchy needs one in each. Leave the parents "
             "out, and give each level's label as one of the row's labels."
         )
-    labels: list[Any] = corpus.labels or []
-    rows = list(zip(corpus.parents or (), labels, strict=True))
+    rows = _rows_in_one_spelling(corpus, known)
     if (row := next((row for row, (parents, _) in enumerate(rows) if not all(parents)), None)) is not None:
         raise InputError(
             f"{corpus.place(row)}: a parent is empty. Fill it in. For a label with fewer levels, repeat its name."
@@ -48,6 +48,18 @@ def settle_paths(corpus: Corpus, known: Mapping[str, Sequence[str]]) -> None:
         corpus.labels = [names[row] for row in rows]
     own = {str(name): paths[row] for row, name in names.items()}
     corpus.layout["label_paths"] = own | {name: list(path) for name, path in known.items()}
+
+
+def _rows_in_one_spelling(corpus: Corpus, known: Mapping[str, Sequence[str]]) -> list[tuple[tuple[str, ...], Any]]:
+    """Each row's parents and label. A parent in two spellings would split every label under it."""
+    columns: list[Sequence[Any]] = [*zip(*corpus.parents or (), strict=True), corpus.labels or []]
+    for level, names in enumerate(columns):
+        # The labels are in one spelling already, but not yet in that of a known label which is named by its path.
+        known_names = [name for path in known.values() for name in path[level : level + 1]]
+        chosen = chosen_spellings(Counter(names), known_names, merge_case=corpus.layout.get("merge_label_case", True))
+        corpus.warnings += merged_findings(chosen)
+        columns[level] = [chosen[name] for name in names]
+    return [(tuple(parents), label) for *parents, label in zip(*columns, strict=True)]
 
 
 def _key(path: Sequence[str]) -> tuple[str, ...]:

@@ -43,3 +43,10 @@ def label_key(label: object) -> str:
         return key.lower()
     whole = _WHOLE_NUMBER.fullmatch(key)
     return whole[1] if whole else key
+
+
+def spelling_key(label: object) -> str:
+    """A label or a category apart from letter case, full-width forms, repeated spaces and a full stop at its end."""
+    # The capital of a Turkish i folds to an i with a second dot.
+    words = " ".join(unicodedata.normalize("NFKC", visible(str(label))).casefold().replace("i\u0307", "i").split())
+    return label_key(words.rstrip(".。") or words)

@@ -4,14 +4,14 @@ import re
 from collections import Counter
 from collections.abc import Hashable
 
-_PLAIN = re.compile(r"[^\s\[\](){}<>=;,\"`\\]+( [^\s\[\](){}<>=;,\"`\\]+){0,5}")
+_BARE_WORDS = re.compile(r"[^\s\[\](){}<>=;,\"`\\]+( [^\s\[\](){}<>=;,\"`\\]+){0,5}")
 _MARKUP = re.compile(r"""</?\w[^<>]*>|^</?[a-z]+$|[{}]|["']:|\)[;,]$|^(#+|//|/\*|---|```|=|:=)$|\w=$""")
-_LEAST_SHARE = 0.2
+_MIN_SHARE_OF_ROWS = 0.2
 
 
-def is_plain(label: str) -> bool:
+def is_bare_words(label: str) -> bool:
     """Whether it is a few words without brackets, quotes or operators."""
-    return _PLAIN.fullmatch(label.strip()) is not None
+    return _BARE_WORDS.fullmatch(label.strip()) is not None
 
 
 def is_markup(label: str) -> bool:
@@ -26,4 +26,4 @@ def markup_labels(counts: Counter[Hashable]) -> list[str]:
     # A dash is a label beside a plus, and a list's bullet beside keys.
     in_a_list = "-" in counts and any(label.endswith(":") for label in labels)
     found = [label for label in labels if is_markup(label) or (in_a_list and label.endswith(("-", ":")))]
-    return found if sum(counts[label] for label in found) >= _LEAST_SHARE * counts.total() else []
+    return found if sum(counts[label] for label in found) >= _MIN_SHARE_OF_ROWS * counts.total() else []

@@ -3,11 +3,10 @@
 import json
 import os
 import re
-import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-from textclf.errors import InputError
+from textclf.errors import InputError, option
 from textclf.findings import Finding
 from textclf.readers.corpus import Cell
 from textclf.readers.decoding import decode
@@ -52,19 +51,21 @@ def name_numbered_labels(table: Table, column: int, request: Request) -> dict[st
     return {str(number): name for number, name in names.items()}
 
 
-def names_by_number(given: LabelNames, labels: Sequence[Label], warnings: list[Finding]) -> dict[str, str]:
+def names_by_number(given: LabelNames, labels: Sequence[Label], request: Request) -> dict[str, str]:
     """The name of each number, checked against the labels that occur."""
     source = str(given) if isinstance(given, str | os.PathLike) else "label_names"
     names = _load(Path(given)) if isinstance(given, str | os.PathLike) else given
     if not names:
         raise InputError(f"{source}: it lists no names. Put one name per line, in the order of the numbers.")
     if not are_numbers(labels):
-        if set(labels) <= set(names.values() if isinstance(names, Mapping) else names):
+        # A file that textclf wrote has the names, and the files beside it the numbers.
+        known = set(names.values() if isinstance(names, Mapping) else names)
+        if not (labels := [label for label in labels if label not in known]):
             return {}
-        words = [label for label in labels if not are_numbers([label])]
+    if words := [label for label in labels if not are_numbers([label])]:
         raise InputError(
-            f"{source}: --label-names is for numbered labels, but the data has {listed(words)}. "
-            "Leave the flag out, or add --label-separator if a cell holds several numbers."
+            f"{source}: {option('label_names')} is for numbered labels, but the data has {listed(words)}. "
+            f"Leave it out, or add {option('label_separator')} if a cell holds several numbers."
         )
     numbers = {int(number_of(label)) for label in labels}
     if isinstance(names, Mapping):
@@ -72,9 +73,13 @@ def names_by_number(given: LabelNames, labels: Sequence[Label], warnings: list[F
     else:
         first = int(min(numbers) > 0 and max(numbers) == len(names))
         named = {str(number): str(name) for number, name in enumerate(names, first)}
-        if min(numbers) > 0 and max(numbers) < len(names):
-            message = f"{source}: the labels include neither 0 nor {len(names)}, so the first name was taken to be 0."
-            warnings.append(Finding("label_names_start", f"{message} If it is 1, start each line with its number."))
+        if min(numbers) > 0 and max(numbers) < len(names) and not request.as_released:
+            named = request.earlier.get("label_names", {})
+            if list(named.values()) != list(map(str, names)):
+                raise InputError(
+                    f"{source}: the labels include neither 0 nor {len(names)}, so it is unclear whether the first name "
+                    "is that of 0 or of 1. Start each line with its number, or in Python give a dict by number."
+                )
     if unnamed := sorted(number for number in numbers if str(number) not in named):
         raise InputError(
             f"{source}: it has {counted(len(named), 'name')}, and none for {listed(unnamed)}. "
@@ -98,8 +103,8 @@ def suggest_label_names(path: Path, labels: Sequence[Label]) -> list[Finding]:
         for candidate in (path.parent / name for name in _USUAL_FILES):
             if candidate != path and candidate.is_file():
                 message = f"The labels are numbers, and {candidate.name} lies beside the data."
-                flag = f"--label-names {shlex.quote(candidate.as_posix())}"
-                return [Finding("label_names_available", f"{message} To use its names, add {flag}")]
+                remedy = option("label_names", candidate.as_posix())
+                return [Finding("label_names_available", f"{message} To use its names, add {remedy}")]
     return []
 
 

@@ -6,9 +6,10 @@ import re
 import warnings
 from contextlib import suppress
 
-from textclf.errors import InputError
+from textclf.errors import InputError, option
 from textclf.readers.corpus import Cell
 from textclf.readers.labels.keys import INDICATORS, Label, clean_label, label_key
+from textclf.readers.labels.missing import NoneApplies
 from textclf.readers.options import Request
 from textclf.readers.table import DATAFRAME, SURROGATE, Table, cell_text, shorten
 
@@ -27,7 +28,7 @@ def read_labels(table: Table, columns: list[int], request: Request) -> tuple[lis
     if len(columns) > 1:
         return [*_from_indicator_columns(table, columns)], True
     cells = table.columns[columns[0]]
-    separator = request.label_separator or request.like.get("label_separator")
+    separator = request.label_separator or request.earlier.get("label_separator")
     separator = "\t" if separator == "\\t" else separator
     keep_type = table.format == DATAFRAME
     if table.typed:
@@ -59,9 +60,10 @@ def _from_indicator_lists(table: Table, labels: list[RowLabels]) -> list[RowLabe
     if None in is_set.values():
         return None
     message = f"{table.name}: each row's labels are {min(lengths):,} marks of 0 or 1, so a label is a position from 0."
-    table.warn("indicator_labels", f"{message} To name the positions, add --label-names FILE.")
+    table.warn("indicator_labels", f"{message} To name the positions, add {option('label_names', 'FILE')}.")
     return [
-        [str(at) for at, mark in enumerate(row) if is_set[mark]] if isinstance(row, list) else row for row in labels
+        ([str(at) for at, mark in enumerate(row) if is_set[mark]] or NoneApplies()) if isinstance(row, list) else row
+        for row in labels
     ]
 
 
@@ -76,7 +78,10 @@ def _labels_in(cell: Cell, separator: str | None, *, keep_type: bool = False) ->
         elif len(cell) == 1 and isinstance(only := next(iter(cell.values())), list):
             cell = only
         elif all(isinstance(score, int | float | None) for score in cell.values()):
-            cell = [name for name, score in cell.items() if isinstance(score, int | float) and score >= 0.5]
+            marked = [name for name, score in cell.items() if isinstance(score, int | float) and score >= 0.5]
+            if cell and not marked:
+                return NoneApplies()
+            cell = marked
     if isinstance(cell, str) and separator:
         cell, keep_type = cell.split(separator), False
     if isinstance(cell, list):
@@ -136,8 +141,8 @@ def _from_indicator_columns(table: Table, columns: list[int]) -> list[list[Label
             if marks[cell] is None:
                 raise InputError(
                     f"{table.place(row)}: {table.column_title(column)} holds {shorten(cell)!r}. With several label "
-                    "columns, each cell must be 0 or 1. Correct it, or give --label-column one column."
+                    f"columns, each cell must be 0 or 1. Correct it, or give {option('label_column')} one column."
                 )
             if marks[cell]:
                 labels[row].append(name)
-    return labels
+    return [row or NoneApplies() for row in labels]

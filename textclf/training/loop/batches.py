@@ -6,8 +6,8 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from textclf.cache.stream import Stream
-from textclf.runtime.tasks import Task
+from textclf.data.cache.stream import Stream
+from textclf.model.labels.space import LabelSpace
 from textclf.text.token_store import TokenStore
 from textclf.training.planning.weights import row_weights
 
@@ -51,11 +51,11 @@ class InMemoryBatches:
 
 
 class StreamedBatches:
-    def __init__(self, stream: Stream, task: Task, *, refit: bool) -> None:
+    def __init__(self, stream: Stream, space: LabelSpace, *, refit: bool) -> None:
         self.store, self.rows, self.place = stream.tokens.store(), stream.rows(refit), stream.corpus.place
-        self._stream, self._task, self._labels = stream, task, stream.corpus.encode_labels(task)
+        self._stream, self._space, self._labels = stream, space, stream.corpus.encode_labels(space)
 
     def batch(self, rows: np.ndarray, step: int) -> Batch:
         truth = self._labels.subset(rows)
         weights = (row_weights(self._stream.class_weights, truth) / self._stream.mean_weight).astype(np.float32)
-        return Batch(self.store.padded(rows), self.store.owners(rows), self._task.targets(truth), weights)
+        return Batch(self.store.padded(rows), self.store.owners(rows), self._space.targets(truth), weights)

@@ -10,7 +10,7 @@ from textclf.errors import SettingsError
 from textclf.settings import Settings
 from textclf.training.context import RunContext
 from textclf.training.loop.progress import progress_callbacks
-from textclf.training.loop.schedule import Schedule, warmup_steps
+from textclf.training.loop.schedule import Schedule
 
 EARLY_STOPPING = (EarlyStopping, keras.callbacks.EarlyStopping)
 _RISING_LOGS = ("val_accuracy", "val_macro_f1")
@@ -37,9 +37,7 @@ class Validation(Protocol):
 def run_callbacks(
     settings: Settings,
     context: RunContext,
-    *,
-    learning_rate: float,
-    total_steps: int,
+    schedule: Schedule,
     fallback: ConvAlgorithmFallback,
     validation: Validation | None,
     refit: bool,
@@ -51,16 +49,14 @@ def run_callbacks(
 
     callbacks: list[keras.callbacks.Callback] = []
     if context.user.optimizer is None and lacks(_SETS_LEARNING_RATE):
-        callbacks.append(Schedule(settings, learning_rate, total_steps))
+        callbacks.append(schedule)
     callbacks += [kind() for kind in (NumericGuard, GradientMonitor) if lacks(kind)]
     if lacks(ConvAlgorithmFallback):
         callbacks.append(fallback)
     callbacks += given
     if validation and lacks(EARLY_STOPPING):
-        warmup = warmup_steps(settings, total_steps)
-        callbacks.append(
-            EarlyStopping(validation.monitor, settings.patience, min_steps=validation.min_steps, warmup_steps=warmup)
-        )
+        monitor, min_steps = validation.monitor, validation.min_steps
+        callbacks.append(EarlyStopping(monitor, settings.patience, min_steps=min_steps, warmup_steps=schedule.warmup))
     return [*callbacks, *progress_callbacks(settings, context.progress)]
 
 

@@ -5,6 +5,7 @@ import time
 import zlib
 from collections.abc import Callable
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, Literal, NamedTuple, TypedDict
 
@@ -12,10 +13,11 @@ import numpy as np
 import safetensors.numpy
 from safetensors import SafetensorError, safe_open
 
-from textclf.atomic import PARTIAL_SUFFIX, open_atomic, write_error
 from textclf.errors import ModelFolderError
-from textclf.runtime.model_folder import FORMAT_VERSION, require_known_version
-from textclf.runtime.records import Fingerprint
+from textclf.model.records import Fingerprint
+from textclf.model.storage.folder import require_known_version
+from textclf.model.storage.manifest import FORMAT_VERSION
+from textclf.support.atomic import PARTIAL_SUFFIX, open_atomic, write_error
 from textclf.workers.group import WorkerGroup
 
 Moment = Literal["step", "epoch", "interruption"]
@@ -60,37 +62,33 @@ def remove_checkpoint(folder: Path) -> None:
         path.parent.rmdir()
 
 
+@dataclass
 class Checkpoints:
     """Replaces a run's checkpoint after an epoch, when `seconds` have passed, and when the run is interrupted.
 
     Only the chief touches the folder. It hands what it reads to the other workers.
     """
 
-    def __init__(
-        self,
-        folder: Path,
-        *,
-        run_id: str,
-        fingerprint: Fingerprint,
-        seconds: float,
-        resumed: bool,
-        group: WorkerGroup | None = None,
-    ) -> None:
-        self._folder, self._group = folder, group or WorkerGroup()
+    folder: Path
+    run_id: str
+    fingerprint: Fingerprint
+    seconds: float
+    resumed: bool
+    group: WorkerGroup = field(default_factory=WorkerGroup)
+
+    def __post_init__(self) -> None:
         # Until its first step shows that a new run can work, the checkpoint of the run that it replaces stays.
-        self._holds_another_run = not resumed
-        self._header = {"format_version": FORMAT_VERSION, "run_id": run_id, "identity": fingerprint}
-        self._seconds = seconds
+        self._holds_another_run = not self.resumed
         self._last_end = time.monotonic()
         self._last_cost: float | None = None
 
     def load(self) -> State | None:
         """The state to resume from, or None for a new run."""
-        sent = self._group.from_chief(self._load)
+        sent = self.group.from_chief(self._load)
         return State(*sent) if sent else None
 
     def _load(self) -> State | None:
-        path = checkpoint_path(self._folder)
+        path = checkpoint_path(self.folder)
         if self._holds_another_run or not path.exists():
             return None
         _remove_partials(path.parent)
@@ -98,11 +96,11 @@ class Checkpoints:
 
     def save_before_refit(self, state: State) -> None:
         """Keep the model that a refit is to replace, in case the refit does not get to its end."""
-        if self._group.is_chief:
-            self._write(checkpoint_path(self._folder).with_name(_BEFORE_REFIT), state)
+        if self.group.is_chief:
+            self._write(checkpoint_path(self.folder).with_name(_BEFORE_REFIT), state)
 
     def load_before_refit(self) -> State:
-        sent = self._group.from_chief(lambda: _read(checkpoint_path(self._folder).with_name(_BEFORE_REFIT)))
+        sent = self.group.from_chief(lambda: _read(checkpoint_path(self.folder).with_name(_BEFORE_REFIT)))
         assert sent is not None
         return State(*sent)
 
@@ -112,27 +110,28 @@ class Checkpoints:
             path.parent.mkdir(parents=True, exist_ok=True)
         except OSError as error:
             raise write_error(path.parent, error) from error
-        header = json.dumps({**self._header, "crc": _crc(state.arrays), "state": state.values})
+        run = {"format_version": FORMAT_VERSION, "run_id": self.run_id, "identity": self.fingerprint}
+        header = json.dumps({**run, "crc": _crc(state.arrays), "state": state.values})
         with open_atomic(path) as file:
             _write_safetensors(file, state.arrays, {"textclf": header})
 
     def _clear_other_run(self) -> None:
         if self._holds_another_run:
-            remove_checkpoint(self._folder)
+            remove_checkpoint(self.folder)
             self._holds_another_run = False
 
     def offer(self, moment: Moment, get_state: Callable[[], State], weight_count: int) -> None:
         """Write a checkpoint if one is due. Only then is `get_state` called."""
-        if not self._group.is_chief:
+        if not self.group.is_chief:
             return
         self._clear_other_run()
         start = time.monotonic()
         elapsed = start - self._last_end
         cost = weight_count / _WEIGHTS_PER_SECOND if self._last_cost is None else self._last_cost
         affordable = moment == "epoch" and cost <= _TIME_SHARE * elapsed
-        if not (moment == "interruption" or elapsed >= self._seconds or affordable):
+        if not (moment == "interruption" or elapsed >= self.seconds or affordable):
             return
-        self._write(checkpoint_path(self._folder), get_state())
+        self._write(checkpoint_path(self.folder), get_state())
         self._last_end = time.monotonic()
         self._last_cost = self._last_end - start
 

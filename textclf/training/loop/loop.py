@@ -3,21 +3,20 @@
 import math
 from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field
-from functools import partial
 from itertools import islice
 from typing import Any
 
 import keras
 import numpy as np
 
-from textclf.budget import TimeBudget
-from textclf.callbacks.base import LOG_NAMES, RunCallback, StepReport
+from textclf.callbacks.base import LOG_NAMES, RunCallback
 from textclf.errors import ModelFolderError
 from textclf.findings import Finding
+from textclf.model.records import History
 from textclf.networks.recovery import Recovery
-from textclf.runtime.records import History
 from textclf.settings import Settings
-from textclf.stop import Stop
+from textclf.support.budget import TimeBudget
+from textclf.support.stop import Stop
 from textclf.text.batching import batch_count, epoch_batches
 from textclf.training.context import RunContext
 from textclf.training.loop.batches import BatchSource
@@ -27,7 +26,7 @@ from textclf.training.loop.losses import RowLoss
 from textclf.training.loop.optimizers import make_optimizer
 from textclf.training.loop.precision import LossScale, compute_type
 from textclf.training.loop.replicas import Replicas
-from textclf.training.loop.schedule import planned_steps
+from textclf.training.loop.schedule import Schedule, planned_steps
 from textclf.training.loop.step import TrainStep
 
 _ROWS_TO_REHEARSE_FROM = 2**18
@@ -54,81 +53,66 @@ class Position:
         }
 
 
+@dataclass(kw_only=True, eq=False)
 class Loop:
-    """Trains a network on a source of batches. It gives the network its optimizer, and chooses the callbacks.
+    """Trains a network on a source of batches. It gives the network its optimizer, and chooses the callbacks."""
 
-    Args:
-        network: Maps a batch's inputs to what `row_loss` takes, usually logits.
-        data: The rows, with their targets.
-        row_loss: Maps targets and the network's outputs to one loss for each row.
-        settings: The batch size, the schedule, the limits and so on.
-        context: The user's own optimizer and callbacks, and where progress and checkpoints go.
-        recovery: Retries a step that fails.
-        learning_rate: The peak of the schedule.
-        rate_factors: By the `id` of a weight, what its learning rate is multiplied by.
-        replicas: The devices that share each batch.
-        validation: Scores each epoch. Without it there is no early stopping.
-        refit_epochs: For a refit: the epoch after which to stop. The schedule stays that of a whole run.
-        run_clock: Times the whole run, of which this loop may be only a part. Checkpoints store its reading.
-        forward: What a step calls in place of `network`: the same layers, with other inputs.
-    """
+    # Maps a batch's inputs to what `row_loss` takes, usually logits.
+    network: keras.Model
+    # The rows, with their targets.
+    data: BatchSource
+    # Maps targets and the network's outputs to one loss for each row.
+    row_loss: RowLoss
+    settings: Settings
+    # The user's own optimizer and callbacks, and where progress and checkpoints go.
+    context: RunContext
+    # Retries a step that fails.
+    recovery: Recovery
+    # The peak of the schedule; and by the `id` of a weight, what that is multiplied by.
+    learning_rate: float
+    rate_factors: Mapping[int, float] = field(default_factory=dict)
+    # The devices that share each batch.
+    replicas: Replicas = field(default_factory=Replicas)
+    # Scores each epoch. Without it there is no early stopping.
+    validation: Validation | None = None
+    # For a refit: the epoch after which to stop. The schedule stays that of a whole run.
+    refit_epochs: int | None = None
+    # Times the whole run, of which this loop may be only a part. Checkpoints store its reading.
+    run_clock: TimeBudget = field(default_factory=TimeBudget)
+    # What a step calls in place of `network`: the same layers, with other inputs.
+    forward: keras.Model | None = None
 
-    def __init__(
-        self,
-        *,
-        network: keras.Model,
-        data: BatchSource,
-        row_loss: RowLoss,
-        settings: Settings,
-        context: RunContext,
-        recovery: Recovery,
-        learning_rate: float,
-        rate_factors: Mapping[int, float] | None = None,
-        replicas: Replicas | None = None,
-        validation: Validation | None = None,
-        refit_epochs: int | None = None,
-        run_clock: TimeBudget | None = None,
-        forward: keras.Model | None = None,
-    ) -> None:
-        self.network, self.data, self.position = network, data, Position()
-        self._context, self._recovery, self._validation = context, recovery, validation
-        self._learning_rate, self._refit_epochs = learning_rate, refit_epochs
-        self._run_clock, self._weight_count = run_clock or TimeBudget(), network.count_params()
-        self._interrupted = False
-        factors = [(rate_factors or {}).get(id(weight), 1.0) for weight in network.trainable_weights]
-        network.optimizer = make_optimizer(settings, learning_rate, factors, context.user.optimizer)
+    def __post_init__(self) -> None:
+        network, settings = self.network, self.settings
+        self.position = Position()
+        self._weight_count, self._interrupted = network.count_params(), False
+        factors = [self.rate_factors.get(id(weight), 1.0) for weight in network.trainable_weights]
+        network.optimizer = make_optimizer(settings, self.learning_rate, factors, self.context.user.optimizer)
         self.step = TrainStep(
             network,
             network.optimizer,
-            row_loss,
-            data,
-            recovery,
+            self.row_loss,
+            self.data,
+            self.recovery,
             clip_norm=settings.clip_norm,
             seed=settings.seed,
             accumulation_steps=settings.accumulation_steps,
-            replicas=(replicas or Replicas()).for_batches(len(data.rows), settings.batch_size),
+            replicas=self.replicas.for_batches(len(self.data.rows), settings.batch_size),
             loss_scale=LossScale() if compute_type(settings) == "float16" else None,
-            forward=forward,
+            forward=self.forward,
         )
         self._group = self.step.replicas.group
         self.schedule(settings)
 
     def schedule(self, settings: Settings) -> None:
         """Plan the steps and the callbacks. Before `run`, this may be called again with other limits."""
-        self.settings, refit = settings, self._refit_epochs is not None
+        self.settings, refit = settings, self.refit_epochs is not None
         self.steps_per_epoch = batch_count(len(self.data.rows), settings.batch_size)
         planned = planned_steps(settings, self.steps_per_epoch)
-        self.total_steps = min(planned, self._refit_epochs * self.steps_per_epoch) if self._refit_epochs else planned
+        self.total_steps = min(planned, self.refit_epochs * self.steps_per_epoch) if self.refit_epochs else planned
         self.epochs = math.ceil(self.total_steps / self.steps_per_epoch)
-        self.callbacks = run_callbacks(
-            settings,
-            self._context,
-            learning_rate=self._learning_rate,
-            total_steps=planned,
-            fallback=self._recovery.fallback,
-            validation=self._validation,
-            refit=refit,
-        )
+        schedule = Schedule(settings, self.learning_rate, planned)
+        self.callbacks = run_callbacks(settings, self.context, schedule, self.recovery.fallback, self.validation, refit)
         self._run_callbacks = [callback for callback in self.callbacks if isinstance(callback, RunCallback)]
         self._hooks = keras.callbacks.CallbackList(
             self.callbacks,
@@ -139,7 +123,7 @@ class Loop:
             steps=self.steps_per_epoch,
             total_steps=self.total_steps,
             refit=refit,
-            **{LOG_NAMES: ("loss", "learning_rate", *(self._validation.log_names if self._validation else ()))},
+            **{LOG_NAMES: ("loss", "learning_rate", *(self.validation.log_names if self.validation else ()))},
         )
 
     def run(self, resume_from: State | None = None) -> Stop:
@@ -156,7 +140,7 @@ class Loop:
             self._hooks.on_epoch_begin(self.position.epoch)
             stop = self._train_epoch()
             logs = self._end_epoch(whole=self.position.batch == self.steps_per_epoch)
-            self._recovery.synchronize(self._group)
+            self.recovery.synchronize(self._group)
             if stop is None and self.position.epoch < self.epochs:
                 self._sync_stop_flags()
                 stop = self._stop_or_checkpoint("epoch")
@@ -166,7 +150,7 @@ class Loop:
 
     @property
     def findings(self) -> list[Finding]:
-        return [*self._recovery.findings, *(item for callback in self._run_callbacks for item in callback.findings)]
+        return [*self.recovery.findings, *(item for callback in self._run_callbacks for item in callback.findings)]
 
     @property
     def best_epoch(self) -> int:
@@ -194,14 +178,13 @@ class Loop:
         for rows in islice(self.batches(position.epoch, position.batch), max(0, count - position.batch)):
             number = position.epoch * self.steps_per_epoch + position.batch + 1
             self._hooks.on_train_batch_begin(position.batch)
-            result = self.step(rows, number)
-            report = StepReport(number, *result, place=partial(self._place, rows))
+            report = self.step(rows, number)
             for callback in self._run_callbacks:
                 callback.on_step(report)
-            if result.applied:
-                position.loss_sum += result.loss * len(rows)
+            if report.applied:
+                position.loss_sum += report.loss * len(rows)
                 position.loss_rows += len(rows)
-                position.learning = position.learning or bool(result.gradient_norms.max() > 0)
+                position.learning = position.learning or bool(report.gradient_norms.max() > 0)
             self._hooks.on_train_batch_end(position.batch, {"loss": self._mean_loss()})
             position.batch += 1
             self._sync_stop_flags()
@@ -211,16 +194,13 @@ class Loop:
                 return stop
         return None
 
-    def _place(self, rows: np.ndarray, index: int) -> str:
-        return self.data.place(int(rows[index]))
-
     def _end_epoch(self, whole: bool) -> dict[str, float]:
         position = self.position
         logs = {"loss": self._mean_loss()}
-        if self._validation:
+        if self.validation:
             self._hooks.on_test_begin()
-            logs |= self._validation.logs(position.epoch + 1, self.best_epoch)
-            self._hooks.on_test_end({name.removeprefix("val_"): logs[name] for name in self._validation.log_names})
+            logs |= self.validation.logs(position.epoch + 1, self.best_epoch)
+            self._hooks.on_test_end({name.removeprefix("val_"): logs[name] for name in self.validation.log_names})
         logs["learning_rate"] = float(keras.ops.convert_to_numpy(self.network.optimizer.learning_rate))
         self._hooks.on_epoch_end(position.epoch, logs)
         # The callback list hands its callbacks a copy of the logs, and its History sees what they added.
@@ -246,11 +226,11 @@ class Loop:
         """A step that workers share cannot be retried, so they find the fallbacks that they need beforehand."""
         rows = self.data.rows[:: math.ceil(len(self.data.rows) / _ROWS_TO_REHEARSE_FROM)]
         self.step.rehearse(rows[np.argsort(-self.data.store.lengths(rows))[: self.settings.batch_size]])
-        self._recovery.synchronize(self._group)
+        self.recovery.synchronize(self._group)
 
     def _sync_stop_flags(self) -> None:
         """Read whatever can stop the run. What holds for one worker then holds for all."""
-        own = bool(self.network.stop_training), self._context.interrupted(), self._clock.elapsed
+        own = bool(self.network.stop_training), self.context.interrupted(), self._clock.elapsed
         stops, interruptions, seconds = zip(*self._group.gather(own, self.settings.stall_seconds), strict=True)
         self._interrupted, self.position.seconds = any(interruptions), max(seconds)
         if any(stops):
@@ -259,8 +239,8 @@ class Loop:
     def _stop_or_checkpoint(self, moment: Moment) -> Stop | None:
         """The reason to stop here, if any. A run that goes on, or may be resumed, is offered a checkpoint."""
         stop = self._reason_to_stop()
-        if self._context.checkpoints and (stop is None or stop.code == "interrupted"):
-            self._context.checkpoints.offer("interruption" if stop else moment, self.get_state, self._weight_count)
+        if self.context.checkpoints and (stop is None or stop.code == "interrupted"):
+            self.context.checkpoints.offer("interruption" if stop else moment, self.get_state, self._weight_count)
         return stop
 
     def _reason_to_stop(self) -> Stop | None:
@@ -281,7 +261,7 @@ class Loop:
         return None
 
     def _limit_reached(self) -> Stop:
-        if self._validation is None:
+        if self.validation is None:
             steps = f"{self.total_steps:,} steps"
             return Stop("fixed_steps", f"Trained for a fixed {steps}, with no validation rows to stop by.")
         if self.total_steps == self.settings.max_steps:
@@ -296,10 +276,8 @@ class Loop:
             state, own = callback.get_state()
             callbacks[name] = {"state": state, "arrays": len(own)}
             arrays |= {f"{name}.{number}": np.asarray(array) for number, array in enumerate(own)}
-        run = {"refit": self._refit_epochs is not None, "seconds": self._run_clock.elapsed}
-        return State(
-            {"position": asdict(self.position), "callbacks": callbacks, **self.step.get_state(), **run}, arrays
-        )
+        run = {"refit": self.refit_epochs is not None, "seconds": self.run_clock.elapsed}
+        return State({"position": asdict(self.position), "callbacks": callbacks} | self.step.get_state() | run, arrays)
 
     def _set_state(self, state: dict[str, Any], arrays: dict[str, np.ndarray]) -> None:
         if unmatched := state["callbacks"].keys() ^ self._stateful_callbacks().keys():

@@ -9,8 +9,8 @@ import numpy as np
 import tensorflow as tf
 
 from textclf.errors import SettingsError
-from textclf.runtime.ordered import Ordered
-from textclf.runtime.tasks import Task
+from textclf.model.labels.kinds import default_decision
+from textclf.model.labels.space import LabelSpace
 
 RowLoss = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 # What the user may give: a Keras loss, its name, or a function of `(y_true, logits)`.
@@ -40,7 +40,13 @@ def _sigmoid_loss(targets: tf.Tensor, logits: tf.Tensor, smoothing: float) -> tf
     return tf.reduce_sum(tf.nn.sigmoid_cross_entropy_with_logits(tf.cast(targets, logits.dtype), logits), axis=-1)
 
 
-_LOSSES = {"softmax": _softmax_loss, "sigmoid": _sigmoid_loss}
+# For each kind of label.
+_LOSSES = {
+    "single_label": _softmax_loss,
+    "hierarchy": _softmax_loss,
+    "ordered": _ordered_loss,
+    "multi_label": _sigmoid_loss,
+}
 _ON_PROBABILITIES = (keras.losses.kl_divergence, keras.losses.dice, keras.losses.tversky, keras.losses.poisson)
 # The forms of target that a user's loss may want, in the order in which they are tried.
 _TARGET_FORMS: dict[str, list[Callable[[tf.Tensor, int], tf.Tensor]]] = {
@@ -49,25 +55,23 @@ _TARGET_FORMS: dict[str, list[Callable[[tf.Tensor, int], tf.Tensor]]] = {
 }
 
 
-def make_row_loss(task: Task, smoothing: float, user_loss: Loss | None, weighted: bool) -> RowLoss:
+def make_row_loss(space: LabelSpace, smoothing: float, user_loss: Loss | None, weighted: bool) -> RowLoss:
     """Cross-entropy, or the user's loss once a trial on a few rows has shown that it gives one value for each."""
-    if user_loss is None and isinstance(task, Ordered):
-        return lambda targets, logits: _ordered_loss(targets, logits, smoothing)
     if user_loss is None:
-        return lambda targets, logits: _LOSSES[task.activation](targets, logits, smoothing)
+        return lambda targets, logits: _LOSSES[space.kind](targets, logits, smoothing)
     try:
         loss = keras.losses.get(user_loss)
     except (TypeError, ValueError):
         raise SettingsError(f"loss must be a Keras loss, its name, or a function (got {user_loss!r}).") from None
     function = loss.call if isinstance(loss, keras.losses.Loss) else loss
-    activation = keras.activations.get(task.activation) if _wants_probabilities(loss) else tf.identity
-    count = len(task.classes)
+    activation = keras.activations.get(space.activation) if _wants_probabilities(loss) else tf.identity
+    count = len(space.classes)
     # The sizes differ so that a loss cannot mix up its axes unnoticed.
     rows = 5 if count in (2, 3) else 3
     logits = tf.constant(np.linspace(-1, 1, rows * count).reshape(rows, count), tf.float32)
-    targets = tf.constant(task.targets(task.decide(task.probabilities(logits.numpy()))))
+    targets = tf.constant(space.targets(default_decision(space).answers(space.probabilities(logits.numpy())).labels))
     problem: Exception | None = None
-    for form in _TARGET_FORMS[task.activation]:
+    for form in _TARGET_FORMS[space.activation]:
         # The user's code may need AutoGraph, which the rest of the training step goes without.
         @tf.autograph.to_graph
         def values(targets: tf.Tensor, logits: tf.Tensor, form: Callable[..., tf.Tensor] = form) -> tf.Tensor:
@@ -75,7 +79,7 @@ def make_row_loss(task: Task, smoothing: float, user_loss: Loss | None, weighted
 
         try:
             shape = tuple(tf.function(values).get_concrete_function(targets, logits).structured_outputs.shape)
-            if None in shape or shape == (None,):
+            if None in shape:
                 shape = tuple(values(targets, logits).shape)
         except (TypeError, ValueError, IndexError, tf.errors.InvalidArgumentError) as error:
             problem = problem or error

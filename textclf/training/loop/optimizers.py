@@ -6,20 +6,23 @@ import keras
 import tensorflow as tf
 
 from textclf.errors import SettingsError
-from textclf.keras_internals import variable_index
 from textclf.settings import Settings
+from textclf.support.keras_internals import variable_index
 from textclf.training.loop.gradients import Gradient
 
 
 class _RowwiseOptimizer(keras.optimizers.Optimizer):
-    """Adds weight decay that is row-wise too, and spares biases and norms."""
+    """Adds weight decay that is row-wise too, and spares biases and norms.
 
-    def __init__(self, learning_rate: float, decay: float, decoupled: bool, name: str) -> None:
-        super().__init__(learning_rate=learning_rate, name=name)
-        self.decay = decay
-        self.decoupled = decoupled
+    The decay is decoupled under `adamw`, and else an L2 penalty.
+    """
+
+    def __init__(self, settings: Settings, learning_rate: float, rate_factors: Sequence[float]) -> None:
+        super().__init__(learning_rate=learning_rate, name=settings.optimizer)
+        self.epsilon = settings.epsilon
+        self.decay, self.decoupled = settings.weight_decay, settings.optimizer == "adamw"
         # By a weight's position, what its learning rate is multiplied by.
-        self.rate_factors: dict[int, float] = {}
+        self.rate_factors = dict(enumerate(rate_factors))
 
     def update_step(self, gradient: Gradient, variable: tf.Variable, learning_rate: tf.Tensor) -> None:
         rate = tf.cast(learning_rate, variable.dtype) * self.rate_factors.get(variable_index(self, variable), 1.0)
@@ -56,10 +59,6 @@ class RowwiseAdam(_RowwiseOptimizer):
 
     beta_1 = 0.9
     beta_2 = 0.999
-
-    def __init__(self, learning_rate: float, epsilon: float, decay: float = 0.0, decoupled: bool = False) -> None:
-        super().__init__(learning_rate, decay, decoupled, name="adam")
-        self.epsilon = epsilon
 
     def build(self, variables: list[keras.Variable]) -> None:
         super().build(variables)
@@ -104,9 +103,6 @@ class RowwiseMomentum(_RowwiseOptimizer):
 
     momentum = 0.9
 
-    def __init__(self, learning_rate: float, decay: float = 0.0) -> None:
-        super().__init__(learning_rate, decay, decoupled=False, name="momentum")
-
     def build(self, variables: list[keras.Variable]) -> None:
         super().build(variables)
         self.velocities = self.add_optimizer_variables(variables, "velocity")
@@ -130,22 +126,12 @@ def make_optimizer(
     rate_factors: Sequence[float] = (),
     user_optimizer: keras.optimizers.Optimizer | None = None,
 ) -> keras.optimizers.Optimizer:
-    """The user's optimizer, or ours. `weight_decay` is decoupled under `adamw`, and else an L2 penalty."""
-    if user_optimizer is not None:
-        return _fresh_copy(user_optimizer)
-    optimizer: _RowwiseOptimizer
-    if settings.optimizer == "momentum":
-        optimizer = RowwiseMomentum(learning_rate, settings.weight_decay)
-    else:
-        optimizer = RowwiseAdam(learning_rate, settings.epsilon, settings.weight_decay, settings.optimizer == "adamw")
-    optimizer.rate_factors = dict(enumerate(rate_factors))
-    return optimizer
-
-
-def _fresh_copy(optimizer: keras.optimizers.Optimizer) -> keras.optimizers.Optimizer:
-    """A copy, so that the user's object stays unused and a second fit starts afresh."""
-    if not isinstance(optimizer, keras.optimizers.Optimizer):
-        raise SettingsError(f"optimizer must be adam, adamw, momentum or a Keras optimizer (got {optimizer!r}).")
-    if optimizer.use_ema:
+    """Ours; or a copy of the user's, so that their object stays unused and a second fit starts afresh."""
+    if user_optimizer is None:
+        kind = RowwiseMomentum if settings.optimizer == "momentum" else RowwiseAdam
+        return kind(settings, learning_rate, rate_factors)
+    if not isinstance(user_optimizer, keras.optimizers.Optimizer):
+        raise SettingsError(f"optimizer must be adam, adamw, momentum or a Keras optimizer (got {user_optimizer!r}).")
+    if user_optimizer.use_ema:
         raise SettingsError("An optimizer with use_ema is not supported: the best epoch's weights are kept instead.")
-    return type(optimizer).from_config(optimizer.get_config())
+    return type(user_optimizer).from_config(user_optimizer.get_config())

@@ -1,6 +1,6 @@
 """Fits a loop's schedule to the time that it has."""
 
-from textclf.budget import TimeBudget
+from textclf.support.budget import TimeBudget
 from textclf.training.loop.loop import Loop
 
 _MIN_TIMED_STEPS, _MAX_TIMED_STEPS, _TIMED_SECONDS = 4, 60, 1.5

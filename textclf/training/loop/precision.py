@@ -3,16 +3,13 @@
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import TYPE_CHECKING
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from textclf.callbacks.base import StepReport
 from textclf.settings import MachineSettings
-
-if TYPE_CHECKING:
-    from textclf.training.loop.step import StepResult
 
 _FIRST_SCALE, _MAX_SCALE = 2.0**15, 2.0**24
 _STEPS_TO_DOUBLE = 1000
@@ -43,7 +40,7 @@ class LossScale:
     value: float = _FIRST_SCALE
     good_steps: int = 0
 
-    def run(self, attempt: "Callable[[float], StepResult]") -> "StepResult":
+    def run(self, attempt: Callable[[float], StepReport]) -> StepReport:
         """Try the step at falling scales. One that is not applied even unscaled is a real fault, and is returned."""
         scale = self.value
         while not (result := attempt(scale)).applied:

@@ -6,14 +6,12 @@ from collections.abc import Callable
 
 import keras
 
-from textclf.budget import SECONDS_TO_ESTIMATE, note_long_wait
 from textclf.callbacks.base import Logs
 from textclf.settings import Settings
 from textclf.training.context import Progress
 from textclf.training.events import EpochEnded, Event, StepEnded
 
-_STEPS_TO_ESTIMATE = 8
-# Waking the parent for every step of a fast network would cost about 1% of its speed.
+# Waking the supervisor for every step of a fast network would cost about 1% of its speed.
 _SECONDS_BETWEEN_STEPS = 0.1
 
 
@@ -52,30 +50,8 @@ class ProgressEvents(keras.callbacks.Callback):
         self._send(event)
 
 
-class TimeEstimate(keras.callbacks.Callback):
-    """Says early how long a slow run will take."""
-
-    def on_train_begin(self, logs: Logs = None) -> None:
-        self._times: list[float] = []
-        self._done = False
-
-    def on_epoch_begin(self, epoch: int, logs: Logs = None) -> None:
-        self._epoch = epoch
-
-    def on_train_batch_end(self, batch: int, logs: Logs = None) -> None:
-        if self._done:
-            return
-        # The clock starts after the first step, which also traces the graph.
-        self._times.append(time.monotonic())
-        elapsed = self._times[-1] - self._times[0]
-        if len(self._times) > _STEPS_TO_ESTIMATE and elapsed > SECONDS_TO_ESTIMATE:
-            self._done = True
-            steps_left = self.params["total_steps"] - self._epoch * self.params["steps"] - batch - 1
-            note_long_wait("training", steps_left * elapsed / (len(self._times) - 1))
-
-
 def progress_callbacks(settings: Settings, progress: Progress) -> list[keras.callbacks.Callback]:
-    callbacks = [TimeEstimate()]
+    callbacks = []
     if progress.keras_bar:
         callbacks.append(keras.callbacks.ProgbarLogger())
     if progress.send:

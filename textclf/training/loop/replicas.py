@@ -13,12 +13,12 @@ from dataclasses import dataclass, field, replace
 from functools import cache
 from typing import TypeVar
 
-import joblib
 import tensorflow as tf
 from tensorflow.python.distribute.collective_all_reduce_strategy import CollectiveAllReduceExtended
 from tensorflow.python.eager import context as eager
 
 from textclf.devices.selection import Device, announce, prepare_device, share_of_gpus
+from textclf.devices.threads import usable_cpus
 from textclf.errors import SettingsError, TrainingError
 from textclf.settings import Settings
 from textclf.text.batching import batch_count
@@ -137,7 +137,7 @@ def _divide_machine(settings: Settings, group: WorkerGroup) -> Settings:
     if len(same_gpus) > 1 and settings.device != "cpu" and tf.config.list_physical_devices("GPU"):
         share_of_gpus(same_gpus.index(group.index), len(same_gpus))
     if same_cores > 1 and not settings.threads:
-        return settings.model_copy(update={"threads": max(1, joblib.cpu_count() // same_cores)})
+        return settings.model_copy(update={"threads": max(1, usable_cpus() // same_cores)})
     return settings
 
 

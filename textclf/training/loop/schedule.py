@@ -20,10 +20,6 @@ def planned_steps(settings: Settings, steps_per_epoch: int) -> int:
     return min(epochs * steps_per_epoch, settings.max_steps or epochs * steps_per_epoch)
 
 
-def warmup_steps(settings: Settings, total_steps: int) -> int:
-    return round(settings.warmup_fraction * total_steps)
-
-
 class Schedule(RunCallback):
     """Warms the learning rate up and then lowers it, until some other callback sets it."""
 
@@ -34,7 +30,7 @@ class Schedule(RunCallback):
         self._settings = settings
         self._peak = peak
         self._total = total_steps
-        self._warmup = warmup_steps(settings, total_steps)
+        self.warmup = round(settings.warmup_fraction * total_steps)
 
     def on_train_begin(self, logs: Logs = None) -> None:
         super().on_train_begin(logs)
@@ -45,10 +41,10 @@ class Schedule(RunCallback):
         self._replaced = self._replaced or self._current() != self._last_set
         if self._replaced:
             return
-        if self._steps < self._warmup:
-            factor = (self._steps + 1) / (self._warmup + 1)
+        if self._steps < self.warmup:
+            factor = (self._steps + 1) / (self.warmup + 1)
         else:
-            factor = _SHAPES[self._settings.schedule]((self._steps - self._warmup) / max(1, self._total - self._warmup))
+            factor = _SHAPES[self._settings.schedule]((self._steps - self.warmup) / max(1, self._total - self.warmup))
         rate = np.float32(self._peak * factor)
         self.model.optimizer.learning_rate.value.assign(rate, read_value=False)
         self._last_set = float(rate)

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import asdict
+from dataclasses import KW_ONLY, asdict, dataclass, field
 from typing import Any, NamedTuple
 
 import keras
 import numpy as np
 import tensorflow as tf
 
+from textclf.callbacks.base import StepReport
 from textclf.layers import TransformerEncoder
 from textclf.networks.build import random_states
 from textclf.networks.inputs import input_signature, pool_windows, structure_inputs
@@ -27,13 +28,6 @@ _MAX_STATES = 2_000_000
 _STATES_FOR_PARTS = 1000
 
 
-class StepResult(NamedTuple):
-    loss: float
-    applied: bool
-    gradient_norms: np.ndarray
-    row_losses: np.ndarray
-
-
 class _Contribution(NamedTuple):
     """What some rows add to their batch. Summed over parts and replicas, it is the batch's own."""
 
@@ -45,34 +39,25 @@ class _Contribution(NamedTuple):
     statistics: list[tf.Tensor]
 
 
+@dataclass(eq=False)
 class TrainStep:
     """Trains on one batch. A step that fails or is not finite leaves weights, statistics and optimizer untouched."""
 
-    def __init__(
-        self,
-        network: keras.Model,
-        optimizer: keras.optimizers.Optimizer,
-        row_loss: RowLoss,
-        data: BatchSource,
-        recovery: Recovery,
-        *,
-        clip_norm: float,
-        seed: int,
-        accumulation_steps: int = 1,
-        replicas: Replicas | None = None,
-        loss_scale: LossScale | None = None,
-        forward: keras.Model | None = None,
-    ) -> None:
-        self._forward = network if forward is None else forward
-        self._optimizer = optimizer
-        self._row_loss = row_loss
-        self._data = data
-        self._recovery = recovery
-        self._clip_norm = clip_norm
-        self._seed = seed
-        self._accumulation_steps = accumulation_steps
-        self.replicas = replicas or Replicas()
-        self._loss_scale = loss_scale
+    network: keras.Model
+    optimizer: keras.optimizers.Optimizer
+    row_loss: RowLoss
+    data: BatchSource
+    recovery: Recovery
+    _: KW_ONLY
+    clip_norm: float
+    seed: int
+    accumulation_steps: int = 1
+    replicas: Replicas = field(default_factory=Replicas)
+    loss_scale: LossScale | None = None
+    forward: keras.Model | None = None
+
+    def __post_init__(self) -> None:
+        network = self.network
         on_one_cpu = self.replicas.count == 1 and not tf.config.get_visible_devices("GPU")
         encoders = [layer for layer in network.layers if on_one_cpu and isinstance(layer, TransformerEncoder)]
         self._states_per_token = sum((len(item.blocks) - item.freeze_layers) * item.hidden_dim for item in encoders)
@@ -82,13 +67,13 @@ class TrainStep:
         # Which of the frozen weights the forward pass updates. Tracing finds out.
         self._statistics: list[keras.Variable] = []
         self._graphs: dict[tuple[str, int], Callable[..., tf.Tensor]] = {}
-        if not optimizer.built:
-            optimizer.build(self._trainable)
+        if not self.optimizer.built:
+            self.optimizer.build(self._trainable)
 
-    def __call__(self, rows: np.ndarray, step: int) -> StepResult:
-        if self._loss_scale is None:
+    def __call__(self, rows: np.ndarray, step: int) -> StepReport:
+        if self.loss_scale is None:
             return self._run(rows, step, 1.0)
-        return self._loss_scale.run(lambda scale: self._run(rows, step, scale))
+        return self.loss_scale.run(lambda scale: self._run(rows, step, scale))
 
     def rehearse(self, rows: np.ndarray) -> None:
         """Compute a worker's share of these rows alone, changing no weight, so that failures show now."""
@@ -98,27 +83,27 @@ class TrainStep:
             arguments = self._arguments(share, parts[0], 0, 0, Replicas())
             self._graph("alone", Replicas())(arguments, tf.constant(1.0)).loss.numpy()
 
-        self._recovery.run(self._data.store.lengths(share), attempt, self._min_parts(share))
+        self.recovery.run(self.data.store.lengths(share), attempt, self._min_parts(share))
 
     def get_state(self) -> dict[str, object]:
-        return {"recovery": self._recovery.get_state(), "loss_scale": self._loss_scale and asdict(self._loss_scale)}
+        return {"recovery": self.recovery.get_state(), "loss_scale": self.loss_scale and asdict(self.loss_scale)}
 
     def set_state(self, state: dict[str, Any]) -> None:
-        self._recovery.set_state(state["recovery"])
-        if self._loss_scale and state.get("loss_scale"):
-            self._loss_scale = LossScale(**state["loss_scale"])
+        self.recovery.set_state(state["recovery"])
+        if self.loss_scale and state.get("loss_scale"):
+            self.loss_scale = LossScale(**state["loss_scale"])
 
     def _min_parts(self, rows: np.ndarray) -> int:
         # Windows multiply a batch's sequences, and main memory that runs out cannot be recovered from.
-        for_windows = len(self._data.store.owners(rows)) // len(rows)
-        for_states = math.ceil(int(self._data.store.lengths(rows).sum()) * self._states_per_token / _MAX_STATES)
-        return max(self._accumulation_steps, for_windows, for_states)
+        for_windows = len(self.data.store.owners(rows)) // len(rows)
+        for_states = math.ceil(int(self.data.store.lengths(rows).sum()) * self._states_per_token / _MAX_STATES)
+        return max(self.accumulation_steps, for_windows, for_states)
 
-    def _run(self, rows: np.ndarray, step: int, loss_scale: float) -> StepResult:
+    def _run(self, rows: np.ndarray, step: int, loss_scale: float) -> StepReport:
         scale = tf.constant(loss_scale)
 
         def attempt(parts: list[np.ndarray]) -> np.ndarray:
-            replicas = Replicas() if "cpu" in self._recovery.fallback.moves else self.replicas
+            replicas = Replicas() if "cpu" in self.recovery.fallback.moves else self.replicas
             each = (self._arguments(rows, part, step, number, replicas) for number, part in enumerate(parts))
             with replicas.exchanging(step):
                 if len(parts) == 1 and self._states_per_token < _STATES_FOR_PARTS:
@@ -129,9 +114,11 @@ class TrainStep:
                     total = tf.nest.map_structure(lambda *values: gradients.add(values), total, part)
                 return self._graph("commit", replicas)(total, scale).numpy()
 
-        lengths = self._data.store.lengths(rows)
-        summary = self._recovery.run(lengths, attempt, self._min_parts(rows), self.replicas.count)
-        return StepResult(float(summary[0]), bool(summary[1]), summary[2 : -len(rows)], summary[-len(rows) :])
+        lengths = self.data.store.lengths(rows)
+        summary = self.recovery.run(lengths, attempt, self._min_parts(rows), self.replicas.count)
+        norms, row_losses = summary[2 : -len(rows)], summary[-len(rows) :]
+        loss, applied = float(summary[0]), bool(summary[1])
+        return StepReport(step, loss, applied, norms, row_losses, lambda index: self.data.place(int(rows[index])))
 
     def _arguments(self, rows: np.ndarray, part: np.ndarray, step: int, number: int, replicas: Replicas) -> list[Share]:
         """The arguments of `_compute` for each local replica. They take turns, since rows are sorted by length."""
@@ -139,30 +126,25 @@ class TrainStep:
         for replica in replicas.own:
             positions = part[replica :: replicas.count]
             # Dropout is a pure function of the seed and the step, so a retried or resumed step repeats exactly.
-            seed = np.random.SeedSequence([self._seed, step, number, replica]).generate_state(1)[0] >> 1
+            seed = np.random.SeedSequence([self.seed, step, number, replica]).generate_state(1)[0] >> 1
             counts = np.array([len(rows), seed], np.int32)
-            shares.append((*self._data.batch(rows[positions], step), positions.astype(np.int32), counts))
+            shares.append((*self.data.batch(rows[positions], step), positions.astype(np.int32), counts))
         return tf.nest.map_structure(tf.constant, shares)
 
     def _graph(self, name: str, replicas: Replicas) -> Callable[..., tf.Tensor]:
         def summed(shares: list[Share], scale: tf.Tensor) -> _Contribution:
             return replicas.sum(self._compute, [(*share, scale) for share in shares])
 
-        key = name, self._recovery.generation
+        key = name, self.recovery.generation
         if key not in self._graphs:
             if name == "commit":
                 self._graphs[key] = tf.function(self._commit, reduce_retracing=True, autograph=False)
                 return self._graphs[key]
             function = (lambda shares, scale: self._commit(summed(shares, scale), scale)) if name == "whole" else summed
-            inputs, _, targets, _ = self._data.batch(np.arange(1), 0)
-            share = (
-                input_signature(inputs),
-                tf.TensorSpec((None,), tf.int32),
-                tf.TensorSpec((None, *targets.shape[1:]), targets.dtype),
-                tf.TensorSpec((None,), tf.float32),
-                tf.TensorSpec((None,), tf.int32),
-                tf.TensorSpec((2,), tf.int32),
-            )
+            inputs, *arrays = self.data.batch(np.arange(1), 0)
+            specs = [tf.TensorSpec((None, *array.shape[1:]), array.dtype) for array in arrays]
+            # After the batch come its positions and its counts.
+            share = (input_signature(inputs), *specs, tf.TensorSpec((None,), tf.int32), tf.TensorSpec((2,), tf.int32))
             signature = [share] * len(replicas.own), tf.TensorSpec((), tf.float32)
             # AutoGraph would spend seconds on code that branches on no tensor.
             self._graphs[key] = tf.function(function, autograph=False).get_concrete_function(*signature)
@@ -181,7 +163,7 @@ class TrainStep:
         """`positions` are those of these rows in their batch, and `counts` is the batch's size and the seed."""
         batch_rows, seed = tf.cast(counts[0], tf.float32), counts[1]
         share = tf.cast(tf.size(positions), tf.float32) / batch_rows
-        network = self._forward
+        network = self.network if self.forward is None else self.forward
         states = [
             (state, tf.cast(tf.stack([seed, index * _DRAWS_PER_LAYER]), state.dtype))
             for index, state in enumerate(self._random_states)
@@ -189,9 +171,9 @@ class TrainStep:
         # Inside the scope, a layer's assignment is only recorded.
         with keras.StatelessScope(states, collect_losses=True) as scope, tf.GradientTape() as tape:
             logits = tf.cast(network(structure_inputs(network, inputs), training=True), tf.float32)
-            if self._data.store.row_starts is not None:
+            if self.data.store.row_starts is not None:
                 logits = pool_windows(logits, owners, tf.shape(weights)[0])
-            row_losses = self._row_loss(targets, logits)
+            row_losses = self.row_loss(targets, logits)
             loss = tf.reduce_sum(row_losses * weights) / batch_rows
             # `network.losses` fails in a stateless scope for a weight that the scope does not hold.
             if penalties := [*scope.losses, *(item.regularizer(item) for item in self._trainable if item.regularizer)]:
@@ -208,7 +190,7 @@ class TrainStep:
     def _commit(self, contribution: _Contribution, scale: tf.Tensor) -> tf.Tensor:
         """Returns loss, whether it was applied, norms and row losses in one tensor, to be fetched at one go."""
         summed = {index: gradients.sum_duplicates(gradient) for index, gradient in contribution.gradients.items()}
-        if self._loss_scale:
+        if self.loss_scale:
             summed = {index: gradients.scaled(gradient, 1 / scale) for index, gradient in summed.items()}
         norms = tf.stack([gradients.norm(summed[i]) if i in summed else -1.0 for i in range(len(self._trainable))])
         total_norm = tf.norm(tf.maximum(norms, 0.0))
@@ -217,10 +199,10 @@ class TrainStep:
 
         def apply() -> tf.Tensor:
             updates = list(summed.values())
-            if self._clip_norm:
-                factor = self._clip_norm / tf.maximum(total_norm, self._clip_norm)
+            if self.clip_norm:
+                factor = self.clip_norm / tf.maximum(total_norm, self.clip_norm)
                 updates = [gradients.scaled(gradient, factor) for gradient in updates]
-            self._optimizer.apply(updates, [self._trainable[index] for index in summed])
+            self.optimizer.apply(updates, [self._trainable[index] for index in summed])
             for weight, value in zip(self._statistics, contribution.statistics, strict=True):
                 weight.assign(tf.cast(value, weight.dtype))
             return tf.constant(1.0)

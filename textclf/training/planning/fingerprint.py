@@ -5,8 +5,9 @@ import json
 
 import numpy as np
 
-from textclf.runtime.records import Fingerprint
+from textclf.model.records import Fingerprint
 from textclf.settings import MachineSettings
+from textclf.support.path_aliases import with_aliases
 from textclf.training.planning.initialization import Initialization
 
 
@@ -26,4 +27,4 @@ def run_fingerprint(initialization: Initialization, data: dict[str, str], **more
         data = {**data, "checkpoint": digest(initialization.vectors.words, initialization.vectors.table)}
     flat = initialization.settings.flat()
     settings = {key: value for key, value in flat.items() if key not in MachineSettings.model_fields}
-    return {"data": data, "settings": settings | more_settings}
+    return {"data": data, "settings": with_aliases(settings) | more_settings}

@@ -4,16 +4,16 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, TypedDict, cast
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from textclf.checkpoints.vectors import WordVectors
-from textclf.errors import SettingsError
+from textclf.data.label_matrix import LabelMatrix
+from textclf.errors import SettingsError, option
 from textclf.findings import Finding
+from textclf.model.member import Member
 from textclf.readers import Text, text_part
-from textclf.runtime.label_matrix import LabelMatrix
-from textclf.runtime.stored_model import Member
 from textclf.settings import FROM_SCRATCH, Architecture, Settings
 from textclf.text.fitting import fit_definition, grown_definition, is_fitted
 from textclf.text.normalizer import Rules, choose_rules, normalizer
@@ -35,18 +35,6 @@ _PAIR_RATE_FACTOR = 3
 _PAIR_HEAD_FACTOR = 0.03
 _BASE_WIDTH = 768
 _ROWS_TO_PROBE_FROM, _PROBE_LENGTH, _PROBE_LAYERS = 300, 128, (0.33, 0.67)
-
-
-class VocabularyOptions(TypedDict):
-    """The keywords of `fit_definition`."""
-
-    truncation: Truncation
-    kind: str
-    vocabulary_size: int
-    min_count: int
-    text_rules: Rules
-    reserved: list[str]
-    more_words: list[str]
 
 
 @dataclass(frozen=True)
@@ -93,22 +81,24 @@ class Initialization:
 
     def with_settings(self, settings: Settings) -> "Initialization":
         """The same checkpoint, for another recipe."""
-        return _within_positions(replace(self, settings=settings))
+        return _checked_max_length(replace(self, settings=settings))
 
     def tokenizer(self, training_texts: Sequence[Text], reserved: Sequence[str] = ()) -> Tokenizer:
         if self.checkpoint:
             return self.tokenizer_from(self.checkpoint.tokenizer_definition, self.checkpoint.pad_id)
-        if self.earlier and isinstance(known := self.earlier.tokenizer, Tokenizer):
-            if not is_fitted(known.definition):
-                return known
-            fitted = fit_definition(training_texts, **self.vocabulary_options(reserved))
-            return self.tokenizer_from(grown_definition(known.definition, fitted, self.settings.vocabulary_size))
-        return self.tokenizer_from(fit_definition(training_texts, **self.vocabulary_options(reserved)))
+        known = self.earlier.tokenizer if self.earlier else None
+        if isinstance(known, Tokenizer) and not is_fitted(known.definition):
+            return known
+        definition = fit_definition(training_texts, **self.vocabulary_options(reserved))
+        if isinstance(known, Tokenizer):
+            definition = grown_definition(known.definition, definition, self.settings.vocabulary_size)
+        return self.tokenizer_from(definition)
 
     def tokenizer_from(self, definition: str, pad_id: int = 0) -> Tokenizer:
         return Tokenizer(definition, Truncation.of(self.settings), self.paired, pad_id)
 
-    def vocabulary_options(self, reserved: Sequence[str]) -> VocabularyOptions:
+    def vocabulary_options(self, reserved: Sequence[str]) -> dict[str, Any]:
+        """The keywords of `fit_definition`."""
         return {
             "truncation": Truncation.of(self.settings),
             "kind": self.settings.tokenizer,
@@ -133,7 +123,7 @@ def find_initialization(settings: Settings, texts: Sequence[Text], truth: LabelM
         # A search fetches its own choice only if there is time to use it. The user's choice is checked now.
         if name not in ("auto", FROM_SCRATCH) and not path.is_file():
             _token_table(name)
-        return _within_positions(Initialization(settings, paired, text_rules))
+        return _checked_max_length(Initialization(settings, paired, text_rules))
     findings: list[Finding] = []
     if name == "auto":
         name, findings = _default_checkpoint(settings, texts, truth if settings.takes_encoder else None)
@@ -145,14 +135,14 @@ def find_initialization(settings: Settings, texts: Sequence[Text], truth: LabelM
     encoder = open_encoder(name, settings, texts)
     if encoder.prompt:
         logger.info("Each text gets the prompt %r. The setting prompt changes it.", encoder.prompt)
-    return _within_positions(Initialization(settings, paired, text_rules, encoder, findings=findings))
+    return _checked_max_length(Initialization(settings, paired, text_rules, encoder, findings=findings))
 
 
 def going_on_from(member: Member, settings: Settings, run: Initialization) -> Initialization:
     """`run` is the initialization of the run as a whole."""
     encoder = None
     if settings.takes_encoder:
-        from textclf.checkpoints.trained_encoder import TrainedEncoder
+        from textclf.encoders.trained_encoder import TrainedEncoder
 
         encoder = TrainedEncoder.of(member)
     bag = member.weights_by_path().get("ngrams/embeddings") if isinstance(member.tokenizer, Tokenizer) else None
@@ -206,7 +196,8 @@ def _default_checkpoint(
 
     names, findings = fetch(encoders_for([text_part(text) for text in texts])[: 1 if truth is None else None])
     if truth is None or len(names) == 1:
-        logger.info("Chose the checkpoint %s for the language of the texts. --pretrained names another.", names[0])
+        message = "Chose the checkpoint %s for the language of the texts. %s names another."
+        logger.info(message, names[0], option("pretrained"))
         return names[0], findings
     rows = np.sort(np.random.default_rng(settings.seed).permutation(len(texts))[:_ROWS_TO_PROBE_FROM])
     # The command's own process must not start TensorFlow, and the last positions matter little here.
@@ -217,7 +208,7 @@ def _default_checkpoint(
     return best_encoder(encoders, truth.subset(rows), np.arange(len(rows)), settings.seed).checkpoint.name, findings
 
 
-def _within_positions(initialization: Initialization) -> Initialization:
+def _checked_max_length(initialization: Initialization) -> Initialization:
     settings = initialization.settings
     sizes = {**settings.network, **initialization.architecture}
     longest = sizes.get("max_positions", settings.max_length) - sizes.get("position_offset", 0)

@@ -7,44 +7,50 @@ from typing import cast
 
 import numpy as np
 
-from textclf.cache.stream import Stream
-from textclf.datasets.in_memory import Examples
-from textclf.datasets.row_facts import text_keys
+from textclf.data.cache.stream import Stream
+from textclf.data.examples import Examples
+from textclf.data.label_matrix import LabelMatrix
+from textclf.data.row_facts import text_keys
+from textclf.data.rows import Rows
 from textclf.findings import Finding
+from textclf.model.goals import RuleGoals
+from textclf.model.labels.space import LabelSpace
+from textclf.model.records import Fingerprint
 from textclf.readers import Layout, Text
-from textclf.readers.features import features_of
-from textclf.runtime.decision_rule import Targets
-from textclf.runtime.label_matrix import LabelMatrix
-from textclf.runtime.records import Fingerprint
-from textclf.runtime.tasks import Task
+from textclf.readers.corpus import Source
 from textclf.settings import Settings
 from textclf.text.tokenizer import Tokenizer
+from textclf.training.planning.base_model import Base
 from textclf.training.planning.fingerprint import digest, run_fingerprint
 from textclf.training.planning.initialization import Initialization
-from textclf.training.planning.parent import Parent
+from textclf.training.planning.side_rows import SideRows
+from textclf.training.spec import MIN_VALIDATION_ROWS
 
-# Fewer held-out rows than this say too little to be worth taking from training.
-MIN_VALIDATION_ROWS = 10
-_FEW_ROWS_PER_LABEL, _FEW_ROWS = 12, 120
+_ROWS_PER_LABEL_TOO_FEW_FOR_A_NETWORK, _ROWS_TOO_FEW_FOR_A_NETWORK = 12, 120
 _ROWS_TO_NEED_NO_POOL = 60
 _ABOUT_LABELS = ("label_order", "label_paths", "parent_columns")
 
 
 @dataclass(frozen=True, kw_only=True)
 class Plan:
-    """Rows are numbered through the training data and then through the validation file, if there is one."""
+    """Rows are numbered through the training data, any validation file, and then those that the run adds."""
 
     initialization: Initialization
-    task: Task
-    sources: list[Examples]
-    texts: list[Text]
+    space: LabelSpace
+    datasets: list[Examples]
+    rows: Rows
     truth: LabelMatrix
-    weights: np.ndarray
     # A hash of each text.
     keys: np.ndarray
     training_rows: np.ndarray
     # The validation rows: none, one set that is held out, or several that take turns and are also training rows.
     folds: list[np.ndarray]
+    # For each fold, the rows that its model must not train on, if they are more than the fold's own.
+    held_back: list[np.ndarray] = field(default_factory=list)
+    side_rows: list[SideRows] = field(default_factory=list)
+    # The share of the rows that were drawn which repeat a text, and whether the validation rows are the others.
+    repeated_share: float = 0.0
+    validation_is_drawn: bool = False
     # Training rows whose label is too rare to validate, and which count as wrong in the validation score.
     unvalidated_rows: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     findings: list[Finding] = field(default_factory=list)
@@ -57,13 +63,33 @@ class Plan:
     may_teach: bool = False
     # For a student: each row's probabilities, which a network learns in place of its labels.
     soft_targets: np.ndarray | None = None
-    parent: Parent | None = None
-    # The rows at the end that stand in for the parent's.
-    made_up_rows: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
-    # The rows at the end that are the labels' names and descriptions. With no weight, they are only to be tried.
-    described_rows: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    base_model: Base | None = None
     # What the decision rule is to achieve on the validation rows.
-    rule_targets: Targets = field(default_factory=Targets)
+    goals: RuleGoals = field(default_factory=RuleGoals)
+
+    @property
+    def texts(self) -> list[Text]:
+        return self.rows.texts
+
+    @property
+    def weights(self) -> np.ndarray:
+        return self.rows.weights_or_ones
+
+    @property
+    def own_row_count(self) -> int:
+        """The user's rows come first."""
+        return sum(map(len, self.datasets))
+
+    @cached_property
+    def described_rows(self) -> np.ndarray:
+        """The labels' names and descriptions. With no weight, they are only to be tried."""
+        rows = np.flatnonzero(self.rows.are_from("description"))
+        return rows[rows >= self.own_row_count]
+
+    @property
+    def replays(self) -> bool:
+        """Whether the run goes on from a model whose rows it lacks, so that stand-ins take their place."""
+        return self.base_model is not None and not self.base_model.has_its_rows
 
     @property
     def settings(self) -> Settings:
@@ -72,9 +98,9 @@ class Plan:
     @property
     def layout(self) -> Layout:
         """How the data was read, with what an earlier model knew of its labels."""
-        earlier = self.parent.model.layout if self.parent else {}
+        earlier = self.base_model.model.layout if self.base_model else {}
         known = {key: value for key, value in earlier.items() if key in _ABOUT_LABELS}
-        return cast(Layout, known) | self.sources[0].about.layout
+        return cast(Layout, known) | self.datasets[0].about.layout
 
     @property
     def cross_validates(self) -> bool:
@@ -89,62 +115,82 @@ class Plan:
         """Whether there are enough validation rows with known labels to fit or choose anything by."""
         return len(np.intersect1d(self.validation_rows, self.labelled_rows)) >= MIN_VALIDATION_ROWS
 
+    @property
+    def validates_every_label(self) -> bool:
+        """Rows of a few labels cannot calibrate the others, and a few rows cannot do better than many did."""
+        base = self.base_model
+        return self.has_enough_validation and (
+            base is None or base.can_be_calibrated_on(self.validation_truth, are_new_rows=len(self.datasets) == 1)
+        )
+
+    @cached_property
+    def validation_truth(self) -> LabelMatrix:
+        return self.truth.subset(self.validation_rows)
+
     @cached_property
     def labelled_rows(self) -> np.ndarray:
         """All rows, except those of a validation file with a label that training never saw, which have no target."""
-        return np.setdiff1d(np.arange(len(self.texts)), self.truth.rows[self.truth.labels >= len(self.task.classes)])
+        return np.setdiff1d(np.arange(len(self.texts)), self.truth.rows[self.truth.labels >= len(self.space.classes)])
 
     @property
     def final_rows(self) -> np.ndarray:
         """The rows of a solver's last fit: the user's data, and for a refit the validation file too."""
         if self.may_teach:
             return self.training_rows
-        own = np.concatenate([np.arange(len(self.sources[0])), self.described_rows, self.made_up_rows])
+        own = np.append(np.arange(len(self.datasets[0])), self.described_rows)
         return self.labelled_rows if self.settings.refit else own
 
     @property
     def rows_per_label(self) -> float:
-        """Of the user's own rows."""
-        return (len(self.stream.corpus) if self.stream else len(self.sources[0]) + len(self.made_up_rows)) / len(
-            self.task.classes
-        )
+        """Of the user's own rows, with those that are replayed."""
+        earlier = len(self.base_model.model.seen.training_keys) if self.base_model and self.replays else 0
+        return (earlier + len(self.stream.corpus if self.stream else self.datasets[0])) / len(self.space.classes)
 
     @property
     def gains_from_unlabelled(self) -> bool:
         """Whether unlabelled texts can still tell a frozen encoder's head much."""
-        return self.rows_per_label <= _ROWS_TO_NEED_NO_POOL and not (self.task.multi_label or self.parent)
+        return self.rows_per_label <= _ROWS_TO_NEED_NO_POOL and self.space.labels_compete and not self.base_model
 
     @property
     def knows_its_scope(self) -> bool:
         """Whether a text that is unlike the rows is to be doubted. Not so while descriptions must stand in for rows."""
-        is_described = self.weights[self.described_rows].any() and not self.parent
+        is_described = self.weights[self.described_rows].any() and not self.base_model
         return self.settings.doubt_new_words and not (is_described and self.has_few_rows)
 
     @property
     def has_few_rows(self) -> bool:
         """Too few to train a network on."""
-        return self.rows_per_label <= _FEW_ROWS_PER_LABEL or len(self.sources[0]) <= _FEW_ROWS
+        return (
+            self.rows_per_label <= _ROWS_PER_LABEL_TOO_FEW_FOR_A_NETWORK
+            or len(self.datasets[0]) <= _ROWS_TOO_FEW_FOR_A_NETWORK
+        )
 
     @cached_property
     def targets(self) -> np.ndarray:
-        return self.task.targets(self.truth)
+        return self.space.targets(self.truth)
 
     def with_settings(self, **changes: object) -> "Plan":
         return replace(
             self, initialization=replace(self.initialization, settings=self.settings.model_copy(update=changes))
         )
 
-    def extended(self, texts: list[Text], truth: LabelMatrix, weight: float = 1) -> "Plan":
+    def with_findings(self, findings: list[Finding]) -> "Plan":
+        return replace(self, findings=[*self.findings, *findings])
+
+    def with_weights(self, weights: np.ndarray) -> "Plan":
+        return replace(self, rows=replace(self.rows, weights=weights))
+
+    def with_rows(self, texts: list[Text], truth: LabelMatrix, source: Source, weight: float = 1) -> "Plan":
         """The plan with more training rows at its end, whose labels are `truth`."""
-        first, known = len(self.texts), self.truth
-        rows, labels = np.append(known.rows, first + truth.rows), np.append(known.labels, truth.labels)
+        added = Rows(
+            texts, weights=np.full(len(texts), weight, np.float32), sources=np.full(len(texts), source, object)
+        )
         return replace(
             self,
-            texts=[*self.texts, *texts],
-            truth=LabelMatrix(rows, labels, first + len(texts), known.names),
-            weights=np.append(self.weights, np.full(len(texts), weight, np.float32)),
+            rows=Rows.concat([self.rows, added]),
+            truth=self.truth.followed_by(truth),
             keys=np.append(self.keys, text_keys(texts)),
-            training_rows=np.append(self.training_rows, first + np.arange(len(texts))),
+            training_rows=np.append(self.training_rows, len(self.rows) + np.arange(len(texts))),
         )
 
     def texts_of(self, rows: np.ndarray) -> list[Text]:
@@ -155,27 +201,38 @@ class Plan:
         truth = self.truth.subset(rows)
         return rows[truth.rows[np.unique(truth.labels, return_index=True)[1]]]
 
+    def rows_to_fit(self, fold: int) -> np.ndarray:
+        """The training rows of the model that scores the fold with this number."""
+        return np.setdiff1d(self.training_rows, (self.held_back or self.folds)[fold])
+
+    def side_texts(self, fold: int) -> list[Text]:
+        return [text for side in self.side_rows if side.fold == fold for text in side.texts]
+
     def in_row_order(self, by_fold: list[np.ndarray]) -> np.ndarray:
         """Join one array for each fold into one array in the order of `validation_rows`."""
         return np.concatenate(by_fold)[np.argsort(np.concatenate(self.folds))]
 
     def place(self, row: int) -> str:
-        for source in self.sources:
-            if row < len(source):
-                return source.place(row)
-            row -= len(source)
+        for data in self.datasets:
+            if row < len(data):
+                return data.place(row)
+            row -= len(data)
         return "a label's description" if row < len(self.described_rows) else "a text that a model labelled"
 
     def describe(self) -> str:
         held_out = f"{len(self.validation_rows):,} more validate" if len(self.validation_rows) else "none validate"
+        if self.rows.times is not None and len(self.validation_rows):
+            held_out = f"{len(self.validation_rows):,} of the latest validate"
         if self.cross_validates:
             held_out = f"they validate in {len(self.folds)} folds"
+        elif apart := self.own_row_count - np.isin(np.arange(self.own_row_count), self._used_rows).sum():
+            held_out += f", and {apart:,} are set aside"
         rows = f"{len(self.stream.split):,} streamed" if self.stream else f"{len(self.training_rows):,}"
         if described := int(np.count_nonzero(self.weights[self.described_rows])):
-            labels = f"{described:,} names and descriptions of {len(self.task.classes):,} labels"
-            return f"{len(self.sources[0]):,} rows and {labels}"
+            labels = f"{described:,} names and descriptions of {len(self.space.classes):,} labels"
+            return f"{len(self.datasets[0]):,} rows and {labels}"
         rows = f"{len(self.training_rows) - len(self.described_rows):,}" if len(self.described_rows) else rows
-        return f"{rows} rows with {len(self.task.classes):,} labels; {held_out}"
+        return f"{rows} rows with {len(self.space.classes):,} labels; {held_out}"
 
     def fingerprint(self) -> Fingerprint:
         # Names that are only to be tried follow from the rest, and an earlier release's run had none.
@@ -187,19 +244,23 @@ class Plan:
             "weights": digest(self.weights[:count]),
             "validation rows": digest(self.validation_rows),
         }
-        if self.layout.get("feature_columns"):
-            data["feature columns"] = digest([features_of(text) for text in texts])
+        if columns := self.rows.columns:
+            own = [{name: values[row] for name, values in columns.items()} for row in range(self.own_row_count)]
+            data["feature columns"] = digest(own + [None] * (count - len(own)))
         if "label_paths" in self.layout:
             data["parents"] = digest(self.layout["label_paths"])
         if self.unlabelled:
             data["unlabelled texts"] = digest(self.unlabelled)
-        if self.parent:
-            data["parent"] = self.parent.record["checksum"]
+        if self.base_model:
+            data["parent"] = self.base_model.record["checksum"]
         if self.stream:
             data["texts"] = digest(data["texts"], self.stream.corpus.content_digest)
         return run_fingerprint(self.initialization, data)
 
     def tokenizer(self, rows: np.ndarray) -> Tokenizer:
         """The tokenizer for a network that trains on these rows."""
-        rows = np.setdiff1d(rows, self.made_up_rows, assume_unique=True)
         return self.stream.tokens.tokenizer if self.stream else self.initialization.tokenizer(self.texts_of(rows))
+
+    @property
+    def _used_rows(self) -> np.ndarray:
+        return np.append(self.training_rows, self.validation_rows)

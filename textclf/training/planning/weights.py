@@ -2,31 +2,31 @@
 
 import numpy as np
 
-from textclf.datasets.in_memory import Examples
+from textclf.data.arguments import Labels
+from textclf.data.examples import Examples
+from textclf.data.label_matrix import LabelMatrix
 from textclf.errors import InputError, SettingsError
-from textclf.runtime.arguments import Labels
-from textclf.runtime.label_matrix import LabelMatrix
-from textclf.runtime.tasks import Task
+from textclf.model.labels.space import LabelSpace
 from textclf.settings import Settings
 
 
-def normalized_weights(settings: Settings, data: Examples, task: Task, truth: LabelMatrix) -> np.ndarray:
+def normalized_weights(settings: Settings, data: Examples, space: LabelSpace, truth: LabelMatrix) -> np.ndarray:
     """Each row's weight: its sample weight, times the mean weight of its labels. The mean over rows is 1."""
-    weights = row_weights(class_weights(settings, data.name, task, truth.counts()), truth)
-    weights *= 1 if data.weights is None else data.weights
+    weights = row_weights(class_weights(settings, data.name, space, truth.counts()), truth)
+    weights *= data.rows.weights_or_ones
     if not weights.any():
         raise InputError(f"{data.name}: every row has weight 0, so nothing would be learned. Check the weights.")
     weights /= weights.max()
     return (weights / weights.mean()).astype(np.float32)
 
 
-def class_weights(settings: Settings, data_name: str, task: Task, counts: np.ndarray) -> np.ndarray | None:
+def class_weights(settings: Settings, data_name: str, space: LabelSpace, counts: np.ndarray) -> np.ndarray | None:
     if settings.class_weight == "none":
         return None
     if settings.class_weight == "balanced":
         return counts.sum() / (np.count_nonzero(counts) * np.maximum(counts, 1))
-    by_class, named = np.ones(len(counts)), task.encode_labels(Labels(list(settings.class_weight), multi_label=False))
-    if unknown := named.names[len(task.classes) :]:
+    by_class, named = np.ones(len(counts)), space.encode(Labels(list(settings.class_weight)))
+    if unknown := named.names[len(space.classes) :]:
         raise SettingsError(f"class_weight names {unknown[0]!r}, which is not a label in {data_name}. Remove it.")
     by_class[named.labels] = list(settings.class_weight.values())
     return by_class

@@ -1,4 +1,4 @@
-"""The parent's end of one training process: its pipes, its log and its processor time."""
+"""The supervisor's end of one training process: its pipes, its log and its processor time."""
 
 import io
 import json
@@ -7,6 +7,7 @@ import queue
 import subprocess
 import sys
 import threading
+from collections.abc import Callable
 from contextlib import suppress
 from typing import IO
 
@@ -20,10 +21,10 @@ _TAIL_BYTES = 64 * 1024
 
 
 class ChildProcess:
-    """Puts `(self, event)` into `events` for each event that the process sends, and `(self, None)` when it ends."""
+    """Calls `report`, from another thread, with each event that the process sends, and with None when it ends."""
 
-    def __init__(self, job: Job, events: "EventQueue") -> None:
-        self.job, self._events = job, events
+    def __init__(self, job: Job, report: Callable[[Event | None], None]) -> None:
+        self.job, self._report = job, report
         self._orders: queue.SimpleQueue[bytes] = queue.SimpleQueue()
         # -P keeps a file such as random.py in the user's folder from being imported in place of a library.
         command = [sys.executable, "-P", "-c", f"from {child_main.__name__} import main; main()"]
@@ -56,8 +57,8 @@ class ChildProcess:
     def cpu_seconds(self) -> float:
         try:
             # On Windows a virtual environment's python.exe is a launcher, and its own child does the work.
-            parent = psutil.Process(self._process.pid)
-            return float(sum(sum(process.cpu_times()[:2]) for process in [parent, *parent.children()]))
+            child = psutil.Process(self._process.pid)
+            return float(sum(sum(process.cpu_times()[:2]) for process in [child, *child.children()]))
         except psutil.Error:
             return 0.0
 
@@ -75,9 +76,5 @@ class ChildProcess:
             for line in pipe:
                 # A start-up hook may print before the child takes the pipe over, and a crash may cut a line short.
                 with suppress(ValueError, KeyError, TypeError):
-                    self._events.put((self, Event.from_dict(json.loads(line))))
-        self._events.put((self, None))
-
-
-# None in place of a process marks an event of the parent's own.
-EventQueue = queue.SimpleQueue[tuple[ChildProcess | None, Event | None]]
+                    self._report(Event.from_dict(json.loads(line)))
+        self._report(None)

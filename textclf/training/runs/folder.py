@@ -7,20 +7,22 @@ from pathlib import Path
 from typing import Literal
 
 from textclf.errors import ModelFolderError
-from textclf.runtime.folder_lock import MANIFEST, PRETRAINING_RECORD
-from textclf.runtime.model_folder import read_manifest
-from textclf.runtime.records import Fingerprint, TrainingRecord
+from textclf.model.model import Model
+from textclf.model.records import Fingerprint, TrainingRecord
+from textclf.model.storage.folder import read_manifest, read_model
+from textclf.model.storage.lock import MANIFEST, PRETRAINING_RECORD
+from textclf.support.path_aliases import with_aliases
 from textclf.training.loop.checkpoint import checkpoint_path, read_header, remove_checkpoint
 from textclf.training.runs.record import read_run
 
 
 @dataclass(frozen=True)
-class Decision:
-    action: Literal["start", "resume", "nothing"]
+class Action:
+    kind: Literal["start", "resume", "nothing"]
     run_id: str
 
 
-def decide_action(folder: Path, fingerprint: Fingerprint, *, overwrite: bool, resume: bool) -> Decision:
+def decide_action(folder: Path, fingerprint: Fingerprint, *, overwrite: bool, resume: bool) -> Action:
     """The caller holds the folder's lock. A model that is there stays until the new one is whole."""
     if resume:
         try:
@@ -34,7 +36,7 @@ def decide_action(folder: Path, fingerprint: Fingerprint, *, overwrite: bool, re
             f"{folder} already holds {what}. Add --overwrite to replace it, add --resume to go on with it, "
             "or choose another --out."
         )
-    return Decision("start", uuid.uuid4().hex)
+    return Action("start", uuid.uuid4().hex)
 
 
 def require_command(folder: Path, command: str) -> None:
@@ -43,6 +45,30 @@ def require_command(folder: Path, command: str) -> None:
     for other, name in (("train", MANIFEST), ("pretrain", PRETRAINING_RECORD)):
         if other != command and ((folder / name).exists() or (run and run.get("command") == other)):
             raise ModelFolderError(f"{folder} was written by textclf {other}, not {command}. Choose another --out.")
+
+
+def require_only_the_sample(folder: Path) -> None:
+    """A run on the sample may be one whose DATA went missing, as an unset variable does in a shell."""
+    run = read_run(folder)
+    ran_on_sample = bool(run and not run["request"]["data"] and "label_descriptions" not in run["request"]["options"])
+    try:
+        model = read_model(folder)
+        calibration = model.head.calibration
+        is_expendable = model.data.get("sample") and not (calibration and calibration.command == "calibrate")
+    except ModelFolderError:
+        is_expendable = ran_on_sample or not _has_result(folder)
+    if not is_expendable or (checkpoint_path(folder).exists() and not ran_on_sample):
+        raise ModelFolderError(
+            f"No DATA was given, and the bundled sample does not replace what {folder} learned from other data. "
+            "Name the data, or choose another --out."
+        )
+
+
+def require_finished_to_replace(folder: Path, model: Model) -> None:
+    if not model.training["complete"] and holds_finished_model_of_another_run(folder, ""):
+        raise ModelFolderError(
+            f"{folder} holds a finished model, and this one is of a run that did not finish. Choose another folder."
+        )
 
 
 def read_training_record(folder: Path) -> TrainingRecord:
@@ -80,21 +106,21 @@ def is_unfinished(folder: Path) -> bool:
     return not training["complete"] or (training.get("run_id") != run["run_id"] and run["status"] != "complete")
 
 
-def _resumed(folder: Path, fingerprint: Fingerprint) -> Decision:
+def _resumed(folder: Path, fingerprint: Fingerprint) -> Action:
     header = read_header(folder)
     saved = read_training_record(folder) if _has_result(folder) else None
     # A kill can fall between saving the model and removing the checkpoint.
     if header and not (saved and saved["complete"] and saved.get("run_id") == header["run_id"]):
         _require_same(folder, header["identity"], fingerprint)
-        return Decision("resume", header["run_id"])
+        return Action("resume", header["run_id"])
     run = read_run(folder)
     # A run that was to replace the model may have died before its first checkpoint.
     if saved and not (run and is_unfinished(folder) and run["identity"] == fingerprint):
         _require_same(folder, saved.get("identity"), fingerprint)
         if saved["complete"]:
             remove_checkpoint(folder)
-            return Decision("nothing", saved["run_id"])
-    return Decision("start", uuid.uuid4().hex)
+            return Action("nothing", saved["run_id"])
+    return Action("start", uuid.uuid4().hex)
 
 
 def _require_same(folder: Path, then: Fingerprint | None, now: Fingerprint) -> None:
@@ -103,7 +129,7 @@ def _require_same(folder: Path, then: Fingerprint | None, now: Fingerprint) -> N
         raise ModelFolderError(f"{folder} holds a model saved from Python, not a run to resume. You can {remedy}.")
     differences = [
         f"{key} was {value!r} and is now {now['settings'][key]!r}"
-        for key, value in then["settings"].items()
+        for key, value in with_aliases(then["settings"]).items()
         if now["settings"].get(key, value) != value
     ]
     changed = [part for part, digest in then["data"].items() if now["data"].get(part, digest) != digest]

@@ -9,20 +9,25 @@ import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import asdict, dataclass, replace
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from textclf.errors import InputError, TextclfError
-from textclf.paths import same_file
+from textclf.devices.threads import limited_threads
+from textclf.errors import InputError, SettingsError, TextclfError
+from textclf.model.model import Model
+from textclf.model.records import TrainingRecord
+from textclf.model.storage.folder import read_model
+from textclf.model.storage.lock import lock_folder
 from textclf.recipe import SHARED_BY_CANDIDATES
-from textclf.runtime.folder_lock import lock_folder
-from textclf.runtime.model_folder import Manifest, read_manifest, read_model
-from textclf.runtime.records import TrainingRecord
-from textclf.settings import EARLIER_DEFAULTS, Settings
+from textclf.settings import Settings
+from textclf.support.installs import extra_advice
+from textclf.support.paths import same_file
 from textclf.training.events import Downloading, Event, Heartbeat, RunEnded, StepEnded, Warned
 from textclf.training.loop.checkpoint import checkpoint_path
+from textclf.training.result import RULE_REFUSED
 from textclf.training.runs import recent
-from textclf.training.runs.folder import decide_action, read_training_record, require_command
+from textclf.training.runs.folder import decide_action, read_training_record, require_command, require_only_the_sample
 from textclf.training.runs.job import Job
 from textclf.training.runs.record import RunDescription, RunRecord, read_run
 from textclf.training.runs.request import RunRequest
@@ -46,9 +51,9 @@ class RunSummary:
     folder: Path | None = None
     # What ended a run that had begun, if it was an error. Its message names the log.
     error: TextclfError | None = None
-    # What was saved, as read while the folder was still locked. A pre-trained encoder has no manifest.
+    # What was saved, as read while the folder was still locked. A pre-trained encoder is no model.
     training: TrainingRecord | None = None
-    manifest: Manifest | None = None
+    model: Model | None = None
 
 
 def run(request: RunRequest, out: Path | None, *, overwrite: bool, resume: bool, display: Display) -> RunSummary | None:
@@ -59,28 +64,36 @@ def run(request: RunRequest, out: Path | None, *, overwrite: bool, resume: bool,
     if resume and group.is_chief:
         out = out or recent.newest_unfinished()
     implied: dict[str, object] = {}
+    as_released = False
     if out is not None and group.is_chief:
         require_command(out, request.command)
         if resume and (earlier := read_run(out)):
             request = request if request.data else request.filled_from(earlier)
-            implied = _as_it_began(request, earlier["settings"])
+            implied = _original_settings(request, earlier["settings"])
+            is_of_release = earlier.get("versions", {}).get("textclf") == "0.1.0"
+            as_released = is_of_release or "as_released" in earlier["request"]["reading"]
     settings = request.settings()
+    if settings.tensorboard and find_spec("tensorboard") is None:
+        raise SettingsError(f"TensorBoard is not installed. {extra_advice('tensorboard')}")
     workers = _local_workers(request.options.get("workers", 1), group.cluster, settings)
     with _connected(group, settings.worker_seconds):
         # A run of an earlier release goes on as it began, on every worker.
         given = {key: value for key, value in request.overrides.items() if (key, value) != ("pretrained", "auto")}
         request = replace(request, overrides=request.overrides | group.gather(implied)[0] | given)
-        job = request.job(request.settings())
+        if group.gather(as_released)[0]:
+            request = replace(request, reading=request.reading | {"as_released": True})
+        with limited_threads(settings.threads):
+            job = request.job(request.settings())
         group.require_same(job.fingerprint)
         planned = _PlannedRun(request, job, group, workers, display)
-        return planned.lead(out, overwrite=overwrite, resume=resume) if group.is_chief else planned.follow()
+        return planned.run_as_chief(out, overwrite, resume) if group.is_chief else planned.run_as_worker()
 
 
-def _as_it_began(request: RunRequest, earlier: dict[str, Any]) -> dict[str, object]:
+def _original_settings(request: RunRequest, earlier: dict[str, Any]) -> dict[str, object]:
     """The settings that the run to resume had by default or by its own choice, which may be others today."""
     if "parent" in request.options:
         return {}
-    implied = {key: value for key, value in EARLIER_DEFAULTS.items() if key not in earlier}
+    implied = Settings.missing_from(earlier)
     today = request.settings()
     if today.pretrained == "auto":
         implied["pretrained"] = earlier["pretrained"]
@@ -101,21 +114,26 @@ class _PlannedRun:
     workers: list[Cluster | None]
     display: Display
 
-    def lead(self, out: Path | None, *, overwrite: bool, resume: bool) -> RunSummary:
+    def run_as_chief(self, out: Path | None, overwrite: bool, resume: bool) -> RunSummary:
         """The chief's part, which is the whole of a run without a cluster."""
         request, makes_a_model = self.request, self.request.product == "model"
         if out is not None and same_file(out, self.job.plan.settings.pretrained):
             raise InputError(f"{out} is also --pretrained, which would be lost. Choose another --out.")
         if out is not None and "parent" in request.options and same_file(out, request.options["parent"]):
             raise InputError(f"{out} is also --from, which is never changed. Choose another --out.")
+        for name in ("phrases", "seed_words"):
+            if out and name in request.options and same_file(out, Path(request.options[name]).parent):
+                raise InputError(f"{request.options[name]} is in --out, where the run writes its own lists. Move it.")
         is_new = out is None or not os.path.lexists(out)
         folder = out or recent.create_next_folder(
             Path(request.options.get("model", self.job.plan.settings.builder if makes_a_model else "cnn")).stem
         )
         with lock_folder(folder):
-            decision = decide_action(folder, self.job.fingerprint, overwrite=overwrite, resume=resume)
-            if self._hand_over(decision.action != "nothing"):
-                job = replace(self.job, folder=folder, run_id=decision.run_id, resumed=decision.action == "resume")
+            if overwrite and self.job.uses_the_sample:
+                require_only_the_sample(folder)
+            action = decide_action(folder, self.job.fingerprint, overwrite=overwrite, resume=resume)
+            if self._hand_over(action.kind != "nothing"):
+                job = replace(self.job, folder=folder, run_id=action.run_id, resumed=action.kind == "resume")
                 summary = self._train(job, is_new_folder=is_new)
             else:
                 if makes_a_model:
@@ -127,10 +145,10 @@ class _PlannedRun:
                 recent.remember("completed", folder)
             if not summary.ending.saved:
                 return summary
-            manifest = read_manifest(folder) if makes_a_model else None
-            return replace(summary, training=read_training_record(folder), manifest=manifest)
+            model = read_model(folder) if makes_a_model else None
+            return replace(summary, training=read_training_record(folder), model=model)
 
-    def follow(self) -> RunSummary | None:
+    def run_as_worker(self) -> RunSummary | None:
         """The part of a worker that is not the chief."""
         group, product = self.group, self.request.product
         if not self._hand_over(False):
@@ -163,6 +181,8 @@ class _PlannedRun:
             ending = RunEnded(stop_reason="error", message=str(error))
             error.args = (f"{error}\nThe full log is {record.log_path}",)
             return RunSummary(self.request, ending, folder, error)
+        if ending.stop_reason == RULE_REFUSED and record.withdraw():
+            return RunSummary(self.request, ending, folder)
         record.end("complete" if ending.complete else "interrupted" if ending.interrupted else "failed", ending.message)
         return RunSummary(self.request, ending, folder)
 

@@ -1,6 +1,7 @@
 """Remembers the runs started from this directory, and names new ones."""
 
 import json
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -38,6 +39,9 @@ def remember(event: Literal["started", "completed"], folder: Path) -> None:
             file.write(gap + json.dumps({"event": event, "folder": str(folder)}) + "\n")
     except OSError as error:
         if event == "completed":
+            # It would now name an older model as the last one.
+            with suppress(OSError):
+                _LIST.unlink()
             warn("not_remembered", f"{_LIST} cannot be written ({error.strerror}), so name {folder} to evaluate it.")
 
 
@@ -60,7 +64,9 @@ def newest_unfinished() -> Path:
 
 
 def _folders(event: str) -> Iterator[Path]:
-    """Newest first. A damaged line on the way gets a warning, since it may have named the folder that is meant."""
+    """Newest first. A list that may lack the folder that is meant is refused."""
+    if _LIST.exists() and not os.access(_LIST, os.W_OK):
+        raise InputError(f"{_LIST} cannot be written, so it may lack the newest run. Name the model folder.")
     lines = []
     with suppress(OSError):
         lines = _LIST.read_bytes().splitlines()
@@ -69,8 +75,8 @@ def _folders(event: str) -> Iterator[Path]:
             entry = json.loads(line)
             found, folder = entry["event"], Path(entry["folder"])
         except (ValueError, KeyError, TypeError):
-            message = f"{_LIST}, line {number}: the record is damaged, so a newer run may be overlooked."
-            warn("damaged_run_list", f"{message} To be sure, name the model folder.")
-        else:
-            if found == event:
-                yield folder
+            raise InputError(
+                f"{_LIST}, line {number}: the record is damaged, so the newest run is unknown. Name the model folder."
+            ) from None
+        if found == event:
+            yield folder

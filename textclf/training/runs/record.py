@@ -7,10 +7,10 @@ import shutil
 from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, TypedDict
+from typing import Any, NotRequired, TypedDict
 
-from textclf.atomic import write_atomic, write_error
-from textclf.runtime.records import Fingerprint
+from textclf.model.records import Fingerprint
+from textclf.support.atomic import copy_permissions, write_atomic, write_error
 from textclf.training.events import EpochEnded, Event
 from textclf.version import library_versions
 
@@ -18,7 +18,7 @@ _RUN, _EVENTS, _HISTORY, _LOG = "run.json", "events.jsonl", "history.csv", "run.
 
 
 class RunDescription(TypedDict):
-    """What `run.json` holds, apart from the library versions."""
+    """What `run.json` holds."""
 
     status: str
     command: str
@@ -27,6 +27,7 @@ class RunDescription(TypedDict):
     request: dict[str, Any]
     settings: dict[str, object]
     identity: Fingerprint
+    versions: NotRequired[dict[str, str]]
 
 
 def read_run(folder: Path) -> RunDescription | None:
@@ -60,6 +61,7 @@ class RunRecord:
         self._epochs = {(event.refit, event.epoch): event.logs for event in self._earlier_epochs()}
         self._write_status(run["status"])
         self._log({"event": "resumed" if resumed else "started"})
+        copy_permissions(self._replaced, self.folder)
 
     def add(self, event: Event) -> None:
         self._log(event.to_dict())
@@ -72,14 +74,17 @@ class RunRecord:
         self._log({"event": status, "message": message})
         with suppress(OSError):
             self._write_status(status)
+        copy_permissions(self._replaced, self.folder)
         shutil.rmtree(self._replaced, ignore_errors=True)
 
-    def withdraw(self) -> None:
-        """Put back the record that this one replaced, since the run was refused before it began."""
-        if self._replaced.exists():
-            shutil.rmtree(self.folder, ignore_errors=True)
-            with suppress(OSError):
-                self._replaced.rename(self.folder)
+    def withdraw(self) -> bool:
+        """Put back the record that this one replaced, since the run leaves nothing. Says whether there was one."""
+        if not self._replaced.exists():
+            return False
+        shutil.rmtree(self.folder, ignore_errors=True)
+        with suppress(OSError):
+            self._replaced.rename(self.folder)
+        return True
 
     def _log(self, entry: dict[str, object]) -> None:
         time = datetime.now(UTC).isoformat(timespec="seconds")

@@ -2,10 +2,9 @@
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, replace
-from importlib.util import find_spec
 from typing import Any, ClassVar, Self
 
-from textclf.errors import InputError, SettingsError
+from textclf.errors import InputError
 from textclf.settings import Settings
 from textclf.training.runs.job import Job
 from textclf.training.runs.record import RunDescription
@@ -39,16 +38,8 @@ class RunRequest(ABC):
         merged = {name: earlier[name] | getattr(self, name) for name in ("options", "overrides", "reading")}
         return replace(self, data=earlier["data"], **merged)
 
-    def settings(self) -> Settings:
-        settings = self._settings()
-        if settings.tensorboard and find_spec("tensorboard") is None:
-            raise SettingsError(
-                'TensorBoard is not installed. In textclf\'s source folder, run: pip install ".[tensorboard]"'
-            )
-        return settings
-
     @abstractmethod
-    def _settings(self) -> Settings: ...
+    def settings(self) -> Settings: ...
 
     @abstractmethod
     def job(self, settings: Settings) -> Job:

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import softmax
 
-from textclf.runtime.prototypes import unit_rows
+from textclf.model.prototypes import unit_rows
 
 # From this many rows a label on, an encoder's inner layers count in full. With few, they are mostly noise.
 _ROWS_FOR_INNER_LAYERS = 100

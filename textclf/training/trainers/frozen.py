@@ -1,25 +1,27 @@
 """The `head` trainer: a linear head on a frozen encoder, with whatever else helps it on few rows."""
 
 import logging
-from dataclasses import replace
 from math import inf
 
 import numpy as np
 
-from textclf.budget import TimeBudget
 from textclf.encoders.graphs import classifier_graph
 from textclf.encoders.pool import pool_features
 from textclf.evaluation.metrics import score
 from textclf.findings import warn_all
-from textclf.runtime.members import open_engine
-from textclf.runtime.stored_model import Member
-from textclf.stop import Stop
+from textclf.model.engines.running import logits_and_vectors, open_engine
+from textclf.model.member import Member
+from textclf.support.budget import TimeBudget
+from textclf.support.stop import Stop
 from textclf.training.context import Interrupted, RunContext
 from textclf.training.planning.plan import Plan
-from textclf.training.result import TrainerOutput, calibrate
-from textclf.training.trainers.frozen_head import Head, HeadFitter
-from textclf.training.trainers.linear import CrossFit, cross_fit, sample_findings, usable_rows
-from textclf.training.trainers.prototypes import fit_prototypes
+from textclf.training.replay.groups import rows_to_summarize
+from textclf.training.replay.relabelling import refuse_relabelling
+from textclf.training.replay.vector_summary import VectorSummary
+from textclf.training.trainers.frozen_head import HeadFitter, LinearHead
+from textclf.training.trainers.linear import CrossFit, cross_fit, sample_findings, side_logits, usable_rows
+from textclf.training.trainers.output import TrainerOutput, trial_blend
+from textclf.training.trainers.prototypes import fit_prototypes, validation_remoteness
 
 _PROTOTYPE_ROWS = 4000
 
@@ -31,7 +33,7 @@ def train_head(plan: Plan, context: RunContext) -> TrainerOutput:
         TimeBudget(plan.settings.time_budget),
     )
     fitter = HeadFitter(plan, context)
-    encoder, label_count = fitter.encoder, len(plan.task.classes)
+    encoder, label_count = fitter.encoder, len(plan.space.classes)
     findings = warn_all(encoder.tokenizer.truncation_findings(encoder.store.truncated_rows, len(encoder.store)))
     try:
         limit, cause = settings.max_rows, "as max_rows says"
@@ -50,30 +52,42 @@ def train_head(plan: Plan, context: RunContext) -> TrainerOutput:
     used, device = settings.model_copy(update={"max_rows": limit}), encoder.runner.description
     graph = classifier_graph(architecture, weights, label_count)
     prototypes = fit_prototypes(plan, usable, _PROTOTYPE_ROWS, fitter.vectors)
-    member = Member(used, encoder.tokenizer, weights, architecture, graph=graph, prototypes=prototypes)
+    sample, groups = rows_to_summarize(plan, fitted.rows)
+    vectors = fitter.vectors(sample)
+    if earlier := fitter.earlier_summary:
+        refuse_relabelling(plan, earlier.groups, earlier.means, groups, vectors)
+    summary = VectorSummary.of(vectors, groups, earlier).arrays()
+    member = Member(used, encoder.tokenizer, weights, architecture, graph, prototypes, summary)
+    engine = open_engine(member, label_count, settings, use_keras=not encoder.runs_in_onnx)
     return TrainerOutput(
         Stop("solved", "Fitted a head on the frozen encoder."),
         members=[member],
-        engines=[open_engine(member, label_count, settings, use_keras=not encoder.runs_in_onnx)],
+        engines=[engine],
         logits=fitted.logits,
+        side_logits=side_logits(
+            plan, fitted, lambda head, texts: head.logits(logits_and_vectors(member, engine, texts)[1])
+        ),
+        remoteness=validation_remoteness(plan, prototypes, fitter.vectors),
         rows=fitted.rows,
         seconds=clock.elapsed,
         findings=[*findings, *sample_findings(plan, usable, cause)],
         details={"refitted": fitted.refitted, "device": device},
         chose=chose,
+        models_compared=1 + len(chose),
+        retention=fitter.retention(fitted.model),
     )
 
 
-def _best_head(plan: Plan, context: RunContext, usable: np.ndarray) -> tuple[CrossFit[Head], list[str]]:
+def _best_head(plan: Plan, context: RunContext, usable: np.ndarray) -> tuple[CrossFit[LinearHead], list[str]]:
     """Adds names that are to be tried, and then unlabelled texts, each unless the validation rows do worse with it."""
-    fitter, heads, chose = HeadFitter(plan, context), dict[bytes, Head](), list[str]()
+    fitter, heads, chose = HeadFitter(plan, context), dict[bytes, LinearHead](), list[str]()
 
-    def fit(rows: np.ndarray) -> Head:
+    def fit(rows: np.ndarray) -> LinearHead:
         if rows.tobytes() not in heads:
             heads[rows.tobytes()] = fitter.fit(rows)
         return heads[rows.tobytes()]
 
-    def is_kept(name: str, fitted: CrossFit[Head], before: CrossFit[Head]) -> bool:
+    def is_kept(name: str, fitted: CrossFit[LinearHead], before: CrossFit[LinearHead]) -> bool:
         if not plan.has_enough_validation:
             return True
         with_it, without = (_validation_loss(plan, item.logits) for item in (fitted, before))
@@ -84,14 +98,14 @@ def _best_head(plan: Plan, context: RunContext, usable: np.ndarray) -> tuple[Cro
 
     best = cross_fit(plan, usable, fit, fitter.logits)
     if len(names := plan.described_rows) and not plan.weights[names].any():
-        named = replace(plan, weights=np.where(np.isin(np.arange(len(plan.texts)), names), 1, plan.weights))
-        plain, fitter = fitter, HeadFitter(named, context)
+        named = plan.with_weights(np.where(np.isin(np.arange(len(plan.texts)), names), 1, plan.weights))
+        unnamed, fitter = fitter, HeadFitter(named, context)
         if is_kept(
             "the labels' names", fitted := cross_fit(named, np.union1d(usable, names), fit, fitter.logits), best
         ):
             best, usable = fitted, np.union1d(usable, names)
         else:
-            fitter = plain
+            fitter = unnamed
     if plan.unlabelled and plan.gains_from_unlabelled and plan.settings.network.get("kept_layers", 1) == 1:
         sizes = fitter.encoder.checkpoint, plan.initialization.architecture
         pool = pool_features(*sizes, plan.settings, plan.unlabelled, context.check_in).features
@@ -101,5 +115,5 @@ def _best_head(plan: Plan, context: RunContext, usable: np.ndarray) -> tuple[Cro
 
 
 def _validation_loss(plan: Plan, logits: list[np.ndarray]) -> float:
-    blend, task = calibrate(plan, logits)
-    return score(task, plan.truth.subset(plan.validation_rows), task.probabilities(blend.logits(logits))).log_loss or 0
+    blend, decision = trial_blend(plan, logits)
+    return score(plan.validation_truth, decision.answers(plan.space.probabilities(blend.logits(logits)))).log_loss or 0

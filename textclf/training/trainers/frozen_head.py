@@ -1,18 +1,23 @@
 """Fits a linear head on a frozen encoder's features, for the `head` trainer and as the start of fine-tuning."""
 
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
 from sklearn.linear_model import LogisticRegression
 
-from textclf.budget import TimeBudget
 from textclf.encoders.encoder import Encoder
-from textclf.encoders.graphs import part_starts
+from textclf.encoders.graphs import part_starts, scaling
+from textclf.fitting.logistic import fit_change
+from textclf.support.budget import TimeBudget
 from textclf.text.truncation import Truncation
 from textclf.training.context import RunContext
 from textclf.training.planning.plan import Plan
+from textclf.training.replay.groups import StandIns
+from textclf.training.replay.retention import Retention
+from textclf.training.replay.vector_summary import VectorSummary
 from textclf.training.trainers.few_labels import among_the_texts, balancing_weights, centre_head, inner_layer_weight
-from textclf.training.trainers.linear import solve, solve_change, usable_rows
+from textclf.training.trainers.linear import solve, usable_rows
 
 # A sample this large fits the head well enough for fine-tuning, and costs a small part of an epoch on large data.
 _SAMPLE_TOKENS, _SAMPLE_ROWS_PER_LABEL = 150_000, 20
@@ -24,9 +29,12 @@ _PILOT_ROWS = 128
 _SOLVER_SECONDS, _LEAST_LABELS = 7e-9, 15
 
 
-class Head(NamedTuple):
+class LinearHead(NamedTuple):
     kernel: np.ndarray
     bias: np.ndarray
+
+    def logits(self, vectors: np.ndarray) -> np.ndarray:
+        return vectors @ self.kernel + self.bias
 
 
 def shared_encoder(plan: Plan, context: RunContext) -> Encoder:
@@ -57,44 +65,70 @@ class HeadFitter:
     def __init__(self, plan: Plan, context: RunContext) -> None:
         self.encoder, self._plan, self._context = shared_encoder(plan, context), plan, context
 
-    def fit(self, rows: np.ndarray) -> Head:
+    def fit(self, rows: np.ndarray) -> LinearHead:
         plan, is_described = self._plan, np.isin(rows, self._plan.described_rows)
         features = among_the_texts(self.encoder.embed(rows), is_described)
-        columns = self._columns(features.shape[1])
-        centre, scale = (part[columns] for part in self.encoder.scaling(features))
-        sizes = plan.initialization.architecture
-        scale[len(scale) - sizes["hidden_dim"] * len(sizes.get("inner_layers", ())) :] /= inner_layer_weight(
-            plan.rows_per_label
-        )
-        standardized = (features[:, columns] - centre) / scale
+        vectors = features[:, self._columns(features.shape[1])]
         if (old := self._earlier_head()) is None:
+            centre, scale = self._scaling(vectors)
             solver = LogisticRegression(C=plan.initialization.inverse_penalty, max_iter=200)
             emphasis = balancing_weights(self._targets(rows), plan.rows_per_label) if is_described.any() else 1.0
-            kernel, bias = solve(solver, standardized, plan, rows, self._context, emphasis)
+            kernel, bias = solve(solver, (vectors - centre) / scale, plan, rows, self._context, emphasis)
             kernel /= scale[:, None]
-            return Head(kernel, bias - centre @ kernel)
-        start = features[:, columns] @ old.kernel + old.bias
-        kernel, bias = solve_change(standardized, start, plan, rows, plan.initialization.inverse_penalty, self._context)
+            return LinearHead(kernel, bias - centre @ kernel)
+        targets, weights = self._targets(rows), plan.weights[rows]
+        if self.earlier_summary and plan.base_model:
+            # The stand-ins are to be answered as before, so at first they pull no way.
+            drawn, labels = self._stand_ins, plan.base_model.labels
+            answers = plan.space.probabilities(old.logits(drawn.features)[:, labels.columns]).astype(np.float32)
+            vectors, targets = np.vstack([vectors, drawn.features]), np.vstack([targets, labels.widened(answers)])
+            weights = np.append(weights, drawn.weights)
+        centre, scale = self._scaling(vectors)
+        kernel, bias = fit_change(
+            plan.space,
+            (vectors - centre) / scale,
+            start=old.logits(vectors),
+            targets=targets,
+            weights=weights,
+            inverse_penalty=plan.initialization.inverse_penalty,
+            check_in=self._context.check_in,
+        )
         kernel /= scale[:, None]
-        return Head(old.kernel + kernel, old.bias + bias - centre @ kernel)
+        return LinearHead(old.kernel + kernel, old.bias + bias - centre @ kernel)
 
-    def with_pool(self, head: Head, rows: np.ndarray, pool: np.ndarray) -> Head:
+    @cached_property
+    def earlier_summary(self) -> VectorSummary | None:
+        """That of the rows to replay."""
+        base, earlier = self._plan.base_model, self._plan.initialization.earlier
+        if not (base and earlier and earlier.summary and self._plan.replays):
+            return None
+        return VectorSummary.from_arrays(earlier.summary, base.labels)
+
+    def retention(self, head: LinearHead) -> Retention | None:
+        """Measured on other stand-ins than those that were fitted."""
+        if not (self.earlier_summary and self._plan.base_model and (old := self._earlier_head())):
+            return None
+        drawn = self.earlier_summary.stand_ins(np.random.default_rng(self._plan.settings.seed + 1))
+        before = old.logits(drawn.features)[:, self._plan.base_model.labels.columns]
+        return Retention.of(self._plan, drawn.labels, drawn.weights, before, head.logits(drawn.features))
+
+    def with_pool(self, head: LinearHead, rows: np.ndarray, pool: np.ndarray) -> LinearHead:
         """The head that was fitted on `rows`, with what the features of unlabelled texts add."""
         plan, width = self._plan, self._plan.initialization.architecture["hidden_dim"]
         vectors = among_the_texts(self.vectors(rows)[:, :width], np.isin(rows, plan.described_rows))
         kernel, bias = centre_head(vectors, self._targets(rows), pool[:, :width], plan.rows_per_label)
-        return Head(head.kernel + np.pad(kernel, ((0, len(head.kernel) - len(kernel)), (0, 0))), head.bias + bias)
+        return LinearHead(head.kernel + np.pad(kernel, ((0, len(head.kernel) - len(kernel)), (0, 0))), head.bias + bias)
 
     def vectors(self, rows: np.ndarray) -> np.ndarray:
         """What the head reads."""
         features = self.encoder.embed(rows)
         return features[:, self._columns(features.shape[1])]
 
-    def logits(self, head: Head, rows: np.ndarray) -> np.ndarray:
+    def logits(self, head: LinearHead, rows: np.ndarray) -> np.ndarray:
         """What the network would give with this head, its windows pooled in the same way."""
         windows = self.encoder.embed_windows(rows)
         columns = self._columns(windows[0].shape[1])
-        by_row = (vectors[:, columns] @ head.kernel + head.bias for vectors in windows)
+        by_row = (head.logits(vectors[:, columns]) for vectors in windows)
         return np.array([np.logaddexp.reduce(logits) - np.log(len(logits)) for logits in by_row], np.float32)
 
     def sample_for_fine_tuning(self, rows: np.ndarray) -> np.ndarray:
@@ -103,7 +137,7 @@ class HeadFitter:
         rows = rows[plan.weights[rows] > 0]
         shuffled = np.random.default_rng(settings.seed).permutation(rows)
         within_tokens = np.searchsorted(np.cumsum(self.encoder.new_tokens(shuffled)), _SAMPLE_TOKENS)
-        chosen = shuffled[: max(within_tokens, _SAMPLE_ROWS_PER_LABEL * len(plan.task.classes))][: settings.max_rows]
+        chosen = shuffled[: max(within_tokens, _SAMPLE_ROWS_PER_LABEL * len(plan.space.classes))][: settings.max_rows]
         budget = TimeBudget(settings.time_budget).portion(_SHARE_BEFORE_FINE_TUNING)
         return np.union1d(self._embed_within(budget, chosen), plan.one_of_each_label(rows))
 
@@ -119,17 +153,32 @@ class HeadFitter:
         affordable = int(np.searchsorted(seconds, budget.portion(_SHARE_BEFORE_SOLVER).remaining))
         return len(plan.final_rows) if affordable == len(rows) else max(_PILOT_ROWS, affordable)
 
+    @cached_property
+    def _stand_ins(self) -> StandIns:
+        assert self.earlier_summary
+        return self.earlier_summary.stand_ins(np.random.default_rng(self._plan.settings.seed))
+
+    def _scaling(self, vectors: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        sizes = self._plan.initialization.architecture
+        width, inner_count = sizes["hidden_dim"], len(sizes.get("inner_layers", ()))
+        centre, scale = scaling(vectors, width, inner_count)
+        scale[len(scale) - width * inner_count :] /= inner_layer_weight(self._plan.rows_per_label)
+        return centre, scale
+
     def _targets(self, rows: np.ndarray) -> np.ndarray:
         order = np.argsort(rows)
-        return self._plan.truth.subset(rows[order]).dense(len(self._plan.task.classes))[np.argsort(order)]
+        return self._plan.truth.subset(rows[order]).dense(len(self._plan.space.classes))[np.argsort(order)]
 
-    def _earlier_head(self) -> Head | None:
+    def _earlier_head(self) -> LinearHead | None:
         """The head to go on from. A frozen encoder with all its rows needs none: the solver's result is unique."""
-        parent, earlier, count = self._plan.parent, self._plan.initialization.earlier, len(self._plan.task.classes)
-        if not (parent and earlier) or (parent.has_its_rows and self._plan.settings.trainer == "head"):
+        base, earlier = self._plan.base_model, self._plan.initialization.earlier
+        if not (base and earlier) or (base.has_its_rows and self._plan.settings.trainer == "head"):
             return None
-        kernel, bias = (earlier.weights_by_path()[f"logits/{name}"] for name in Head._fields)
-        return Head(parent.widened(kernel, count), parent.widened(bias, count, bias.mean()))
+        kernel, bias = (earlier.weights_by_path()[f"logits/{name}"] for name in LinearHead._fields)
+        if self._plan.space.labels_compete:
+            # A new label then starts in the middle of the others.
+            kernel = kernel - kernel.mean(axis=1, keepdims=True)
+        return LinearHead(base.labels.widened(kernel), base.labels.widened(bias, bias.mean()))
 
     def _columns(self, width: int) -> np.ndarray:
         """Those of a shared encoder's `width` features that this plan's network has, in its order."""
@@ -152,7 +201,5 @@ def solver_seconds(plan: Plan) -> float:
     """About what one fit of a head takes for each row."""
     sizes = plan.initialization.architecture
     width = sizes["hidden_dim"] * (1 + len(sizes.get("inner_layers", ())))
-    labels = len(plan.task.classes)
-    return (
-        _SOLVER_SECONDS * width * (_LEAST_LABELS * labels / 3 if plan.task.multi_label else max(labels, _LEAST_LABELS))
-    )
+    labels, fits = len(plan.space.classes), len(list(plan.space.solver_problems(plan.targets[plan.training_rows])))
+    return _SOLVER_SECONDS * width * max(labels, _LEAST_LABELS, _LEAST_LABELS * fits / 3)

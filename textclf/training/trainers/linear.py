@@ -4,17 +4,20 @@ import threading
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Generic, TypeVar
 
 import numpy as np
-from scipy.sparse import csr_matrix, diags
+from scipy.sparse import csr_matrix
 from scipy.special import logit
 from sklearn.base import BaseEstimator
+from sklearn.linear_model import LogisticRegression
 
+from textclf.devices.threads import one_thread_if_small
 from textclf.findings import Finding, warn
-from textclf.runtime.label_matrix import LabelMatrix
+from textclf.readers import Text
+from textclf.support.progress import interruptibly, tracked, working
 from textclf.training.context import RunContext
-from textclf.training.logistic import fit_change
 from textclf.training.planning.plan import Plan
 
 Model = TypeVar("Model")
@@ -22,19 +25,10 @@ Model = TypeVar("Model")
 # liblinear has one random generator for the whole process, and Python one set of warning filters.
 _SOLVING = threading.Lock()
 _MIN_WEIGHT = 0.25
-_LEAST_FREEDOM = 0.02
+_LABELS_IN_A_PART = 100
 
 
-def has_two_labels(plan: Plan) -> bool:
-    return plan.targets.ndim == 1 and len(plan.task.classes) == 2
-
-
-def weighs_by_idf(plan: Plan) -> bool:
-    """Whether the model that the plan goes on from does. One of two labels weighs by `ngram_weights`' other rule."""
-    return plan.task.multi_label or (plan.parent is not None and len(plan.parent.columns) > 2)
-
-
-def ngram_weights(document_counts: np.ndarray, row_count: int, in_second: np.ndarray | None) -> np.ndarray:
+def ngram_weights(document_counts: np.ndarray, row_count: float, in_second: np.ndarray | None) -> np.ndarray:
     """How much each n-gram counts, and last an unseen one: its inverse document frequency.
 
     Given the counts under the second of two labels, it is how strongly it leans to one (Wang and Manning 2012).
@@ -58,57 +52,35 @@ def solve(
 
     `emphasis` multiplies the rows' weights.
     """
-    task, targets = plan.task, plan.targets[rows]
-    kernel = np.zeros((features.shape[1], len(task.classes)), np.float32)
-    bias = task.unsolved_logits(targets).astype(np.float32)
-    for y, labels in task.solver_problems(targets):
-        context.check_in()
+    space, targets = plan.space, plan.targets[rows]
+    kernel = np.zeros((features.shape[1], len(space.classes)), np.float32)
+    bias = space.unsolved_logits(targets).astype(np.float32)
+    dense_cells = features.size if isinstance(features, np.ndarray) else 0
+
+    def fit(y: np.ndarray) -> None:
         # A solver that has not quite converged is still good, and many labels are no mistake here.
         with _SOLVING, warnings.catch_warnings(action="ignore"):
             solver.fit(features, y, sample_weight=plan.weights[rows] * emphasis)
-        kernel[:, labels] += solver.coef_.T
-        bias[labels] += solver.intercept_
+
+    problems = [part for problem in space.solver_problems(targets) for part in _in_parts(solver, *problem)]
+    for y, labels in tracked("Solving", problems):
+        context.check_in()
+        with one_thread_if_small(dense_cells * np.size(labels)):
+            interruptibly(partial(fit, y), context.check_in)
+        kernel[:, labels] += solver.coef_[-len(labels) :].T
+        bias[labels] += solver.intercept_[-len(labels) :]
     return kernel, bias
 
 
-def freedom_to_change(features: csr_matrix, idf: np.ndarray | None, truth: LabelMatrix) -> np.ndarray:
-    """How readily each n-gram's weight may change: by how much more common it is under a label than it was before.
+def _in_parts(solver: BaseEstimator, y: np.ndarray, labels: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """An SVM fits each label against the rest, so many labels can be fitted in parts, which show the time left.
 
-    `features` and `truth` are those of the new rows. The earlier rows are gone, but `idf` says how many had each
-    n-gram. Without this, the everyday phrases that made-up texts lack would speak for the new rows' labels.
+    In a part, all other labels are one more class, which comes first.
     """
-    if idf is None or not features.nnz:
-        return np.ones(features.shape[1], np.float32)
-    labels = csr_matrix((np.ones(len(truth.rows)), (truth.labels, truth.rows)), (len(truth.names), truth.row_count))
-    shares = (diags(1 / (truth.counts() + 1)) @ labels @ (features != 0).astype(float)).max(axis=0).toarray()[0]
-    log_ratios = np.maximum(np.log(shares + 1e-9) + idf - 1, _LEAST_FREEDOM)
-    return (log_ratios / np.sqrt(np.mean(log_ratios**2))).astype(np.float32)
-
-
-def solve_change(
-    features: np.ndarray | csr_matrix,
-    start: np.ndarray,
-    plan: Plan,
-    rows: np.ndarray,
-    inverse_penalty: float,
-    context: RunContext,
-) -> tuple[np.ndarray, np.ndarray]:
-    """What to add to the kernel and the bias of a linear model, whose logits for `rows` are `start`.
-
-    The penalty is on the change, so the model keeps what the rows do not contradict.
-    """
-    targets = (
-        plan.soft_targets[rows] if plan.soft_targets is not None else plan.truth.subset(rows).dense(start.shape[1])
-    )
-    return fit_change(
-        plan.task,
-        features,
-        start=start,
-        targets=targets,
-        weights=plan.weights[rows],
-        inverse_penalty=inverse_penalty,
-        check_in=context.check_in,
-    )
+    count = len(labels) // _LABELS_IN_A_PART
+    if count < 2 or y.dtype == bool or isinstance(solver, LogisticRegression):
+        return [(y, labels)]
+    return [(np.where(np.isin(y, some), y, -1), some) for some in np.array_split(labels, count)]
 
 
 @dataclass(frozen=True)
@@ -119,6 +91,7 @@ class CrossFit(Generic[Model]):
     rows: np.ndarray
     logits: list[np.ndarray]
     refitted: bool
+    fold_models: list[Model]
 
 
 def cross_fit(
@@ -133,15 +106,26 @@ def cross_fit(
     validation file only for a refit.
     """
     final = np.intersect1d(plan.final_rows, usable)
-    model, rows, parts = None, final[:0], []
-    for fold in plan.folds:
-        rows = np.setdiff1d(np.intersect1d(plan.training_rows, usable), fold)
-        model = fit(rows)
-        parts.append(logits(model, fold))
-    held_out = [plan.in_row_order(parts)] if parts else []
-    if model is not None and np.array_equal(rows, final):
-        return CrossFit(model, final, held_out, refitted=False)
-    return CrossFit(fit(final), final, held_out, refitted=bool(parts))
+    models, rows, parts = list[Model](), final[:0], []
+    with working("Fitting", len(plan.folds) + 1) as advance:
+        for number, fold in enumerate(plan.folds):
+            rows = np.intersect1d(plan.rows_to_fit(number), usable)
+            models.append(fit(rows))
+            parts.append(logits(models[-1], fold))
+            advance(1)
+        held_out = [plan.in_row_order(parts)] if parts else []
+        if models and np.array_equal(rows, final):
+            return CrossFit(models[-1], final, held_out, refitted=False, fold_models=models)
+        return CrossFit(fit(final), final, held_out, refitted=bool(parts), fold_models=models)
+
+
+def side_logits(
+    plan: Plan, fitted: CrossFit[Model], logits: Callable[[Model, list[Text]], np.ndarray]
+) -> list[np.ndarray]:
+    """The `side_logits` of a trainer's output."""
+    models = enumerate(fitted.fold_models)
+    parts = [logits(model, texts) for number, model in models if (texts := plan.side_texts(number))]
+    return [np.concatenate(parts)] if parts else []
 
 
 def usable_rows(plan: Plan, limit: int | None) -> np.ndarray:

@@ -10,23 +10,14 @@ import numpy as np
 from scipy.sparse import csr_matrix, diags, hstack
 from sklearn.svm import LinearSVC
 
-from textclf.evaluation.calibration import fit_blend
+from textclf.fitting.blend import fit_blend
 from textclf.settings import Architecture
-from textclf.text.ngrams import NgramHasher
-from textclf.text.token_ngrams import run_rows
 from textclf.text.token_store import TokenStore
 from textclf.text.tokenizer import Tokenizer
-from textclf.text.truncation import Truncation
 from textclf.training.context import RunContext
 from textclf.training.planning.plan import Plan
-from textclf.training.trainers.linear import (
-    freedom_to_change,
-    has_two_labels,
-    ngram_weights,
-    solve,
-    solve_change,
-    weighs_by_idf,
-)
+from textclf.training.trainers.linear import ngram_weights, solve
+from textclf.training.trainers.token_features import USUAL_SHARES, character_ngrams, run_counts
 
 # Beyond these, the solver would take too much memory, and the branch is trained with the network.
 _MAX_TEXT_BYTES, _MAX_LABELS = 8_000_000, 160
@@ -34,10 +25,9 @@ _MAX_TEXT_BYTES, _MAX_LABELS = 8_000_000, 160
 _NUMBERS_PER_BUCKET, _ROWS_PER_BYTE = 24, 2
 # How much all of a text's character n-grams count, beside its tokens and runs.
 _CHARACTER_WEIGHT = 0.7
-_CHARACTER_LENGTHS = (2, 3, 4, 5)
-_INVERSE_PENALTY, _CHANGE_INVERSE_PENALTY = 0.7, 10.0
-# The usual shares of the network and of the solver, and the validation rows that count as much as they do.
-_USUAL_SHARES, _ROWS_TO_TRUST, _LEAST_SHARE = (0.6, 2.5), 30, 0.05
+INVERSE_PENALTY = 0.7
+# So many validation rows count as much as the usual shares do.
+_ROWS_TO_TRUST, _LEAST_SHARE = 30, 0.05
 
 
 class LinearBranch(NamedTuple):
@@ -51,7 +41,7 @@ class LinearBranch(NamedTuple):
 
 def network_architecture(plan: Plan, context: RunContext) -> Architecture:
     """The plan's architecture, with `solved_buckets` if its linear branch is to come from the solver."""
-    settings, labels, architecture = plan.settings, len(plan.task.classes), plan.initialization.architecture
+    settings, labels, architecture = plan.settings, len(plan.space.classes), plan.initialization.architecture
     if plan.initialization.earlier or not (
         settings.solve_ngrams and settings.builder in ("cnn", "rnn") and settings.network["ngram_buckets"]
     ):
@@ -77,7 +67,7 @@ def solve_branch(
 ) -> LinearBranch:
     """Fit these of the plan's rows, whose tokens are in `store`."""
     size, rows = tokenizer.vocabulary_size, rows[plan.weights[rows] > 0]
-    runs, spellings = _run_counts(store, size, buckets), _character_ngrams(tokenizer)
+    runs, spellings = run_counts(store, np.arange(len(store)), size, buckets), character_ngrams(tokenizer)
     tokens = runs[:, :size]
     run_weights = _weights(runs[rows], plan, rows)
     spellings = spellings @ diags(_weights(tokens[rows] @ spellings, plan, rows))
@@ -90,7 +80,7 @@ def solve_branch(
 
     used = np.flatnonzero(runs[rows].getnnz(axis=0))
     features = hstack([runs[rows][:, used] @ diags(run_weights[used]), tokens[rows] @ spellings], format="csr")
-    solver = LinearSVC(C=_INVERSE_PENALTY, dual=True, tol=0.01, random_state=plan.settings.seed)
+    solver = LinearSVC(C=INVERSE_PENALTY, dual=True, tol=0.01, random_state=plan.settings.seed)
     kernel, bias = solve(solver, (diags(1 / lengths[rows]) @ features).tocsr(), plan, rows, context)
     table = np.zeros((size + buckets, kernel.shape[1]), np.float32)
     table[used] = run_weights[used, None] * kernel[: len(used)]
@@ -101,11 +91,11 @@ def solve_branch(
 def branch_shares(plan: Plan, network_logits: np.ndarray | None, branch: LinearBranch) -> list[float]:
     """What the network's and the branch's logits are multiplied by. `network_logits` are the validation rows'."""
     if network_logits is None or not plan.has_enough_validation:
-        return list(_USUAL_SHARES)
+        return list(USUAL_SHARES)
     rows = plan.validation_rows
-    fitted = fit_blend(plan.task, plan.truth.subset(rows), [network_logits, branch.logits[rows]]).shares
+    fitted = fit_blend(plan.space, plan.truth.subset(rows), [network_logits, branch.logits[rows]]).shares
     trust = len(rows) / (len(rows) + _ROWS_TO_TRUST)
-    return (np.maximum(fitted, _LEAST_SHARE) ** trust * np.array(_USUAL_SHARES) ** (1 - trust)).tolist()
+    return (np.maximum(fitted, _LEAST_SHARE) ** trust * np.array(USUAL_SHARES) ** (1 - trust)).tolist()
 
 
 def add_branch(network: keras.Model, branch: LinearBranch, shares: list[float]) -> None:
@@ -120,53 +110,11 @@ def clear_branch(network: keras.Model) -> None:
     layer.set_weights([np.zeros_like(array) for array in layer.get_weights()])
 
 
-def change_branch(
-    network: keras.Model, logits: np.ndarray, plan: Plan, context: RunContext, store: TokenStore, rows: np.ndarray
-) -> None:
-    """Fit the branch's table to what the whole network, with these `logits` for `rows`, still gets wrong."""
-    layer = network.get_layer("solved_ngrams")
-    table, norms, bias = layer.get_weights()
-    runs = _run_counts(store, layer.vocabulary_size, layer.buckets)[rows]
-    is_real = ~np.isin(rows, plan.made_up_rows)
-    used = np.flatnonzero(runs[is_real].getnnz(axis=0))
-    # A new token has no norm.
-    weights = np.sqrt(np.where(norms[used], norms[used], norms.max()))
-    # A token's norm includes those of its character n-grams, and so can exceed that of the rarest run.
-    idf = np.minimum(weights, np.sqrt(norms[layer.vocabulary_size :].max())) if weighs_by_idf(plan) else None
-    weights = weights * freedom_to_change(runs[is_real][:, used], idf, plan.truth.subset(rows[is_real]))
-    features = diags(1 / np.sqrt(np.maximum(runs @ norms, norms.mean()))) @ runs[:, used] @ diags(weights)
-    change, shift = solve_change(features.tocsr(), logits, plan, rows, _CHANGE_INVERSE_PENALTY, context)
-    table[used] += weights[:, None] * change
-    layer.set_weights([table, norms, bias + shift])
-
-
-def _run_counts(store: TokenStore, vocabulary_size: int, buckets: int) -> csr_matrix:
-    """For each text, how often it has each row of the table."""
-    owners = np.repeat(np.arange(len(store)), np.diff(store.offsets))
-    texts, columns = [], []
-    for extra, rows in enumerate(run_rows(store.ids, vocabulary_size, buckets)):
-        within = owners[extra:] == owners[: len(owners) - extra]
-        texts.append(owners[extra:][within])
-        columns.append(rows[within])
-    cells = np.concatenate(texts), np.concatenate(columns)
-    return csr_matrix((np.ones(len(cells[0])), cells), (len(store), vocabulary_size + buckets))
-
-
-def _character_ngrams(tokenizer: Tokenizer) -> csr_matrix:
-    """For each token, how often it has each character n-gram. One of a single character has none."""
-    spelled = [tokenizer.token(index).strip("#▁Ġ") for index in range(tokenizer.vocabulary_size)]
-    special = tokenizer.special_ids
-    spelled = [word if len(word) > 1 and index not in special else "" for index, word in enumerate(spelled)]
-    store = NgramHasher(0, _CHARACTER_LENGTHS, Truncation(64)).encode(spelled)
-    distinct, columns = np.unique(store.keys, return_inverse=True)
-    return csr_matrix((store.counts.astype(float), columns, store.offsets), (len(spelled), len(distinct)))
-
-
 def _weights(counts: csr_matrix, plan: Plan, rows: np.ndarray) -> np.ndarray:
     """One weight for each column of `counts`, whose rows are these of the plan."""
     documents = counts.getnnz(axis=0)
     seen = documents > 0
-    in_second = counts[plan.targets[rows] == 1].getnnz(axis=0)[seen] if has_two_labels(plan) else None
+    in_second = counts[plan.targets[rows] == 1].getnnz(axis=0)[seen] if plan.space.is_binary else None
     known = ngram_weights(documents[seen], len(rows), in_second)
     weights = np.full(len(documents), known[-1], float)
     weights[seen] = known[:-1]

@@ -3,24 +3,21 @@
 import copy
 import logging
 from dataclasses import replace
-from typing import cast
 
 import keras
 import numpy as np
 
-from textclf.budget import TimeBudget
 from textclf.callbacks import ConvAlgorithmFallback
 from textclf.devices.selection import Device
-from textclf.findings import warn, warn_all
+from textclf.findings import warn_all
+from textclf.model.engines.running import logits_and_vectors, raw_logits
+from textclf.model.member import Member
+from textclf.model.records import TrainerDetails
 from textclf.networks.build import new_network, restored_network, set_initial_logits, weight_arrays
-from textclf.networks.growing import carry_over
 from textclf.networks.keras_engine import KerasEngine
 from textclf.networks.recovery import Recovery
-from textclf.runtime.members import logits_and_vectors
-from textclf.runtime.prototypes import Prototypes
-from textclf.runtime.records import TrainerDetails
-from textclf.runtime.stored_model import Member
-from textclf.stop import Stop
+from textclf.support.budget import TimeBudget
+from textclf.support.stop import Stop
 from textclf.text.batching import batch_count
 from textclf.text.tokenizer import Tokenizer
 from textclf.training.context import Interrupted, RunContext
@@ -33,19 +30,23 @@ from textclf.training.loop.precision import compute_type, computing_in
 from textclf.training.loop.replicas import Replicas
 from textclf.training.loop.schedule import planned_steps
 from textclf.training.planning.plan import Plan
-from textclf.training.result import OVERFLOW, TrainerOutput
+from textclf.training.replay.groups import rows_to_summarize
+from textclf.training.replay.relabelling import refuse_relabelling
+from textclf.training.replay.vector_summary import VectorSummary
+from textclf.training.trainers.epoch_validation import ClassifierValidation
 from textclf.training.trainers.fine_tuning import from_frozen_states, load_pretrained, rate_factors
 from textclf.training.trainers.frozen_head import HeadFitter, shared_encoder
 from textclf.training.trainers.linear_branch import (
     add_branch,
     branch_shares,
-    change_branch,
     clear_branch,
     network_architecture,
     solve_branch,
 )
-from textclf.training.trainers.prototypes import fit_prototypes
-from textclf.training.trainers.validation import ClassifierValidation
+from textclf.training.trainers.network_update import NetworkUpdate, start_from_earlier
+from textclf.training.trainers.output import OVERFLOW, TrainerOutput, epochs_compared
+from textclf.training.trainers.prototypes import fit_prototypes, validation_remoteness
+from textclf.training.trainers.token_features import USUAL_SHARES, branch_norms, network_summary, token_features
 
 logger = logging.getLogger("textclf")
 
@@ -69,7 +70,7 @@ class NetworkTrainer:
         run_clock: TimeBudget,
         first_fit: TrainerDetails | None = None,
     ) -> None:
-        settings, task, user, refit = plan.settings, plan.task, context.user, first_fit is not None
+        settings, space, user, refit = plan.settings, plan.space, context.user, first_fit is not None
         self._architecture = network_architecture(plan, context)
         self._shares = first_fit.get("branch_shares") if first_fit else None
         self._plan, self._context, self._device, self._run_clock = plan, context, device, run_clock
@@ -77,20 +78,26 @@ class NetworkTrainer:
         self._tokenizer = tokenizer = plan.tokenizer(rows)
         self._store = tokenizer.encode(plan.texts)
         with computing_in(compute_type(settings)):
-            network = new_network(settings, self._architecture, tokenizer, len(task.classes), user.builder)
-        if user.builder is None:
-            set_initial_logits(network, task.initial_logits(plan.targets[rows]))
+            network = new_network(settings, self._architecture, tokenizer, len(space.classes), user.builder)
+        if user.builder is None and not plan.replays:
+            set_initial_logits(network, space.initial_logits(plan.targets[rows]))
         self._network, self._recovery = network, self._default_recovery(network)
         for callback in reversed(user.callbacks):
             if isinstance(callback, ConvAlgorithmFallback):
                 self._recovery.fallback = callback
         self._engine, self._setup_clock = KerasEngine(network, self._recovery), TimeBudget()
+        if user.builder is not None and self._depends_on_padding():
+            self._fix_length()
         forward = self._without_frozen_blocks() if self._keeps_frozen_states() else network
-        if "solved_buckets" in self._architecture and not len(plan.made_up_rows):
+        if "solved_buckets" in self._architecture:
             forward = keras.Model(network.input, network.get_layer("logits").output)
+        scoring = self._engine if forward is network else KerasEngine(forward, self._recovery)
+        self._update = NetworkUpdate(plan, network, scoring, tokenizer, self._store) if plan.replays else None
         data: BatchSource
-        if plan.stream:
-            data = StreamedBatches(plan.stream, task, refit=refit)
+        if self._update:
+            data = self._update.batches(rows)
+        elif plan.stream:
+            data = StreamedBatches(plan.stream, space, refit=refit)
         else:
             targets = plan.targets if plan.soft_targets is None else plan.soft_targets
             data = InMemoryBatches(
@@ -98,13 +105,12 @@ class NetworkTrainer:
             )
         self._findings = warn_all(tokenizer.truncation_findings(data.store.truncated_rows, len(data.store)))
         validates = not refit and len(plan.validation_rows) > 0
-        scoring = self._engine if forward is network else KerasEngine(forward, self._recovery)
         self._validation = ClassifierValidation(plan, self._store, scoring, context.group) if validates else None
         self.loop = Loop(
             network=network,
             data=data,
             row_loss=make_row_loss(
-                task, settings.label_smoothing, user.loss, weighted=bool(np.ptp(plan.weights[rows]))
+                space, settings.label_smoothing, user.loss, weighted=bool(np.ptp(plan.weights[rows])) or plan.replays
             ),
             settings=settings,
             context=context,
@@ -117,8 +123,6 @@ class NetworkTrainer:
             run_clock=run_clock,
             forward=forward,
         )
-        if user.builder is not None:
-            self._check_padding()
         sizes = f"{network.count_params():,} weights, {tokenizer.vocabulary_size:,} tokens in the vocabulary"
         logger.info("Network: %s, %s.", settings.builder, sizes)
 
@@ -153,11 +157,10 @@ class NetworkTrainer:
     def _initialize(self) -> bool:
         """Load pretrained weights, and fit the schedule to a search's allowance. False if that was interrupted."""
         plan, group = self._plan, self._context.group
-        if plan.parent and (earlier := plan.initialization.earlier):
-            tokens = cast(Tokenizer, earlier.tokenizer).vocabulary_size, self._tokenizer.vocabulary_size
-            carry_over(self._network, earlier, plan.parent.columns, len(plan.task.classes), tokens)
-        else:
+        if not plan.initialization.earlier:
             load_pretrained(self._network, plan.initialization, self._tokenizer)
+        elif not self._update:
+            start_from_earlier(self._network, plan, self._tokenizer)
         # Only the chief fits the head. The loop hands it to the other workers.
         if plan.initialization.encoder and not all(group.gather(not group.is_chief or self._fit_head())):
             return False
@@ -185,23 +188,43 @@ class NetworkTrainer:
         plan, loop = self._plan, self.loop
         if not loop.position.epoch or (stop.failed and not loop.position.learned_epochs):
             return TrainerOutput(stop)
-        if "solved_buckets" in self._architecture and stop.ended_well:
+        if self._update:
+            self._finish_update(self._update)
+        elif "solved_buckets" in self._architecture and stop.ended_well:
             self._add_linear_branch(self._architecture["solved_buckets"])
         weights = weight_arrays(self._network)
-        settings = plan.settings.model_copy(update={"max_steps": loop.settings.max_steps})
+        settings = plan.settings.model_copy(
+            update={"max_steps": loop.settings.max_steps, "max_length": self._tokenizer.truncation.max_length}
+        )
         member = Member(settings, self._tokenizer, weights, self._architecture)
         engine = self._float32_engine(member)
         logits = self._validation_logits(engine)
         if not all(np.isfinite(array).all() for array in [*logits, *weights.values()]):
             return TrainerOutput(stop if stop.failed else OVERFLOW)
-        if plan.initialization.encoder and stop.ended_well:
-            member = replace(member, prototypes=self._prototypes(engine))
+
+        known_vectors: dict[int, np.ndarray] = {}
+
+        def vectors_of(rows: np.ndarray) -> np.ndarray:
+            if new := [row for row in rows.tolist() if row not in known_vectors]:
+                vectors = logits_and_vectors(member, engine, [plan.texts[row] for row in new])[1]
+                known_vectors.update(zip(new, vectors, strict=True))
+            return np.array([known_vectors[row] for row in rows.tolist()])
+
+        if not plan.initialization.encoder:
+            member = replace(member, summary=self._token_summary(weights))
+        elif stop.ended_well:
+            count = int(_PROTOTYPE_TOKENS / self._store.lengths(self._rows).mean())
+            sample, groups = rows_to_summarize(plan, self._rows, count)
+            summary = VectorSummary.of(vectors_of(sample), groups).arrays()
+            member = replace(member, prototypes=fit_prototypes(plan, sample, count, vectors_of), summary=summary)
         device, fallbacks = self._device.description, self._recovery.fallback.moves
         return TrainerOutput(
             stop,
             members=[member],
             engines=[engine],
             logits=logits,
+            side_logits=[raw_logits(member, engine, texts)[0]] if logits and (texts := plan.side_texts(0)) else [],
+            remoteness=validation_remoteness(plan, member.prototypes, vectors_of) if logits else None,
             rows=self._rows,
             seconds=self._run_clock.elapsed,
             findings=[*self._device.findings, *self._findings, *loop.findings],
@@ -214,31 +237,28 @@ class NetworkTrainer:
             )
             | (TrainerDetails(branch_shares=self._shares) if self._shares else TrainerDetails()),
             chose=["the best epoch"] if loop.position.epoch > 1 else [],
+            models_compared=epochs_compared(loop.position.epoch) if logits else 1,
+            retention=self._update.retention if self._update else None,
         )
 
-    def _prototypes(self, engine: KerasEngine) -> Prototypes | None:
-        plan, member = self._plan, Member(self._plan.settings, self._tokenizer, {}, self._architecture)
-        count = int(_PROTOTYPE_TOKENS / self._store.lengths(self._rows).mean())
-        return fit_prototypes(
-            plan, self._rows, count, lambda rows: logits_and_vectors(member, engine, plan.texts_of(rows))[1]
-        )
+    def _token_summary(self, weights: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+        (sample, groups), update = rows_to_summarize(self._plan, self._rows), self._update
+        features = token_features(self._store, sample, self._tokenizer.vocabulary_size, branch_norms(weights))
+        if update is None:
+            return network_summary(features, groups, weights, self._shares or USUAL_SHARES)
+        refuse_relabelling(self._plan, update.summary.groups, update.summary.means, groups, features)
+        return network_summary(features, groups, weights, update.shares, update.summary)
+
+    def _finish_update(self, update: NetworkUpdate) -> None:
+        update.finish(self._rows)
+        if self._validation:
+            # Those of the epochs leave out the branch.
+            self._validation.logits_by_epoch = {}
 
     def _add_linear_branch(self, buckets: int) -> None:
         logger.info("Fitting the linear branch, which the scores of the epochs leave out.")
         # The network is done, so an interruption would only lose it.
         context = replace(self._context, interrupted=lambda: False)
-        if len(self._plan.made_up_rows):
-            change_branch(
-                self._network,
-                self._engine.logits(self._store, self._rows),
-                self._plan,
-                context,
-                self._store,
-                self._rows,
-            )
-            if self._validation:
-                self._validation.logits_by_epoch = {}
-            return
         branch = solve_branch(self._plan, context, self._tokenizer, self._store, self._rows, buckets)
         clear_branch(self._network)
         alone = next(iter(self._validation_logits(self._engine)), None)
@@ -253,7 +273,7 @@ class NetworkTrainer:
         """An engine that computes as the saved model will, also after training in mixed precision."""
         if compute_type(self._plan.settings) == "float32":
             return self._engine
-        network = restored_network(member, len(self._plan.task.classes), self._context.user.builder)
+        network = restored_network(member, len(self._plan.space.classes), self._context.user.builder)
         return KerasEngine(network, self._default_recovery(network))
 
     def _validation_logits(self, engine: KerasEngine) -> list[np.ndarray]:
@@ -269,9 +289,7 @@ class NetworkTrainer:
         heartbeat, worker_count = self._context.progress.heartbeat, self._context.group.size
         return Recovery.for_network(network, self._plan.settings, heartbeat=heartbeat, worker_count=worker_count)
 
-    def _check_padding(self) -> None:
-        """Warn if the user's network gives another result for a text that is padded."""
-
+    def _depends_on_padding(self) -> bool:
         def logits(inputs: dict[str, np.ndarray]) -> np.ndarray:
             return self._recovery.run(np.ones(1), lambda _: self._engine.call(inputs))
 
@@ -281,9 +299,14 @@ class NetworkTrainer:
             logits({name: np.pad(array, ((0, 0), (0, 32))) for name, array in inputs.items()}),
         )
         tolerance = 1e-3 if compute_type(self._plan.settings) == "float32" else 0.05
-        if np.abs(alone - padded).max() > tolerance * np.abs(alone).max() + 1e-7:
-            message = (
-                "The builder's model gives another result when a text is padded, so a prediction will depend on the "
-                "other texts in its batch. Pass padding_mask to every convolution, RNN and pooling layer."
-            )
-            self._findings.append(warn("padding_leak", message))
+        return bool(np.abs(alone - padded).max() > tolerance * np.abs(alone).max() + 1e-7)
+
+    def _fix_length(self) -> None:
+        """Give every text one length, in training and ever after, so that none depends on the others in its batch."""
+        free, longest = self._tokenizer, max(2, int(np.diff(self._store.offsets).max()))
+        length = free.truncation.max_length if self._plan.base_model else longest
+        logger.info("The network's results depend on padding, so every text is padded or cut to %d tokens.", length)
+        truncation = replace(free.truncation, max_length=length)
+        self._tokenizer = Tokenizer(free.definition, truncation, free.paired, free.pad_id, length)
+        self._store = replace(self._store, padded_length=length)
+        self._architecture = {**self._architecture, "padded_length": length}

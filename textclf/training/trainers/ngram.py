@@ -1,37 +1,35 @@
 """The `svm` trainer: fits the n-gram model with scikit-learn's linear SVM."""
 
 import numpy as np
-from scipy.sparse import csr_matrix, diags
+from scipy.sparse import csr_matrix
 from sklearn.base import BaseEstimator
 from sklearn.linear_model import SGDClassifier
 from sklearn.svm import LinearSVC
 
-from textclf.budget import TimeBudget
+from textclf.data.label_matrix import LabelMatrix
 from textclf.devices.memory import available_memory
-from textclf.errors import InputError
+from textclf.errors import InputError, option
 from textclf.findings import warn, warn_all
-from textclf.runtime.engines.linear import KeyIndex, LinearEngine, weigh
-from textclf.runtime.label_matrix import LabelMatrix
-from textclf.runtime.stored_model import Member
-from textclf.stop import Stop
+from textclf.model.engines.linear import KeyIndex, LinearEngine, weigh
+from textclf.model.member import Member
+from textclf.support.budget import TimeBudget
+from textclf.support.stop import Stop
 from textclf.text.ngrams import CHARACTERS, KIND_SHIFT, NgramHasher, NgramStore
 from textclf.text.truncation import Truncation
 from textclf.training.context import Interrupted, RunContext
 from textclf.training.planning.plan import Plan
-from textclf.training.result import TrainerOutput
+from textclf.training.replay.groups import rows_to_summarize
+from textclf.training.replay.relabelling import refuse_relabelling
 from textclf.training.trainers.linear import (
     cross_fit,
-    freedom_to_change,
-    has_two_labels,
     ngram_weights,
     sample_findings,
+    side_logits,
     solve,
-    solve_change,
     usable_rows,
-    weighs_by_idf,
 )
-
-Weights = dict[str, np.ndarray]
+from textclf.training.trainers.ngram_update import NgramUpdate, Weights, features_of, ngram_summary
+from textclf.training.trainers.output import TrainerOutput
 
 _PILOT_ROWS = 1000
 # Fitting takes longer than in proportion to the rows, as the weights outgrow the processor's caches.
@@ -41,11 +39,10 @@ _EXACT_SOLVER_CELLS = 2**25
 # For one n-gram of one text: the store and the matrix, and for the exact solver its own copy too.
 _BYTES_PER_CELL, _EXACT_BYTES_PER_CELL = 18, 38
 _BYTES_PER_WEIGHT = 16
+_CELLS_TO_SORT = 2**22
 _MEMORY_SHARE = 0.8
 _SGD_RATE, _SGD_EPOCHS = 0.2, 5
 _FEW_NGRAMS_PER_LABEL = 100
-# About what calibration multiplies an SVM's margins by.
-_LOG_ODDS_PER_MARGIN, _CHANGE_INVERSE_PENALTY = 5.0, 10.0
 
 
 def train_ngrams(plan: Plan, context: RunContext) -> TrainerOutput:
@@ -60,28 +57,45 @@ def train_ngrams(plan: Plan, context: RunContext) -> TrainerOutput:
         needed = np.union1d(usable, plan.validation_rows)
         store = hasher.encode(plan.texts_of(needed))
         findings = warn_all(hasher.truncation_findings(store.truncated_rows, len(store)))
+        update = None
+        if earlier and plan.replays:
+            update = NgramUpdate(plan, earlier, *_document_counts(store, needed.searchsorted(usable)), len(usable))
+
+        def fit(rows: np.ndarray) -> Weights:
+            """With all the earlier rows there is no need to go on from the weights: the solver's result is unique."""
+            if update:
+                return update.fit(store.subset(needed.searchsorted(rows)), rows, context)
+            return _fit(plan, context, store, needed.searchsorted(rows), rows)
+
         fitted = cross_fit(
-            plan,
-            usable,
-            lambda rows: _fit(plan, context, store, np.searchsorted(needed, rows), rows),
-            lambda weights, rows: _engine(plan, weights).logits(store, np.searchsorted(needed, rows)),
+            plan, usable, fit, lambda weights, rows: _engine(plan, weights).logits(store, needed.searchsorted(rows))
         )
     except Interrupted:
         return TrainerOutput(Stop("interrupted", "Interrupted before the solver was done."))
-    features, labels = fitted.model["kernel"].shape
-    if features == max(1, settings.network["max_weights"] // labels) < _FEW_NGRAMS_PER_LABEL * labels:
-        message = f"max_weights leaves room for only {features:,} n-grams for {labels:,} labels, which costs accuracy."
-        findings.append(warn("few_ngrams", f"{message} Raise it, or use --model cnn."))
-    used = settings.model_copy(update={"max_rows": limit})
+    count, labels = fitted.model["kernel"].shape
+    if count == max(1, settings.network["max_weights"] // labels) < _FEW_NGRAMS_PER_LABEL * labels:
+        message = f"max_weights leaves room for only {count:,} n-grams for {labels:,} labels, which costs accuracy."
+        findings.append(warn("few_ngrams", f"{message} Raise it, or use {option('model', 'cnn')}."))
+    used, (sample, groups) = settings.model_copy(update={"max_rows": limit}), rows_to_summarize(plan, fitted.rows)
+    features = features_of(store.subset(needed.searchsorted(sample)), fitted.model)
+    if update:
+        refuse_relabelling(plan, update.summary.groups, update.summary.means, groups, features)
+    summary = ngram_summary(features, groups, fitted.model, update)
     return TrainerOutput(
         Stop("solved", f"Fitted a linear model over {len(fitted.model['keys']):,} n-grams."),
-        members=[Member(used, hasher, fitted.model, plan.initialization.architecture)],
+        members=[Member(used, hasher, fitted.model, plan.initialization.architecture, summary=summary)],
         engines=[_engine(plan, fitted.model)],
         logits=fitted.logits,
+        side_logits=side_logits(
+            plan,
+            fitted,
+            lambda weights, texts: _engine(plan, weights).logits(hasher.encode(texts), np.arange(len(texts))),
+        ),
         rows=fitted.rows,
         seconds=clock.elapsed,
         findings=[*findings, *sample_findings(plan, usable, cause)],
         details={"refitted": fitted.refitted},
+        retention=update.retention(fitted.model) if update else None,
     )
 
 
@@ -114,50 +128,24 @@ def _affordable_cells(plan: Plan) -> float:
 def _fit(plan: Plan, context: RunContext, store: NgramStore, places: np.ndarray, rows: np.ndarray) -> Weights:
     """Fit the plan's `rows`, which are at these `places` in the store."""
     settings = plan.settings
-    if len(plan.made_up_rows):
-        return _fit_change(plan, context, store, places, rows)
     keys, document_counts = _document_counts(store, places)
     if not len(keys):
-        raise InputError(f"{plan.sources[0].name}: the training texts have no words. Check the text column.")
+        raise InputError(f"{plan.datasets[0].name}: the training texts have no words. Check the text column.")
     common = (document_counts >= settings.min_count) | (keys >> KIND_SHIFT != CHARACTERS)
     keys, document_counts = keys[common], document_counts[common]
-    if len(keys) > (room := max(1, settings.network["max_weights"] // len(plan.task.classes))):
+    if len(keys) > (room := max(1, settings.network["max_weights"] // len(plan.space.classes))):
         truth = plan.truth.subset(rows)
         kept = np.sort(_most_informative(_counts_by_label(store, places, truth, keys), document_counts, truth)[:room])
         keys, document_counts = keys[kept], document_counts[kept]
     in_second = None
-    if settings.network["ngram_weights"] == "auto" and has_two_labels(plan):
-        in_second = _counts_by_label(store, places, plan.truth.subset(rows), keys)[1].toarray()[0]
+    if settings.network["ngram_weights"] == "auto" and plan.space.is_binary:
+        found, counts = _document_counts(store, places[plan.targets[rows] == 1])
+        in_second = np.bincount(KeyIndex(keys).columns(found), counts, len(keys) + 1)[:-1]
     idf, cells = ngram_weights(document_counts, len(rows), in_second), int(document_counts.sum())
     is_exact = cells <= _EXACT_SOLVER_CELLS
     features = _features(store, places, keys, idf, cells, np.float64 if is_exact else np.float32)
     kernel, bias = solve(_solver(plan, len(rows), is_exact), features, plan, rows, context)
     return {"keys": keys, "idf": idf, "kernel": kernel, "bias": bias}
-
-
-def _fit_change(plan: Plan, context: RunContext, store: NgramStore, places: np.ndarray, rows: np.ndarray) -> Weights:
-    """Go on from the earlier weights. With all the earlier rows there is no need: the solver's result is unique."""
-    assert plan.parent and plan.initialization.earlier
-    old, count = plan.initialization.earlier.float_weights(), len(plan.task.classes)
-    is_real = ~np.isin(rows, plan.made_up_rows)
-    found, counts = _document_counts(store, places[is_real] if is_real.any() else places)
-    is_new = ~np.isin(found, old["keys"]) & ((counts >= plan.settings.min_count) | (found >> KIND_SHIFT != CHARACTERS))
-    room = max(plan.settings.network["max_weights"] // count - len(old["keys"]), len(old["keys"]) // 10)
-    keys = np.union1d(old["keys"], found[is_new][np.argsort(-counts[is_new], kind="stable")[:room]])
-    # A new n-gram counts as much as when it was unknown, so the old labels' logits start as they were.
-    idf, kernel = np.full(len(keys) + 1, old["idf"][-1]), np.zeros((len(keys), count), np.float32)
-    kept = np.searchsorted(keys, old["keys"])
-    idf[kept], kernel[kept] = old["idf"][:-1], plan.parent.widened(old["kernel"], count)
-    bias = plan.parent.widened(old["bias"], count, old["bias"].mean())
-    features = _features(store, places, keys, idf, int(np.diff(store.offsets)[places].sum()), np.float32)
-    used = np.flatnonzero(features[is_real].getnnz(axis=0))
-    start = _LOG_ODDS_PER_MARGIN * (features @ kernel + bias)
-    has_idf = plan.settings.network.get("ngram_weights", "idf") == "idf" or weighs_by_idf(plan)
-    features = features[:, used]
-    freedom = freedom_to_change(features[is_real], idf[used] if has_idf else None, plan.truth.subset(rows[is_real]))
-    change, shift = solve_change(features @ diags(freedom), start, plan, rows, _CHANGE_INVERSE_PENALTY, context)
-    kernel[used] += freedom[:, None] * change / _LOG_ODDS_PER_MARGIN
-    return {"keys": keys, "idf": idf, "kernel": kernel, "bias": bias + shift / _LOG_ODDS_PER_MARGIN}
 
 
 def _solver(plan: Plan, row_count: int, is_exact: bool) -> BaseEstimator:
@@ -178,7 +166,9 @@ def _solver(plan: Plan, row_count: int, is_exact: bool) -> BaseEstimator:
 
 def _document_counts(store: NgramStore, places: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The distinct keys, and the number of texts that have each."""
-    found = [np.unique(block.keys, return_counts=True) for _, block in store.blocks(places)]
+    found = [np.unique(block.keys, return_counts=True) for _, block in store.blocks(places, _CELLS_TO_SORT)]
+    if len(found) == 1:
+        return found[0]
     keys = np.unique(np.concatenate([some for some, _ in found]))
     counts = np.zeros(len(keys), np.int64)
     for some, own in found:
@@ -225,4 +215,4 @@ def _most_informative(by_label: csr_matrix, document_counts: np.ndarray, truth: 
 
 
 def _engine(plan: Plan, weights: Weights) -> LinearEngine:
-    return LinearEngine(weights, len(plan.task.classes))
+    return LinearEngine(weights, len(plan.space.classes))

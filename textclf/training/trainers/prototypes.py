@@ -8,7 +8,8 @@ from dataclasses import replace
 import numpy as np
 from sklearn.cluster import KMeans
 
-from textclf.runtime.prototypes import Prototypes, unit_rows
+from textclf.devices.threads import one_thread_if_small
+from textclf.model.prototypes import Prototypes, unit_rows
 from textclf.training.planning.plan import Plan
 
 _MOST_CENTRES, _ROWS_PER_CENTRE, _LEAST_CLUSTER = 256, 8, 3
@@ -23,9 +24,7 @@ def fit_prototypes(
 ) -> Prototypes | None:
     """From at most `count` of the plan's `rows` and its validation rows. None if there are too few."""
     random, width = np.random.default_rng(plan.settings.seed), plan.initialization.architecture["hidden_dim"]
-    rows = random.permutation(
-        np.setdiff1d(np.intersect1d(rows, plan.training_rows), [*plan.made_up_rows, *plan.described_rows])
-    )
+    rows = random.permutation(np.setdiff1d(np.intersect1d(rows, plan.training_rows), plan.described_rows))
 
     def vectors(some: np.ndarray) -> np.ndarray:
         # Copies of one text would make a cluster that gives it away.
@@ -33,8 +32,10 @@ def fit_prototypes(
 
     if not plan.knows_its_scope:
         return None
-    if len(plan.made_up_rows):
+    if plan.replays:
         old = plan.initialization.earlier.prototypes if plan.initialization.earlier else None
+        if len(rows) < _LEAST_CLUSTER:
+            return old
         return old and replace(old, centres=np.vstack([old.centres, _centres(vectors(rows[:count]) - old.origin)]))
     known = np.intersect1d(plan.validation_rows, plan.labelled_rows)
     held_out = random.permutation(known if len(known) >= _MIN_ROWS else rows)
@@ -52,10 +53,16 @@ def fit_prototypes(
     )
 
 
+def validation_remoteness(
+    plan: Plan, prototypes: Prototypes | None, vectors_of: Callable[[np.ndarray], np.ndarray]
+) -> np.ndarray | None:
+    return prototypes.remoteness(vectors_of(plan.validation_rows)) if prototypes and len(plan.validation_rows) else None
+
+
 def _centres(vectors: np.ndarray) -> np.ndarray:
     count = min(_MOST_CENTRES, math.ceil(len(vectors) / _ROWS_PER_CENTRE))
     clusters = KMeans(count, init="random", n_init=1, max_iter=10, random_state=0)
     # It warns if there are fewer different vectors than clusters.
-    with warnings.catch_warnings(action="ignore"):
+    with one_thread_if_small(vectors.size * count), warnings.catch_warnings(action="ignore"):
         sizes = np.bincount(clusters.fit_predict(unit_rows(vectors)), minlength=count)
     return clusters.cluster_centers_[sizes >= _LEAST_CLUSTER].astype(np.float16)

@@ -4,20 +4,20 @@ import logging
 from dataclasses import asdict, replace
 from functools import partial
 
-from textclf.budget import TimeBudget
 from textclf.findings import Finding, warn
-from textclf.runtime.records import TrainerDetails
-from textclf.runtime.stored_model import Member
-from textclf.stop import Stop
+from textclf.model.member import Member
+from textclf.model.records import TrainerDetails
+from textclf.support.budget import TimeBudget
+from textclf.support.stop import Stop
 from textclf.training.context import Interrupted, RunContext
 from textclf.training.loop.checkpoint import State
 from textclf.training.loop.replicas import start_replicas
 from textclf.training.planning.plan import Plan
-from textclf.training.result import TrainerOutput
 from textclf.training.trainers.linear_branch import network_architecture
 from textclf.training.trainers.network import NetworkTrainer
+from textclf.training.trainers.output import TrainerOutput, epochs_compared
 
-_LOGITS = "validation logits"
+_LOGITS, _REMOTENESS, _SIDE_LOGITS = "validation logits", "validation remoteness", "side logits"
 # Of a search's allowance, the rest is for the refit, which has more rows.
 _FIRST_FIT_SHARE = 0.45
 
@@ -69,27 +69,37 @@ def _combined(first: TrainerOutput, refit: TrainerOutput) -> TrainerOutput:
         refit,
         stop=Stop(first.stop.code, f"{first.stop.message} Then refitted on all rows."),
         logits=first.logits,
+        side_logits=first.side_logits,
+        remoteness=first.remoteness,
         findings=[*first.findings, *refit.findings],
         details=first.details | TrainerDetails(refitted=True, fallbacks=fallbacks, device=refit.details["device"]),
         chose=first.chose,
+        models_compared=first.models_compared,
     )
 
 
 def _to_state(output: TrainerOutput) -> State:
     findings = [item.to_dict() for item in output.findings]
     values = {"stop": asdict(output.stop), "findings": findings, "details": output.details, "chose": output.chose}
-    return State(values, {**output.members[0].weights, _LOGITS: output.logits[0]})
+    remoteness = {} if output.remoteness is None else {_REMOTENESS: output.remoteness}
+    side_logits = {_SIDE_LOGITS: output.side_logits[0]} if output.side_logits else {}
+    return State(values, {**output.members[0].weights, _LOGITS: output.logits[0], **remoteness, **side_logits})
 
 
 def _from_state(plan: Plan, context: RunContext, state: State) -> TrainerOutput:
     values, weights = state
-    logits, tokenizer = weights.pop(_LOGITS), plan.tokenizer(plan.training_rows)
+    logits, remoteness = weights.pop(_LOGITS), weights.pop(_REMOTENESS, None)
+    side_logits = weights.pop(_SIDE_LOGITS, None)
+    tokenizer = plan.tokenizer(plan.training_rows)
     return TrainerOutput(
         Stop(**values["stop"]),
         members=[Member(plan.settings, tokenizer, weights, network_architecture(plan, context))],
         logits=[logits],
+        side_logits=[] if side_logits is None else [side_logits],
+        remoteness=remoteness,
         rows=plan.training_rows,
         findings=[Finding(**item) for item in values["findings"]],
         details=values["details"],
         chose=values["chose"],
+        models_compared=epochs_compared(values["details"]["epochs_run"]),
     )

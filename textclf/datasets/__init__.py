@@ -1,1 +1,0 @@
-"""One interface to rows of texts and labels, whether they are in memory or in the cache on disk."""

@@ -1,0 +1,1 @@
+"""The layers that turn a sequence of vectors into one."""

@@ -1,0 +1,93 @@
+"""The linear model over TF-IDF weighted n-grams."""
+
+from itertools import pairwise
+
+import numpy as np
+
+from textclf.errors import ModelFolderError
+from textclf.text.ngrams import KIND_SHIFT, NgramStore
+
+# Few enough n-grams that their arrays stay in a core's cache.
+_BLOCK_CELLS = 2**16
+# With more labels than this, a matrix product for each text is quicker than a sum for each label.
+_MOST_LABELS_TO_SUM = 4
+_SLOTS_PER_KEY_BITS, _MOST_SLOT_BITS = 2, 22
+
+
+class KeyIndex:
+    """Finds keys in a sorted array. They are hashes, so their top bits nearly give their place."""
+
+    def __init__(self, keys: np.ndarray) -> None:
+        bits = min(len(keys).bit_length() + _SLOTS_PER_KEY_BITS, _MOST_SLOT_BITS)
+        self._shift, self._keys = 32 - bits, np.append(keys, np.uint32(2**32 - 1))
+        counts = np.bincount(keys >> self._shift, minlength=2**bits)
+        self._starts = (np.cumsum(counts) - counts).astype(np.int32)
+
+    def columns(self, wanted: np.ndarray) -> np.ndarray:
+        """The place of each, or the number of keys for one that is not among them."""
+        places = self._starts.take(wanted >> self._shift).astype(np.intp)
+        found = self._keys.take(places)
+        later = np.flatnonzero(found < wanted)
+        while len(later):
+            places[later] += 1
+            found[later] = next_keys = self._keys.take(places[later])
+            later = later[next_keys < wanted[later]]
+        np.putmask(places, found != wanted, len(self._keys) - 1)
+        return places
+
+
+def weigh(store: NgramStore, index: KeyIndex, idf: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The values, columns and row offsets of a sparse matrix with one column for each key of `index`."""
+    values, columns = _weighted(store, index, idf)
+    known = columns < len(idf) - 1
+    return values[known], columns[known].astype(np.int32), np.append(0, np.cumsum(known))[store.offsets]
+
+
+def _weighted(store: NgramStore, index: KeyIndex, idf: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The value and the column of each n-gram.
+
+    Unknown n-grams get the column after the last, and count in the norm with the last value of `idf`. So the less of
+    a text is known, the nearer its scores are to those of an empty one.
+    """
+    columns = index.columns(store.keys)
+    values = (1 + np.log(store.counts, dtype=np.float32)) * idf.take(columns)
+    kinds = store.keys >> KIND_SHIFT
+    is_bound = np.ones(len(kinds) + 1, bool)
+    is_bound[1:-1] = kinds[1:] != kinds[:-1]
+    is_bound[store.offsets] = True
+    bounds = np.flatnonzero(is_bound)
+    norms = np.sqrt(np.add.reduceat(values * values, bounds[:-1], dtype=np.float64)).astype(np.float32)
+    values /= norms.repeat(bounds[1:] - bounds[:-1])
+    return values, columns
+
+
+class LinearEngine:
+    def __init__(self, weights: dict[str, np.ndarray], label_count: int) -> None:
+        features = len(weights.get("keys", ()))
+        shapes = {
+            "keys": (features,),
+            "idf": (features + 1,),
+            "kernel": (features, label_count),
+            "bias": (label_count,),
+        }
+        if not features or {name: array.shape for name, array in weights.items()} != shapes:
+            raise ModelFolderError(
+                f"The stored weights do not have shapes {shapes}. Restore the folder or train again."
+            )
+        self._index, self._idf, self._bias = KeyIndex(weights["keys"]), weights["idf"], weights["bias"]
+        self._kernel = weights["kernel"]
+
+    def logits(self, store: NgramStore, rows: np.ndarray) -> np.ndarray:
+        logits = np.tile(self._bias, (len(rows), 1))
+        for place, some in store.blocks(rows, _BLOCK_CELLS):
+            values, columns = _weighted(some, self._index, self._idf)
+            values *= columns < len(self._kernel)
+            if len(self._bias) <= _MOST_LABELS_TO_SUM:
+                filled = np.flatnonzero(np.diff(some.offsets))
+                weights = self._kernel.take(columns, axis=0, mode="clip")
+                for label, own in enumerate(weights.T):
+                    logits[place.start + filled, label] += np.add.reduceat(values * own, some.offsets[filled])
+                continue
+            for row, (start, end) in enumerate(pairwise(some.offsets.tolist()), place.start):
+                logits[row] += values[start:end] @ self._kernel.take(columns[start:end], axis=0, mode="clip")
+        return logits

@@ -1,0 +1,1 @@
+"""The steps from the members' logits to a head's probabilities, one in each file."""

@@ -1,0 +1,1 @@
+"""A model on disk and in a pickle: the manifest, the folder, and the upgrade of earlier formats."""

@@ -1,0 +1,1 @@
+"""Ways to train that call several trainers: a search, and going on from a model."""

@@ -1,0 +1,121 @@
+"""Chooses the candidates that make up the model."""
+
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+from itertools import combinations
+from typing import TypeVar
+
+import numpy as np
+
+from textclf.fitting.blend import fit_blend
+from textclf.training.planning.plan import Plan
+from textclf.training.strategies.auto.limits import Limits
+from textclf.training.strategies.auto.lineup import Lineup, with_cascade
+from textclf.training.strategies.auto.trial import Trial
+
+Option = TypeVar("Option")
+
+# A gain in log loss below this share is not worth another member, however sure it is.
+LEAST_GAIN = 0.015
+# The standard errors by which a slower blend must be better: at least, and more for each tenfold of time.
+_STANDARD_ERRORS, _PER_TENFOLD = 1.0, 0.5
+# Speeds within this factor count as equal, since timing is noisy.
+_SAME_SPEED = 1.3
+_FEW_PASSED_ON = 0.05
+_LEAST_LIKELIHOOD = 1e-12
+
+
+class Chooser:
+    """Blends are compared by log loss, since on a few hundred rows accuracy is mostly noise."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan, self._losses = plan, cache(self._blend_losses)
+
+    def members(self, trials: list[Trial]) -> list[Trial]:
+        """The quickest blend that no other beats by more than the validation rows' noise."""
+
+        def seconds(blend: Sequence[Trial]) -> float:
+            return sum(1 / trial.texts_per_second for trial in blend)
+
+        return list(_quickest_unbeaten(_blends(trials), self._losses, seconds, len)) if trials else []
+
+    def lineup(self, trials: list[Trial]) -> Lineup:
+        """The best blend, behind the best first stage; or that alone, if the few texts passed on gain nothing."""
+        quick = self._quick_members(trials)
+        lineup = with_cascade(self._plan, self.members(trials), quick)
+        if lineup.cascade and lineup.cascade.passed_on < _FEW_PASSED_ON:
+            return self._best_of([Lineup(quick), lineup])
+        return lineup
+
+    def lineup_within(self, trials: list[Trial], limits: Limits) -> Lineup | None:
+        """The best of the lineups that keep the limits, if there is one."""
+        plan, options = self._plan, []
+        first_stages = [self._quick_members(trials), *([trial] for trial in trials if not trial.has_encoder), []]
+        for blend in map(list, _blends(trials)):
+            if limits.has_room_for(Lineup(blend)):
+                lineups = (with_cascade(plan, blend, quick, limits.min_speed) for quick in first_stages)
+                options += [found] if (found := next(filter(limits.allow, lineups), None)) else []
+        return self._best_of(options) if options else None
+
+    def _best_of(self, lineups: list[Lineup]) -> Lineup:
+        @cache
+        def losses(lineup: Lineup) -> np.ndarray:
+            return _log_losses(
+                self._plan, self._plan.validation_rows, lineup.validation_answers(self._plan).probabilities
+            )
+
+        return _quickest_unbeaten(
+            lineups, losses, lambda item: 1 / item.texts_per_second, lambda item: len(item.trials)
+        )
+
+    def _quick_members(self, trials: list[Trial]) -> list[Trial]:
+        return self.members([trial for trial in trials if not trial.has_encoder])
+
+    def _blend_losses(self, blend: tuple[Trial, ...]) -> np.ndarray:
+        return row_losses(self._plan, self._plan.validation_rows, [trial.logits for trial in blend])
+
+
+def row_losses(plan: Plan, rows: np.ndarray, logits: list[np.ndarray]) -> np.ndarray:
+    """The log loss of the best blend of these logits, for each of `rows` that has a target."""
+    blend = fit_blend(plan.space, plan.truth.subset(rows), logits)
+    return _log_losses(plan, rows, plan.space.probabilities(blend.logits(logits)))
+
+
+def _log_losses(plan: Plan, rows: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+    likelihoods = plan.space.likelihoods(plan.truth.subset(rows), probabilities)
+    return -np.log(np.maximum(likelihoods, _LEAST_LIKELIHOOD)).sum(axis=1)
+
+
+def _blends(trials: list[Trial]) -> list[tuple[Trial, ...]]:
+    """Every set of the trials, but for those with two heads on one frozen encoder."""
+    sets = (blend for size in range(len(trials)) for blend in combinations(trials, size + 1))
+
+    def repeats_encoder(blend: tuple[Trial, ...]) -> bool:
+        names = [trial.member.settings.pretrained for trial in blend if trial.member.settings.trainer == "head"]
+        return len(set(names)) < len(names)
+
+    return [blend for blend in sets if not repeats_encoder(blend)]
+
+
+def _quickest_unbeaten(
+    options: Sequence[Option],
+    losses: Callable[[Option], np.ndarray],
+    seconds: Callable[[Option], float],
+    members: Callable[[Option], int],
+) -> Option:
+    """Or a better one that is as quick, and has no more members."""
+
+    def beats(slower: Option, quicker: Option) -> bool:
+        gains = losses(quicker) - losses(slower)
+        needed = _STANDARD_ERRORS + _PER_TENFOLD * math.log10(seconds(slower) / seconds(quicker))
+        return gains.mean() > max(LEAST_GAIN * losses(slower).mean(), needed * gains.std() / math.sqrt(len(gains)))
+
+    options = sorted(options, key=seconds)
+    quickest = next(
+        option
+        for place, option in enumerate(options)
+        if not any(beats(other, option) for other in options[place + 1 :])
+    )
+    as_quick = (option for option in options if seconds(option) <= _SAME_SPEED * seconds(quickest))
+    return min((item for item in as_quick if members(item) <= members(quickest)), key=lambda item: losses(item).mean())
