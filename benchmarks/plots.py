@@ -31,6 +31,32 @@ def accuracy_against_time(points: dict[str, dict[str, tuple[float, float]]], our
     figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
 
 
+def accuracy_against_budget(curves: dict[str, dict[int, float]], svm: dict[str, float | None], path: Path) -> None:
+    """One panel for each set. `curves` has auto's accuracy there by its budget in seconds."""
+    import matplotlib.pyplot as plt
+
+    plt.rcParams["svg.fonttype"] = "none"
+    rows, budgets = math.ceil((len(curves) + 1) / 4), sorted({budget for own in curves.values() for budget in own})
+    figure, panels = plt.subplots(rows, 4, figsize=(11, 2.7 * rows), layout="constrained", squeeze=False)
+    for panel, (name, own) in zip(panels.flat, curves.items(), strict=False):
+        panel.plot(list(own), list(own.values()), marker="o", label="auto", clip_on=False)
+        scores = [*own.values(), *filter(None, [svm[name]])]
+        if svm[name]:
+            panel.axhline(svm[name], color="grey", linestyle="--", label="SVM")
+        # A margin of a point keeps tiny gaps from looking large.
+        limits = {"xlim": (budgets[0] / 1.4, budgets[-1] * 1.4), "ylim": (min(scores) - 1, min(100, max(scores) + 1))}
+        panel.set(title=name, xscale="log", **limits)
+        panel.set_xticks(budgets, [f"{budget:,}" for budget in budgets])
+        panel.minorticks_off()
+        panel.grid(alpha=0.3)
+    for panel in panels.flat[len(curves) :]:
+        panel.axis("off")
+    panels.flat[-1].legend(*panels.flat[0].get_legend_handles_labels(), loc="center", frameon=False)
+    figure.supxlabel("Time budget, seconds")
+    figure.supylabel("Test accuracy, %")
+    figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
+
+
 def accuracy_against_speed(figures: dict[str, dict[str, list[float]]], ours: set[str], path: Path) -> None:
     """One panel for each set. `figures` has each model's texts a second, accuracy and megabytes there, or NaN."""
     import matplotlib.pyplot as plt

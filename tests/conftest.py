@@ -60,10 +60,10 @@ def make_rows(count, seed=0, topics=tuple(TOPICS)):
 
 
 @functools.cache
-def tiny_checkpoint():
+def tiny_checkpoint(write=write_checkpoint):
     folder = tempfile.mkdtemp()
     atexit.register(shutil.rmtree, folder)
-    return write_checkpoint(Path(folder))
+    return write(Path(folder))
 
 
 def make_small(model="cnn", options=None, **parameters):

@@ -11,9 +11,11 @@ from split_texts import split_rows, with_encoder
 
 import textclf
 
-from conftest import FILLER, TOPICS, make_small
+from conftest import FILLER, TOPICS, make_small, tiny_checkpoint
+from tiny_checkpoints import write_graph_checkpoint, write_modern_checkpoint
 
 OFF_TOPIC = ["rain", "tulip", "violin", "orbit", "quilt", "elm", "granite", "harbour"]
+WINDOWS = {"long_text": "windows", "max_length": 6}
 STEPS = {"food": "2", "sport": "4", "tech": "10"}
 
 
@@ -89,6 +91,10 @@ def trained_in_keras():
     return textclf.from_keras(network, tokenizer, classes, validation_data=Kind().rows(90, 1), training_texts=texts)
 
 
+def frozen_on(write):
+    return textclf.TextClassifier("frozen", pretrained=str(tiny_checkpoint(write)), verbose=False)
+
+
 def in_no_graph(reason):
     return dict.fromkeys(("onnx", "savedmodel", "keras"), reason)
 
@@ -106,6 +112,12 @@ KINDS = {
     "rnn": Kind(lambda: make_small("rnn")),
     "ernie": Kind(lambda: make_small("ernie")),
     "frozen": Kind(lambda: make_small("frozen")),
+    "windows": Kind(lambda: make_small("frozen", WINDOWS), refusals={"keras": "has long_text=windows"}),
+    "ModernBERT": Kind(lambda: frozen_on(write_modern_checkpoint)),
+    "published graph": Kind(
+        lambda: frozen_on(write_graph_checkpoint),
+        refusals=dict.fromkeys(("savedmodel", "keras"), "is its publisher's ONNX graph"),
+    ),
     "ngram": Kind(lambda: make_small("ngram"), refusals=without_token_ids("hashes n-grams")),
     "blend": Kind(lambda: make_small("auto"), refusals=without_token_ids("is a blend")),
     "cascade": Kind(with_encoder, records=cascade_records, refusals=without_token_ids("has a cascade")),

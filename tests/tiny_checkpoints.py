@@ -79,6 +79,62 @@ def numpy_states(ids, segments):
     return x
 
 
+MODERN_CONFIG = {
+    **{key: CONFIG[key] for key in ("vocab_size", "hidden_size", "intermediate_size", "num_attention_heads")},
+    **{"model_type": "modernbert", "num_hidden_layers": 3, "max_position_embeddings": 256, "local_attention": 4},
+    **{"global_attn_every_n_layers": 2, "global_rope_theta": 50.0, "local_rope_theta": 7.0, "norm_eps": 0.01},
+    **{"pad_token_id": 0, "bos_token_id": 1, "cls_token_id": 1, "eos_token_id": 2, "sep_token_id": 2},
+}
+
+
+def modern_tensors():
+    random, shapes = np.random.default_rng(0), {"embeddings.norm": (WIDTH,), "final_norm": (WIDTH,)}
+    for depth in range(MODERN_CONFIG["num_hidden_layers"]):
+        block = {"attn.Wqkv": (3 * WIDTH, WIDTH), "attn.Wo": (WIDTH, WIDTH), "mlp_norm": (WIDTH,)}
+        block |= {"mlp.Wi": (2 * WIDE, WIDTH), "mlp.Wo": (WIDTH, WIDE), **({"attn_norm": (WIDTH,)} if depth else {})}
+        shapes |= {f"layers.{depth}.{name}": shape for name, shape in block.items()}
+    tensors = {name: random.normal(len(shape) == 1, 0.15, shape) for name, shape in shapes.items()}
+    tensors["embeddings.tok_embeddings"] = random.normal(0, 1, (len(VOCABULARY), WIDTH))
+    return {name: array.astype("float32") for name, array in tensors.items()}
+
+
+def write_modern_checkpoint(folder, **config):
+    write_checkpoint(folder)
+    save_file({f"model.{name}.weight": array for name, array in modern_tensors().items()}, folder / "model.safetensors")
+    (folder / "config.json").write_text(json.dumps(MODERN_CONFIG | config))
+    return folder
+
+
+def write_graph_checkpoint(folder, output="last_hidden_state", apart=False):
+    """A model of an unknown family, as an old ONNX graph: `tanh(table[ids] @ matrix)` for each real token."""
+    import onnx
+    from onnx import TensorProto, helper, numpy_helper
+
+    write_checkpoint(folder, model_type="unheard-of")
+    (folder / "model.safetensors").unlink()
+    nodes = [
+        helper.make_node("Gather", ["table", "input_ids"], ["vectors"]),
+        helper.make_node("MatMul", ["vectors", "onnx::MatMul_7"], ["logits"]),
+        helper.make_node("Tanh", ["logits"], ["states"]),
+        helper.make_node("Cast", ["attention_mask"], ["real"], to=TensorProto.FLOAT),
+        helper.make_node("Unsqueeze", ["real"], ["column"], axes=[2]),
+        helper.make_node("Mul", ["states", "column"], [output]),
+    ]
+    names, weights = ("input_ids", "attention_mask"), zip(graph_weights(), ("table", "onnx::MatMul_7"), strict=True)
+    inputs = [helper.make_tensor_value_info(name, TensorProto.INT64, ["batch", "length"]) for name in names]
+    outputs = [helper.make_tensor_value_info(output, TensorProto.FLOAT, ["batch", "length", WIDTH])]
+    graph = helper.make_graph(nodes, "tiny", inputs, outputs, [numpy_helper.from_array(*item) for item in weights])
+    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 11)], ir_version=6)
+    (folder / "onnx").mkdir()
+    onnx.save_model(model, folder / "onnx/model.onnx", save_as_external_data=apart, location="model.onnx_data")
+    return folder
+
+
+def graph_weights():
+    tensors = seeded_tensors()
+    return tensors["embeddings.word_embeddings.weight"], tensors["encoder.layer.0.attention.self.key.weight"]
+
+
 def write_modules(folder, pooling, after=(), dense=None):
     """Make the checkpoint a sentence encoder. `dense` is a kernel and a bias, for a module of that kind."""
     kinds = ["Transformer", "Pooling", *after]

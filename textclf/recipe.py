@@ -35,7 +35,7 @@ _CANDIDATE_KEYS = tuple(CandidateKeys.model_fields)
 SHARED_BY_CANDIDATES = Settings.names_with(WHOLE_SEARCH)
 _SEARCH_KEYS = (*SHARED_BY_CANDIDATES, *MachineSettings.model_fields, "pretrained", "trainer", "time_budget")
 # A search fits a blend for every set of its candidates.
-_MOST_CANDIDATES = 8
+_MOST_CANDIDATES = 10
 # Earlier releases wrote these into the recipes and models that they stored. They have no effect.
 _RETIRED = ("refit_solvers",)
 _SECTIONS = ("training", "text", "network", "machine")
@@ -146,6 +146,9 @@ def _bundled_settings(name: str, overrides: Mapping[str, object]) -> Settings:
             )
         if key not in _COMMON and key not in network_keys:
             raise SettingsError(f"Unknown setting {key!r}. {suggestion(key, [*_COMMON, *network_keys])}")
+    if "max_length" in overrides and recipe.get("long_text") == "auto":
+        # Whoever sets a length means to save the time that the rest would take.
+        recipe["long_text"] = "head"
     values = {**recipe, **overrides}
     network = _validated(NetworkSettings, {key: values.pop(key) for key in network_keys})
     settings = _validated(Settings, {**values, "network": network.model_dump(exclude_unset=True)})

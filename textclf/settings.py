@@ -54,6 +54,15 @@ class Projection(TypedDict):
     use_bias: bool
 
 
+class RotaryAttention(TypedDict):
+    """How a block of ModernBERT attends."""
+
+    # The base of the rotations' wavelengths.
+    theta: float
+    # How many places away a token can be and still be seen. 0 is no limit.
+    reach: int
+
+
 class Architecture(TypedDict, total=False):
     """The builder's keywords that are not settings: a checkpoint's sizes, and whether texts come in pairs."""
 
@@ -71,11 +80,16 @@ class Architecture(TypedDict, total=False):
     task_count: int
     embedding_dim: int
     relative_buckets: int
+    rotary_attention: list[RotaryAttention]
+    # Only for an encoder that runs as its publisher's ONNX graph: the weights in its matrix products.
+    graph_weights: int
     pooling: str | list[str]
     unpooled_tokens: int
     projections: list[Projection | Literal["normalize"]]
     inner_layers: list[int]
     solved_buckets: int
+    # The fields of a `WindowPooling`.
+    window_pooling: dict[str, float]
     # From `from_keras`: the length of every batch, the activation that the user's model ends in, and the network.
     padded_length: int
     final_activation: str
@@ -157,8 +171,10 @@ class Settings(MachineSettings):
     vocabulary_size: Annotated[int, Field(ge=3), LOOP_ONLY, TOKENIZER] = 50_000
     min_count: Annotated[Count, TOKENIZER] = 2
     max_length: Annotated[Count, FIXED] = 512
-    long_text: Annotated[Literal["head", "head_tail", "windows"], FIXED] = "head"
+    # Planning turns "auto" into "windows" if a training text is over `max_length`, and else into "head".
+    long_text: Annotated[Literal["auto", "head", "head_tail", "windows"], FIXED] = "head"
     max_windows: Count = 16
+    learn_pooling: Annotated[bool, FIXED, IfNotStored(False)] = True
 
     @classmethod
     def names_with(cls, trait: Trait) -> tuple[str, ...]:
@@ -236,5 +252,6 @@ class CandidateKeys(_Strict):
     model: str
     time_share: Annotated[float, Field(gt=0, le=1)] = 1.0
     english_only: bool = False
+    larger_encoder: bool = False
     unless: str | None = None
     role: Literal["member", "first stage", "teacher", "student"] = "member"

@@ -4,6 +4,8 @@ from contextlib import suppress
 from importlib import metadata
 
 __version__ = "0.3.0"
+# The version of ONNX's operators that every graph uses.
+OPSET = 20
 
 
 def library_versions() -> dict[str, str]:

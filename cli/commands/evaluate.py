@@ -31,6 +31,10 @@ def evaluate(
         Path | None,
         typer.Option(metavar="FILE.html", help="Also write a page that shows where the model is wrong, and why."),
     ] = None,
+    top_k: Annotated[
+        int | None,
+        typer.Option(metavar="K", min=1, help="Also give how often the true label is among the K likeliest."),
+    ] = None,
     min_precision: flags.MinPrecision = None,
     as_json: flags.Json = False,
     device: flags.Device = None,
@@ -63,9 +67,14 @@ def evaluate(
         else:
             dataset = reading.open(data, like=stored.layout_with_labels)
         with native_output.hidden():
-            result, scored = assess(scorer, dataset, min_precision, for_report=report is not None)
+            result, scored = assess(scorer, dataset, min_precision, top_k=top_k, for_report=report is not None)
         name, reading_warnings = dataset.about.source, dataset.about.warnings
         title = f"{folder} on {name}: {rows_judged(result)}"
+    elif top_k is not None:
+        raise InputError(
+            "--top-k needs each row's scores, which the stored validation report does not keep. "
+            f"Give labelled data: textclf evaluate {folder} DATA --top-k {top_k}"
+        )
     elif validation := stored_evaluation(stored, min_precision):
         result, scored, name, reading_warnings = validation, None, "validation", []
         before = ", before the refit" if stored.training["refitted"] else ""

@@ -5,9 +5,10 @@ from typing import Annotated
 
 import typer
 
-from textclf.export.formats import FORMATS, OPSET
+from textclf.export.formats import FORMATS
 from textclf.findings import warn_all
 from textclf.support.installs import require_full_install
+from textclf.version import OPSET
 
 from .. import flags
 from ..display import native_output

@@ -99,6 +99,9 @@ def show_evaluation(whole: "Evaluation", goals: "RuleGoals") -> None:
     result = whole.unseen or whole
     line = headline(result)
     stdout.print(Text(line[0].upper() + line[1:], style="bold"))
+    if result.top_k:
+        meaning = f"of the true labels are among their row's {result.top_k} likeliest"
+        stdout.print(f"Top-{result.top_k} accuracy: {percent(result.top_k_accuracy)} {meaning}")
     show_other_scores(result)
     loss = "-" if result.log_loss is None else f"{result.log_loss:.3f}"
     kappa = result.quadratic_weighted_kappa

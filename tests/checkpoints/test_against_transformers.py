@@ -1,4 +1,4 @@
-"""Compares ids, states and vectors with transformers and sentence-transformers. The checkpoints are about 4 GB."""
+"""Compares ids, states and vectors with transformers and sentence-transformers. The checkpoints are about 6 GB."""
 
 import json
 import os
@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+import textclf
 from textclf.checkpoints.hub import local_folder
 
 import tiny_checkpoints as checkpoints
@@ -17,6 +18,8 @@ PYTHON = os.environ.get("TRANSFORMERS_PYTHON")
 pytestmark = pytest.mark.skipif(not PYTHON, reason="set TRANSFORMERS_PYTHON to a Python with sentence-transformers")
 
 TEXTS = ["The quick fox doesn't jump.", "送餐太慢了，味道还不错！", " Crème brûlée… ß ²", "Tasty SOUPS 好吃 👍🏽❤️", ""]
+# The last is longer than the reach of ModernBERT's local attention.
+TEXTS.append("We waited an hour, and then the soup came cold. " * 9)
 FORMS = {"single": [TEXTS], "pairs": [TEXTS[:4], TEXTS[3::-1]]}
 PUBLISHED = [
     "sentence-transformers/all-MiniLM-L6-v2",
@@ -27,11 +30,15 @@ PUBLISHED = [
     "distilbert/distilbert-base-uncased",
     "FacebookAI/roberta-base",
     "FacebookAI/xlm-roberta-base",
+    "answerdotai/ModernBERT-base",
+    "intfloat/e5-base-v2",
+    "sentence-transformers/paraphrase-multilingual-mpnet-base-v2",
 ]
 SEEDED = {
     "ERNIE 1.0": {"hidden_act": "relu", "use_task_id": False},
     "ERNIE 3.0": {"hidden_act": "gelu"},
     "ELECTRA": {"model_type": "electra", "embedding_size": 16, "use_task_id": False},
+    "ModernBERT": {**checkpoints.MODERN_CONFIG, "hidden_act": None},
     "CamemBERT": {"model_type": "camembert", "use_task_id": False, "max_position_embeddings": 258},
 }
 # With the prompt that each needs.
@@ -66,6 +73,20 @@ def test_ids_and_states_of_a_padded_batch_match_transformers(name, form, jobs):
     np.testing.assert_allclose(states[real], theirs[f"{form}.last_hidden_state"][real], atol=1e-4, rtol=0)
     if name.startswith("ERNIE") or "bert-base-chinese" in name:
         np.testing.assert_allclose(pooled, theirs[f"{form}.pooler_output"], atol=1e-4, rtol=0)
+
+
+def test_modernbert_in_onnx_runtime_matches_transformers(jobs):
+    theirs = np.load(jobs[name := "answerdotai/ModernBERT-base"]["out"])
+    real = theirs["single.attention_mask"][:, :, None]
+    means = (theirs["single.last_hidden_state"] * real).sum(axis=1) / real.sum(axis=1)
+    np.testing.assert_allclose(checkpoints.embedded(name, TEXTS), means, atol=1e-4, rtol=0)
+
+
+def test_a_published_graph_gives_the_vectors_of_the_checkpoint_that_it_was_made_from():
+    graph, original = (
+        textclf.embed(TEXTS, f"{owner}/all-MiniLM-L6-v2") for owner in ("Xenova", "sentence-transformers")
+    )
+    np.testing.assert_allclose(graph / np.linalg.norm(graph, axis=1, keepdims=True), original, atol=1e-4, rtol=0)
 
 
 @pytest.mark.parametrize("name", SENTENCE_ENCODERS)

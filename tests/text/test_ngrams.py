@@ -1,7 +1,7 @@
 from collections import Counter
 
 import numpy as np
-from hypothesis import given
+from hypothesis import example, given
 from hypothesis import strategies as st
 from sklearn.feature_extraction.text import TfidfVectorizer
 
@@ -31,6 +31,17 @@ def test_counts_are_those_of_scikit_learns_analyzers(texts):
 @given(st.lists(st.text(max_size=12), min_size=1, max_size=4))
 def test_a_text_has_the_same_keys_wherever_it_stands(texts):
     assert counts(HASHER.encode(texts), len(texts) - 1) == counts(HASHER.encode(texts[-1:]), 0)
+
+
+@given(
+    st.lists(
+        st.text("ab9 ,\t\x01é好\u200b\u0e01\u0e31👍", max_size=9) | st.sampled_from(["a" * 32, "b" * 33]), min_size=9
+    )
+)
+@example(["", "a,b", " 好a ", "\x01", "ab ab", "a" * 32, "é\t👍", "a\x01b", "…"])
+def test_many_texts_get_the_keys_that_each_gets_alone(texts):
+    together = HASHER.encode(texts)
+    assert [counts(together, row) for row in range(len(texts))] == [counts(HASHER.encode([text]), 0) for text in texts]
 
 
 @given(st.sets(st.integers(0, 2**32 - 1) | st.integers(0, 9), min_size=1), st.lists(st.integers(0, 2**32 - 1)))

@@ -315,18 +315,19 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         y: ArrayLike,
         min_precision: float | None = None,
         *,
+        top_k: int | None = None,
         report: str | os.PathLike[str] | None = None,
         sources: ArrayLike | None = None,
     ) -> Evaluation:
         """The scores and warnings of `textclf evaluate`, as attributes or by key. `report` is a page to write.
 
-        `sources` is as for `fit`: only `"given"` and `"random"` rows are scored.
+        `sources` is as for `fit`: only `"given"` and `"random"` rows are scored. `top_k` adds `top_k_accuracy`.
         """
         scorer = self._fitted()
         if report is not None:
             check_report(Path(report))
         result, scored = assess(
-            scorer, self._examples(X, y, sources=sources), min_precision, for_report=report is not None
+            scorer, self._examples(X, y, sources=sources), min_precision, top_k=top_k, for_report=report is not None
         )
         if report is not None:
             write_report(
@@ -346,7 +347,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             if network is not None:
                 network.summary(**options)
             else:
-                size = "{:,} n-grams, {:,} labels".format(*member.weights["kernel"].shape)
+                size = f"{len(member.weights['keys']):,} n-grams, {len(member.weights['bias']):,} labels"
                 options.get("print_fn", print)(f"Linear model: {size}")
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = True) -> None:
@@ -368,6 +369,8 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     def keras_model_(self) -> "keras.Model":
         self._network_tokenizer()
         scorer = self._fitted()
+        if not scorer.model.members[0].runs_in_keras:
+            raise _NoNetworkError("This encoder runs as its publisher's ONNX graph, and has no Keras form.")
         if scorer.model.head.blend.cascade and not scorer.uses_keras:
             message = "The network gets only the texts that the cascade's first stage is unsure of."
             warn("behind_cascade", f"{message} For a model that is this network alone, train with cascade=false.")

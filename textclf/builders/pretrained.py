@@ -36,6 +36,7 @@ def pretrained_ernie(
     from textclf.checkpoints.checkpoint import Pretrained
 
     checkpoint = Pretrained.open(os.fspath(name), prompt)
+    checkpoint.require_keras_form()
     architecture: dict[str, Any] = dict(checkpoint.architecture)
     if architecture.get("projections", [])[-1:] == ["normalize"]:
         # Over vectors of length 1, a new head would need thousands of steps at fine-tuning's small learning rates.

@@ -2,8 +2,7 @@
 
 import json
 import logging
-import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import product
@@ -15,7 +14,18 @@ from huggingface_hub import constants, errors
 from huggingface_hub.utils import http_backoff, http_stream_backoff, httpx, tqdm
 
 from textclf.checkpoints.encoder_table import pinned_revision
+from textclf.checkpoints.files import optional_json
 from textclf.checkpoints.sentence_modules import MODULES_FILE, POOLING_FILE, SENTENCE_FILES
+from textclf.checkpoints.weight_files import (
+    FAMILIES,
+    GRAPHS,
+    SAFETENSORS,
+    STATIC_MODULE,
+    encoder_files,
+    files_in,
+    graph_among,
+    safetensors_among,
+)
 from textclf.errors import DownloadError, OfflineError, SettingsError, option
 from textclf.findings import warn
 from textclf.support.progress import working
@@ -25,13 +35,8 @@ logger = logging.getLogger("textclf")
 # A whole copy of a checkpoint that is taking the place of another: see `writing.publish`.
 STAGED = ".textclf-staged"
 
-# The folder in which sentence-transformers keeps a model that is only a token table.
-STATIC_MODULE = "0_StaticEmbedding"
-
-FAMILIES = ("bert", "camembert", "distilbert", "electra", "ernie", "mpnet", "roberta", "xlm-roberta")
 TOKENIZER_FILES = ("tokenizer.json", "tokenizer_config.json", "vocab.txt")
-_FILES = ["config.json", "model.safetensors", "model-*.safetensors", *TOKENIZER_FILES, *SENTENCE_FILES]
-_WEIGHTS = re.compile(r"model(?:-\d+-of-(\d+)|-.*)?\.safetensors")
+_SMALL_FILES = ["config.json", *TOKENIZER_FILES, *SENTENCE_FILES]
 # As many as the hub library makes for a request of its own.
 _RETRIES = 5
 _OFFLINE_REMEDY = "Without a network, pass the folder of a checkpoint, or use --pretrained scratch."
@@ -48,8 +53,9 @@ def local_folder(name: str, progress: Callable[[float], None] | None = None, *, 
         )
     with _explaining_errors(name):
         # A cached copy is used as it is: a resumed run must not meet a newer revision, nor wait for the network.
-        cached = _cached_copy(name)
-        return _with_sentence_files(name, cached) if cached else _download(name, progress, any_family)
+        if (cached := _cached_copy(name)) and (any_family or _has_encoder(cached)):
+            return _with_sentence_files(name, cached)
+        return _download(name, progress, any_family)
 
 
 def is_downloaded(name: str) -> bool:
@@ -111,10 +117,16 @@ def _cached_copy(name: str) -> Path | None:
         found = huggingface_hub.try_to_load_from_cache(repository, folder + weights, revision=revision)
         if isinstance(found, str):
             names = [path.name for path in Path(found).parent.iterdir()]
-            shards = [int(match[1] or 1) for match in map(_WEIGHTS.fullmatch, names) if match]
-            if shards and len(shards) >= max(shards) and {"tokenizer.json", "vocab.txt"} & set(names):
+            shards = [int(match[1] or 1) for match in map(SAFETENSORS.fullmatch, names) if match]
+            has_weights = len(shards) >= max(shards) if shards else graph_among(files_in(Path(found).parent))
+            if has_weights and {"tokenizer.json", "vocab.txt"} & set(names):
                 return Path(found).parents[bool(folder)]
     return None
+
+
+def _has_encoder(cached: Path) -> bool:
+    """A copy that was fetched for its token table lacks any ONNX graph."""
+    return optional_json(cached / "config.json").get("model_type") in FAMILIES or bool(graph_among(files_in(cached)))
 
 
 @contextmanager
@@ -152,33 +164,11 @@ def _explanation(name: str, error: BaseException) -> str:
     return f"{download} {what}. Check the connection and try again, or set HF_ENDPOINT to a mirror. {_OFFLINE_REMEDY}"
 
 
-def require_safetensors(name: str, files: Sequence[str]) -> None:
-    if any(_WEIGHTS.fullmatch(file.removeprefix(f"{STATIC_MODULE}/")) for file in files):
-        return
-    if any(file.endswith(".pdparams") for file in files):
-        raise SettingsError(
-            f"{name} is a Paddle checkpoint. Convert it with the script of github.com/nghuyong/ERNIE-Pytorch, "
-            "save it with transformers' save_pretrained, and pass that folder."
-        )
-    if any(file.endswith((".bin", ".pt", ".pth")) for file in files):
-        raise SettingsError(
-            f"{name} has its weights only as a pickle, which can run code, so textclf does not open it. The hub "
-            "often has a conversion, as a pull request named 'Adding safetensors variant': for number N, pass "
-            f"{name.partition('@')[0]}@refs/pr/N. Or, if you trust it, call transformers' from_pretrained and then "
-            "save_pretrained(folder) on AutoModel and on AutoTokenizer, and pass that folder."
-        )
-    raise SettingsError(f"{name} has no model.safetensors. Give a checkpoint of the transformers library.")
-
-
-def require_family(name: str, config: dict[str, object]) -> str:
-    if (family := config.get("model_type")) not in FAMILIES:
-        raise SettingsError(f"{name} is a {family!r} model, and textclf's encoder can be {', '.join(FAMILIES)}.")
-    return str(family)
-
-
 def _with_sentence_files(name: str, cached: Path) -> Path:
     """transformers and earlier releases share the cache, and leave out files that say how a sentence encoder runs."""
-    fetch = partial(huggingface_hub.snapshot_download, _split(name)[0], revision=cached.name, allow_patterns=_FILES)
+    fetch = partial(
+        huggingface_hub.snapshot_download, _split(name)[0], revision=cached.name, allow_patterns=_SMALL_FILES
+    )
     with suppress(errors.CachedRepoTreeNotFoundError, errors.LocalEntryNotFoundError):
         # The hub library checks the copy against this list of its files.
         huggingface_hub.get_cached_repo_tree(_split(name)[0], revision=cached.name)
@@ -202,21 +192,21 @@ def _download(name: str, progress: Callable[[float], None] | None, any_family: b
     (repository, revision), hub = _split(name), huggingface_hub.HfApi(token=_token(name))
     tree = hub.list_repo_tree(repository, revision=revision, recursive=True)
     sizes = {file.path: file.size for file in tree if isinstance(file, huggingface_hub.RepoFile)}
-    require_safetensors(name, list(sizes))
-    if not any_family:
-        require_family(name, json.loads(config_file(name).read_bytes()) if "config.json" in sizes else {})
-    weights = [file for file in sizes if _WEIGHTS.fullmatch(file.removeprefix(f"{STATIC_MODULE}/"))]
+    if not (any_family and (weights := safetensors_among(list(sizes)))):
+        config = json.loads(config_file(name).read_bytes()) if "config.json" in sizes else {}
+        weights = encoder_files(name, list(sizes), config.get("model_type"))
     size = sum(sizes[file] for file in weights)
     logger.info("Downloading %s: %s MB, once, into %s", name, f"{size / 1e6:,.0f}", constants.HF_HUB_CACHE)
     with working(f"Downloading {name}", size) as advance:
         bar = _reporting_bar(progress, advance, size)
-        for file in weights:
+        # A graph comes after the files of its weights, so that a cached graph is a whole one.
+        for file in sorted(weights, key=GRAPHS.__contains__):
             # In this thread Ctrl-C ends it at once. The pool of `snapshot_download` would be waited for.
             path = _fetched(partial(hub.hf_hub_download, repository, file, revision=revision, tqdm_class=bar))
             # A branch may move during the download, so the other files come from the commit of the first.
             revision = path.parents[file.count("/")].name
     quiet = _reporting_bar(lambda share: None, lambda count: None, size)
-    rest = partial(hub.snapshot_download, repository, revision=revision, allow_patterns=_FILES, tqdm_class=quiet)
+    rest = partial(hub.snapshot_download, repository, revision=revision, allow_patterns=_SMALL_FILES, tqdm_class=quiet)
     return _fetched(rest)
 
 

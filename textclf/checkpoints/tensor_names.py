@@ -5,11 +5,11 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-_FAMILY_PREFIX = re.compile(r"^(bert|roberta|distilbert|ernie|mpnet|electra)\.")
+_FAMILY_PREFIX = re.compile(r"^(bert|roberta|distilbert|ernie|mpnet|electra|model)\.")
 # Heads for other tasks, and buffers that hold no learned values.
 _UNUSED = re.compile(
     r"(cls|lm_head|classifier|pre_classifier|qa_outputs|pooler|vocab_transform|vocab_layer_norm|vocab_projector)\..*"
-    r"|(discriminator_predictions|generator_predictions|generator_lm_head)\..*"
+    r"|(discriminator_predictions|generator_predictions|generator_lm_head|head|decoder)\..*"
     r"|embeddings\.(position_ids|token_type_ids)"
 )
 _BERT_BLOCK = {
@@ -40,6 +40,7 @@ _LANGUAGE_HEADS = {
     "roberta": ("lm_head.dense", "lm_head.layer_norm", "lm_head.bias"),
     "mpnet": ("lm_head.dense", "lm_head.layer_norm", "lm_head.bias"),
     "electra": ("generator_predictions.dense", "generator_predictions.LayerNorm", "generator_lm_head.bias"),
+    "model": ("head.dense", "head.norm", "decoder.bias"),
     "distilbert": ("vocab_transform", "vocab_layer_norm", "vocab_projector.bias"),
 }
 
@@ -60,7 +61,7 @@ def canonical_name(name: str) -> str:
 
 def prefix(family: str) -> str:
     """What the names of a family's tensors start with, in a checkpoint that has a head."""
-    return "roberta" if family in ("xlm-roberta", "camembert") else family
+    return {"xlm-roberta": "roberta", "camembert": "roberta", "modernbert": "model"}.get(family, family)
 
 
 def is_unused(name: str) -> bool:
@@ -69,6 +70,8 @@ def is_unused(name: str) -> bool:
 
 def sources(family: str, architecture: Mapping[str, Any]) -> dict[str, Source]:
     """For each weight, by its layer's name and its own, where it comes from."""
+    if family == "modernbert":
+        return _modernbert_sources(architecture)
     width, wide = architecture["hidden_dim"], architecture["intermediate_dim"]
     narrow, found = architecture.get("embedding_dim", width), {}
 
@@ -108,13 +111,38 @@ def sources(family: str, architecture: Mapping[str, Any]) -> dict[str, Source]:
     return found
 
 
+def _modernbert_sources(architecture: Mapping[str, Any]) -> dict[str, Source]:
+    width, wide = architecture["hidden_dim"], architecture["intermediate_dim"]
+    found = {
+        "encoder/tokens": Source(("embeddings.tok_embeddings.weight",), (architecture["vocabulary_size"], width)),
+        "encoder/norm/gamma": Source(("embeddings.norm.weight",), (width,)),
+        "encoder/last_norm/gamma": Source(("final_norm.weight",), (width,)),
+    }
+    for depth in range(architecture["layers"]):
+        for ours, theirs, shape in (
+            ("attention_norm/gamma", "attn_norm", (width,)),
+            ("query_key_value/kernel", "attn.Wqkv", (3 * width, width)),
+            ("attention_output/kernel", "attn.Wo", (width, width)),
+            ("expansion_norm/gamma", "mlp_norm", (width,)),
+            ("expansion/kernel", "mlp.Wi", (2 * wide, width)),
+            ("contraction/kernel", "mlp.Wo", (width, wide)),
+        ):
+            source = Source((f"layers.{depth}.{theirs}.weight",), shape, transposed=len(shape) == 2)
+            found[f"encoder/block_{depth}/{ours}"] = source
+    del found["encoder/block_0/attention_norm/gamma"]
+    return found
+
+
 def language_head_sources(family: str, architecture: Mapping[str, Any]) -> dict[str, Source]:
     dense, norm, bias = _LANGUAGE_HEADS.get(prefix(family), _LANGUAGE_HEADS["bert"])
     width = architecture["hidden_dim"]
-    return {
+    found = {
         "language_head/dense/kernel": Source((f"{dense}.weight",), (width, width), transposed=True),
         "language_head/dense/bias": Source((f"{dense}.bias",), (width,)),
         "language_head/norm/gamma": Source((f"{norm}.weight",), (width,)),
         "language_head/norm/beta": Source((f"{norm}.bias",), (width,)),
         "language_head/bias": Source((bias,), (architecture["vocabulary_size"],)),
     }
+    if family == "modernbert":
+        del found["language_head/dense/bias"], found["language_head/norm/beta"]
+    return found

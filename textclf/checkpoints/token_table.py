@@ -7,9 +7,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from textclf.checkpoints.files import StoredTensor, optional_json, stored_tensors
-from textclf.checkpoints.hub import STATIC_MODULE, local_folder, require_safetensors
+from textclf.checkpoints.hub import local_folder
 from textclf.checkpoints.pruning import prune
 from textclf.checkpoints.tokenizer import read_definition
+from textclf.checkpoints.weight_files import STATIC_MODULE, require_safetensors
 from textclf.errors import SettingsError
 
 _USUAL_TOKENS = 16_000

@@ -10,7 +10,7 @@ import numpy as np
 import safetensors.numpy
 
 from textclf.checkpoints import tensor_names
-from textclf.checkpoints.checkpoint import read_architecture
+from textclf.checkpoints.architecture import read_architecture
 from textclf.checkpoints.hub import STAGED
 from textclf.checkpoints.sentence_modules import POOLING_FILE, POOLINGS
 from textclf.support.atomic import write_atomic, write_error

@@ -17,6 +17,8 @@ from textclf.findings import Finding
 logger = logging.getLogger("textclf")
 
 _PROBE_ROWS, _PROBE_TOKENS, _MIN_PROBE_ROWS = 300, 15_000, 60
+# Of long texts, those tokens would be too few rows to tell, so up to this share of the data is read.
+_PROBE_SHARE = 0.08
 _PENALTIES = (0.03, 0.1, 0.3, 1.0, 3.0)
 
 
@@ -38,13 +40,19 @@ def fetch(
     return [encoder.name for encoder in listed], []
 
 
-def best_encoder(encoders: Sequence[Encoder], truth: LabelMatrix, rows: np.ndarray, seed: int) -> Encoder:
-    """The encoders come quickest first. A slower one must fit the labels of some of `rows` clearly better."""
+def best_encoder(
+    encoders: Sequence[Encoder], truth: LabelMatrix, rows: np.ndarray, seed: int, row_count: int | None = None
+) -> Encoder:
+    """The encoders come quickest first. A slower one must fit the labels of some of `rows` clearly better.
+
+    `row_count` is the size of the data, if `rows` are a sample of it.
+    """
     best = encoders[0]
     if len(encoders) == 1:
         return best
+    tokens = max(_PROBE_TOKENS, _PROBE_SHARE * best.store.lengths(rows).mean() * (row_count or len(rows)))
     rows = np.random.default_rng(seed).permutation(rows)[:_PROBE_ROWS]
-    rows = rows[: max(_MIN_PROBE_ROWS, int(np.searchsorted(np.cumsum(best.store.lengths(rows)), _PROBE_TOKENS)))]
+    rows = rows[: max(_MIN_PROBE_ROWS, int(np.searchsorted(np.cumsum(best.store.lengths(rows)), tokens)))]
     some = truth.subset(rows := np.sort(rows))
     present, columns = np.unique(some.labels, return_inverse=True)
     targets = np.zeros((len(rows), len(present)))

@@ -1,8 +1,7 @@
 """`Encoder`: turns texts into vectors with a pretrained encoder, and computes each text's only once."""
 
-import math
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING
 
@@ -11,6 +10,7 @@ import numpy as np
 from textclf.devices import nvidia
 from textclf.encoders.graphs import scaling
 from textclf.encoders.onnx_runner import OnnxRunner
+from textclf.encoders.states import StateFile, StoreWithStates
 from textclf.readers import Text
 from textclf.settings import Architecture, Settings
 from textclf.support.budget import TimeBudget
@@ -19,6 +19,7 @@ from textclf.support.tensorflow_start import import_tensorflow
 from textclf.text.token_store import TokenStore
 from textclf.text.tokenizer import Tokenizer
 from textclf.text.truncation import Truncation
+from textclf.text.windows import MEAN, WindowPooling
 
 if TYPE_CHECKING:
     from textclf.checkpoints.checkpoint import Pretrained
@@ -27,21 +28,6 @@ if TYPE_CHECKING:
 _TOKENS_BETWEEN_CHECKS = 4096
 # With fewer operations than this, float32 is done before int8 would have paid for itself.
 _OPERATIONS_FOR_INT8 = 5e11
-_MAX_STATE_BYTES = 700 * 2**20
-
-
-@dataclass(frozen=True, kw_only=True)
-class StoreWithStates(TokenStore):
-    """Adds to a batch each token's state after the frozen blocks."""
-
-    states: np.ndarray
-
-    def padded(self, rows: np.ndarray) -> dict[str, np.ndarray]:
-        inputs = super().padded(rows)
-        mask = inputs["padding_mask"]
-        states = np.zeros((*mask.shape, self.states.shape[1]), np.float32)
-        states[mask] = self.states[(self.offsets[self.sequences(rows), None] + np.arange(mask.shape[1]))[mask]]
-        return inputs | {"frozen_states": states}
 
 
 class Encoder:
@@ -69,6 +55,7 @@ class Encoder:
         self._windows = replace(self.store, row_starts=None)
         self._features: dict[int, np.ndarray] = {}
         self.kept_depth: int | None = None
+        self.has_run_in_keras = False
         self._seconds, self._tokens, self._allow_int8 = 0.0, 0, allow_int8
 
     @cached_property
@@ -82,14 +69,16 @@ class Encoder:
         settings, sizes = self._settings, self.checkpoint.architecture
         architecture: Architecture = {**sizes, "inner_layers": self.inner_layers, "paired": self.tokenizer.paired}
         has_gpu = settings.device == "auto" and not nvidia.hidden_on_purpose() and nvidia.query_driver().cards
-        if not (settings.device == "gpu" or has_gpu):
+        if not (self.checkpoint.has_keras_form and (settings.device == "gpu" or has_gpu)):
             operations = 2 * self.checkpoint.block_weights * len(self.store.ids)
             is_long = self._allow_int8 and operations > _OPERATIONS_FOR_INT8
             try:
                 return OnnxRunner(architecture, self.weights, settings.threads, self._windows if is_long else None)
             except ImportError:
-                pass
+                if not self.checkpoint.has_keras_form:
+                    raise
         import_tensorflow()
+        self.has_run_in_keras = True
         from textclf.encoders.keras_runner import KerasRunner
 
         return KerasRunner(self.checkpoint, settings, architecture, self.tokenizer)
@@ -102,21 +91,31 @@ class Encoder:
     def seconds_per_token(self) -> float:
         return self._seconds / max(1, self._tokens)
 
-    def embed(self, rows: np.ndarray) -> np.ndarray:
-        """One vector for each row: the mean over its windows."""
-        return np.array([vectors.mean(axis=0) for vectors in self.embed_windows(rows)])
+    def embed(self, rows: np.ndarray, pooling: WindowPooling = MEAN) -> np.ndarray:
+        """One vector for each row: the mean of its windows', with their shares under `pooling`."""
+        windows = self.embed_windows(rows)
+        if len(windows) == len(rows):
+            return windows
+        return pooling._replace(sharpness=0.0).pooled(windows, np.bincount(self.store.owners(rows)))
 
     def standardized(self, rows: np.ndarray) -> np.ndarray:
         features = self.embed(rows)
         centre, scale = scaling(features, self.checkpoint.architecture["hidden_dim"], len(self.inner_layers))
         return (features - centre) / scale
 
-    def embed_windows(self, rows: np.ndarray) -> list[np.ndarray]:
-        """For each row, one vector for each of its windows."""
+    def embed_windows(self, rows: np.ndarray) -> np.ndarray:
+        """One vector for each window of each row."""
         sequences = self.store.sequences(rows)
         self._compute(np.array([number for number in sequences.tolist() if number not in self._features], int))
-        vectors = np.array([self._features[number] for number in sequences.tolist()])
-        return np.split(vectors, np.flatnonzero(np.diff(self.store.owners(rows))) + 1)
+        return np.array([self._features[number] for number in sequences.tolist()])
+
+    def embed_other(self, texts: Sequence[Text]) -> tuple[np.ndarray, np.ndarray]:
+        """The windows' vectors for texts that are no rows, and the position among `texts` that each belongs to."""
+        store = self.tokenizer.encode(texts)
+        windows, found = replace(store, row_starts=None), dict[int, np.ndarray]()
+        for group in self._groups(windows, np.arange(len(windows))):
+            found.update(zip(group.tolist(), self.runner.run(windows, group, None).features, strict=True))
+        return np.array([found[number] for number in range(len(windows))]), store.owners(np.arange(len(texts)))
 
     def new_tokens(self, rows: np.ndarray) -> np.ndarray:
         """For each row, the tokens that have yet to be computed."""
@@ -125,13 +124,16 @@ class Encoder:
         return np.bincount(self.store.owners(rows), lengths * is_new, len(rows))
 
     def keep_states(self, depth: int) -> bool:
-        """From now on also keep the states after `depth` blocks. False if they would take too much memory."""
+        """From now on also keep the states after `depth` blocks. False if that cannot be done."""
         if depth == self.kept_depth:
             return True
-        shape = len(self.store.ids), self.checkpoint.architecture["hidden_dim"]
-        if 2 * math.prod(shape) > _MAX_STATE_BYTES or not self.runs_in_onnx:
+        sizes = self.checkpoint.architecture
+        # ModernBERT's graph gives its states only after the last norm, and a publisher's none but the last.
+        if "rotary_attention" in sizes or not (self.checkpoint.has_keras_form and self.runs_in_onnx):
             return False
-        self.kept_depth, self._states = depth, np.zeros(shape, np.float16)
+        if not StateFile.has_room(len(self.store.ids), sizes["hidden_dim"]):
+            return False
+        self.kept_depth, self._states = depth, StateFile(sizes["hidden_dim"])
         self._has_states = np.zeros(len(self._windows), bool)
         return True
 
@@ -148,15 +150,21 @@ class Encoder:
     def _compute(self, sequences: np.ndarray) -> None:
         if not len(sequences):
             return
-        runner, offsets = self.runner, self.store.offsets
-        sequences = sequences[np.argsort(self._windows.lengths(sequences), kind="stable")]
-        tokens = np.cumsum(self._windows.lengths(sequences))
-        groups = np.split(sequences, np.flatnonzero(np.diff(tokens // _TOKENS_BETWEEN_CHECKS)) + 1)
+        runner = self.runner
         clock = TimeBudget()
-        for group in tracked("Encoding", groups):
-            self.check_in()
+        for group in self._groups(self._windows, sequences):
             features, states = runner.run(self._windows, group, self.kept_depth)
             self._features.update(zip(group.tolist(), features, strict=True))
             for number, own in zip(group.tolist(), states, strict=False):
-                self._states[offsets[number] : offsets[number + 1]], self._has_states[number] = own, True
-        self._seconds, self._tokens = self._seconds + clock.elapsed, self._tokens + int(tokens[-1])
+                self._states.write(int(self.store.offsets[number]), own)
+                self._has_states[number] = True
+        self._seconds += clock.elapsed
+        self._tokens += int(self._windows.lengths(sequences).sum())
+
+    def _groups(self, windows: TokenStore, sequences: np.ndarray) -> Iterator[np.ndarray]:
+        """The sequences by length, a few thousand tokens at a time."""
+        sequences = sequences[np.argsort(windows.lengths(sequences), kind="stable")]
+        numbers = np.cumsum(windows.lengths(sequences)) // _TOKENS_BETWEEN_CHECKS
+        for group in tracked("Encoding", np.split(sequences, np.flatnonzero(np.diff(numbers)) + 1)):
+            self.check_in()
+            yield group

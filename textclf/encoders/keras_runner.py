@@ -16,6 +16,8 @@ from textclf.text.tokenizer import Tokenizer
 
 
 class KerasRunner:
+    is_int8 = False
+
     def __init__(
         self, checkpoint: Pretrained, settings: Settings, architecture: Architecture, tokenizer: Tokenizer
     ) -> None:

@@ -38,7 +38,7 @@ class OnnxRunner:
         int8_trial: TokenStore | None,
     ) -> None:
         self._architecture, self._threads = architecture, threads or usable_cpus()
-        self._table = weights[TOKEN_TABLE]
+        self._table = {path: array for path, array in weights.items() if path == TOKEN_TABLE}
         self._weights = {path: array for path, array in weights.items() if path != TOKEN_TABLE}
         self._shift: np.ndarray | float = 0.0
         self.description = f"CPU, {self._threads} thread{'s' * (self._threads != 1)}"
@@ -54,7 +54,7 @@ class OnnxRunner:
         def run_batch(batch: np.ndarray) -> list[np.ndarray]:
             inputs = store.padded(sequences[batch])
             # A session would copy the table, which can be most of the encoder.
-            return self._session.run(names, inputs | {TOKEN_TABLE: self._table})
+            return self._session.run(names, inputs | self._table)
 
         outputs, order = thread_map(run_batch, batches, self._threads), np.argsort(np.concatenate(batches))
         states = [own for _, *rest in outputs for batch in rest for own in batch]
@@ -62,6 +62,7 @@ class OnnxRunner:
         return Outputs(features, [states[place] for place in order] if states else [])
 
     def _open(self, *, int8: bool) -> None:
+        self.is_int8 = int8
         graph, weights = feature_graph(self._architecture, self._weights), self._weights
         if int8:
             graph, weights = quantize(graph, weights)

@@ -12,6 +12,8 @@ from textclf.model.member import Member
 from textclf.settings import Architecture
 from textclf.text.tokenizer import Tokenizer
 
+_NOT_THE_ENCODERS = ("inner_layers", "paired", "window_pooling")
+
 
 @dataclass(frozen=True)
 class TrainedEncoder(Pretrained):
@@ -20,7 +22,7 @@ class TrainedEncoder(Pretrained):
 
     @classmethod
     def of(cls, member: Member) -> "TrainedEncoder":
-        sizes = {key: value for key, value in member.architecture.items() if key not in ("inner_layers", "paired")}
+        sizes = {key: value for key, value in member.architecture.items() if key not in _NOT_THE_ENCODERS}
         arrays = {path: array for path, array in member.weights_by_path().items() if not path.startswith("logits/")}
         tokenizer = cast(Tokenizer, member.tokenizer)
         return cls(

@@ -17,7 +17,7 @@ from textclf.errors import InputError
 from textclf.evaluation.goal_checks import check_rule
 from textclf.evaluation.leaks import LEAKS
 from textclf.evaluation.metrics import Evaluation, MetricTotals, label_scores
-from textclf.evaluation.ranking import with_average_precision
+from textclf.evaluation.ranking import top_k_hits, with_average_precision
 from textclf.evaluation.seen_rows import rows_to_judge, seen_by, trained_on, validated_on
 from textclf.findings import Finding
 from textclf.model.abstention import Abstention, withheld_label_findings
@@ -25,7 +25,7 @@ from textclf.model.goals import RuleGoals
 from textclf.model.labels.decision import Answers
 from textclf.model.labels.space import LabelSpace
 from textclf.model.model import Model
-from textclf.model.scorer import Scorer
+from textclf.model.scorer import Scorer, require_top_k
 from textclf.readers.table import listed
 from textclf.support.progress import working
 
@@ -46,9 +46,16 @@ class ScoredRows:
 
 
 def assess(
-    scorer: Scorer, data: Dataset, min_precision: float | None = None, *, for_report: bool = False
+    scorer: Scorer,
+    data: Dataset,
+    min_precision: float | None = None,
+    *,
+    top_k: int | None = None,
+    for_report: bool = False,
 ) -> tuple[Evaluation, ScoredRows | None]:
     """The scores of all rows, with those of the rows that are new to the model. Rows are kept only `for_report`."""
+    if top_k is not None:
+        require_top_k(top_k)
     head, (data, left_out) = scorer.model.head, representative(data, "measure")
     abstention = head.decision.abstention if min_precision is None else head.abstention(min_precision)
     facts = data.facts()
@@ -57,7 +64,7 @@ def assess(
         require_known_labels(data, facts, [head.space])
     is_seen, is_trained = seen_by([scorer.model], facts), trained_on(scorer.model, facts)
     sample = _ReportSample(data, rows_to_judge(is_seen), len(head.space.classes)) if for_report else None
-    result = measure(scorer, data, facts, is_seen, abstention, sample.add if sample else None)
+    result = measure(scorer, data, facts, is_seen, abstention, sample.add if sample else None, top_k)
     if head.validation and (validated_on(scorer.model, facts) & ~is_trained).mean() > 0.5:
         used_for = [*head.validation["used_for"], *["the decision rule"] * bool(head.calibration)]
         used_for += ["the threshold"] * bool(abstention)
@@ -76,12 +83,13 @@ def measure(
     is_seen: np.ndarray,
     abstention: Abstention | None,
     observe: Callable[[np.ndarray, Rows, Answers], None] | None = None,
+    top_k: int | None = None,
 ) -> Evaluation:
     """Score every row, a part at a time, and show each part's row numbers, rows and answers to `observe`."""
     model, space = scorer.model, scorer.model.head.space.with_layout(data.about.layout)
     labels, is_mixed = data.encode_labels(model.head.space), is_seen.any() and not is_seen.all()
     selections = [np.ones(len(data), bool), ~is_seen] if is_mixed else [np.ones(len(data), bool)]
-    tallies = [_Tally(space, labels, is_counted, abstention) for is_counted in selections]
+    tallies = [_Tally(space, labels, is_counted, abstention, top_k) for is_counted in selections]
     truncated_rows = np.zeros(len(model.members), int)
     with working("Evaluating", len(data)) as advance:
         for numbers, rows in data.parts():
@@ -124,12 +132,18 @@ class _Tally:
     """Adds up the scores of the rows that are flagged in `is_counted`."""
 
     def __init__(
-        self, space: LabelSpace, labels: LabelSource, is_counted: np.ndarray, abstention: Abstention | None
+        self,
+        space: LabelSpace,
+        labels: LabelSource,
+        is_counted: np.ndarray,
+        abstention: Abstention | None,
+        top_k: int | None,
     ) -> None:
         self._labels, self._is_counted, self._abstention = labels, is_counted, abstention
         self.totals = MetricTotals(space, labels.names, abstention)
         self._ranked_rows = _some_of(is_counted, _KEPT_SCORES // len(space.classes))
         self._ranked_scores: list[np.ndarray] = []
+        self._top_k, self._top_k_hits, self._true_labels = top_k, 0, 0
 
     def add(self, numbers: np.ndarray, answers: Answers) -> None:
         self._ranked_scores.append(answers.probabilities[np.isin(numbers, self._ranked_rows)])
@@ -138,11 +152,18 @@ class _Tally:
             if not len(counted):
                 return
             numbers, answers = numbers[counted], answers.take(counted)
-        self.totals.add(self._labels.subset(numbers), answers, answers.with_abstention(self._abstention))
+        truth = self._labels.subset(numbers)
+        self.totals.add(truth, answers, answers.with_abstention(self._abstention))
+        if self._top_k:
+            self._top_k_hits += top_k_hits(truth, answers.probabilities, self._top_k)
+            self._true_labels += len(truth.labels)
 
     def evaluation(self) -> Evaluation:
         truth = self._labels.subset(self._ranked_rows)
-        return with_average_precision(self.totals.evaluation(), truth, np.concatenate(self._ranked_scores))
+        result = with_average_precision(self.totals.evaluation(), truth, np.concatenate(self._ranked_scores))
+        if not (self._top_k and self._true_labels):
+            return result
+        return replace(result, top_k=int(self._top_k), top_k_accuracy=self._top_k_hits / self._true_labels)
 
 
 class _ReportSample:

@@ -75,6 +75,9 @@ class Evaluation(Mapping[str, Any]):
     # For one on the latest rows: their first day, and the score of earlier rows that were held out at random.
     since: str | None = None
     random_split: Estimate | None = None
+    # If asked for: the share of the true labels that are among their row's `top_k` likeliest, whatever any rule says.
+    top_k: int | None = None
+    top_k_accuracy: float | None = None
 
     def __getitem__(self, key: str) -> Any:
         if key not in self.__dataclass_fields__:
@@ -163,6 +166,7 @@ class Evaluation(Mapping[str, Any]):
             f"{seen}<p><b>Accuracy {share(self.accuracy)}</b> on {self.rows:,} rows (majority baseline "
             f"{share(self.majority_baseline)}), macro-F1 {share(self.macro_f1)}, micro-F1 {share(self.micro_f1)}</p>"
             f"<p>{name}, 95% interval: {share(low)} to {share(high)}</p>"
+            f"{f'<p>Top-{self.top_k} accuracy {share(self.top_k_accuracy)}</p>' if self.top_k else ''}"
             f"<table><tr><th></th><th>Precision</th><th>Recall</th><th>F1</th><th>Rows</th></tr>{rows}</table>{more}"
             + "".join(f"<p>Warning: {escape(finding.message)}</p>" for finding in self.warnings)
         )

@@ -1,4 +1,4 @@
-"""How well each label's scores rank its rows: its precision-recall curve, and the average precision under it."""
+"""How well scores rank: a label's rows, by precision against recall; and a row's labels, by the top few."""
 
 from dataclasses import replace
 
@@ -26,3 +26,12 @@ def with_average_precision(result: Evaluation, truth: LabelMatrix, probabilities
             average = float(np.diff(recall, prepend=0) @ precision)
         per_label[name] = {**per_label[name], "average_precision": average}
     return replace(result, per_label=per_label)
+
+
+def top_k_hits(truth: LabelMatrix, probabilities: np.ndarray, top_k: int) -> int:
+    """How many true labels are among their row's likeliest. Of equal scores the first wins, as in a prediction."""
+    is_known = truth.labels < probabilities.shape[1]
+    scores, labels = probabilities[truth.rows[is_known]], truth.labels[is_known, None]
+    own = np.take_along_axis(scores, labels, axis=1)
+    is_ahead = (scores > own) | ((scores == own) & (np.arange(scores.shape[1]) < labels))
+    return int((is_ahead.sum(axis=1) < top_k).sum())

@@ -13,7 +13,7 @@ import numpy as np
 from textclf.data.examples import Examples
 from textclf.data.rows import Rows
 from textclf.errors import InputError, TextclfError
-from textclf.export.formats import FORMATS, OPSET, RECORD, ExportFormat
+from textclf.export.formats import FORMATS, RECORD, ExportFormat
 from textclf.export.graph_head import as_a_graph_holds_it
 from textclf.export.int8_folder import in_int8
 from textclf.model.labels.decision import Answers
@@ -27,6 +27,7 @@ from textclf.settings import OWN_BUILDER
 from textclf.support.atomic import copy_permissions, move_into_place, partial_beside, write_error
 from textclf.support.installs import SLIM_ADVICE
 from textclf.text.probes import as_probes
+from textclf.version import OPSET
 
 _TOLERANCE = 1e-3
 _TIED_SHARE = 0.05
@@ -115,6 +116,10 @@ def _check_request(stored: Model, folder: Path, form: ExportFormat, out: Path, o
         raise InputError(
             "This network came from your own builder, which a model folder does not hold. Save "
             "textclf.load(folder, builder=...).keras_model_ yourself."
+        )
+    if form.rebuilds_network and any(member.is_network and not member.runs_in_keras for member in stored.members):
+        raise InputError(
+            "This model's encoder is its publisher's ONNX graph, which has no Keras form. Export it --to onnx or int8."
         )
     if not os.path.lexists(out) or (out.is_dir() and not any(out.iterdir())):
         return

@@ -11,8 +11,6 @@ if TYPE_CHECKING:
     from textclf.data.rows import Rows
     from textclf.model.scorer import Scorer
 
-# The version of ONNX's operators that every graph uses.
-OPSET = 20
 # In an exported folder: how it compared with the model, and which files it has.
 RECORD = "export.json"
 

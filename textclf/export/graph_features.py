@@ -4,6 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from textclf.export.graph_tokenizers import WHITE_SPACE, find_all, first_characters, normalized, shortened
+from textclf.model.engines.linear import kernel_of
 from textclf.text import ngrams, private, rules
 from textclf.text import novelty as novelty_detector
 from textclf.text.misspelling import LEAST_LETTERS_TO_SHORTEN
@@ -20,9 +21,10 @@ class GraphNgramModel(tf.Module):
         super().__init__()
         self._hasher = hasher
         self._keys = tf.Variable(weights["keys"].astype(np.int64), trainable=False)
-        self._idf, self._kernel, self._bias = (
-            tf.Variable(weights[n], trainable=False) for n in ("idf", "kernel", "bias")
-        )
+        self._idf, self._bias = (tf.Variable(weights[name], trainable=False) for name in ("idf", "bias"))
+        kernel = kernel_of(weights)
+        parts = [kernel] if isinstance(kernel, np.ndarray) else [kernel.data, kernel.indices, kernel.indptr]
+        self._kernel = [tf.Variable(part, trainable=False) for part in parts]
 
     def __call__(self, texts: tf.Tensor) -> tf.Tensor:
         cells, _, counts = tf.unique_with_counts(self._cells(texts))
@@ -33,8 +35,17 @@ class GraphNgramModel(tf.Module):
         values = (1 + tf.math.log(tf.cast(counts, tf.float32))) * idf
         groups, group = tf.unique(cells // 2**ngrams.KIND_SHIFT)
         values *= tf.gather(tf.math.rsqrt(tf.math.unsorted_segment_sum(values * values, group, tf.size(groups))), group)
-        terms = tf.gather(self._kernel, columns) * tf.where(known, values, 0.0)[:, None]
-        return tf.math.unsorted_segment_sum(terms, rows, tf.size(texts)) + self._bias
+        return self._products(rows, columns, tf.where(known, values, 0.0), tf.size(texts)) + self._bias
+
+    def _products(self, rows: tf.Tensor, columns: tf.Tensor, values: tf.Tensor, row_count: tf.Tensor) -> tf.Tensor:
+        """A sparse matrix of features, times the kernel."""
+        if len(self._kernel) == 1:
+            return tf.math.unsorted_segment_sum(tf.gather(self._kernel[0], columns) * values[:, None], rows, row_count)
+        (weights, labels, starts), width = self._kernel, self._bias.shape[0]
+        entries = tf.ragged.range(tf.gather(starts, columns), tf.gather(starts, columns + 1))
+        terms = tf.gather(weights, entries.values) * tf.gather(values, entries.value_rowids())
+        cells = tf.gather(tf.cast(rows, tf.int32), entries.value_rowids()) * width + tf.gather(labels, entries.values)
+        return tf.reshape(tf.math.unsorted_segment_sum(terms, cells, row_count * width), (-1, width))
 
     def _cells(self, texts: tf.Tensor) -> tf.Tensor:
         hasher, unit = self._hasher, rules.UNIT_PATTERNS["auto"]

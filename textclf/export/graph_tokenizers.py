@@ -98,17 +98,29 @@ class GraphTokenizer(tf.Module):
                 f"tensorflow-text has no equal of this model's {model['type']} tokenizer. Export it --to onnx instead."
             )
 
-    def __call__(self, texts: tf.Tensor) -> dict[str, tf.Tensor]:
-        ids = self._ids(shortened(texts, self._truncation))
-        ids = ids[:, : self._truncation.max_length - len(self._before) - len(self._after)]
-        rows = tf.shape(texts)[0]
+    def __call__(self, texts: tf.Tensor) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
+        """The inputs, with a row for each window; and the position of each window's text."""
+        ids, owners = self._windows(self._ids(shortened(texts, self._truncation)))
+        rows = tf.shape(owners)[0]
         before, after = (tf.tile(tf.constant([part], tf.int32), [rows, 1]) for part in (self._before, self._after))
         ids = tf.concat([before, ids, after], axis=1)
         unknown = tf.cast(ids.row_lengths() == 0, tf.int64)
         ids = tf.concat([ids, tf.RaggedTensor.from_tensor(tf.fill([rows, 1], self._unknown_id), unknown)], axis=1)
         length = self._padded_length if self._padded_length > 1 else None
         mask = tf.sequence_mask(ids.row_lengths(), length)
-        return {"token_ids": ids.to_tensor(self._pad_id, shape=[None, length]), "padding_mask": mask}
+        return {"token_ids": ids.to_tensor(self._pad_id, shape=[None, length]), "padding_mask": mask}, owners
+
+    def _windows(self, ids: tf.RaggedTensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
+        """`Truncation.tokens`. The head of a text is its first window."""
+        truncation, lengths = self._truncation, ids.row_lengths()
+        room = truncation.max_length - len(self._before) - len(self._after)
+        stride, most = truncation.stride(room), truncation.max_windows if truncation.long_text == "windows" else 1
+        excess = tf.maximum(lengths - room, 0)
+        numbers = tf.ragged.range(tf.minimum((excess + stride - 1) // stride + 1, most))
+        owners = numbers.value_rowids()
+        starts = tf.gather(ids.row_starts(), owners) + tf.minimum(numbers.values * stride, tf.gather(excess, owners))
+        places = tf.ragged.range(starts, starts + tf.minimum(tf.gather(lengths, owners), room))
+        return places.with_values(tf.gather(ids.values, places.values)), owners
 
     def _ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
         if self._added is None:

@@ -2,13 +2,14 @@
 
 import math
 from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
 from typing import Any
 
 import numpy as np
 
-from textclf.export.onnx_graph import FLOAT, SequenceGraph
+from textclf.export.onnx_graph import FLOAT, LOWEST, SequenceGraph
 from textclf.settings import Architecture
-from textclf.text.distances import MAX_DISTANCE, distance_buckets
+from textclf.text.distances import MAX_DISTANCE, distance_buckets, rotation_frequencies
 
 # From the path of a weight, such as "block_0/expansion/kernel", to its name in the graph.
 Weights = Callable[[str], str]
@@ -26,6 +27,8 @@ def encoder_states(
     g: SequenceGraph, weight: Weights, sizes: Mapping[str, Any], ids: str, mask: str, segment_ids: str | None
 ) -> list[str]:
     """The states before the first block and after each one. `sizes` are the keywords of `TransformerEncoder`."""
+    if sizes.get("rotary_attention"):
+        return _rotary_states(g, weight, sizes, ids, mask)
     length, offset = g.Gather(g.Shape(ids), 1), sizes["position_offset"]
     x = g.Add(g.Gather(weight("tokens"), ids), g.Gather(weight("positions"), g.Range(offset, g.Add(length, offset), 1)))
     if sizes["segment_count"]:
@@ -93,17 +96,61 @@ def dense(g: SequenceGraph, weight: Weights, name: str, x: str, activation: str 
 
 
 def _norm(g: SequenceGraph, weight: Weights, name: str, x: str, sizes: Mapping[str, Any]) -> str:
-    return g.LayerNormalization(x, weight(f"{name}/gamma"), weight(f"{name}/beta"), epsilon=sizes["norm_epsilon"])
+    parts = ("gamma",) if sizes.get("rotary_attention") else ("gamma", "beta")
+    return g.LayerNormalization(x, *(weight(f"{name}/{part}") for part in parts), epsilon=sizes["norm_epsilon"])
+
+
+def _attended(
+    g: SequenceGraph, joined: str, penalty: str, sizes: Mapping[str, Any], with_positions: Callable[[str], str] = str
+) -> str:
+    """`joined` has each token's query, key and value."""
+    width = sizes["hidden_dim"]
+    size = width // sizes["heads"]
+    heads = g.Transpose(g.Reshape(joined, [0, 0, -1, size]), perm=[0, 2, 1, 3])
+    query, key, value = g.Split(heads, axis=1, num_outputs=3, outputs=3)
+    scores = g.MatMul(with_positions(query), g.Transpose(with_positions(key), perm=[0, 1, 3, 2]))
+    weights = g.Softmax(g.Add(g.Mul(scores, 1 / math.sqrt(size)), penalty))
+    return g.Reshape(g.Transpose(g.MatMul(weights, value), perm=[0, 2, 1, 3]), [0, 0, width])
 
 
 def _block(g: SequenceGraph, weight: Weights, name: str, x: str, penalty: str, sizes: Mapping[str, Any]) -> str:
-    width = sizes["hidden_dim"]
-    size = width // sizes["heads"]
-    heads = g.Reshape(dense(g, weight, f"{name}/query_key_value", x), [0, 0, -1, size])
-    query, key, value = g.Split(g.Transpose(heads, perm=[0, 2, 1, 3]), axis=1, num_outputs=3, outputs=3)
-    scores = g.Mul(g.MatMul(query, g.Transpose(key, perm=[0, 1, 3, 2])), 1 / math.sqrt(size))
-    attended = g.Transpose(g.MatMul(g.Softmax(g.Add(scores, penalty)), value), perm=[0, 2, 1, 3])
-    attended = dense(g, weight, f"{name}/attention_output", g.Reshape(attended, [0, 0, width]))
+    attended = _attended(g, dense(g, weight, f"{name}/query_key_value", x), penalty, sizes)
+    attended = dense(g, weight, f"{name}/attention_output", attended)
     x = _norm(g, weight, f"{name}/attention_norm", g.Add(x, attended), sizes)
     wide = dense(g, weight, f"{name}/expansion", x, sizes["activation"])
     return _norm(g, weight, f"{name}/output_norm", g.Add(x, dense(g, weight, f"{name}/contraction", wide)), sizes)
+
+
+def _rotary_states(g: SequenceGraph, weight: Weights, sizes: Mapping[str, Any], ids: str, mask: str) -> list[str]:
+    """ModernBERT's, of `RotaryBlock`s."""
+    places = g.Unsqueeze(g.Cast(g.Range(0, g.Gather(g.Shape(ids), 1), 1), to=FLOAT), [1])
+    distances, padding = g.Abs(g.Sub(places, g.Transpose(places))), g.penalty(mask, [1, 2])
+    operator, options = ACTIVATIONS[sizes["activation"]]
+
+    @cache
+    def rotation(theta: float) -> Callable[[str], str]:
+        angles = g.Mul(places, rotation_frequencies(theta, sizes["hidden_dim"] // sizes["heads"]))
+        return partial(_rotated, g, g.Cos(angles), g.Sin(angles))
+
+    @cache
+    def penalty(reach: int) -> str:
+        return g.Where(g.LessOrEqual(distances, float(reach)), padding, LOWEST) if reach else padding
+
+    states = [x := _norm(g, weight, "norm", g.Gather(weight("tokens"), ids), sizes)]
+    for depth, attention in enumerate(sizes["rotary_attention"][: sizes["layers"]]):
+        name = f"block_{depth}"
+        normed = _norm(g, weight, f"{name}/attention_norm", x, sizes) if depth else x
+        joined = dense(g, weight, f"{name}/query_key_value", normed, bias=False)
+        attended = _attended(g, joined, penalty(attention["reach"]), sizes, rotation(attention["theta"]))
+        x = g.Add(x, dense(g, weight, f"{name}/attention_output", attended, bias=False))
+        wide = dense(g, weight, f"{name}/expansion", _norm(g, weight, f"{name}/expansion_norm", x, sizes), bias=False)
+        expanded, gates = g.Split(wide, axis=-1, num_outputs=2, outputs=2)
+        gated = g.Mul(getattr(g, operator)(expanded, **options), gates)
+        states.append(x := g.Add(x, dense(g, weight, f"{name}/contraction", gated, bias=False)))
+    return [_norm(g, weight, "last_norm", x, sizes) for x in states]
+
+
+def _rotated(g: SequenceGraph, cosines: str, sines: str, heads: str) -> str:
+    first, second = g.Split(heads, axis=-1, num_outputs=2, outputs=2)
+    turned = g.Sub(g.Mul(first, cosines), g.Mul(second, sines)), g.Add(g.Mul(second, cosines), g.Mul(first, sines))
+    return g.Concat(*turned, axis=-1)

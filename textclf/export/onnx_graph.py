@@ -1,7 +1,7 @@
 """A small notation for building an ONNX graph."""
 
 import itertools
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,7 +9,8 @@ import onnx
 from numpy.typing import DTypeLike
 from onnx import TensorProto, helper, numpy_helper
 
-from textclf.export.formats import OPSET
+from textclf.support.onnx_nodes import all_nodes
+from textclf.version import OPSET
 
 _IR_VERSION = 9
 
@@ -17,14 +18,6 @@ FLOAT, INT32, INT64, BOOL = TensorProto.FLOAT, TensorProto.INT32, TensorProto.IN
 INPUT_TYPES = {"token_ids": INT32, "padding_mask": BOOL, "segment_ids": INT32}
 LOWEST = -1e30
 _END = 2**31 - 1
-
-
-def all_nodes(nodes: Iterable[onnx.NodeProto]) -> Iterator[onnx.NodeProto]:
-    """The nodes, and those inside their loops and branches."""
-    for node in nodes:
-        yield node
-        for attribute in node.attribute:
-            yield from all_nodes(attribute.g.node)
 
 
 class Graph:
@@ -70,7 +63,9 @@ class Graph:
             outputs,
             [tensor for name, tensor in self.initializers.items() if name in used],
         )
-        opsets = [helper.make_opsetid("", OPSET)]
+        # A publisher's graph may have operators of ONNX Runtime's own.
+        others = sorted({node.domain for node in all_nodes(self.nodes)} - {"", "ai.onnx"})
+        opsets = [helper.make_opsetid("", OPSET), *(helper.make_opsetid(domain, 1) for domain in others)]
         return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="textclf")
 
     def _constant(self, value: object) -> str:

@@ -18,9 +18,10 @@ from textclf.model.model import Model
 from textclf.model.scorer import Scorer
 from textclf.model.stages.blend import Blend
 from textclf.model.stages.novelty import Novelty
-from textclf.networks.inputs import structure_inputs
+from textclf.networks.inputs import pool_windows, structure_inputs
 from textclf.support.installs import SLIM_ADVICE
 from textclf.text.ngrams import NgramHasher
+from textclf.text.windows import WindowPooling
 
 TextFunction = Callable[[tf.Tensor], tf.Tensor]
 
@@ -50,7 +51,10 @@ def _write(scorer: Scorer, path: Path) -> None:
     ]
     module.doubt = head.novelty_detector and GraphDoubt(head.novelty_detector)
     classes, thresholds, (scale, bias) = head.space.classes, head.decision.label_thresholds, rescaling(head)
-    scorers = [partial(_member_logits, *parts) for parts in zip(module.readers, networks, strict=True)]
+    scorers = [
+        partial(_network_logits, reader, network, WindowPooling.of(member.architecture)) if network else reader
+        for member, reader, network in zip(stored.members, module.readers, networks, strict=True)
+    ]
 
     @tf.function(input_signature=[tf.TensorSpec([None], tf.string, name="texts")], autograph=False)
     def serve(texts: tf.Tensor) -> dict[str, tf.Tensor]:
@@ -76,8 +80,9 @@ def _write(scorer: Scorer, path: Path) -> None:
     tf.saved_model.save(module, str(path), signatures={"serving_default": serve})
 
 
-def _member_logits(reader: TextFunction, network: keras.Model | None, texts: tf.Tensor) -> tf.Tensor:
-    return network(structure_inputs(network, reader(texts)), training=False) if network else reader(texts)
+def _network_logits(reader: TextFunction, network: keras.Model, pooling: WindowPooling, texts: tf.Tensor) -> tf.Tensor:
+    inputs, owners = reader(texts)
+    return pool_windows(network(structure_inputs(network, inputs), training=False), owners, tf.size(texts), pooling)
 
 
 def _blended_logits(blend: Blend, scorers: Sequence[TextFunction], texts: tf.Tensor) -> tf.Tensor:
@@ -122,8 +127,9 @@ def _require_exportable(stored: Model) -> None:
             raise InputError(
                 f"A SavedModel takes single texts, and this model is for pairs. Use --to {other}. {SLIM_ADVICE}"
             )
-        if member.settings.long_text != "head":
+        long_text = member.tokenizer.truncation.long_text
+        if long_text not in (("head", "windows") if member.is_network else ("head",)):
             raise InputError(
-                f"A SavedModel reads a long text's start, and this model has long_text={member.settings.long_text}. "
+                f"A SavedModel cannot shorten a text for {member.settings.builder} as long_text={long_text} does. "
                 f"Train with long_text=head. {SLIM_ADVICE}"
             )

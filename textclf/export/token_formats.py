@@ -16,6 +16,7 @@ from textclf.errors import InputError
 from textclf.export.formats import ExportOutput
 from textclf.export.graph_head import rescaling
 from textclf.export.onnx_graph import BOOL, INT32, INT64, Graph
+from textclf.export.onnx_windows import cut_into_windows, longest_input, pooled_logits
 from textclf.model.engines.onnx import new_session
 from textclf.model.member import Member
 from textclf.model.model import Model
@@ -31,7 +32,7 @@ _ONNX_INPUTS = {"token_ids": "input_ids", "padding_mask": "attention_mask", "seg
 
 def write_onnx(scorer: Scorer, path: Path) -> None:
     stored = scorer.model
-    member, tokenizer = _only_network(stored, "ONNX")
+    member, tokenizer = _only_network(stored, "ONNX", holds_windows=not stored.takes_pairs)
     if member.graph is None:
         raise InputError(
             "This model's network has no ONNX form: textclf cannot convert one of its layers. Use its keras_model_."
@@ -44,6 +45,10 @@ def write_onnx(scorer: Scorer, path: Path) -> None:
     )
     length = graph.Max(graph.Slice(graph.Shape("input_ids"), [1], [2]), [1])
     ids, mask, *segments = (graph.Slice(tensor, [0], length, [1]) for tensor in (ids, mask, *segments))
+    window_counts = None
+    if tokenizer.truncation.long_text == "windows":
+        ids, mask, window_counts = cut_into_windows(graph, ids, mask, tokenizer)
+        length = graph.Shape(ids, start=1)
     is_first = graph.Equal(graph.Range(0, graph.Squeeze(length), 1), 0)
     filled = graph.And(is_first, graph.Equal(graph.ReduceMax(mask, [1]), 0))
     graph.Cast(graph.Where(filled, tokenizer.unknown_id, ids), to=INT32, name="token_ids")
@@ -57,7 +62,10 @@ def write_onnx(scorer: Scorer, path: Path) -> None:
             numpy_helper.from_array(member.weights[tensor.name], tensor.name) if stored_apart else tensor
         )
     scale, bias = _calibration(stored)
-    logits = graph.Add(graph.Mul("logits", scale), bias.astype(np.float32))
+    logits = "logits"
+    if window_counts:
+        logits = pooled_logits(graph, logits, window_counts, tokenizer.truncation.max_windows, tokenizer.pooling)
+    logits = graph.Add(graph.Mul(logits, scale), bias.astype(np.float32))
     probabilities = getattr(graph, stored.head.space.activation.capitalize())(logits)
     output = graph.output(probabilities, "probabilities", len(stored.head.space.classes))
     inputs = dict.fromkeys(list(_ONNX_INPUTS.values())[: 2 + len(segments)], INT64)
@@ -80,7 +88,7 @@ def write_keras(scorer: Scorer, path: Path) -> None:
     import keras
 
     stored = scorer.model
-    _, tokenizer = _only_network(stored, "A .keras file")
+    _, tokenizer = _only_network(stored, "A .keras file", holds_windows=False)
     network: keras.Model = scorer.networks()[0]
     scale, bias = _calibration(stored)
     logits = keras.layers.Rescaling(scale, bias.tolist(), name="calibration")(network.output)
@@ -125,16 +133,19 @@ def _calibration(stored: Model) -> tuple[float, np.ndarray]:
     return scale * blend.shares[0], scale * np.array(blend.bias) + bias
 
 
-def _only_network(stored: Model, form: str) -> tuple[Member, Tokenizer]:
+def _only_network(stored: Model, form: str, *, holds_windows: bool) -> tuple[Member, Tokenizer]:
     member = stored.members[0]
     remedy = f"Export it --to {'int8' if member.tokenizer.paired else 'savedmodel or int8'}. {SLIM_ADVICE}"
     if len(stored.members) > 1 or not isinstance(member.tokenizer, Tokenizer):
         what = "is a blend" if len(stored.members) > 1 else "hashes n-grams, which no tokenizer file can describe"
         raise InputError(f"{form} holds one network with one tokenizer, and this model {what}. {remedy}")
-    if member.settings.long_text != "head":
+    if (long_text := member.tokenizer.truncation.long_text) != "head" and not (
+        long_text == "windows" and holds_windows
+    ):
+        other = "Export it --to onnx or savedmodel, or train" if long_text == "windows" else "Train"
         raise InputError(
-            f"A tokenizer file keeps a long text's start, and this model has long_text={member.settings.long_text}. "
-            f"Train with long_text=head. {SLIM_ADVICE}"
+            f"{form} reads only a long text's start, and this model has long_text={long_text}. "
+            f"{'Train' if stored.takes_pairs else other} with long_text=head. {SLIM_ADVICE}"
         )
     return member, member.tokenizer
 
@@ -142,7 +153,7 @@ def _only_network(stored: Model, form: str) -> tuple[Member, Tokenizer]:
 def _companions(stored: Model, tokenizer: Tokenizer) -> dict[str, str]:
     """The tokenizer, set to truncate and pad by itself, and what its user needs to read the scores."""
     definition = json.loads(tokenizer.definition)
-    length = tokenizer.truncation.max_length
+    length = longest_input(tokenizer)
     definition["truncation"] = {"direction": "Right", "max_length": length, "strategy": "LongestFirst", "stride": 0}
     is_fixed, pad_token = tokenizer.padded_length > 1, tokenizer.token(tokenizer.pad_id)
     definition["padding"] = {

@@ -1,4 +1,4 @@
-"""The encoder of ERNIE, BERT, MiniLM, DistilBERT, RoBERTa, XLM-R, CamemBERT, MPNet and ELECTRA."""
+"""The encoder of ERNIE, BERT, MiniLM, DistilBERT, RoBERTa, XLM-R, CamemBERT, MPNet, ELECTRA and ModernBERT."""
 
 from collections.abc import Sequence
 
@@ -6,9 +6,10 @@ import keras
 from keras import ops
 
 from textclf.errors import SettingsError
-from textclf.layers.encoder_block import EncoderBlock
+from textclf.layers.encoder_block import EncoderBlock, RotaryBlock
 from textclf.layers.ops.fast_ops import take
 from textclf.layers.ops.masking import Shape, Tensor, lowest, real_positions, serializable, zero_padding
+from textclf.settings import RotaryAttention
 from textclf.text.distances import MAX_DISTANCE, distance_buckets
 
 # On a CPU, TensorFlow compiles and keeps a matrix product for each number of rows, so that number is rounded up.
@@ -40,6 +41,8 @@ class TransformerEncoder(keras.layers.Layer):
         embedding_dim: The width of the tables, if it is not `hidden_dim` and a dense layer follows, as in ELECTRA.
         relative_buckets: The rows of MPNet's table of attention biases by distance, or 0 for none.
         inner_layers: Numbers of blocks. If there are any, a second output joins the states after that many.
+        rotary_attention: For ModernBERT, the `theta` and the `reach` of each block. The encoder then has no position
+            table and no biases, and every state that it gives has been through one last norm.
 
     Call it with `frozen_states`, the states after the frozen blocks, to skip computing those again.
     """
@@ -63,6 +66,7 @@ class TransformerEncoder(keras.layers.Layer):
         embedding_dim: int | None = None,
         relative_buckets: int = 0,
         inner_layers: Sequence[int] = (),
+        rotary_attention: Sequence[RotaryAttention] = (),
         **kwargs: object,
     ) -> None:
         super().__init__(**kwargs)
@@ -87,23 +91,23 @@ class TransformerEncoder(keras.layers.Layer):
         self.embedding_dim = embedding_dim or hidden_dim
         self.relative_buckets = relative_buckets
         self.inner_layers = list(inner_layers)
+        self.rotary_attention = [dict(attention) for attention in rotary_attention]
         self.seed_generator = keras.random.SeedGenerator()
-        self.norm = keras.layers.LayerNormalization(epsilon=norm_epsilon, dtype=self.dtype_policy, name="norm")
+        norm_options = {"epsilon": norm_epsilon, "center": not rotary_attention, "dtype": self.dtype_policy}
+        self.norm = keras.layers.LayerNormalization(**norm_options, name="norm")
         self.projection = None
         if self.embedding_dim != hidden_dim:
             self.projection = keras.layers.Dense(hidden_dim, dtype=self.dtype_policy, name="projection")
-        self.blocks = [
-            EncoderBlock(
-                heads,
-                self.intermediate_dim,
-                activation,
-                norm_epsilon,
-                dropout,
-                dtype=self.dtype_policy,
-                name=f"block_{depth}",
-            )
-            for depth in range(layers)
-        ]
+
+        def block(depth: int) -> EncoderBlock:
+            sizes = heads, self.intermediate_dim, activation, norm_epsilon, dropout
+            options = {"dtype": self.dtype_policy, "name": f"block_{depth}"}
+            if rotary_attention:
+                return RotaryBlock(*sizes, **rotary_attention[depth], is_first=depth == 0, **options)
+            return EncoderBlock(*sizes, **options)
+
+        self.blocks = [block(depth) for depth in range(layers)]
+        self.last_norm = keras.layers.LayerNormalization(**norm_options, name="last_norm") if rotary_attention else None
         self.supports_masking = True
         # The number of real tokens depends on the data, which XLA cannot compile for.
         self.supports_jit = keras.config.backend() == "jax"
@@ -115,12 +119,12 @@ class TransformerEncoder(keras.layers.Layer):
             return self.add_weight(name=name, shape=shape, initializer=initializer, trainable=trainable, autocast=False)
 
         self.tokens = table("tokens", self.vocabulary_size, frozen=self.freeze_embeddings)
-        self.positions = table("positions", self.max_positions)
+        self.positions = None if self.rotary_attention else table("positions", self.max_positions)
         self.segments = table("segments", self.segment_count) if self.segment_count else None
         self.tasks = table("tasks", self.task_count) if self.task_count else None
         self.distances = table("distances", self.relative_buckets, self.heads) if self.relative_buckets else None
         below_blocks = [self.norm, *filter(None, [self.projection])]
-        for layer in (*below_blocks, *self.blocks):
+        for layer in (*below_blocks, *self.blocks, *filter(None, [self.last_norm])):
             layer.build((None, self.embedding_dim if layer in below_blocks else self.hidden_dim))
         for layer in (*below_blocks, *self.blocks[: self.freeze_layers]) if self.freeze_layers else ():
             layer.trainable = False
@@ -156,7 +160,9 @@ class TransformerEncoder(keras.layers.Layer):
             has_dropout = bool(training) and depth >= self.freeze_layers
             rows = self.blocks[depth](rows, unpack, pack, penalty, training=has_dropout)
             by_depth[depth + 1] = rows
-        states = zero_padding(take(rows, unpack), mask)
+        if self.last_norm is not None:
+            by_depth = {depth: self.last_norm(by_depth[depth]) for depth in (*self.inner_layers, len(self.blocks))}
+        states = zero_padding(take(by_depth[len(self.blocks)], unpack), mask)
         if not self.inner_layers:
             return states
         inner = ops.concatenate([by_depth[depth] for depth in self.inner_layers], axis=-1)
@@ -167,7 +173,8 @@ class TransformerEncoder(keras.layers.Layer):
             return take(ops.reshape(ops.cast(ids, "int32"), (-1,)), pack)
 
         rows = take(self.tokens.value, packed(token_ids))
-        rows = rows + take(self.positions.value, ops.mod(pack, ops.shape(token_ids)[1]) + self.position_offset)
+        if self.positions is not None:
+            rows = rows + take(self.positions.value, ops.mod(pack, ops.shape(token_ids)[1]) + self.position_offset)
         if self.segments is not None:
             segments = ops.zeros_like(pack) if segment_ids is None else packed(segment_ids)
             rows = rows + take(self.segments.value, ops.minimum(segments, self.segment_count - 1))
@@ -203,7 +210,7 @@ class TransformerEncoder(keras.layers.Layer):
         names = (
             *("vocabulary_size", "hidden_dim", "heads", "intermediate_dim", "norm_epsilon", "max_positions"),
             *("position_offset", "segment_count", "task_count", "dropout", "freeze_embeddings", "freeze_layers"),
-            *("embedding_dim", "relative_buckets", "inner_layers"),
+            *("embedding_dim", "relative_buckets", "inner_layers", "rotary_attention"),
         )
         own = {name: getattr(self, name) for name in names}
         return {**super().get_config(), **own, "layers": len(self.blocks), "activation": self.activation_name}

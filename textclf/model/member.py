@@ -49,6 +49,11 @@ class Member:
         return any(name.endswith(SCALE_SUFFIX) for name in self.weights)
 
     @property
+    def runs_in_keras(self) -> bool:
+        """Whether it has a Keras form, which a linear model and a publisher's ONNX graph do not."""
+        return self.is_network and "graph_weights" not in self.architecture
+
+    @property
     def is_network(self) -> bool:
         return isinstance(self.tokenizer, Tokenizer)
 

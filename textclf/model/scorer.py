@@ -177,8 +177,7 @@ class Scorer:
     def classify(
         self, rows: Rows, top_k: int, min_precision: float | None, *, explain: bool = False
     ) -> list[Prediction]:
-        if not isinstance(top_k, int | np.integer) or top_k < 1:
-            raise InputError(f"top_k must be a whole number, at least 1 (got {top_k!r}).")
+        require_top_k(top_k)
         parts, listed = self.with_precision(min_precision).parts(rows), top_k if top_k > 1 else None
         return [record for part in parts for record in self.records(part, listed, explain=explain)]
 
@@ -228,7 +227,9 @@ class Scorer:
         if self._use_keras:
             return self
         pairs = zip(self.model.members, engines or (), strict=False)
-        engines = engines if all(hasattr(engine, "network") for member, engine in pairs if member.is_network) else None
+        engines = (
+            engines if all(hasattr(engine, "network") for member, engine in pairs if member.runs_in_keras) else None
+        )
         return Scorer(self.model, self.machine, builder=self._builder, engines=engines, use_keras=True)
 
     @property
@@ -292,3 +293,8 @@ class Scorer:
                 f"The model no longer gives the probabilities that were saved with it: they differ by {gap:.3f}. "
                 + " ".join(remedies)
             )
+
+
+def require_top_k(top_k: object) -> None:
+    if not isinstance(top_k, int | np.integer) or top_k < 1:
+        raise InputError(f"top_k must be a whole number, at least 1 (got {top_k!r}).")

@@ -25,6 +25,8 @@ from textclf.text.tokenizer import Tokenizer
 _COPIES_IN_TRAINING = 8
 _COPIES_IF_FROZEN = 4
 _SHARED_BUILDERS = {"frozen": "ernie"}
+# The architecture has the number of blocks that `kept_layers` came to, and windows are pooled outside the network.
+_NOT_FOR_THE_BUILDER = ("kept_layers", "window_pooling")
 _SEEDING = threading.RLock()
 
 
@@ -153,9 +155,8 @@ def _build(
     with seeded(settings.seed), keras.StatelessScope():
         try:
             sizes = {"vocabulary_size": tokenizer.vocabulary_size, "label_count": label_count}
-            # The architecture has the number of blocks that `kept_layers` came to.
-            options = {key: value for key, value in settings.network.items() if key != "kept_layers"}
-            network = build(**{**sizes, **options, **architecture})
+            options = {**sizes, **settings.network, **architecture}
+            network = build(**{key: value for key, value in options.items() if key not in _NOT_FOR_THE_BUILDER})
             check(network)
         except BaseException:
             keras_internals.forget_uninitialized_variables()

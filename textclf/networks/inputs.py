@@ -6,6 +6,8 @@ from typing import TYPE_CHECKING, Any
 import keras
 import numpy as np
 
+from textclf.text.windows import WindowPooling
+
 # `from_keras` uses this module on every backend, so TensorFlow is imported only where it is needed.
 if TYPE_CHECKING:
     import tensorflow as tf
@@ -18,15 +20,24 @@ def input_signature(inputs: Mapping[str, np.ndarray]) -> "dict[str, tf.TensorSpe
     return {name: tf.TensorSpec((None, None, *array.shape[2:]), array.dtype) for name, array in inputs.items()}
 
 
-def pool_windows(logits: "tf.Tensor", owners: "tf.Tensor", row_count: "tf.Tensor | int") -> "tf.Tensor":
-    """Each row's logits, as the log of the mean of its windows' exponentials.
-
-    One window that is sure outweighs many that are not, and a row of one window keeps its logits.
-    """
+def pool_windows(
+    logits: "tf.Tensor", owners: "tf.Tensor", row_count: "tf.Tensor | int", pooling: WindowPooling
+) -> "tf.Tensor":
+    """`pooling.pooled` in TensorFlow. `owners` has each window's row, in rising order."""
     import tensorflow as tf
 
+    def by_row(values: "tf.Tensor") -> "tf.Tensor":
+        return tf.math.unsorted_segment_sum(values, owners, row_count)
+
+    around = tf.pad(owners, [[1, 1]], constant_values=-1)
+    is_first, is_last = (tf.cast(owners != neighbours, tf.float32) for neighbours in (around[:-2], around[2:]))
+    weights = tf.exp(pooling.first * is_first + pooling.last * is_last)
+    shares = (weights / tf.gather(by_row(weights), owners))[:, None]
+    if not pooling.sharpness:
+        return by_row(shares * logits)
+    logits = pooling.sharpness * logits
     top = tf.stop_gradient(tf.math.unsorted_segment_max(logits, owners, row_count))
-    return top + tf.math.log(tf.math.unsorted_segment_mean(tf.exp(logits - tf.gather(top, owners)), owners, row_count))
+    return (top + tf.math.log(by_row(shares * tf.exp(logits - tf.gather(top, owners))))) / pooling.sharpness
 
 
 def structure_inputs(network: keras.Model, inputs: Mapping[str, Any]) -> Any:

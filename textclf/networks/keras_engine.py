@@ -10,7 +10,7 @@ from textclf.devices.selection import prepare_device
 from textclf.findings import warn_all
 from textclf.networks.build import StoredNetwork, restored_network
 from textclf.networks.custom import Builder
-from textclf.networks.inputs import input_signature, pool_windows, structure_inputs
+from textclf.networks.inputs import input_signature, structure_inputs
 from textclf.networks.recovery import Recovery
 from textclf.settings import MachineSettings
 from textclf.support.tensorflow_start import require_no_fork
@@ -56,7 +56,7 @@ class KerasEngine:
         logits = self._recovery.run(
             lengths, lambda parts: np.concatenate([self.call(store.padded(rows[part])) for part in parts])
         )
-        return logits if store.row_starts is None else pool_windows(logits, store.owners(rows), len(rows)).numpy()
+        return logits if store.row_starts is None else store.pooling.pooled(logits, np.bincount(store.owners(rows)))
 
     def call(self, inputs: dict[str, np.ndarray]) -> np.ndarray:
         def forward(inputs: dict[str, tf.Tensor]) -> tf.Tensor:

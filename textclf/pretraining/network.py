@@ -19,8 +19,9 @@ class LanguageHead(keras.layers.Layer):
     def __init__(self, encoder: TransformerEncoder, vocabulary: np.ndarray) -> None:
         super().__init__(name="language_head")
         self._vocabulary, self._activation = vocabulary, ACTIVATIONS[encoder.activation_name]
-        self.dense = _dense(encoder.hidden_dim, encoder.hidden_dim, "dense")
-        self.norm = keras.layers.LayerNormalization(epsilon=encoder.norm_epsilon, name="norm")
+        has_biases = encoder.blocks[0].has_biases
+        self.dense = _dense(encoder.hidden_dim, encoder.hidden_dim, "dense", 0.0 if has_biases else None)
+        self.norm = keras.layers.LayerNormalization(epsilon=encoder.norm_epsilon, center=has_biases, name="norm")
         self.norm.build((None, encoder.hidden_dim))
         self.bias = self.add_weight(name="bias", shape=(encoder.vocabulary_size,), initializer="zeros")
         self.built = True
@@ -83,8 +84,13 @@ class PretrainingNetwork(keras.Model):
         return self._sum(ops.binary_crossentropy(present, logits, from_logits=True), mask=has_pair)
 
 
-def _dense(inputs: int, outputs: int, name: str, bias: float = 0.0) -> keras.layers.Dense:
-    initializers = keras.initializers.TruncatedNormal(stddev=0.02), keras.initializers.Constant(bias)
-    layer = keras.layers.Dense(outputs, kernel_initializer=initializers[0], bias_initializer=initializers[1], name=name)
+def _dense(inputs: int, outputs: int, name: str, bias: float | None = 0.0) -> keras.layers.Dense:
+    layer = keras.layers.Dense(
+        outputs,
+        use_bias=bias is not None,
+        kernel_initializer=keras.initializers.TruncatedNormal(stddev=0.02),
+        bias_initializer=keras.initializers.Constant(bias or 0.0),
+        name=name,
+    )
     layer.build((None, inputs))
     return layer

@@ -37,6 +37,7 @@ _FOR_CLASSIFIERS = (
     "label_smoothing",
     "monitor",
     "refit",
+    "kept_layers",
     "trainer",
     "max_rows",
     "inverse_penalty",

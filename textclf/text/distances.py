@@ -1,4 +1,4 @@
-"""Groups the distances between two tokens, for attention that depends on them, as in MPNet and T5."""
+"""What attention knows of the distance between two tokens: its bucket, as in MPNet, or a rotation, as in ModernBERT."""
 
 import numpy as np
 
@@ -13,3 +13,8 @@ def distance_buckets(buckets: int) -> np.ndarray:
     logs = np.log(np.maximum(distances, 1).astype(np.float32) / exact) / np.float32(np.log(MAX_DISTANCE / exact))
     far = np.minimum(exact + (logs * (half - exact)).astype(np.int32), half - 1)
     return (half * (signed > 0) + np.where(distances < exact, distances, far)).astype(np.int32)
+
+
+def rotation_frequencies(theta: float, head_dim: int) -> np.ndarray:
+    """For rotary positions: the angle by which each pair of a head's features turns from one token to the next."""
+    return 1 / np.float32(theta) ** (np.arange(0, head_dim, 2, dtype=np.float32) / head_dim)

@@ -1,10 +1,11 @@
 """Turns texts into counts of hashed word and character n-grams."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import pairwise
+from typing import NamedTuple, cast
 
 import numpy as np
 
@@ -22,9 +23,11 @@ WORDS, CHARACTERS, PAIR, CONTEXT = range(4)
 BASE = 0x9E3779B97F4A7C15
 MIXER = 0xBF58476D1CE4E5B9
 _CONTEXT_WORDS = 4
-# Few enough that a chunk's arrays stay in a core's cache.
-_CHARACTERS_PER_CHUNK = 16_000
+# Few enough that a chunk's arrays stay in the cache, and enough that threads seldom wait for Python's lock.
+_CHARACTERS_PER_CHUNK = 48_000
 _BLOCK_CELLS = 2**19
+# For so few texts, matching a pattern is quicker than array operations are.
+_FEW_TEXTS = 8
 _SPACE = ord(" ")
 
 
@@ -82,12 +85,8 @@ class NgramHasher:
         # These grow in place, where joining a list of arrays would need the memory twice.
         keys, counts, offsets, truncated_rows = bytearray(), bytearray(), [np.zeros(1, int)], 0
         for chunk in self._chunks(texts):
-            cleaned, words, cuts = zip(*(self._read(text_part(text)) for text in chunk), strict=True)
-            truncated_rows += sum(cuts)
-            parts = self._word_cells(words, WORDS) + self._character_cells(cleaned)
-            if self.paired:
-                pairs = [self._read(text[1])[1] for text in chunk]
-                parts += self._word_cells(pairs, PAIR) + self._word_cells(list(map(_context, words, pairs)), CONTEXT)
+            parts, cut_count = self._cells(chunk)
+            truncated_rows += cut_count
             cells = np.sort(np.concatenate(parts))
             bounds = np.flatnonzero(np.concatenate([[True], cells[1:] != cells[:-1], [len(cells) > 0]]))
             cells = cells.take(bounds[:-1])
@@ -106,16 +105,35 @@ class NgramHasher:
 
     def _chunks(self, texts: Sequence[Text]) -> Iterator[Sequence[Text]]:
         start = size = 0
-        for end, text in enumerate(texts, 1):
-            size += len(text_part(text)) + 2
+        for end, length in enumerate(map(len, map(text_part, texts) if self.paired else texts), 1):
+            size += length + 2
             if size > _CHARACTERS_PER_CHUNK or end == len(texts):
                 yield texts[start:end]
                 start, size = end, 0
 
+    def _cells(self, chunk: Sequence[Text]) -> tuple[list[np.ndarray], int]:
+        """A cell for each n-gram of these texts, and how many of them were cut."""
+        if not self.paired and len(chunk) > _FEW_TEXTS and max(map(len, chunk)) <= self.truncation.max_length:
+            letters = _Points.of([self._cleaned(text)[0] for text in cast(Sequence[str], chunk)])
+            if (spaced := letters.with_units_apart(self.truncation.max_length)) is not None:
+                return self._word_cells(spaced, WORDS) + self._character_cells(letters), 0
+        cleaned, words, cuts = zip(*(self._read(text_part(text)) for text in chunk), strict=True)
+        parts = self._word_cells(_Points.of_words(words), WORDS) + self._character_cells(_Points.of(cleaned))
+        if self.paired:
+            pairs = [self._read(text[1])[1] for text in chunk]
+            parts += self._word_cells(_Points.of_words(pairs), PAIR)
+            parts += self._word_cells(_Points.of_words(map(_context, words, pairs)), CONTEXT)
+        return parts, sum(cuts)
+
+    def _cleaned(self, text: str) -> tuple[str, bool]:
+        text, shortened = self.truncation.characters(text)
+        text = normalizer(self.text_rules)(text)
+        # The only white space that is printable is the space itself.
+        return text.strip() if text.isprintable() and "  " not in text else " ".join(text.split()), shortened
+
     def _read(self, text: str) -> tuple[str, list[str], bool]:
         """The part of the text that is used, its words, and whether anything was left out."""
-        text, shortened = self.truncation.characters(text)
-        text = " ".join(normalizer(self.text_rules)(text).split())
+        text, shortened = self._cleaned(text)
         words = (rules.ASCII_UNIT if text.isascii() else rules.UNIT).findall(text)
         if len(words) <= self.truncation.max_length:
             return text, words, shortened
@@ -123,12 +141,12 @@ class NgramHasher:
         text = " ".join("".join(window).strip() for window in windows)
         return text, rules.UNIT.findall(text), shortened or cut
 
-    def _word_cells(self, texts: Sequence[list[str]], kind: int) -> list[np.ndarray]:
-        spans = _Spans([" ".join(words) for words in texts], kind)
+    def _word_cells(self, words: "_Points", kind: int) -> list[np.ndarray]:
+        spans = _Spans(words, kind)
         spaces = np.flatnonzero(spans.is_space)
         return [spans.cells(spaces[:-length], spaces[length:]) for length in range(1, self.longest_words + 1)]
 
-    def _character_cells(self, texts: Sequence[str]) -> list[np.ndarray]:
+    def _character_cells(self, texts: "_Points") -> list[np.ndarray]:
         """An n-gram may have a space at each end, but none within."""
         spans, found = _Spans(texts, CHARACTERS), []
         spaces_up_to = np.cumsum(spans.is_space, dtype=np.int32)
@@ -139,15 +157,50 @@ class NgramHasher:
         return found
 
 
+class _Points(NamedTuple):
+    """The code points of some texts end to end, each text between two spaces. An empty text is one space."""
+
+    points: np.ndarray
+    lengths: np.ndarray
+
+    @classmethod
+    def of(cls, texts: Iterable[str]) -> "_Points":
+        padded = [f" {text} " if text else " " for text in texts]
+        return cls(np.frombuffer("".join(padded).encode("utf-32-le"), np.uint32), np.array(list(map(len, padded))))
+
+    @classmethod
+    def of_words(cls, texts: Iterable[list[str]]) -> "_Points":
+        return cls.of(map(" ".join, texts))
+
+    def with_units_apart(self, most_units: int) -> "_Points | None":
+        """As `of_words` of the matches of `rules.UNIT`, in a few array operations.
+
+        None for the texts that need the pattern itself: those with marks, with too long a word, or with too many units.
+        """
+        kinds = rules.character_kinds().take(self.points)
+        is_letter, is_kept = kinds == rules.LETTER, kinds != rules.SPACE
+        gaps = np.diff(np.flatnonzero(~is_letter))
+        if (kinds == rules.MARK).any() or gaps.max(initial=0) > rules.LONGEST_WORD + 1:
+            return None
+        # A space goes before each unit, and where each text ends.
+        gets_space, ends = is_kept.copy(), self.lengths.cumsum() - 1
+        gets_space[1:] &= ~(is_letter[1:] & is_letter[:-1])
+        gets_space[ends] = True
+        if np.add.reduceat(gets_space, ends + 1 - self.lengths, dtype=np.int32).max() > most_units + 1:
+            return None
+        places = (gets_space.view(np.int8) + is_kept.view(np.int8)).cumsum(dtype=np.int32)
+        points = np.full(places[-1], _SPACE, np.uint32)
+        points[places[is_kept] - 1] = self.points[is_kept]
+        return _Points(points, np.diff(places[ends], prepend=0))
+
+
 class _Spans:
     """Hashes any number of substrings at once, from running sums of a polynomial modulo 2**64."""
 
-    def __init__(self, texts: Sequence[str], kind: int) -> None:
-        padded = [f" {text} " if text else " " for text in texts]
-        points = np.frombuffer("".join(padded).encode("utf-32-le"), np.uint32)
+    def __init__(self, texts: _Points, kind: int) -> None:
+        points, lengths = texts
         self.is_space = points == _SPACE
-        rows = np.arange(len(texts), dtype=np.uint64) << 32 | kind << KIND_SHIFT
-        self._rows = rows.repeat(list(map(len, padded)))
+        self._rows = (np.arange(len(lengths), dtype=np.uint64) << 32 | kind << KIND_SHIFT).repeat(lengths)
         powers, self._inverses = _powers(max(len(points), _CHARACTERS_PER_CHUNK * 2).bit_length())
         terms = points * powers[: len(points)]
         self._through = terms.cumsum()

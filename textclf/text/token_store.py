@@ -4,6 +4,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from textclf.text.windows import LOG_MEAN_EXP, WindowPooling
+
 
 @dataclass(frozen=True)
 class TokenStore:
@@ -19,6 +21,7 @@ class TokenStore:
     pair_starts: np.ndarray | None = None
     # A batch is padded to at least this many tokens.
     padded_length: int = 1
+    pooling: WindowPooling = LOG_MEAN_EXP
 
     def __len__(self) -> int:
         return len(self.offsets if self.row_starts is None else self.row_starts) - 1

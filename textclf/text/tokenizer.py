@@ -1,5 +1,6 @@
 """Turns texts and pairs into sequences of token ids."""
 
+import copy
 import json
 from collections.abc import Sequence
 from functools import cached_property
@@ -17,6 +18,7 @@ from textclf.text.token_store import TokenStore
 from textclf.text.tokenizer_json import compiled, portable
 from textclf.text.truncation import Truncation
 from textclf.text.vocabulary import CONTINUATION, PAD, UNKNOWN
+from textclf.text.windows import LOG_MEAN_EXP, WindowPooling
 
 _TEXTS_PER_CALL = 2048
 
@@ -26,6 +28,8 @@ class Tokenizer:
 
     `padded_length` is for a network whose result depends on padding: every batch is at least that long.
     """
+
+    pooling = LOG_MEAN_EXP
 
     def __init__(
         self, definition: str, truncation: Truncation, paired: bool = False, pad_id: int = 0, padded_length: int = 1
@@ -41,9 +45,9 @@ class Tokenizer:
         self.special_ids = frozenset([pad_id, self.unknown_id, *self.ids_before, *self._between, *self.ids_after])
         # RoBERTa's kind of template leaves both texts in segment 0.
         self._has_segments = any(self._compiled.encode_batch([("a", "a")])[0].type_ids)
-        self._room = truncation.max_length - len(self.ids_before + self._between + self.ids_after)
-        if self._room < 1 + paired:
-            least = truncation.max_length - self._room + 1 + paired
+        self.room = truncation.max_length - len(self.ids_before + self._between + self.ids_after)
+        if self.room < 1 + paired:
+            least = truncation.max_length - self.room + 1 + paired
             raise SettingsError(
                 f"max_length must be at least {least} to leave room for text (got {truncation.max_length})."
             )
@@ -66,7 +70,13 @@ class Tokenizer:
             np.cumsum(window_counts, dtype=np.int64) if self.truncation.long_text == "windows" else None,
             np.array(pair_starts, dtype=np.int64) if self.paired else None,
             self.padded_length,
+            self.pooling,
         )
+
+    def with_pooling(self, pooling: WindowPooling) -> "Tokenizer":
+        changed = copy.copy(self)
+        changed.pooling = pooling
+        return changed
 
     def truncation_findings(self, truncated_rows: int, rows: int) -> list[Finding]:
         pairs = " Only a larger max_length reads more of a pair's second text." if self.paired else ""
@@ -100,13 +110,20 @@ class Tokenizer:
         texts = [" ".join(words[start::step][:8]) for start, step in ((0, 1), (1, 3), (2, 7), (3, 31), (4, 211))]
         return as_probes(texts, self.paired)
 
-    def __reduce__(self) -> tuple[type, tuple[object, ...]]:
-        return type(self), (self.definition, self.truncation, self.paired, self.pad_id, self.padded_length)
+    def __copy__(self) -> "Tokenizer":
+        """Unlike a pickle, a copy shares the compiled tokenizer."""
+        twin = object.__new__(type(self))
+        vars(twin).update(vars(self))
+        return twin
+
+    def __reduce__(self) -> tuple[type, tuple[object, ...], dict[str, object]]:
+        arguments = self.definition, self.truncation, self.paired, self.pad_id, self.padded_length
+        return type(self), arguments, {"pooling": self.pooling}
 
     def _sequences(self, texts: Sequence[Any]) -> tuple[list[list[int]], list[int], list[int], int]:
         """The sequences, how many each text has, where their second segments start, and how many texts were cut."""
         firsts, shortened = self._ids([text[0] for text in texts] if self.paired else texts)
-        before, after, room = self.ids_before, self.ids_after, self._room
+        before, after, room = self.ids_before, self.ids_after, self.room
         # cuDNN rejects a row with no tokens, so an empty text becomes one unknown token.
         if not self.paired and self.truncation.long_text != "windows":
             for row in [row for row, ids in enumerate(firsts) if len(ids) > room]:

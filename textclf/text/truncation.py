@@ -23,7 +23,13 @@ class Truncation:
 
     @classmethod
     def of(cls, settings: Settings) -> "Truncation":
-        return cls(settings.max_length, settings.long_text, settings.max_windows)
+        long_text = "head" if settings.long_text == "auto" else settings.long_text
+        return cls(settings.max_length, long_text, settings.max_windows)
+
+    @staticmethod
+    def stride(room: int) -> int:
+        """Windows overlap, so that no phrase is seen only in halves."""
+        return room - room // 8
 
     @cached_property
     def character_limit(self) -> int:
@@ -51,8 +57,8 @@ class Truncation:
         if self.long_text == "head_tail":
             tail = room // 2
             return [tokens[: room - tail] + tokens[len(tokens) - tail :]], True
-        # Windows overlap, so that no phrase is seen only in halves. The last one ends where the text does.
-        starts = [*range(0, len(tokens) - room, room - room // 8), len(tokens) - room]
+        # The last window ends where the text does.
+        starts = [*range(0, len(tokens) - room, self.stride(room)), len(tokens) - room]
         return [tokens[start : start + room] for start in starts[: self.max_windows]], len(starts) > self.max_windows
 
     def findings(self, truncated_rows: int, rows: int, more: str = "") -> list[Finding]:

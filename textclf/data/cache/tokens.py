@@ -55,4 +55,5 @@ class CachedTokens:
     def store(self) -> TokenStore:
         entry = self.entry
         extra: dict[str, Any] = {name: entry[name] for name in ("row_starts", "pair_starts") if name in entry.columns}
+        extra["pooling"] = self.tokenizer.pooling
         return TokenStore(entry["ids"], entry["offsets"], self.tokenizer.pad_id, entry.facts["truncated_rows"], **extra)

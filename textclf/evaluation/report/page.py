@@ -22,7 +22,8 @@ from textclf.model.scorer import Scorer
 from textclf.readers import text_part
 from textclf.readers.labels.hierarchy import LEVEL_SEPARATOR
 
-_MATRIX_LABELS = 160
+# With more labels than fit, a matrix of that size would be nearly all empty cells, so it shows fewer.
+_MATRIX_LABELS, _LABELS_OF_MANY = 160, 40
 _TABLE_LABELS = 2000
 _PAIRS = 12
 _MISTAKES = 20
@@ -51,8 +52,10 @@ def render(whole: Evaluation, scorer: Scorer, scored: ScoredRows | None, model_n
     if result.mean_absolute_error is not None:
         worst = list(range(len(names)))
     numbers = {name: number for number, name in enumerate(names)}
-    in_matrix = _matrix_labels(cells, len(names)) if result.confusion else set()
-    matrix = [numbers[name] for name in result.by_parent() if numbers[name] in in_matrix]
+    in_matrix = _matrix_labels(cells, len(names)) if result.confusion else []
+    matrix = (
+        [numbers[name] for name in result.by_parent() if numbers[name] in in_matrix] if result.parents else in_matrix
+    )
     checks = check_goals(head.goals, result)
     # The page opens with what it has to say of seen rows.
     warnings = [item.message for item in whole.warnings if item.code != "overlap"]
@@ -243,12 +246,12 @@ def _f1_order(scores: LabelScores) -> tuple[float, int]:
     return 2.0 if scores["f1"] is None else scores["f1"], -scores["support"]
 
 
-def _matrix_labels(cells: Counter[Cell], count: int) -> set[int]:
-    """All labels, or those with the most mistakes if all would not fit."""
-    mistakes: Counter[int] = Counter()
-    for (true, given), rows in cells.items():
-        mistakes.update({true: rows, given: rows} if true != given else {})
-    return set(sorted(range(count), key=lambda label: -mistakes[label])[:_MATRIX_LABELS])
+def _matrix_labels(cells: Counter[Cell], count: int) -> list[int]:
+    """All labels, if they fit. Otherwise those of the commonest confusions, each beside the one it is taken for."""
+    if count <= _MATRIX_LABELS:
+        return list(range(count))
+    confusions = (cell for cell, _ in cells.most_common() if cell[0] != cell[1])
+    return list(dict.fromkeys(label for cell in confusions for label in cell))[:_LABELS_OF_MANY]
 
 
 def _parent_groups(result: Evaluation, labels: list[Label]) -> dict[int, tuple[str, int]]:

@@ -66,7 +66,7 @@ class OnnxEngine:
 
     def __init__(self, graph: bytes, weights: Mapping[str, np.ndarray], threads: int | None = None) -> None:
         self._graph, self._weights, self._threads = graph, weights, threads or usable_cpus()
-        encoder = any("query_key_value" in name for name in weights)
+        encoder = any("query_key_value" in name or name.endswith("encoder/operators") for name in weights)
         self._tokens = _ENCODER_TOKENS if encoder else _TOKENS
         # The threads that work on one batch: when there is little to do, and when there is a batch for each thread.
         self._threads_for_few = self._threads if encoder else 1
@@ -82,7 +82,7 @@ class OnnxEngine:
         """The logits of the given rows, of which there is at least one, in their order."""
         if store.row_starts is not None:
             windows = self.logits(replace(store, row_starts=None), store.sequences(rows))
-            return pooled_windows(windows, np.bincount(store.owners(rows)))
+            return store.pooling.pooled(windows, np.bincount(store.owners(rows)))
         return self._run(store, rows, ["logits"])[0]
 
     def logits_and_vectors(self, store: TokenStore, rows: np.ndarray) -> list[np.ndarray]:
@@ -124,8 +124,3 @@ class OnnxEngine:
                     "with textclf.load and save it again."
                 ) from error
         return self._sessions[key]
-
-
-def pooled_windows(logits: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """As in training: for each text, the log of the mean of the exponentials of its `counts` windows."""
-    return np.logaddexp.reduceat(logits, np.cumsum(counts) - counts) - np.log(counts, dtype=np.float32)[:, None]

@@ -8,7 +8,7 @@ import numpy as np
 
 from textclf.devices.threads import usable_cpus
 from textclf.model.engines.linear import LinearEngine
-from textclf.model.engines.onnx import OnnxEngine, pooled_windows
+from textclf.model.engines.onnx import OnnxEngine
 from textclf.model.member import Member
 from textclf.readers import Text
 from textclf.settings import MachineSettings
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     import keras
 
 # The texts that a thread hashes at a time. More threads than these would only wait for Python's lock.
-_NGRAM_ROWS, _NGRAM_THREADS = 256, 4
+_NGRAM_ROWS, _NGRAM_THREADS = 512, 4
 
 
 class Engine(Protocol):
@@ -53,7 +53,7 @@ def logits_and_vectors(member: Member, engine: Any, texts: list[Text]) -> tuple[
     logits, vectors = engine.logits_and_vectors(windows, np.arange(len(windows)))
     if store.row_starts is not None:
         counts = np.diff(store.row_starts)
-        logits = pooled_windows(logits, counts)
+        logits = store.pooling.pooled(logits, counts)
         vectors = np.add.reduceat(vectors, store.row_starts[:-1]) / counts[:, None]
     return logits, vectors, store.truncated_rows
 
@@ -68,7 +68,7 @@ def open_engine(
 ) -> Engine:
     if not member.is_network:
         return LinearEngine(member.float_weights(), label_count)
-    if member.graph and not use_keras:
+    if member.graph and not (use_keras and member.runs_in_keras):
         return OnnxEngine(member.graph, member.weights, machine.threads)
     feature = "Running the network in Keras, as on a GPU," if member.graph else "This model has no ONNX form, so it"
     require_full_install(feature, ("tensorflow", "keras"))

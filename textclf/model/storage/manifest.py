@@ -21,6 +21,7 @@ from textclf.support.path_aliases import with_paths
 from textclf.text.ngrams import NgramHasher
 from textclf.text.tokenizer import Tokenizer
 from textclf.text.truncation import Truncation
+from textclf.text.windows import WindowPooling
 
 FORMAT_VERSION = 3
 
@@ -94,6 +95,7 @@ def _member(record: Record, earlier: list[Member], files: FileReader) -> Member:
         tokenizer = NgramHasher.from_definition(definition, truncation, paired)
     else:
         tokenizer = Tokenizer(definition, truncation, paired, record["pad_id"], architecture.get("padded_length", 1))
+        tokenizer = tokenizer.with_pooling(WindowPooling.of(architecture))
     weights = files.arrays(record["weights"])
     weights |= {name: earlier[number].weights[key] for name, (number, key) in record["shared_weights"].items()}
     graph = record["graph"] and files.content(record["graph"])

@@ -26,6 +26,8 @@ _DRAWS_PER_LAYER = 1 << 16
 _MAX_STATES = 2_000_000
 # From this many states for each token on, some batches will run in parts. Then all do, to spare tracing a second graph.
 _STATES_FOR_PARTS = 1000
+# The most tokens at a time, with their padding.
+_MAX_POSITIONS = 2**16
 
 
 class _Contribution(NamedTuple):
@@ -95,9 +97,10 @@ class TrainStep:
 
     def _min_parts(self, rows: np.ndarray) -> int:
         # Windows multiply a batch's sequences, and main memory that runs out cannot be recovered from.
-        for_windows = len(self.data.store.owners(rows)) // len(rows)
-        for_states = math.ceil(int(self.data.store.lengths(rows).sum()) * self._states_per_token / _MAX_STATES)
-        return max(self.accumulation_steps, for_windows, for_states)
+        for_windows, lengths = len(self.data.store.owners(rows)) // len(rows), self.data.store.lengths(rows)
+        for_states = math.ceil(int(lengths.sum()) * self._states_per_token / _MAX_STATES)
+        for_padding = math.ceil(int(lengths.max()) * len(rows) / _MAX_POSITIONS)
+        return max(self.accumulation_steps, for_windows, for_states, for_padding)
 
     def _run(self, rows: np.ndarray, step: int, loss_scale: float) -> StepReport:
         scale = tf.constant(loss_scale)
@@ -172,7 +175,7 @@ class TrainStep:
         with keras.StatelessScope(states, collect_losses=True) as scope, tf.GradientTape() as tape:
             logits = tf.cast(network(structure_inputs(network, inputs), training=True), tf.float32)
             if self.data.store.row_starts is not None:
-                logits = pool_windows(logits, owners, tf.shape(weights)[0])
+                logits = pool_windows(logits, owners, tf.shape(weights)[0], self.data.store.pooling)
             row_losses = self.row_loss(targets, logits)
             loss = tf.reduce_sum(row_losses * weights) / batch_rows
             # `network.losses` fails in a stateless scope for a weight that the scope does not hold.

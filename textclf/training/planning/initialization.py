@@ -1,5 +1,6 @@
 """What a run starts from: nothing, a published checkpoint, word vectors, or a member of a trained model."""
 
+import heapq
 import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -15,13 +16,16 @@ from textclf.findings import Finding
 from textclf.model.member import Member
 from textclf.readers import Text, text_part
 from textclf.settings import FROM_SCRATCH, Architecture, Settings
+from textclf.text import rules
 from textclf.text.fitting import fit_definition, grown_definition, is_fitted
 from textclf.text.normalizer import Rules, choose_rules, normalizer
 from textclf.text.tokenizer import Tokenizer
 from textclf.text.truncation import Truncation
+from textclf.text.windows import MEAN, WindowPooling
 
 if TYPE_CHECKING:
     from textclf.checkpoints.checkpoint import Pretrained
+    from textclf.checkpoints.encoder_table import ListedEncoder
     from textclf.checkpoints.token_table import TokenTable
 
 logger = logging.getLogger("textclf")
@@ -34,7 +38,9 @@ _RATE_TIMES_WIDTH = 0.0384
 _PAIR_RATE_FACTOR = 3
 _PAIR_HEAD_FACTOR = 0.03
 _BASE_WIDTH = 768
-_ROWS_TO_PROBE_FROM, _PROBE_LENGTH, _PROBE_LAYERS = 300, 128, (0.33, 0.67)
+_ROWS_TO_PROBE_FROM, _PROBE_LAYERS = 300, (0.33, 0.67)
+_ROWS_FOR_A_PLAIN_ENCODER, _ROWS_PER_LABEL_FOR_IT = 300, 20
+_LONGEST_TEXTS_TO_TRY = 100
 
 
 @dataclass(frozen=True)
@@ -59,12 +65,22 @@ class Initialization:
     def architecture(self) -> Architecture:
         if self.earlier:
             return self.earlier.architecture
-        sizes = self.encoder.architecture if self.encoder else Architecture()
-        if self.encoder and (shares := self.settings.network.get("inner_layers")) is not None:
-            sizes = {**sizes, "inner_layers": inner_depths(shares, self.encoder)}
-        if self.encoder and (share := self.settings.network.get("kept_layers", 1)) < 1:
-            sizes = _lower_blocks(sizes, max(1, round(share * sizes["layers"])))
+        settings, encoder = self.settings, self.kept_encoder
+        sizes = Architecture(**encoder.architecture) if encoder else Architecture()
+        if encoder and self.encoder and (shares := settings.network.get("inner_layers")) is not None:
+            sizes["inner_layers"] = [depth for depth in inner_depths(shares, self.encoder) if depth < sizes["layers"]]
+        if encoder and settings.long_text == "windows" and settings.learn_pooling:
+            # This is where the learning starts.
+            sizes["window_pooling"] = MEAN._asdict()
         return {**sizes, "paired": True} if self.paired else sizes
+
+    @property
+    def kept_encoder(self) -> "Pretrained | None":
+        """The encoder without the blocks above `kept_layers`."""
+        if self.earlier or not self.encoder:
+            return self.encoder
+        share = self.settings.network.get("kept_layers", 1)
+        return self.encoder.with_lower_blocks(max(1, round(share * self.encoder.architecture["layers"])))
 
     @property
     def learning_rate(self) -> float:
@@ -79,9 +95,9 @@ class Initialization:
         fine_tunes_pairs = self.paired and self.settings.trainer != "head"
         return self.settings.inverse_penalty * (_PAIR_HEAD_FACTOR if fine_tunes_pairs else 1)
 
-    def with_settings(self, settings: Settings) -> "Initialization":
+    def with_settings(self, settings: Settings, texts: Sequence[Text]) -> "Initialization":
         """The same checkpoint, for another recipe."""
-        return _checked_max_length(replace(self, settings=settings))
+        return _checked(replace(self, settings=settings), texts)
 
     def tokenizer(self, training_texts: Sequence[Text], reserved: Sequence[str] = ()) -> Tokenizer:
         if self.checkpoint:
@@ -95,7 +111,8 @@ class Initialization:
         return self.tokenizer_from(definition)
 
     def tokenizer_from(self, definition: str, pad_id: int = 0) -> Tokenizer:
-        return Tokenizer(definition, Truncation.of(self.settings), self.paired, pad_id)
+        tokenizer = Tokenizer(definition, Truncation.of(self.settings), self.paired, pad_id)
+        return tokenizer.with_pooling(WindowPooling.of(self.architecture))
 
     def vocabulary_options(self, reserved: Sequence[str]) -> dict[str, Any]:
         """The keywords of `fit_definition`."""
@@ -122,12 +139,14 @@ def find_initialization(settings: Settings, texts: Sequence[Text], truth: LabelM
     if searching or not settings.starts_pretrained:
         # A search fetches its own choice only if there is time to use it. The user's choice is checked now.
         if name not in ("auto", FROM_SCRATCH) and not path.is_file():
-            _token_table(name)
-        return _checked_max_length(Initialization(settings, paired, text_rules))
+            _check_for_a_search(name)
+        return _checked(Initialization(settings, paired, text_rules), texts)
     findings: list[Finding] = []
     if name == "auto":
-        name, findings = _default_checkpoint(settings, texts, truth if settings.takes_encoder else None)
-        settings = settings.model_copy(update={"pretrained": name})
+        listed, findings = _default_checkpoint(settings, texts, truth if settings.takes_encoder else None)
+        is_whole = settings.network.get("kept_layers") == 1
+        network = settings.network | ({"kept_layers": listed.kept_layers} if is_whole else {})
+        name, settings = listed.name, settings.model_copy(update={"pretrained": listed.name, "network": network})
     if not settings.takes_encoder:
         table = _token_table(name)
         table = table.pruned(_parts(texts), settings.prune_vocabulary) if settings.prune_vocabulary else table
@@ -135,7 +154,7 @@ def find_initialization(settings: Settings, texts: Sequence[Text], truth: LabelM
     encoder = open_encoder(name, settings, texts)
     if encoder.prompt:
         logger.info("Each text gets the prompt %r. The setting prompt changes it.", encoder.prompt)
-    return _checked_max_length(Initialization(settings, paired, text_rules, encoder, findings=findings))
+    return _checked(Initialization(settings, paired, text_rules, encoder, findings=findings), texts)
 
 
 def going_on_from(member: Member, settings: Settings, run: Initialization) -> Initialization:
@@ -168,16 +187,20 @@ def _parts(texts: Sequence[Text]) -> list[str]:
 def inner_depths(shares: Sequence[float], checkpoint: "Pretrained") -> list[int]:
     """The numbers of blocks that these shares of the encoder's depth come to."""
     layers = checkpoint.architecture["layers"]
-    return sorted({round(share * layers) for share in shares} - {layers})
+    return sorted({round(share * layers) for share in shares} - {layers}) if checkpoint.has_keras_form else []
 
 
-def _lower_blocks(sizes: Architecture, layers: int) -> Architecture:
-    """The checkpoint's own pooling was trained for its last block, so a lower one's states are averaged."""
-    if layers == sizes["layers"]:
-        return sizes
-    kept = {key: value for key, value in sizes.items() if key not in ("projections", "unpooled_tokens")}
-    inner = [depth for depth in sizes.get("inner_layers", ()) if depth < layers]
-    return cast(Architecture, kept | {"layers": layers, "pooling": "mean", "inner_layers": inner})
+def suits_a_plain_encoder(settings: Settings, row_count: int, label_count: int) -> bool:
+    """Whether an encoder of one language, with no training on sentences, can serve: see `encoders_for`."""
+    return settings.doubt_new_words and row_count > max(_ROWS_FOR_A_PLAIN_ENCODER, _ROWS_PER_LABEL_FOR_IT * label_count)
+
+
+def _check_for_a_search(name: str) -> None:
+    from textclf.checkpoints.hub import local_folder
+    from textclf.checkpoints.weight_files import files_in, graph_among
+
+    if not graph_among(files_in(local_folder(name, any_family=True))):
+        _token_table(name)
 
 
 def _token_table(name: str) -> "TokenTable":
@@ -188,28 +211,35 @@ def _token_table(name: str) -> "TokenTable":
 
 def _default_checkpoint(
     settings: Settings, texts: Sequence[Text], truth: LabelMatrix | None
-) -> tuple[str, list[Finding]]:
+) -> "tuple[ListedEncoder, list[Finding]]":
     """With labels, the best of the encoders for the texts' language. Without, the quickest."""
     from textclf.checkpoints.encoder_table import encoders_for
     from textclf.encoders.choice import best_encoder, fetch
     from textclf.encoders.encoder import Encoder
 
-    names, findings = fetch(encoders_for([text_part(text) for text in texts])[: 1 if truth is None else None])
+    for_a_head = truth is not None and suits_a_plain_encoder(settings, len(texts), len(truth.names))
+    listed = encoders_for([text_part(text) for text in texts], for_a_head=for_a_head)[: 1 if truth is None else None]
+    (names, findings), by_name = fetch(listed), {item.name: item for item in listed}
     if truth is None or len(names) == 1:
         message = "Chose the checkpoint %s for the language of the texts. %s names another."
         logger.info(message, names[0], option("pretrained"))
-        return names[0], findings
+        return by_name[names[0]], findings
     rows = np.sort(np.random.default_rng(settings.seed).permutation(len(texts))[:_ROWS_TO_PROBE_FROM])
-    # The command's own process must not start TensorFlow, and the last positions matter little here.
-    probing = settings.model_copy(update={"device": "cpu", "max_length": min(settings.max_length, _PROBE_LENGTH)})
+    # The command's own process must not start TensorFlow.
+    long_text = "windows" if settings.long_text == "auto" else settings.long_text
+    probing = settings.model_copy(update={"device": "cpu", "long_text": long_text})
     shares, sample = settings.network.get("inner_layers", _PROBE_LAYERS), [texts[row] for row in rows]
     checkpoints = [open_encoder(name, probing, sample) for name in names]
     encoders = [Encoder(checkpoint, probing, sample, inner_depths(shares, checkpoint)) for checkpoint in checkpoints]
-    return best_encoder(encoders, truth.subset(rows), np.arange(len(rows)), settings.seed).checkpoint.name, findings
+    best = best_encoder(encoders, truth.subset(rows), np.arange(len(rows)), settings.seed, len(texts))
+    return by_name[best.checkpoint.name], findings
 
 
-def _checked_max_length(initialization: Initialization) -> Initialization:
-    settings = initialization.settings
+def _checked(initialization: Initialization, texts: Sequence[Text]) -> Initialization:
+    """Refuses what the encoder cannot do, and decides how long texts are read."""
+    settings, encoder = initialization.settings, initialization.encoder
+    if encoder and (settings.trainer != "head" or settings.network.get("kept_layers", 1) < 1):
+        encoder.require_keras_form()
     sizes = {**settings.network, **initialization.architecture}
     longest = sizes.get("max_positions", settings.max_length) - sizes.get("position_offset", 0)
     if settings.max_length > longest:
@@ -217,4 +247,16 @@ def _checked_max_length(initialization: Initialization) -> Initialization:
             f"The encoder reads at most {longest} tokens, but max_length is {settings.max_length}. "
             "Lower it, and set long_text=windows for longer texts."
         )
-    return initialization
+    if settings.long_text != "auto":
+        return initialization
+    long_text = "windows" if _cuts_some(initialization, texts) else "head"
+    return replace(initialization, settings=settings.model_copy(update={"long_text": long_text}))
+
+
+def _cuts_some(initialization: Initialization, texts: Sequence[Text]) -> bool:
+    longest = heapq.nlargest(_LONGEST_TEXTS_TO_TRY, texts, key=lambda text: len("".join(text)))
+    if encoder := initialization.encoder:
+        tokenizer = initialization.tokenizer_from(encoder.tokenizer_definition, encoder.pad_id)
+        return tokenizer.encode(longest).truncated_rows > 0
+    # No vocabulary has been fitted yet, but a word is at least one token.
+    return any(len(rules.UNIT.findall(text_part(text))) > initialization.settings.max_length for text in longest)

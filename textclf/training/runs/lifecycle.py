@@ -94,6 +94,7 @@ def _original_settings(request: RunRequest, earlier: dict[str, Any]) -> dict[str
     if "parent" in request.options:
         return {}
     implied = Settings.missing_from(earlier)
+    implied |= {key: earlier[key] for key in ("max_length", "long_text", "kept_layers") if key in earlier}
     today = request.settings()
     if today.pretrained == "auto":
         implied["pretrained"] = earlier["pretrained"]

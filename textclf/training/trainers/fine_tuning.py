@@ -10,8 +10,8 @@ from textclf.training.planning.initialization import Initialization
 
 
 def load_pretrained(network: keras.Model, initialization: Initialization, tokenizer: Tokenizer) -> None:
-    if initialization.encoder:
-        load_checkpoint(network, initialization.encoder)
+    if encoder := initialization.kept_encoder:
+        load_checkpoint(network, encoder)
     elif initialization.token_table:
         ids = np.arange(tokenizer.vocabulary_size)
         load_vectors(network, ids, initialization.token_table.token_vectors()[: len(ids)])
@@ -33,13 +33,13 @@ def rate_factors(network: keras.Model, decay: float) -> dict[int, float]:
     return factors
 
 
-def from_frozen_states(network: keras.Model) -> keras.Model:
-    """The same layers, with one more input, `frozen_states`, which takes the place of the frozen blocks."""
+def from_frozen_states(network: keras.Model, output: keras.KerasTensor) -> keras.Model:
+    """The layers up to `output`, with one more input, `frozen_states`, which takes the place of the frozen blocks."""
     encoder, ids, mask = network.get_layer("encoder"), network.input["token_ids"], network.input["padding_mask"]
     # A network that takes the first token's state has no more use for the mask.
     masks = [mask] if any(layer.name == "pooling" for layer in network.layers) else []
-    above = keras.Model([encoder.output, *masks], network.output)
+    above = keras.Model([encoder.output, *masks], output)
     above.supports_masking = True
     states = keras.Input((None, encoder.hidden_dim), name="frozen_states")
-    logits = above([encoder(ids, mask=mask, frozen_states=states), *masks])
-    return keras.Model({"token_ids": ids, "padding_mask": mask, "frozen_states": states}, logits)
+    inputs = {"token_ids": ids, "padding_mask": mask, "frozen_states": states}
+    return keras.Model(inputs, above([encoder(ids, mask=mask, frozen_states=states), *masks]))

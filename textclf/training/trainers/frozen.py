@@ -9,7 +9,7 @@ from textclf.encoders.graphs import classifier_graph
 from textclf.encoders.pool import pool_features
 from textclf.evaluation.metrics import score
 from textclf.findings import warn_all
-from textclf.model.engines.running import logits_and_vectors, open_engine
+from textclf.model.engines.running import open_engine
 from textclf.model.member import Member
 from textclf.support.budget import TimeBudget
 from textclf.support.stop import Stop
@@ -57,16 +57,18 @@ def train_head(plan: Plan, context: RunContext) -> TrainerOutput:
     if earlier := fitter.earlier_summary:
         refuse_relabelling(plan, earlier.groups, earlier.means, groups, vectors)
     summary = VectorSummary.of(vectors, groups, earlier).arrays()
-    member = Member(used, encoder.tokenizer, weights, architecture, graph, prototypes, summary)
+    tokenizer = encoder.tokenizer.with_pooling(pooling := fitted.model.pooling)
+    if "window_pooling" in architecture:
+        architecture = {**architecture, "window_pooling": pooling._asdict()}
+    member = Member(used, tokenizer, weights, architecture, graph, prototypes, summary)
     engine = open_engine(member, label_count, settings, use_keras=not encoder.runs_in_onnx)
     return TrainerOutput(
         Stop("solved", "Fitted a head on the frozen encoder."),
         members=[member],
         engines=[engine],
         logits=fitted.logits,
-        side_logits=side_logits(
-            plan, fitted, lambda head, texts: head.logits(logits_and_vectors(member, engine, texts)[1])
-        ),
+        logits_are_int8=encoder.runner.is_int8,
+        side_logits=side_logits(plan, fitted, fitter.logits_of_texts),
         remoteness=validation_remoteness(plan, prototypes, fitter.vectors),
         rows=fitted.rows,
         seconds=clock.elapsed,

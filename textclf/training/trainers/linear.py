@@ -52,24 +52,25 @@ def solve(
 
     `emphasis` multiplies the rows' weights.
     """
-    space, targets = plan.space, plan.targets[rows]
+    space, targets, weights = plan.space, plan.targets[rows], plan.weights[rows] * emphasis
     kernel = np.zeros((features.shape[1], len(space.classes)), np.float32)
     bias = space.unsolved_logits(targets).astype(np.float32)
     dense_cells = features.size if isinstance(features, np.ndarray) else 0
-
-    def fit(y: np.ndarray) -> None:
-        # A solver that has not quite converged is still good, and many labels are no mistake here.
-        with _SOLVING, warnings.catch_warnings(action="ignore"):
-            solver.fit(features, y, sample_weight=plan.weights[rows] * emphasis)
 
     problems = [part for problem in space.solver_problems(targets) for part in _in_parts(solver, *problem)]
     for y, labels in tracked("Solving", problems):
         context.check_in()
         with one_thread_if_small(dense_cells * np.size(labels)):
-            interruptibly(partial(fit, y), context.check_in)
+            interruptibly(partial(fit_quietly, solver, features, y, weights), context.check_in)
         kernel[:, labels] += solver.coef_[-len(labels) :].T
         bias[labels] += solver.intercept_[-len(labels) :]
     return kernel, bias
+
+
+def fit_quietly(solver: BaseEstimator, features: np.ndarray | csr_matrix, y: np.ndarray, weights: np.ndarray) -> None:
+    # A solver that has not quite converged is still good, and many labels are no mistake here.
+    with _SOLVING, warnings.catch_warnings(action="ignore"):
+        solver.fit(features, y, sample_weight=weights)
 
 
 def _in_parts(solver: BaseEstimator, y: np.ndarray, labels: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:

@@ -2,24 +2,28 @@
 
 import copy
 import logging
+from collections.abc import Callable
 from dataclasses import replace
+from functools import cache
 
 import keras
 import numpy as np
 
 from textclf.callbacks import ConvAlgorithmFallback
 from textclf.devices.selection import Device
+from textclf.encoders.states import StoreWithStates
 from textclf.findings import warn_all
 from textclf.model.engines.running import logits_and_vectors, raw_logits
 from textclf.model.member import Member
 from textclf.model.records import TrainerDetails
-from textclf.networks.build import new_network, restored_network, set_initial_logits, weight_arrays
+from textclf.networks.build import in_network_order, new_network, restored_network, set_initial_logits, weight_arrays
 from textclf.networks.keras_engine import KerasEngine
 from textclf.networks.recovery import Recovery
 from textclf.support.budget import TimeBudget
 from textclf.support.stop import Stop
 from textclf.text.batching import batch_count
 from textclf.text.tokenizer import Tokenizer
+from textclf.text.windows import MEAN
 from textclf.training.context import Interrupted, RunContext
 from textclf.training.loop.batches import BatchSource, InMemoryBatches, StreamedBatches
 from textclf.training.loop.checkpoint import State
@@ -35,7 +39,7 @@ from textclf.training.replay.relabelling import refuse_relabelling
 from textclf.training.replay.vector_summary import VectorSummary
 from textclf.training.trainers.epoch_validation import ClassifierValidation
 from textclf.training.trainers.fine_tuning import from_frozen_states, load_pretrained, rate_factors
-from textclf.training.trainers.frozen_head import HeadFitter, shared_encoder
+from textclf.training.trainers.frozen_head import HeadFitter, shared_encoder, side_tokens
 from textclf.training.trainers.linear_branch import (
     add_branch,
     branch_shares,
@@ -57,6 +61,8 @@ _PROTOTYPE_TOKENS = 20_000
 class NetworkTrainer:
     """Makes the tokenizer, the network and its loop. After a `first_fit`, it trains on the validation rows too.
 
+    With the first fit's member as `start`, it goes on from that, on those rows and as many of the others.
+
     Making one raises `Interrupted` if the run is stopped while an encoder's frozen blocks are computed.
     """
 
@@ -69,6 +75,7 @@ class NetworkTrainer:
         replicas: Replicas,
         run_clock: TimeBudget,
         first_fit: TrainerDetails | None = None,
+        start: Member | None = None,
     ) -> None:
         settings, space, user, refit = plan.settings, plan.space, context.user, first_fit is not None
         self._architecture = network_architecture(plan, context)
@@ -76,7 +83,8 @@ class NetworkTrainer:
         self._plan, self._context, self._device, self._run_clock = plan, context, device, run_clock
         self._rows = rows = plan.labelled_rows if refit else plan.training_rows
         self._tokenizer = tokenizer = plan.tokenizer(rows)
-        self._store = tokenizer.encode(plan.texts)
+        self._store, self._start = tokenizer.encode(plan.texts), start
+        rows = _validation_rows_and_as_many(plan) if start else rows
         with computing_in(compute_type(settings)):
             network = new_network(settings, self._architecture, tokenizer, len(space.classes), user.builder)
         if user.builder is None and not plan.replays:
@@ -152,11 +160,14 @@ class NetworkTrainer:
     def _without_frozen_blocks(self) -> keras.Model:
         logger.info("Computing the frozen blocks.")
         self._store = shared_encoder(self._plan, self._context).store_with_states()
-        return from_frozen_states(self._network)
+        return from_frozen_states(self._network, self._network.output)
 
     def _initialize(self) -> bool:
         """Load pretrained weights, and fit the schedule to a search's allowance. False if that was interrupted."""
         plan, group = self._plan, self._context.group
+        if self._start:
+            self._network.set_weights(in_network_order(self._network, self._start.weights))
+            return True
         if not plan.initialization.earlier:
             load_pretrained(self._network, plan.initialization, self._tokenizer)
         elif not self._update:
@@ -165,7 +176,7 @@ class NetworkTrainer:
         if plan.initialization.encoder and not all(group.gather(not group.is_chief or self._fit_head())):
             return False
         if self._context.allowance:
-            keep_within(self.loop, self._context.allowance, self._validation_tokens())
+            keep_within(self.loop, self._context.allowance, self._validation_tokens(), self._closing_tokens())
         else:
             self.loop.position.seconds += self._setup_clock.elapsed
         return True
@@ -173,14 +184,24 @@ class NetworkTrainer:
     def _validation_tokens(self) -> int:
         return int(self._store.lengths(self._plan.validation_rows).sum()) if self._validation else 0
 
+    def _closing_tokens(self) -> float:
+        """What an encoder reads after its last epoch, as tokens that pass through as many blocks as in validation."""
+        if not self._plan.initialization.encoder:
+            return 0
+        encoder = self._network.get_layer("encoder")
+        blocks = len(encoder.blocks) - encoder.freeze_layers * isinstance(self._store, StoreWithStates)
+        in_whole = side_tokens(self._plan, self._tokenizer) * len(encoder.blocks) / max(1, blocks)
+        return self._validation_tokens() + _PROTOTYPE_TOKENS + in_whole
+
     def _fit_head(self) -> bool:
         """Fit the last layer on the frozen encoder's vectors, so that a random head's gradients do not wreck them."""
         logger.info("Fitting the head on the frozen encoder.")
         fitter = HeadFitter(self._plan, self._context)
         try:
-            self._network.get_layer("logits").set_weights(fitter.fit(fitter.sample_for_fine_tuning(self._rows)))
+            head = fitter.fit(fitter.sample_for_fine_tuning(self._rows))
         except Interrupted:
             return False
+        self._network.get_layer("logits").set_weights([head.kernel, head.bias])
         fitter.encoder.close()
         return True
 
@@ -202,14 +223,7 @@ class NetworkTrainer:
         if not all(np.isfinite(array).all() for array in [*logits, *weights.values()]):
             return TrainerOutput(stop if stop.failed else OVERFLOW)
 
-        known_vectors: dict[int, np.ndarray] = {}
-
-        def vectors_of(rows: np.ndarray) -> np.ndarray:
-            if new := [row for row in rows.tolist() if row not in known_vectors]:
-                vectors = logits_and_vectors(member, engine, [plan.texts[row] for row in new])[1]
-                known_vectors.update(zip(new, vectors, strict=True))
-            return np.array([known_vectors[row] for row in rows.tolist()])
-
+        vectors_of = self._vector_source(member, engine)
         if not plan.initialization.encoder:
             member = replace(member, summary=self._token_summary(weights))
         elif stop.ended_well:
@@ -240,6 +254,26 @@ class NetworkTrainer:
             models_compared=epochs_compared(loop.position.epoch) if logits else 1,
             retention=self._update.retention if self._update else None,
         )
+
+    def _vector_source(self, member: Member, engine: KerasEngine) -> Callable[[np.ndarray], np.ndarray]:
+        """What the trained encoder's head reads for rows of the plan. Each is computed once, from any kept states."""
+        known: dict[int, np.ndarray] = {}
+
+        @cache
+        def above_states() -> KerasEngine:
+            network = self._network
+            return KerasEngine(from_frozen_states(network, network.get_layer("logits").input), self._recovery)
+
+        def vectors_of(rows: np.ndarray) -> np.ndarray:
+            if len(new := np.setdiff1d(rows, list(known))):
+                if isinstance(self._store, StoreWithStates):
+                    vectors = above_states().logits(replace(self._store, pooling=MEAN), new)
+                else:
+                    vectors = logits_and_vectors(member, engine, self._plan.texts_of(new))[1]
+                known.update(zip(new.tolist(), vectors, strict=True))
+            return np.array([known[row] for row in rows.tolist()])
+
+        return vectors_of
 
     def _token_summary(self, weights: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
         (sample, groups), update = rows_to_summarize(self._plan, self._rows), self._update
@@ -310,3 +344,9 @@ class NetworkTrainer:
         self._tokenizer = Tokenizer(free.definition, truncation, free.paired, free.pad_id, length)
         self._store = replace(self._store, padded_length=length)
         self._architecture = {**self._architecture, "padded_length": length}
+
+
+def _validation_rows_and_as_many(plan: Plan) -> np.ndarray:
+    """The others keep the network from leaning to the rows that it sees last."""
+    new = np.setdiff1d(plan.labelled_rows, plan.training_rows)
+    return np.union1d(new, np.random.default_rng(plan.settings.seed).permutation(plan.training_rows)[: len(new)])

@@ -28,7 +28,8 @@ from textclf.training.trainers.linear import (
     solve,
     usable_rows,
 )
-from textclf.training.trainers.ngram_update import NgramUpdate, Weights, features_of, ngram_summary
+from textclf.training.trainers.many_labels import has_many_labels, rows_for_many_labels, solve_on_shortlists
+from textclf.training.trainers.ngram_update import NgramUpdate, Weights, features_of, ngram_summary, stored_sparsely
 from textclf.training.trainers.output import TrainerOutput
 
 _PILOT_ROWS = 1000
@@ -43,6 +44,8 @@ _CELLS_TO_SORT = 2**22
 _MEMORY_SHARE = 0.8
 _SGD_RATE, _SGD_EPOCHS = 0.2, 5
 _FEW_NGRAMS_PER_LABEL = 100
+# A sparse kernel has room for this many times the n-grams. An update still holds all its cells in memory.
+_SPARSE_CELLS_PER_WEIGHT = 8
 
 
 def train_ngrams(plan: Plan, context: RunContext) -> TrainerOutput:
@@ -72,8 +75,8 @@ def train_ngrams(plan: Plan, context: RunContext) -> TrainerOutput:
         )
     except Interrupted:
         return TrainerOutput(Stop("interrupted", "Interrupted before the solver was done."))
-    count, labels = fitted.model["kernel"].shape
-    if count == max(1, settings.network["max_weights"] // labels) < _FEW_NGRAMS_PER_LABEL * labels:
+    count, labels = len(fitted.model["keys"]), len(plan.space.classes)
+    if count == _room_for_ngrams(plan, fitted.rows) < _FEW_NGRAMS_PER_LABEL * labels:
         message = f"max_weights leaves room for only {count:,} n-grams for {labels:,} labels, which costs accuracy."
         findings.append(warn("few_ngrams", f"{message} Raise it, or use {option('model', 'cnn')}."))
     used, (sample, groups) = settings.model_copy(update={"max_rows": limit}), rows_to_summarize(plan, fitted.rows)
@@ -103,15 +106,16 @@ def _row_limit(plan: Plan, context: RunContext, hasher: NgramHasher, budget: Tim
     """The most rows that fit the settings, the memory and the time, judged by a pilot fit; and what limits them."""
     settings, total = plan.settings, len(plan.final_rows)
     limits = {"as max_rows says": settings.max_rows or total}
-    if total > 2 * _PILOT_ROWS:
-        pilot_clock, rows = TimeBudget(), usable_rows(plan, _PILOT_ROWS)
+    # The pilot must be large enough to get the solver that all rows will.
+    if total > 2 * (pilot_rows := max(_PILOT_ROWS, rows_for_many_labels(plan))):
+        pilot_clock, rows = TimeBudget(), usable_rows(plan, pilot_rows)
         store = hasher.encode(plan.texts_of(rows))
         room = _affordable_cells(plan)
         limits["since more would not fit in memory"] = max(len(rows), int(room * len(rows) / (len(store.keys) + 1)))
         if budget.is_limited:
             _fit(plan, context, store, np.arange(len(rows)), rows)
             fits = len(plan.folds) + (not np.array_equal(plan.final_rows, plan.training_rows) or not plan.folds)
-            per_row = _PILOT_MARGIN * fits * pilot_clock.elapsed / len(rows)
+            per_row = (1 if has_many_labels(plan, rows) else _PILOT_MARGIN) * fits * pilot_clock.elapsed / len(rows)
             limits["to keep within time_budget"] = max(len(rows), budget.affords(per_row))
     cause = min(limits, key=limits.__getitem__)
     return limits[cause] if limits[cause] < total else settings.max_rows, cause
@@ -133,7 +137,7 @@ def _fit(plan: Plan, context: RunContext, store: NgramStore, places: np.ndarray,
         raise InputError(f"{plan.datasets[0].name}: the training texts have no words. Check the text column.")
     common = (document_counts >= settings.min_count) | (keys >> KIND_SHIFT != CHARACTERS)
     keys, document_counts = keys[common], document_counts[common]
-    if len(keys) > (room := max(1, settings.network["max_weights"] // len(plan.space.classes))):
+    if len(keys) > (room := _room_for_ngrams(plan, rows)):
         truth = plan.truth.subset(rows)
         kept = np.sort(_most_informative(_counts_by_label(store, places, truth, keys), document_counts, truth)[:room])
         keys, document_counts = keys[kept], document_counts[kept]
@@ -142,10 +146,19 @@ def _fit(plan: Plan, context: RunContext, store: NgramStore, places: np.ndarray,
         found, counts = _document_counts(store, places[plan.targets[rows] == 1])
         in_second = np.bincount(KeyIndex(keys).columns(found), counts, len(keys) + 1)[:-1]
     idf, cells = ngram_weights(document_counts, len(rows), in_second), int(document_counts.sum())
+    if has_many_labels(plan, rows):
+        features, solver = _features(store, places, keys, idf, cells, np.float32), _solver(plan, len(rows), True)
+        kernel, bias = solve_on_shortlists(solver, features, plan, rows, context)
+        return {"keys": keys, "idf": idf, **stored_sparsely(kernel, settings), "bias": bias}
     is_exact = cells <= _EXACT_SOLVER_CELLS
     features = _features(store, places, keys, idf, cells, np.float64 if is_exact else np.float32)
     kernel, bias = solve(_solver(plan, len(rows), is_exact), features, plan, rows, context)
     return {"keys": keys, "idf": idf, "kernel": kernel, "bias": bias}
+
+
+def _room_for_ngrams(plan: Plan, rows: np.ndarray) -> int:
+    cells = plan.settings.network["max_weights"] * (_SPARSE_CELLS_PER_WEIGHT if has_many_labels(plan, rows) else 1)
+    return max(1, cells // len(plan.space.classes))
 
 
 def _solver(plan: Plan, row_count: int, is_exact: bool) -> BaseEstimator:

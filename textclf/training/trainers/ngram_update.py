@@ -3,8 +3,9 @@
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from textclf.model.engines.linear import KeyIndex, weigh
+from textclf.model.engines.linear import KeyIndex, kernel_of, sparse_kernel, weigh
 from textclf.model.member import Member
+from textclf.settings import Settings
 from textclf.text.ngrams import CHARACTERS, KIND_SHIFT, NgramStore
 from textclf.training.context import RunContext
 from textclf.training.planning.plan import Plan
@@ -20,6 +21,8 @@ Weights = dict[str, np.ndarray]
 SUMMARY_SHARE = 0.45
 # Rare features that lie at random make a stand-in harder to fit than a real row.
 _WEIGHT_WITH_RARE_FEATURES = 0.72
+# So a sparse kernel, with its further n-grams, is no larger than a whole one of `max_weights` in int8.
+_WEIGHTS_PER_SPARSE_ENTRY = 6
 
 
 class NgramUpdate:
@@ -38,7 +41,8 @@ class NgramUpdate:
         # A new n-gram starts with the weight that it had as an unknown one.
         idf, kernel = np.full(len(keys) + 1, old["idf"][-1]), np.zeros((len(keys), len(old["bias"])), np.float32)
         places = np.searchsorted(keys, old["keys"])
-        idf[places], kernel[places] = old["idf"][:-1], old["kernel"]
+        idf[places], kernel[places] = old["idf"][:-1], _dense_kernel(old)
+        self._settings, self._is_sparse = settings, "kernel" not in old
         self.summary = NgramSummary.from_arrays(earlier.summary, plan.base_model.labels, places, len(keys))
         self.scale, rare = float(earlier.summary["scale"][0]), None
         if _weighs_by_idf(old["idf"]):
@@ -62,10 +66,20 @@ class NgramUpdate:
     def fit(self, store: NgramStore, rows: np.ndarray, context: RunContext) -> Weights:
         """`store` has these rows of the plan."""
         kernel, bias, self.scale = self._solver.fit(features_of(store, self._vocabulary), rows, context.check_in)
-        return self._vocabulary | {"kernel": kernel, "bias": bias}
+        stored = stored_sparsely(kernel, self._settings) if self._is_sparse else {"kernel": kernel}
+        return {**self._vocabulary, **stored, "bias": bias}
 
     def retention(self, weights: Weights) -> Retention:
-        return self._solver.retention(Svm(weights["kernel"], weights["bias"]))
+        return self._solver.retention(Svm(_dense_kernel(weights), weights["bias"]))
+
+
+def stored_sparsely(kernel: np.ndarray | csr_matrix, settings: Settings) -> Weights:
+    return sparse_kernel(kernel, max(1, settings.network["max_weights"] // _WEIGHTS_PER_SPARSE_ENTRY))
+
+
+def _dense_kernel(weights: Weights) -> np.ndarray:
+    kernel = kernel_of(weights)
+    return kernel if isinstance(kernel, np.ndarray) else kernel.toarray()
 
 
 def _weighs_by_idf(weights: np.ndarray) -> bool:
@@ -85,6 +99,6 @@ def features_of(store: NgramStore, weights: Weights) -> csr_matrix:
 
 def ngram_summary(features: csr_matrix, rows: Groups, weights: Weights, update: NgramUpdate | None = None) -> Weights:
     """What a member keeps of the `rows` with these `features`, and of the earlier ones of an `update`."""
-    room = SUMMARY_SHARE * (weights["keys"].nbytes + weights["idf"].nbytes + weights["kernel"].size)
+    room = SUMMARY_SHARE * sum(array.size if name == "kernel" else array.nbytes for name, array in weights.items())
     summary = NgramSummary.of(features, rows, room, update.summary if update else None)
     return summary.arrays() | {"scale": np.array([update.scale if update else 1], np.float32)}

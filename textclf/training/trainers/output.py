@@ -37,6 +37,8 @@ class TrainerOutput:
     engines: list[Engine] | None = None
     # Each member's logits for the plan's validation rows, from a model that had not seen them.
     logits: list[np.ndarray] = field(default_factory=list)
+    # Whether those come from an encoder that ran in int8, and so have the error of storing it in int8 already.
+    logits_are_int8: bool = False
     # Of those rows, if an encoder has prototypes.
     remoteness: np.ndarray | None = None
     # Each member's logits for the plan's side rows, fold by fold.

@@ -1,6 +1,7 @@
 """The `loop` trainer: trains a network with validation, and then, if `refit` is set, again on all rows."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
 
@@ -20,6 +21,7 @@ from textclf.training.trainers.output import TrainerOutput, epochs_compared
 _LOGITS, _REMOTENESS, _SIDE_LOGITS = "validation logits", "validation remoteness", "side logits"
 # Of a search's allowance, the rest is for the refit, which has more rows.
 _FIRST_FIT_SHARE = 0.45
+_USUAL_EPOCHS, _SHARE_TO_START_AGAIN, _RATE_FOR_LAST_PASS = 2, 0.05, 0.25
 
 
 def train_and_refit(plan: Plan, context: RunContext) -> TrainerOutput:
@@ -41,11 +43,13 @@ def _train_and_refit(plan: Plan, context: RunContext) -> TrainerOutput:
         first = _from_state(plan, context, checkpoints.load_before_refit())
     else:
         refits = plan.settings.refit and len(plan.validation_rows) > 0 and not plan.may_teach
-        portion = allowance.portion(_FIRST_FIT_SHARE) if refits and allowance else allowance
+        portion = allowance.portion(_first_fit_share(plan)) if refits and allowance else allowance
         trainer = new_trainer(plan, replace(context, allowance=portion))
         first = trainer.train(saved)
         if not (refits and first.members and first.stop.ended_well):
             return first
+        if allowance and plan.initialization.encoder:
+            return replace(_with_last_pass(plan, context, first, new_trainer), seconds=clock.elapsed)
         if checkpoints:
             checkpoints.save_before_refit(_to_state(first))
         saved, seconds_used = None, trainer.loop.position.seconds
@@ -56,6 +60,23 @@ def _train_and_refit(plan: Plan, context: RunContext) -> TrainerOutput:
     refitter = new_trainer(plan, replace(context, allowance=None), first_fit=first.details)
     refitter.loop.position.seconds = seconds_used
     return replace(_combined(first, refitter.train(saved)), seconds=clock.elapsed)
+
+
+def _first_fit_share(plan: Plan) -> float:
+    if not plan.initialization.encoder:
+        return _FIRST_FIT_SHARE
+    first, last = _USUAL_EPOCHS * len(plan.training_rows), 2 * len(plan.validation_rows)
+    return first / (first + last) - _SHARE_TO_START_AGAIN
+
+
+def _with_last_pass(
+    plan: Plan, context: RunContext, first: TrainerOutput, new_trainer: Callable[..., NetworkTrainer]
+) -> TrainerOutput:
+    """Under a time limit, an encoder goes on with the validation rows. Starting again would halve its training."""
+    (member,), rate = first.members, _RATE_FOR_LAST_PASS * plan.initialization.learning_rate
+    plan = plan.with_settings(epochs=1, max_steps=None, learning_rate=rate)
+    last = new_trainer(plan, replace(context, allowance=None), first_fit=first.details, start=member).train(None)
+    return _combined(first, replace(last, members=[replace(own, settings=member.settings) for own in last.members]))
 
 
 def _combined(first: TrainerOutput, refit: TrainerOutput) -> TrainerOutput:

@@ -4,6 +4,8 @@ import pytest
 from textclf import recipe
 from textclf.data.examples import Examples
 from textclf.model.member import Member
+from textclf.text.ngrams import NgramHasher
+from textclf.text.truncation import Truncation
 from textclf.training.planning.planner import plan_run
 from textclf.training.spec import TrainSpec
 from textclf.training.strategies.auto.blending import Chooser
@@ -11,8 +13,10 @@ from textclf.training.strategies.auto.trial import Trial
 from textclf.training.trainers.output import TrainerOutput
 
 
-def output(logits, model="ngram"):
-    return TrainerOutput(None, members=[Member(recipe.resolve(model, {}), None, {}, {})], logits=[logits])
+def output(logits, model="ngram", megabytes=0):
+    weights = {"all": np.broadcast_to(np.int8(0), megabytes * 10**6)}
+    member = Member(recipe.resolve(model, {}), NgramHasher(1, (), Truncation(9)), weights, {})
+    return TrainerOutput(None, members=[member], logits=[logits])
 
 
 def plan_for(labels):
@@ -64,3 +68,16 @@ def test_an_encoder_that_sharpens_scores_but_changes_no_label_is_dropped():
     ]
     assert trials[1] in Chooser(plan).members(trials)
     assert Chooser(plan).lineup(trials).trials == trials[:1]
+
+
+@pytest.mark.parametrize(
+    ("detail", "megabytes", "kept"), [(1.0, 100, "large"), (0.05, 100, "small"), (1.0, 130, "small")]
+)
+def test_a_large_encoder_is_kept_only_if_it_is_clearly_better_and_within_the_usual_limit(detail, megabytes, kept):
+    random = np.random.default_rng(2)
+    signal, more = random.normal(0, 1.5, (1400, 2)), random.normal(0, detail, (1400, 2))
+    plan = plan_for((signal + more + random.gumbel(size=(1400, 2))).argmax(axis=1))
+    # The large one is the quicker here, so only its size can speak against it.
+    small = Trial("small", output(signal, "frozen", 40), 1.0, 10)
+    large = Trial("large", output(signal + more, "frozen", megabytes), 1.0, 20)
+    assert [trial.name for trial in Chooser(plan).members([small, large])] == [kept]

@@ -40,11 +40,11 @@ def test_the_cnn_goes_before_fine_tuning_and_gets_less_time_beside_a_strong_enco
     with pytest.raises(Postponed):
         share(planner, FINE_TUNED, [WITH_VECTORS])
     assert share(planner, WITH_VECTORS, [FINE_TUNED]) == pytest.approx(expected)
-    assert share(planner, FINE_TUNED, []) == 1
+    assert share(planner, FINE_TUNED, []) == pytest.approx(1, abs=1e-3)
 
 
 def test_without_a_cascade_a_strong_encoder_needs_no_cnn(planner):
     planner = planner(0.4, cascade=False)
-    assert share(planner, FINE_TUNED, [WITH_VECTORS]) == 1
+    assert share(planner, FINE_TUNED, [WITH_VECTORS]) == pytest.approx(1, abs=1e-3)
     with pytest.raises(Unavailable, match="it would add little to the encoder"):
         share(planner, WITH_VECTORS, [])

@@ -3,15 +3,17 @@
 import math
 from collections.abc import Callable, Sequence
 from functools import cache
-from itertools import combinations
+from itertools import combinations, permutations
 from typing import TypeVar
 
 import numpy as np
 
+from textclf.checkpoints.encoder_table import is_larger_relative
 from textclf.fitting.blend import fit_blend
 from textclf.training.planning.plan import Plan
 from textclf.training.strategies.auto.limits import Limits
 from textclf.training.strategies.auto.lineup import Lineup, with_cascade
+from textclf.training.strategies.auto.storing import keeps_usual_sizes
 from textclf.training.strategies.auto.trial import Trial
 
 Option = TypeVar("Option")
@@ -24,6 +26,8 @@ _STANDARD_ERRORS, _PER_TENFOLD = 1.0, 0.5
 _SAME_SPEED = 1.3
 _FEW_PASSED_ON = 0.05
 _LEAST_LIKELIHOOD = 1e-12
+# For the members of a model: as a rule, and where a larger encoder is clearly better. The rest of a folder takes 2 MB.
+_USUAL_MEGABYTES, _MOST_MEGABYTES = 58, 118
 
 
 class Chooser:
@@ -38,7 +42,19 @@ class Chooser:
         def seconds(blend: Sequence[Trial]) -> float:
             return sum(1 / trial.texts_per_second for trial in blend)
 
-        return list(_quickest_unbeaten(_blends(trials), self._losses, seconds, len)) if trials else []
+        if not trials:
+            return []
+        blends = _blends(trials)
+        best = _quickest_unbeaten(blends, self._losses, seconds, len)
+        if not keeps_usual_sizes(self._plan) or self._megabytes(best, trials) <= _USUAL_MEGABYTES:
+            return list(best)
+        sizes = {blend: self._megabytes(blend, trials) for blend in blends}
+        small, large = (
+            _quickest_unbeaten(within, self._losses, seconds, len) if within else best
+            for most in (_USUAL_MEGABYTES, _MOST_MEGABYTES)
+            for within in [[blend for blend in blends if sizes[blend] <= most]]
+        )
+        return list(large if _is_clear_gain(self._losses(small), self._losses(large), _STANDARD_ERRORS) else small)
 
     def lineup(self, trials: list[Trial]) -> Lineup:
         """The best blend, behind the best first stage; or that alone, if the few texts passed on gain nothing."""
@@ -72,6 +88,12 @@ class Chooser:
     def _quick_members(self, trials: list[Trial]) -> list[Trial]:
         return self.members([trial for trial in trials if not trial.has_encoder])
 
+    def _megabytes(self, blend: tuple[Trial, ...], trials: list[Trial]) -> float:
+        """With the first stage that it would get. A blend without an encoder counts as small."""
+        if not any(trial.has_encoder for trial in blend):
+            return 0.0
+        return Lineup(list(blend), [trial for trial in self._quick_members(trials) if trial not in blend]).megabytes
+
     def _blend_losses(self, blend: tuple[Trial, ...]) -> np.ndarray:
         return row_losses(self._plan, self._plan.validation_rows, [trial.logits for trial in blend])
 
@@ -88,14 +110,20 @@ def _log_losses(plan: Plan, rows: np.ndarray, probabilities: np.ndarray) -> np.n
 
 
 def _blends(trials: list[Trial]) -> list[tuple[Trial, ...]]:
-    """Every set of the trials, but for those with two heads on one frozen encoder."""
+    """Every set of the trials, but for those with two heads on one encoder, or an encoder and its larger relative."""
     sets = (blend for size in range(len(trials)) for blend in combinations(trials, size + 1))
 
     def repeats_encoder(blend: tuple[Trial, ...]) -> bool:
         names = [trial.member.settings.pretrained for trial in blend if trial.member.settings.trainer == "head"]
-        return len(set(names)) < len(names)
+        checkpoints = {trial.member.settings.pretrained for trial in blend if trial.has_encoder}
+        return len(set(names)) < len(names) or any(is_larger_relative(*pair) for pair in permutations(checkpoints, 2))
 
     return [blend for blend in sets if not repeats_encoder(blend)]
+
+
+def _is_clear_gain(before: np.ndarray, after: np.ndarray, standard_errors: float) -> bool:
+    gains = before - after
+    return bool(gains.mean() > max(LEAST_GAIN * after.mean(), standard_errors * gains.std() / math.sqrt(len(gains))))
 
 
 def _quickest_unbeaten(
@@ -107,9 +135,8 @@ def _quickest_unbeaten(
     """Or a better one that is as quick, and has no more members."""
 
     def beats(slower: Option, quicker: Option) -> bool:
-        gains = losses(quicker) - losses(slower)
         needed = _STANDARD_ERRORS + _PER_TENFOLD * math.log10(seconds(slower) / seconds(quicker))
-        return gains.mean() > max(LEAST_GAIN * losses(slower).mean(), needed * gains.std() / math.sqrt(len(gains)))
+        return _is_clear_gain(losses(quicker), losses(slower), needed)
 
     options = sorted(options, key=seconds)
     quickest = next(

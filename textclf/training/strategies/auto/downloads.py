@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import Self, TypeVar
 
 from textclf.checkpoints.encoder_table import ListedEncoder, encoders_for
 from textclf.errors import DownloadError, OfflineError, SettingsError, option
@@ -14,7 +14,7 @@ from textclf.support.budget import TimeBudget
 from textclf.support.progress import interruptibly
 from textclf.training.context import RunContext
 from textclf.training.events import Downloading
-from textclf.training.planning.initialization import Initialization, find_initialization
+from textclf.training.planning.initialization import Initialization, find_initialization, suits_a_plain_encoder
 from textclf.training.planning.plan import Plan
 
 Result = TypeVar("Result")
@@ -22,6 +22,15 @@ Result = TypeVar("Result")
 
 class Unavailable(Exception):
     """A candidate cannot be tried. The message says why, for the leaderboard."""
+
+    # How many more seconds would have let it be tried.
+    lacking_seconds = 0.0
+
+    @classmethod
+    def for_lack_of_time(cls, needed: float, left: float) -> Self:
+        error = cls(f"it needs at least {needed:,.0f} s, and only {max(left, 0):,.0f} s were left")
+        error.lacking_seconds = needed - left
+        return error
 
 
 class Downloads:
@@ -35,38 +44,50 @@ class Downloads:
     @cached_property
     def listed(self) -> list[ListedEncoder]:
         """The default encoders for the texts' language, quickest first."""
-        texts = [*self._plan.datasets[0].rows.texts, *self._plan.unlabelled] or self._plan.texts
-        return encoders_for(list(map(text_part, texts)))
+        plan = self._plan
+        texts = [*plan.datasets[0].rows.texts, *plan.unlabelled] or plan.texts
+        for_a_head = suits_a_plain_encoder(plan.settings, len(plan.datasets[0]), len(plan.space.classes))
+        return encoders_for(list(map(text_part, texts)), for_a_head=for_a_head)
 
     def encoder_weights(self, name: str) -> int:
         """The weights in the encoder's blocks. This needs at most its config.json, not the large download."""
         if name == "auto":
-            return self.listed[0].block_weights
-        from textclf.checkpoints.checkpoint import block_weights
+            return round(self.listed[0].depths[0] * self.listed[0].block_weights)
+        from textclf.checkpoints.checkpoint import Pretrained, published_block_weights
 
         if Path(name).expanduser().is_file():
             raise Unavailable("--pretrained is not an encoder")
-        return self._fetched(name, lambda: block_weights(name))
+        return self._fetched(name, lambda: published_block_weights(name) or Pretrained.open(name).block_weights)
 
     def available(self, listed: list[ListedEncoder]) -> list[str]:
         """The names of those that are cached or can be downloaded, of which there is at least one."""
         from textclf.encoders.choice import fetch
 
-        names, findings = self._fetched("auto", lambda: fetch(listed, self._download))
+        names, findings = self._fetched(listed[0].name, lambda: fetch(listed, self._download))
         self.findings += warn_all([item for item in findings if item not in self.findings])
         return names
 
     def initialization(self, settings: Settings) -> Initialization:
         name = settings.pretrained
         key = name, settings.prompt, settings.sentence_modules, settings.prune_vocabulary
-        if settings.takes_encoder and key in self._encoders:
-            return self._encoders[key].with_settings(settings)
         if settings.starts_pretrained and not Path(name).expanduser().exists():
             self._fetched(name, lambda: self._download(name, any_family=not settings.takes_encoder))
+        if settings.starts_pretrained and settings.trainer != "head" and self._is_only_a_graph(settings):
+            raise Unavailable("the checkpoint runs as its publisher's ONNX graph, which can only be frozen")
+        if settings.takes_encoder and key in self._encoders:
+            return self._encoders[key].with_settings(settings, self._plan.texts)
         found = find_initialization(settings, self._plan.texts)
         if settings.takes_encoder:
             self._encoders[key] = found
         return found
+
+    def _is_only_a_graph(self, settings: Settings) -> bool:
+        from textclf.checkpoints.weight_files import files_in, graph_to_run, safetensors_among
+
+        if Path(name := settings.pretrained).expanduser().is_file():
+            return False
+        folder = self._download(name, any_family=True)
+        return bool(graph_to_run(name, folder)) if settings.takes_encoder else not safetensors_among(files_in(folder))
 
     def _download(self, name: str, any_family: bool = False) -> Path:
         from textclf.checkpoints.hub import local_folder

@@ -17,6 +17,8 @@ from textclf.training.trainers.output import trial_blend
 _MOST_PASSED_ON = 0.8
 # The loss on a row on which the stages disagree, if the validation rows have none.
 _USUAL_REGRET = 0.3
+# A model that carries an encoder is to keep most of what that adds, however little it is.
+_SHARE_OF_GAIN = 0.2
 _LEAST_GAP = 1e-4
 
 
@@ -92,7 +94,8 @@ def with_cascade(plan: Plan, blend: list[Trial], quick: list[Trial], min_speed: 
     # The threshold lies in a gap, so that a difference in the last digit cannot send equally sure texts another way.
     ranked = np.append(sureness[order], sureness.min() - 2 * _LEAST_GAP)
     counts = np.append(0, 1 + np.flatnonzero(-np.diff(ranked) > _LEAST_GAP))
-    answered = counts[counts <= np.searchsorted(np.maximum.accumulate(losses), tolerance(plan), side="right")][-1]
+    most_lost = min(tolerance(plan), (passed.sum() + _SHARE_OF_GAIN * (alone - passed).sum() + unseen) / (rows + 1))
+    answered = counts[counts <= np.searchsorted(np.maximum.accumulate(losses), most_lost, side="right")][-1]
     if min_speed:
         quick_seconds, slow_seconds = (sum(1 / t.texts_per_second for t in some) for some in (first_stage, encoders))
         most_passed_on = max(1, math.floor(rows * (1 / min_speed - quick_seconds) / slow_seconds))

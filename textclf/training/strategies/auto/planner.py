@@ -5,7 +5,10 @@ import math
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
+
+import numpy as np
 
 from textclf.encoders.encoder import Encoder
 from textclf.recipe import candidate_settings
@@ -13,11 +16,13 @@ from textclf.settings import FROM_SCRATCH, Settings
 from textclf.training.context import RunContext
 from textclf.training.planning.plan import Plan
 from textclf.training.strategies.auto.blending import LEAST_GAIN, row_losses
-from textclf.training.strategies.auto.costs import Costs
+from textclf.training.strategies.auto.costs import Costs, most_trainable_blocks
 from textclf.training.strategies.auto.downloads import Downloads, Unavailable
 from textclf.training.strategies.auto.forecast import expected_gain
+from textclf.training.strategies.auto.ladder import Ladder, Rung
 from textclf.training.strategies.auto.limits import Limits
 from textclf.training.strategies.auto.lineup import wants_cascade
+from textclf.training.strategies.auto.shortfalls import Shortfalls
 from textclf.training.strategies.auto.trial import Trial
 from textclf.training.trainers.frozen_head import HeadFitter, shared_encoder, solver_seconds
 
@@ -35,9 +40,15 @@ _ROWS_FOR_SMALL_NETWORK, _FEWEST_ROWS_TO_FINE_TUNE = 1500, 400
 _SHARE_AFTER_SMALL_NETWORK = 0.65
 # The most time for a small network that is tried only to spare the encoder some texts.
 _SHARE_FOR_FIRST_STAGE = 0.13
-# A slower encoder is tried only if its least useful run takes at most this share of the time.
-_SHARE_TO_COMPARE = 0.6
+# A larger frozen encoder that takes more of the time than this waits until the first one has been fine-tuned.
+_SHARE_TO_CLIMB_EARLY = 0.25
+# If its head has a log loss lower by this share, fine-tuning the first one is no use.
+_OUTCLASSING_GAIN = 0.1
+_LEAST_BLOCKS_OF_LARGER = 2
+# The most weights in the blocks of an encoder that is to keep a model small.
+_SMALL_ENCODER_WEIGHTS = 30_000_000
 _SHARE_FOR_FEWER_BLOCKS = 0.06
+_ROWS_TO_TIME = 16
 _TEACHER_SHARE = 0.35
 
 
@@ -61,7 +72,9 @@ class Planner:
         self._limits, self._seconds_left, self.costs = limits, seconds_left, Costs(plan)
         # A recipe with `search = false` trains and keeps every candidate, however long that takes.
         self._has_time_limit: bool = plan.settings.network["search"]
-        self._chosen_encoder: str | None = None
+        time_left = seconds_left if self._has_time_limit else lambda: math.inf
+        self._ladder = Ladder(plan, context, downloads, self.costs, time_left)
+        self._shortfalls = Shortfalls(plan.settings.time_budget or 0.0)
         self._forecast: float | None = None
         self._postponed: set[str] = set()
         # Set once an encoder was trained that is too large to do more than teach.
@@ -74,31 +87,52 @@ class Planner:
 
         `before_waiting` is called once it is clear that the candidate will take time.
         """
+        try:
+            return self._prepared(candidate, later, before_waiting)
+        except Unavailable as reason:
+            if "pretrained" in candidate and candidate["model"] in ("frozen", "ernie"):
+                self._shortfalls.add(f"try the {candidate['name']}", reason.lacking_seconds)
+            raise
+
+    def advice_on_time(self) -> str:
+        """Time goes into encoders, so it is of no use where they have shown nothing."""
+        gain = self._encoder_gain()
+        return self._shortfalls.advice() if gain is None or gain >= LEAST_GAIN else ""
+
+    def _prepared(
+        self, candidate: Candidate, later: list[Candidate], before_waiting: Callable[[], None]
+    ) -> tuple[Plan, float | None]:
         settings = self._settings(candidate)
         if not self._has_time_limit:
             before_waiting()
-            return self._plan_for(settings), None
-        if settings.network.get("kept_layers", 1) < 1 and "max_rows" not in candidate:
+            return self._plan_for(candidate, settings), None
+        if settings.trainer == "head" and settings.network.get("kept_layers", 1) < 1 and "max_rows" not in candidate:
             return self._plan_on_known_features(settings), None
         self._drop_or_postpone_network(candidate, settings, later)
+        self._drop_or_postpone_rung(candidate, settings, later)
         share = self._share(candidate, settings, later)
         if self._is_first_stage(settings) and any(other.takes_encoder for _, other in self._suitable(later)):
             share = min(share, _SHARE_FOR_FIRST_STAGE)
         before_waiting()
-        plan = self._plan_for(settings)
-        only_teaches = bool(plan.initialization.encoder and self._limits.rule_out(plan.initialization.encoder))
-        share *= _TEACHER_SHARE if only_teaches else 1
-        if settings.trainer == "head":
-            self._forecast_head(candidate, plan, [] if only_teaches else later)
-        elif settings.takes_encoder and "freeze_layers" not in candidate:
-            plan = self._with_affordable_depth(plan, share * self._seconds_left())
-        self._has_teacher |= only_teaches
-        return plan, max(0.1, share * self._seconds_left())
+        plan, closing = self._plan_for(candidate, settings), 0.0
+        if encoder := plan.initialization.kept_encoder:
+            only_teaches, closing = self._limits.rule_out(encoder), self.costs.closing_seconds(encoder.block_weights)
+            share *= _TEACHER_SHARE if only_teaches else 1
+            if settings.trainer == "head":
+                self._forecast_head(candidate, plan, [] if only_teaches else later)
+            elif "freeze_layers" not in candidate:
+                plan = self._with_affordable_depth(candidate, plan, share * self._seconds_left())
+            self._has_teacher |= only_teaches
+        return plan, max(0.1, share * self._seconds_left() - closing)
 
     def forget_features(self, later: list[Candidate]) -> None:
         """Free what the encoders have computed, unless one of these candidates may use it."""
         if not any(settings.takes_encoder for _, settings in self._suitable(later)):
             self._context.encoders.clear()
+        for encoder in self._context.encoders:
+            # On a GPU it has set TensorFlow up, whose speed is then the one to plan by.
+            self.costs.tensorflow_is_set_up |= encoder.has_run_in_keras
+            encoder.close()
 
     def _settings(self, candidate: Candidate) -> Settings:
         """The candidate's settings, in which `pretrained` may still be "auto"."""
@@ -112,6 +146,10 @@ class Planner:
         is_default = name == run.pretrained == "auto"
         if is_default and candidate.get("english_only") and self._downloads.listed[0].languages != "english":
             raise Unavailable("the texts are not English")
+        if candidate.get("larger_encoder") and not is_default:
+            raise Unavailable("only a default encoder has a larger relative")
+        if candidate.get("larger_encoder") and self._limits:
+            raise Unavailable("it is not tried under a limit")
         settings = candidate_settings(run, candidate, run.pretrained if name == "auto" else name)
         if not self._has_time_limit:
             return settings
@@ -132,41 +170,96 @@ class Planner:
 
     def _plan_on_known_features(self, settings: Settings) -> Plan:
         """A head on the lower blocks costs only a solver's time, on the rows of the head on all blocks."""
-        heads = [trial for trial in self._trials if trial.member.settings.trainer == "head"]
-        if not heads:
+        if not (heads := self._heads()):
             raise Unavailable("the whole encoder was not tried")
-        plan = self._plan_for(settings).with_settings(max_rows=heads[0].member.settings.max_rows)
+        head, share = heads[0].member, settings.network["kept_layers"]
+        own = {key: getattr(head.settings, key) for key in ("pretrained", "prune_vocabulary", "long_text", "max_rows")}
+        plan = self._plan_with(head.settings)
+        assert plan.initialization.encoder
+        whole, depths = plan.initialization.encoder.architecture["layers"], head.architecture.get("inner_layers", [])
+        if not (depths := [depth for depth in depths if depth <= round(share * whole)]):
+            raise Unavailable("the encoder has no lower blocks to end at")
+        per_block = plan.initialization.encoder.block_weights / whole
+        depth = max((depth for depth in depths if depth * per_block <= _SMALL_ENCODER_WEIGHTS), default=min(depths))
+        network = settings.network | {"kept_layers": round(depth / whole, 3)}
+        plan = self._plan_with(settings.model_copy(update=own | {"network": network}))
         fits = len(plan.folds) + 1
         if fits * len(heads[0].output.rows) * solver_seconds(plan) > _SHARE_FOR_FEWER_BLOCKS * self._seconds_left():
             raise Unavailable("the time is better spent on other candidates")
         return plan
 
-    def _plan_for(self, settings: Settings) -> Plan:
-        if settings.pretrained == "auto":
-            downloads = self._downloads
-            name = self._encoder(settings) if settings.takes_encoder else downloads.available(downloads.listed[:1])[0]
-            settings = settings.model_copy(update={"pretrained": name})
+    def _plan_for(self, candidate: Candidate, settings: Settings) -> Plan:
+        ladder, downloads = self._ladder, self._downloads
+        if settings.pretrained == "auto" and settings.takes_encoder:
+            rung = ladder.second_rung(settings) if candidate.get("larger_encoder") else ladder.first_rung(settings)
+            settings = rung.applied_to(settings)
+        elif settings.pretrained == "auto":
+            settings = settings.model_copy(update={"pretrained": downloads.available(downloads.listed[:1])[0]})
+        return self._plan_with(settings)
+
+    def _plan_with(self, settings: Settings) -> Plan:
         return replace(self._plan, initialization=self._downloads.initialization(settings))
 
-    def _encoder(self, settings: Settings) -> str:
-        """The best of the default encoders that there is time for. What trying it computes is used again."""
-        from textclf.encoders.choice import best_encoder
+    def _heads(self, rung: Rung | None = None) -> list[Trial]:
+        """The frozen encoders that were trained: all, or those of one checkpoint."""
+        heads = [trial for trial in self._trials if trial.member.settings.trainer == "head"]
+        return [trial for trial in heads if rung is None or trial.member.settings.pretrained == rung.encoder.name]
 
-        if self._chosen_encoder is None:
-            first, *others = self._downloads.listed
-            as_head = settings.model_copy(update={"trainer": "head"})
-            limit = _SHARE_TO_COMPARE * self._seconds_left() if self._has_time_limit else math.inf
-            others = [item for item in others if self.costs.min_seconds(as_head, item.block_weights) < limit]
-            others = others if len(self._plan.datasets[0]) else []
-            names = self._downloads.available([first, *others])
-            plans = [self._plan_for(settings.model_copy(update={"pretrained": name})) for name in names]
-            encoders = [shared_encoder(plan, self._context) for plan in plans]
-            best = best_encoder(encoders, self._plan.truth, self._plan.training_rows, settings.seed)
-            for encoder in encoders:
-                if encoder is not best:
-                    self._context.encoders.remove(encoder)
-            self._chosen_encoder = best.checkpoint.name
-        return self._chosen_encoder
+    def _drop_or_postpone_rung(self, candidate: Candidate, settings: Settings, later: list[Candidate]) -> None:
+        """Climb in the order of cost, so that more time adds candidates and takes none away."""
+        if not settings.takes_encoder or settings.pretrained != "auto":
+            return
+        ladder = self._ladder
+        if not candidate.get("larger_encoder"):
+            if settings.trainer == "loop" and self._is_outclassed():
+                raise Unavailable("the larger encoder is far ahead")
+            return
+        larger = ladder.larger()
+        if settings.trainer == "head":
+            seconds = ladder.seconds_for(Rung(larger, larger.depths[-1]), all_rows=True)
+            if seconds > _SHARE_TO_CLIMB_EARLY * self._seconds_left() and self._can_fine_tune(later):
+                raise Postponed
+        elif self._precedes_larger(later):
+            raise Postponed
+        elif not (ladder.second and self._heads(ladder.second)):
+            raise Unavailable("the larger frozen encoder was not tried")
+        else:
+            encoder = shared_encoder(self._plan_for(candidate, settings), self._context)
+            sizes = settings, encoder.checkpoint, _LEAST_BLOCKS_OF_LARGER
+            if (
+                needed := self.costs.seconds_to_fine_tune(*sizes, encoder.kept_depth is not None)
+            ) > self._seconds_left():
+                raise Unavailable.for_lack_of_time(needed, self._seconds_left())
+
+    def _can_fine_tune(self, later: list[Candidate]) -> bool:
+        """Whether one of these is to fine-tune the first encoder, and has the time."""
+        found = self._fine_tuning(later, larger=False)
+        return found is not None and self._min_seconds(found) < self._seconds_left()
+
+    def _precedes_larger(self, later: list[Candidate]) -> bool:
+        return any(
+            theirs.takes_encoder and not (other.get("larger_encoder") and theirs.trainer == "loop")
+            for other, theirs in self._suitable(later)
+        )
+
+    def _fine_tuning(self, later: list[Candidate], *, larger: bool) -> Settings | None:
+        """The settings of the next of these that fine-tunes that encoder, with as many blocks as the time allows."""
+        for other, theirs in self._suitable(later):
+            is_theirs = other.get("larger_encoder", False) == larger and "freeze_layers" not in other
+            if theirs.trainer == "loop" and theirs.takes_encoder and is_theirs:
+                return theirs
+        return None
+
+    def _is_outclassed(self) -> bool:
+        """Whether the larger encoder's head is so much better that the first is not worth fine-tuning."""
+        ladder, plan = self._ladder, self._plan
+        if not (ladder.first and ladder.second and self._heads(ladder.first) and self._heads(ladder.second)):
+            return False
+        first, second = (
+            row_losses(plan, plan.validation_rows, [self._heads(rung)[0].logits]).mean()
+            for rung in (ladder.first, ladder.second)
+        )
+        return bool(second < (1 - _OUTCLASSING_GAIN) * first)
 
     def _drop_or_postpone_network(self, candidate: Candidate, settings: Settings, later: list[Candidate]) -> None:
         """Order the networks by what the encoder has shown, and by the data's size."""
@@ -214,39 +307,57 @@ class Planner:
         return float(1 - row_losses(plan, rows, logits).mean() / row_losses(plan, rows, others).mean())
 
     def _forecast_head(self, candidate: Candidate, plan: Plan, later: list[Candidate]) -> None:
-        """Drop or postpone a frozen encoder that promises little. Otherwise have it keep states for fine-tuning."""
-        fitter = HeadFitter(plan, self._context)
-        if others := [trial.output.logits[0] for trial in self._trials]:
+        """Have a frozen encoder keep states for fine-tuning. Drop or postpone a first one that promises little."""
+        fitter, is_larger = HeadFitter(plan, self._context), candidate.get("larger_encoder", False)
+        fitter.encoder.embed(plan.final_rows[:: math.ceil(len(plan.final_rows) / _ROWS_TO_TIME)])
+        self._keep_states(plan, fitter.encoder, later, is_larger)
+        if not is_larger and (others := [trial.output.logits[0] for trial in self._trials]):
             self._forecast = expected_gain(plan, fitter, others, len(plan.final_rows))
-        if self._forecast is not None:
+        if not is_larger and self._forecast is not None:
             logger.info("A sample suggests that the encoder lowers the log loss by %.0f%%.", 100 * self._forecast)
-            if self._forecast < LEAST_GAIN:
+            # Where fine-tuning needs the states anyway, the head costs next to nothing.
+            if self._forecast < LEAST_GAIN and fitter.encoder.kept_depth is None:
                 raise Unavailable("its learning curve promises no gain")
             if self._forecast < _WEAK_GAIN and self._small_network_first(later):
                 self._postpone_once(candidate)
-        self._keep_states(plan, fitter.encoder, later)
+        rung = self._ladder.second if is_larger else self._ladder.first
+        lacking = self._seconds_for_head(plan, fitter.encoder) - self._seconds_left()
+        self._shortfalls.add("show the encoder every row", lacking)
+        if rung and rung.kept_layers < (deepest := Rung(rung.encoder, rung.encoder.depths[-1])).kept_layers:
+            lacking = self._ladder.seconds_for(deepest, all_rows=True) - self._seconds_left()
+            self._shortfalls.add("use more of the encoder's blocks", lacking)
 
-    def _keep_states(self, plan: Plan, encoder: Encoder, later: list[Candidate]) -> None:
+    def _seconds_for_head(self, plan: Plan, encoder: Encoder) -> float:
+        rows = np.union1d(plan.final_rows, plan.validation_rows)
+        return encoder.seconds_per_token * encoder.new_tokens(rows).sum() + 2 * len(rows) * solver_seconds(plan)
+
+    def _keep_states(self, plan: Plan, encoder: Encoder, later: list[Candidate], is_larger: bool) -> None:
         """Decide now how many blocks a later candidate will fine-tune, so that those below are computed only once."""
-        rows, checkpoint = plan.final_rows, encoder.checkpoint
-        needed = encoder.seconds_per_token * encoder.new_tokens(rows).sum() + 2 * len(rows) * solver_seconds(plan)
-        seconds = self._share_after_small_network(later) * (self._seconds_left() - needed)
-        for candidate, settings in self._suitable(later):
-            if settings.trainer == "loop" and settings.takes_encoder and "freeze_layers" not in candidate:
-                if seconds > self.costs.min_seconds(settings, checkpoint.block_weights, has_features=True):
-                    blocks = self.costs.trainable_blocks(settings, checkpoint, seconds, cached=True)
-                    encoder.keep_states(checkpoint.architecture["layers"] - blocks)
-                return
+        checkpoint, costs = encoder.checkpoint, self.costs
+        if encoder.kept_depth is not None or (settings := self._fine_tuning(later, larger=is_larger)) is None:
+            return
+        seconds = self._seconds_left() - self._seconds_for_head(plan, encoder)
+        seconds = self._share_after_small_network(later) * (seconds - costs.closing_seconds(checkpoint.block_weights))
+        if is_larger and (first := self._fine_tuning(later, larger=False)):
+            smaller = self._context.encoders[0].checkpoint
+            seconds -= costs.seconds_to_fine_tune(first, smaller, most_trainable_blocks(first, smaller), cached=True)
+        if seconds > costs.min_seconds(settings, checkpoint.block_weights, has_features=True):
+            blocks = costs.trainable_blocks(settings, checkpoint, seconds, cached=True)
+            encoder.keep_states(checkpoint.architecture["layers"] - blocks)
 
-    def _with_affordable_depth(self, plan: Plan, seconds: float) -> Plan:
-        encoder = shared_encoder(plan, self._context)
+    def _with_affordable_depth(self, candidate: Candidate, plan: Plan, seconds: float) -> Plan:
+        encoder, settings = shared_encoder(plan, self._context), plan.settings
+        checkpoint, is_cached = encoder.checkpoint, encoder.kept_depth is not None
+        needed = partial(self.costs.seconds_to_fine_tune, settings, checkpoint, cached=is_cached)
+        layers, most = checkpoint.architecture["layers"], most_trainable_blocks(settings, checkpoint)
         if (depth := encoder.kept_depth) is None:
-            blocks = self.costs.trainable_blocks(plan.settings, encoder.checkpoint, seconds, cached=False)
-            depth = encoder.checkpoint.architecture["layers"] - blocks
+            depth = layers - self.costs.trainable_blocks(settings, checkpoint, seconds, cached=False)
+        if layers - depth < most:
+            self._shortfalls.add("fine-tune more blocks", needed(min(most, 2 * (layers - depth))) - seconds)
         # The head needs to be only a start, and the time is better spent on steps.
         known = int((encoder.new_tokens(plan.training_rows) == 0).sum())
-        max_rows = plan.settings.max_rows or max(known, self.costs.min_head_rows)
-        return plan.with_settings(network=plan.settings.network | {"freeze_layers": depth}, max_rows=max_rows)
+        max_rows = settings.max_rows or max(known, self.costs.min_head_rows)
+        return plan.with_settings(network=settings.network | {"freeze_layers": depth}, max_rows=max_rows)
 
     def _suitable(self, candidates: list[Candidate]) -> list[tuple[Candidate, Settings]]:
         found = []
@@ -259,19 +370,18 @@ class Planner:
         least = self.costs.min_seconds(settings)
         if not settings.takes_encoder:
             return least
-        if least > self._seconds_left():
-            # Not even a small network would fit, so the hub need not be asked how large this one is.
-            return math.inf
         known = self._context.encoders
-        weights = known[-1].checkpoint.block_weights if known else self._downloads.encoder_weights(settings.pretrained)
+        if least > self._seconds_left() and settings.pretrained != "auto":
+            # Not even a small network would fit, so the hub need not be asked how large this one is.
+            return least
+        weights = known[0].checkpoint.block_weights if known else self._downloads.encoder_weights(settings.pretrained)
         return self.costs.min_seconds(settings, weights, any(encoder.kept_depth is not None for encoder in known))
 
     def _share(self, candidate: Candidate, settings: Settings, later: list[Candidate]) -> float:
         """The candidate's share of the time that is left: its own, or all if no later one could use the rest."""
         least, left = self._min_seconds(settings), max(self._seconds_left(), 0.1)
         if least > left and self._trials:
-            needed = f"it needs at least {least:,.0f} s, and " if math.isfinite(least) else ""
-            raise Unavailable(f"{needed}only {left:,.0f} s were left")
+            raise Unavailable.for_lack_of_time(least, left)
         share = max(least / left, candidate.get("time_share", 1.0))
         for other, theirs in self._suitable(later) if share < 1 else ():
             with suppress(Unavailable):

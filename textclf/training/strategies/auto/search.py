@@ -180,7 +180,7 @@ class _Search:
         chosen, cost = self._choice() if self._trials else (None, "")
         if chosen is None:
             return TrainerOutput(stop or _INTERRUPTED)
-        stop = stop or Stop("searched", f"Chose {chosen.describe()}.{cost}")
+        stop = stop or Stop("searched", f"Chose {chosen.describe()}.{cost}{self._planner.advice_on_time()}")
         output = TrainerOutput.joined(stop, [trial.output for trial in chosen.trials], self._budget.elapsed)
         has_student = any(trial.role == "student" for trial in chosen.trials)
         details = TrainerDetails(

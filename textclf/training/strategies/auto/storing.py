@@ -39,12 +39,21 @@ def in_int8(plan: Plan, output: TrainerOutput) -> TrainerOutput | None:
         # Rounded weights move all texts' logits alike, which the head's bias can undo.
         small = with_member(plan, output, _shifted(small.members[0], -errors.mean(axis=0)))
         errors -= errors.mean(axis=0)
+    if output.logits_are_int8:
+        return small
     # A row that was not measured gets the error of one that was.
     rounded = exact + errors[random.integers(len(errors), size=len(exact))]
     rounded[measured] = exact[measured] + errors
     blend, decision = trial_blend(plan, [exact])
     regrets = decision.regrets(*(plan.space.probabilities(blend.logits([logits])) for logits in (exact, rounded)))
-    return replace(small, logits=[rounded]) if regrets.mean() <= _INT8_SHARE * tolerance(plan) else None
+    is_needed = member.settings.takes_encoder and keeps_usual_sizes(plan)
+    return replace(small, logits=[rounded]) if is_needed or regrets.mean() <= _INT8_SHARE * tolerance(plan) else None
+
+
+def keeps_usual_sizes(plan: Plan) -> bool:
+    """A user who names a checkpoint or a size, or turns int8 off, has chosen how large the model may be."""
+    network = plan.settings.network
+    return plan.settings.pretrained == "auto" and network["int8"] and not network["max_megabytes"]
 
 
 def tolerance(plan: Plan) -> float:
