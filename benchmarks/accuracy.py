@@ -81,7 +81,9 @@ def measure(model: str, data: Path, seed: int, peer_python: str | None, refit: b
             "gb": memory,
             **size_and_speed(folder / "model", data),
             **evaluation(folder / "model", data),
-            **{key: training[key] for key in ("stop_reason", "stop_message", "best_epoch", "epochs_run", "leaderboard")},
+            **{
+                key: training[key] for key in ("stop_reason", "stop_message", "best_epoch", "epochs_run", "leaderboard")
+            },
             "dev_accuracy": training["validation"]["accuracy"],
             "warnings": [warning["code"] for warning in training["warnings"]],
         }

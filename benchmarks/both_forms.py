@@ -1,4 +1,4 @@
-"""Trains `auto` once, and saves it twice: `python both_forms.py SET_FOLDER SEED`.
+"""Trains `auto` once, and saves it twice: `python both_forms.py SET_FOLDER SEED REFIT`, where `REFIT` is 0 or 1.
 
 `default` is the model as it is. `float32` has the same members as they were before int8, and no cascade.
 """
@@ -23,7 +23,8 @@ from suite import read_split
 
 
 def main() -> None:
-    data, classifier = Path(sys.argv[1]), textclf.TextClassifier("auto", random_state=int(sys.argv[2]))
+    data, seed, refit = Path(sys.argv[1]), int(sys.argv[2]), sys.argv[3] == "1"
+    classifier = textclf.TextClassifier("auto", random_state=seed, options={"refit": refit})
     in_int8, kept = search.in_int8, []
 
     def keep_float32(plan: Plan, output: TrainerOutput) -> TrainerOutput | None:

@@ -3,6 +3,7 @@
 import json
 import pickle
 import re
+import subprocess
 import sys
 import tempfile
 import time
@@ -24,6 +25,7 @@ Predict = Callable[[list[str]], list[str]]
 # Words, single Han characters and punctuation marks: the peers get Chinese split for them.
 _TOKEN = re.compile(r"[\u3400-\u9fff]|[^\W\u3400-\u9fff]+|[^\w\s]")
 _LONG_TEXT = 1000
+MINILM = "sentence-transformers/all-MiniLM-L6-v2"
 
 
 @dataclass(frozen=True)
@@ -141,10 +143,17 @@ def model2vec(train: Split, dev: Split, seed: int) -> Peer:
 
     # Its progress goes to stdout, which is for the result.
     with redirect_stdout(sys.stderr):
-        vectors = distill("sentence-transformers/all-MiniLM-L6-v2")
+        vectors = distill(MINILM)
         classifier = StaticModelForClassification.from_static_model(model=vectors)
         pipeline = classifier.fit(*train, X_val=dev[0], y_val=dev[1]).to_pipeline()
     return Peer(pipeline.predict, lambda path: pipeline.save_pretrained(str(path)))
+
+
+def transformers_speed(texts: list[str], peer_python: str) -> float:
+    """The texts a second that MiniLM classifies in transformers."""
+    job = json.dumps({"checkpoint": MINILM, "texts": texts})
+    command = [peer_python, str(Path(__file__).with_name("transformers_peer.py")), "predict"]
+    return float(subprocess.run(command, input=job, capture_output=True, text=True, check=True).stdout)
 
 
 PEERS = {

@@ -4,7 +4,6 @@ The CNN is the reference network of `training_speed.py`. The encoder is all-Mini
 """
 
 import itertools
-import json
 import logging
 import subprocess
 import sys
@@ -19,11 +18,10 @@ import textclf
 from textclf.export.exporting import export
 
 from accuracy import TEXTCLF
-from peers import fasttext_best_of_four, padded_encoder
+from peers import MINILM, fasttext_best_of_four, padded_encoder, transformers_speed
 from suite import print_table, read_split, record
 from training_speed import OPTIONS, stock_network
 
-CHECKPOINT = "sentence-transformers/all-MiniLM-L6-v2"
 LENGTH = 64
 ENCODER_TEXTS = 512
 
@@ -92,7 +90,7 @@ def share_of_peak(classifier: textclf.TextClassifier, predictor: textclf.Predict
 
 def encoder_sides(data: Path, folder: Path, peer_python: str) -> dict[str, Sides]:
     (texts, labels), options = read_split(data, "test"), {"trainer": "head", "max_rows": 500}
-    classifier = textclf.TextClassifier("ernie", pretrained=CHECKPOINT, options=options, verbose=False)
+    classifier = textclf.TextClassifier("ernie", pretrained=MINILM, options=options, verbose=False)
     classifier.fit(*read_split(data, "train"), validation_data=[part[:100] for part in read_split(data, "dev")])
     classifier.save(folder / "float")
     export(folder / "float", "int8", folder / "int8")
@@ -103,16 +101,11 @@ def encoder_sides(data: Path, folder: Path, peer_python: str) -> dict[str, Sides
     texts = texts[:ENCODER_TEXTS]
     print(f"The encoder in float32 reaches {share_of_peak(classifier, whole, texts)}.")
 
-    def peer() -> float:
-        job = json.dumps({"checkpoint": CHECKPOINT, "texts": texts})
-        command = [peer_python, Path(__file__).with_name("transformers_peer.py"), "predict"]
-        return 1 / float(subprocess.run(command, input=job, capture_output=True, text=True, check=True).stdout)
-
     return {
         "MiniLM, bulk": {
             "textclf": timed(lambda: small.predict(texts), len(texts)),
             "textclf in float32": timed(lambda: whole.predict(texts), len(texts)),
-            "transformers": peer,
+            "transformers": lambda: 1 / transformers_speed(texts, peer_python),
         }
     }
 

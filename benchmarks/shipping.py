@@ -11,17 +11,20 @@ import time
 from pathlib import Path
 
 from accuracy import evaluation, newest_results, run, size_and_speed
-from suite import LANGUAGE_SETS, RESULTS, SUITE, print_table, record
+from peers import transformers_speed
+from suite import LANGUAGE_SETS, RESULTS, SUITE, print_table, read_split, record
 
 
-def measure(data: Path, seed: int) -> dict:
+def measure(data: Path, seed: int, refit: bool, peer_python: str | None) -> dict:
     started = time.time()
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
-        training, _ = run([sys.executable, Path(__file__).with_name("both_forms.py"), data, seed], folder)
+        training, _ = run([sys.executable, Path(__file__).with_name("both_forms.py"), data, seed, int(refit)], folder)
         return {
             "seconds": round(training.pop("trained_at") - started, 1),
             **size_and_speed(folder / "default", data),
+            "transformers_texts_per_second": peer_python
+            and transformers_speed(read_split(data, "test")[0], peer_python),
             **evaluation(folder / "default", data),
             "float32": size_and_speed(folder / "float32", data),
             **training,
@@ -52,11 +55,14 @@ def main() -> None:
     parser.add_argument("data", type=Path, help="a folder with one folder for each set")
     parser.add_argument("--sets", nargs="+", default=[*SUITE, *LANGUAGE_SETS])
     parser.add_argument("--seeds", type=int, nargs="*", default=[0], help="with none, it only summarizes")
-    parser.add_argument("--out", type=Path, default=RESULTS / "accuracy.jsonl")
+    parser.add_argument("--refit", action="store_true", help="auto also learns from the dev rows")
+    parser.add_argument("--peer-python", help="the Python of an environment with transformers, to time MiniLM")
+    parser.add_argument("--out", type=Path, help="by default, the file that accuracy.py writes")
     arguments = parser.parse_args()
+    arguments.out = arguments.out or RESULTS / f"accuracy{'-refit' * arguments.refit}.jsonl"
     for name in arguments.sets:
         for seed in arguments.seeds:
-            result = measure((arguments.data / name).resolve(), seed)
+            result = measure((arguments.data / name).resolve(), seed, arguments.refit, arguments.peer_python)
             record(arguments.out, {"set": name, "model": "auto-300", "seed": seed, **result})
     newest = newest_results(arguments.out)
     summarize({name: newest[name, "auto-300", (arguments.seeds or [0])[0]] for name in arguments.sets})

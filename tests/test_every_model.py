@@ -44,7 +44,7 @@ COMMON_OFF_DEFAULT = {
     **{"schedule": "cosine", "warmup_fraction": 0.2, "layer_decay": 0.5, "epsilon": 1e-6, "weight_decay": 0.002},
     **{"clip_norm": 2.0, "label_smoothing": 0.2, "patience": 9, "monitor": "val_loss", "validation_fraction": 0.2},
     **{"refit": True, "time_budget": 999.0, "tokenizer": "characters", "vocabulary_size": 30, "min_count": 3},
-    **{"long_text": "windows", "max_windows": 2},
+    **{"long_text": "windows", "max_windows": 2, "learn_pooling": False},
 }
 
 
@@ -163,7 +163,8 @@ def test_nothing_is_lost_in_a_folder_or_a_pickle(model, small, rows, tmp_path):
     trained = small(model, options, batch_size=16, learning_rate=0.02, **named).fit(texts, label_lists)
     defaults = recipe.resolve(model, {"pretrained": trained.settings_["pretrained"]}).flat()
     unchanged = {name for name, value in trained.settings_.items() if value == defaults[name]} - fixed_by_checkpoint
-    # Ordered labels exclude multi-label ones, and have tests of their own.
+    # Ordered labels exclude multi-label ones, and an encoder from scratch has no blocks to drop. Both have own tests.
+    unchanged -= {"kept_layers"} if model == "ernie" else set()
     assert unchanged == {"builder", "pretrained", "trainer", "ordered", *textclf.settings.MachineSettings.model_fields}
     trained.save(tmp_path / "model")
     loaded = textclf.load(tmp_path / "model")

@@ -38,7 +38,6 @@ SEEDED = {
     "ERNIE 1.0": {"hidden_act": "relu", "use_task_id": False},
     "ERNIE 3.0": {"hidden_act": "gelu"},
     "ELECTRA": {"model_type": "electra", "embedding_size": 16, "use_task_id": False},
-    "ModernBERT": {**checkpoints.MODERN_CONFIG, "hidden_act": None},
     "CamemBERT": {"model_type": "camembert", "use_task_id": False, "max_position_embeddings": 258},
 }
 # With the prompt that each needs.

@@ -43,3 +43,5 @@ def test_auto_uses_it_frozen_and_says_why_it_does_no_more(tmp_path, rows):
     assert frozen["status"] == "kept" and frozen["accuracy"] > 0.8
     assert all(entry["status"] == "skipped" and "ONNX graph" in entry["reason"] for entry in others)
     assert not hasattr(classifier, "keras_model_")
+    classifier.summary(print_fn=(lines := []).append)
+    assert lines == ["A publisher's ONNX graph: 1,024 weights in its matrix products"]

@@ -7,7 +7,7 @@ from textclf import recipe
 from textclf.checkpoints.checkpoint import Pretrained
 from textclf.checkpoints.encoder_table import ListedEncoder
 from textclf.data.examples import Examples
-from textclf.encoders.choice import best_encoder, fetch
+from textclf.encoders.choice import best_encoder, fetch, sure_gain
 from textclf.encoders.encoder import Encoder
 from textclf.errors import DownloadError, OfflineError
 from textclf.training.planning.planner import plan_run
@@ -30,6 +30,8 @@ def test_a_slower_encoder_is_chosen_only_if_it_is_clearly_better(rows, tmp_path)
     poor, good, copy = encoder("poor", blind), encoder("good"), encoder("copy")
     assert best_encoder([poor, good, copy], plan.truth, np.arange(200), seed=0) is good
     assert best_encoder([copy, poor, good], plan.truth, np.arange(200), seed=0) is copy
+    assert sure_gain(poor, good, plan.truth, np.arange(200), seed=0) > 0.5
+    assert sure_gain(good, copy, plan.truth, np.arange(200), seed=0) == 0
 
 
 def test_downloads_are_announced_and_offline_what_is_at_hand_is_used(tmp_path, caplog):

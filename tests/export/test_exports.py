@@ -116,7 +116,7 @@ def test_berts_tokenizer_in_the_graph_closes_the_known_gaps(tmp_path):
         vocabulary.setdefault(token, len(vocabulary))
     tokenizer = Tokenizer(json.dumps(definition), Truncation(70))
     expected = tokenizer.encode(texts).padded(np.arange(len(texts)))
-    for name, array in GraphTokenizer(tokenizer)(tf.constant(texts)).items():
+    for name, array in GraphTokenizer(tokenizer)(tf.constant(texts))[0].items():
         np.testing.assert_array_equal(array, expected[name])
 
 
@@ -155,7 +155,7 @@ def test_a_unigram_tokenizer_in_the_graph_gives_the_same_ids():
     texts = ["soups  soup", "好吃好", "soup </s> up", "so жж up", "soup" * 40, "", "soup " * 20]
     expected = tokenizer.encode(texts).padded(np.arange(len(texts)))
     assert expected["token_ids"][0, :5].tolist() == [0, 5, 8, 5, 2]
-    for name, array in GraphTokenizer(tokenizer)(tf.constant(texts)).items():
+    for name, array in GraphTokenizer(tokenizer)(tf.constant(texts))[0].items():
         np.testing.assert_array_equal(array, expected[name])
 
 

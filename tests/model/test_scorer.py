@@ -13,7 +13,7 @@ from textclf.model.storage.folder import read_model
 
 @pytest.fixture
 def texts(rows):
-    return [*rows(24, seed=5)[0], "soup " * 600]
+    return [*rows(24, seed=5)[0], "soup " * 5000]
 
 
 def test_parts_are_bounded_and_together_give_the_answers_of_the_whole(model_folder, texts, monkeypatch):

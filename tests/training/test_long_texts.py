@@ -16,10 +16,11 @@ SHORT_WINDOWS = {"max_length": 12, "long_text": "windows", "max_windows": 5}
 
 
 def documents(count, seed, length):
-    """Words of every topic, and then a last few that tell the label."""
+    """Words of any one topic, and then a last few that tell the label."""
     rng, labels = random.Random(seed), [list(TOPICS)[row % 3] for row in range(count)]
-    words = [word for own in TOPICS.values() for word in own[:5]]
-    return [" ".join(rng.choices(words, k=length(rng)) + rng.choices(TOPICS[own][:5], k=9)) for own in labels], labels
+    starts = [rng.choices(TOPICS[rng.choice(list(TOPICS))][:5], k=length(rng)) for _ in labels]
+    texts = [" ".join(start + rng.choices(TOPICS[own][:5], k=9)) for start, own in zip(starts, labels, strict=True)]
+    return texts, labels
 
 
 def frozen(**options):
@@ -53,7 +54,7 @@ def test_the_pooling_learns_that_the_end_decides(by_its_end):
     test = documents(150, 1, lambda rng: 35)
     plain = frozen(**SHORT_WINDOWS, learn_pooling=False).fit(*documents(240, 0, lambda rng: rng.randint(20, 35)))
     pooling = WindowPooling.of(member_of(by_its_end).architecture)
-    assert pooling.last > max(0, pooling.first)
+    assert pooling.last > 1
     assert by_its_end.score(*test) > max(0.95, plain.score(*test) + 0.05)
 
 
@@ -84,3 +85,12 @@ def test_numpy_and_tensorflow_pool_by_the_formula(sharpness):
     first = np.log(shares @ np.exp(sharpness * logits[:3])) / sharpness if sharpness else shares @ logits[:3]
     np.testing.assert_allclose(pooling.pooled(logits, np.array([3, 1])), [first, logits[3]], atol=1e-5)
     np.testing.assert_allclose(pool_windows(logits, np.int32([0, 0, 0, 1]), 2, pooling), [first, logits[3]], atol=1e-5)
+
+
+def test_suggest_ranks_long_texts_by_the_logits_that_predict_has(by_its_end):
+    from textclf.api.suggesting import _read_pool
+
+    scorer = by_its_end._scorer
+    pool = scorer.rows_of(documents(20, 2, lambda rng: rng.randint(0, 35))[0])
+    rows, logits, _ = _read_pool(scorer, pool)
+    np.testing.assert_allclose(logits, next(scorer.parts(pool.take(rows))).scores.logits, atol=1e-3)

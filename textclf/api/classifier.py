@@ -346,6 +346,9 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         for member, network in zip(scorer.model.members, scorer.in_keras(self._engines).networks(), strict=True):
             if network is not None:
                 network.summary(**options)
+            elif member.is_network:
+                count = member.architecture["graph_weights"]
+                options.get("print_fn", print)(f"A publisher's ONNX graph: {count:,} weights in its matrix products")
             else:
                 size = f"{len(member.weights['keys']):,} n-grams, {len(member.weights['bias']):,} labels"
                 options.get("print_fn", print)(f"Linear model: {size}")

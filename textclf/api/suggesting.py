@@ -22,6 +22,7 @@ from textclf.model.scorer import Scorer
 from textclf.model.stages.novelty import Novelty
 from textclf.model.stages.stage import MemberOutputs
 from textclf.readers import Text, text_part
+from textclf.text.windows import WindowPooling
 
 Reason = Literal["random", "uncertain", "new label"]
 
@@ -112,16 +113,19 @@ def _read_pool(scorer: Scorer, given: Rows) -> tuple[np.ndarray, np.ndarray, np.
     cached = max(encoders, key=lambda number: model.members[number].settings.trainer == "head")
     member, keys = model.members[cached], text_keys(pool.texts)
     settings = member.settings.model_copy(update=scorer.machine.model_dump(include={"device", "threads"}))
-    encoded, features = pool_features(TrainedEncoder.of(member), member.architecture, settings, pool.texts)
-    is_encoded = np.isin(keys, keys[encoded])
-    rows, features = rows[is_encoded], features[np.searchsorted(keys[encoded], keys[is_encoded])]
-    weights, others = member.weights_by_path(), scorer.members_on(pool := given.take(rows))
+    encoded = pool_features(TrainedEncoder.of(member), member.architecture, settings, pool.texts)
+    weights = member.weights_by_path()
+    by_window = encoded.windows @ weights["logits/kernel"] + weights["logits/bias"]
+    logits = WindowPooling.of(member.architecture).pooled(by_window, encoded.counts)
+    is_encoded = np.isin(keys, keys[encoded.rows])
+    rows, places = rows[is_encoded], np.searchsorted(keys[encoded.rows], keys[is_encoded])
+    others = scorer.members_on(pool := given.take(rows))
 
     def members(numbers: list[int], positions: np.ndarray | slice) -> MemberOutputs:
-        own = features[positions] @ weights["logits/kernel"] + weights["logits/bias"]
+        own = logits[places[positions]]
         return MemberOutputs([own if n == cached else others([n], positions).logits[0] for n in numbers], None)
 
-    return rows, head.score(pool, members).logits, features[:, : member.architecture["hidden_dim"]]
+    return rows, head.score(pool, members).logits, encoded.features[places, : member.architecture["hidden_dim"]]
 
 
 def _word_vectors(texts: list[Text]) -> np.ndarray:

@@ -105,8 +105,7 @@ class Pretrained:
 
     def weights(self) -> Iterator[tuple[str, np.ndarray]]:
         """Each weight below the head, under its path in the network of `build_ernie`."""
-        for path, array in self.graph.weights.items() if self.graph else self._read(self._sources(self.architecture)):
-            yield path, array[self.kept_tokens] if path == "encoder/tokens" and self.kept_tokens is not None else array
+        yield from self.graph.weights.items() if self.graph else self._read(self._sources(self.architecture))
         for path, tensor in self.modules.tensors.items() if self.modules else ():
             yield path, tensor.read().T
 
@@ -133,7 +132,8 @@ class Pretrained:
 
     def _read(self, sources: dict[str, tensor_names.Source]) -> Iterator[tuple[str, np.ndarray]]:
         for path, source in sources.items():
-            parts = [self.tensors[name].read() for name in source.names]
+            rows = self.kept_tokens if path == "encoder/tokens" else None
+            parts = [self.tensors[name].read(rows) for name in source.names]
             joined = np.concatenate(parts) if len(parts) > 1 else parts[0]
             yield path, joined.T if source.transposed else joined
 

@@ -12,15 +12,25 @@ from safetensors import SafetensorError, safe_open
 
 from textclf.errors import SettingsError
 
+_ROWS_AT_A_TIME = 16_384
+
 
 class StoredTensor(NamedTuple):
     path: Path
     name: str
     shape: tuple[int, ...]
 
-    def read(self) -> np.ndarray:
+    def read(self, rows: np.ndarray | None = None) -> np.ndarray:
+        """All of it, or some rows in rising order. A multilingual token table would take 1.5 GB to read whole."""
+        if rows is None:
+            return self._read(slice(None))
+        blocks = np.split(rows, np.flatnonzero(np.diff(rows // _ROWS_AT_A_TIME)) + 1)
+        return np.concatenate([self._read(slice(int(own[0]), int(own[-1]) + 1))[own - own[0]] for own in blocks])
+
+    def _read(self, span: slice) -> np.ndarray:
         with safe_open(self.path, "numpy") as file:
-            array = file.get_tensor(self.name).astype(np.float32, copy=False)
+            array = file.get_tensor(self.name) if span.start is None else file.get_slice(self.name)[span]
+            array = array.astype(np.float32, copy=False)
         if not np.isfinite(array).all():
             raise SettingsError(f"{self.path} holds NaN or infinity in {self.name}. Download it again.")
         return array

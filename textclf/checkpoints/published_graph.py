@@ -64,6 +64,8 @@ def _keep_only_states(name: str, model: onnx.ModelProto) -> None:
         raise _unusable(name, f"it gives {found}, and not the tokens' states as {_STATES[0]}")
     if unknown := [item.name for item in inputs if item.name not in INPUTS]:
         raise _unusable(name, f"it takes {unknown[0]}, which is no input of an encoder")
+    if "attention_mask" not in [item.name for item in inputs]:
+        raise _unusable(name, "it takes no attention_mask, so padding would change its results")
     if unknown := sorted({node.domain for node in all_nodes(graph.node)} - _DOMAINS):
         raise _unusable(name, f"it has operators of {unknown[0]}, which ONNX Runtime lacks")
     for field, kept in ((graph.input, inputs), (graph.output, outputs[:1]), (graph.value_info, [])):

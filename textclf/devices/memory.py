@@ -1,5 +1,9 @@
 """Sets how TensorFlow takes GPU memory, and finds how much main memory there is."""
 
+import ctypes
+import gc
+import sys
+
 import psutil
 
 from textclf.devices.cgroups import memory_limits
@@ -43,3 +47,11 @@ def available_memory() -> int:
     if hasattr(process, "rlimit") and (limit := process.rlimit(psutil.RLIMIT_AS)[0]) > 0:
         free.append(limit - process.memory_info().vms)
     return max(0, min(free))
+
+
+def return_freed_memory() -> None:
+    # Keras networks and optimizers are full of reference cycles.
+    gc.collect()
+    # glibc keeps freed memory for the thread that used it, and the next network has other threads.
+    if sys.platform == "linux" and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)

@@ -19,6 +19,7 @@ logger = logging.getLogger("textclf")
 _PROBE_ROWS, _PROBE_TOKENS, _MIN_PROBE_ROWS = 300, 15_000, 60
 # Of long texts, those tokens would be too few rows to tell, so up to this share of the data is read.
 _PROBE_SHARE = 0.08
+_ROWS_TO_COMPARE, _STANDARD_ERRORS = 1200, 1.5
 _PENALTIES = (0.03, 0.1, 0.3, 1.0, 3.0)
 
 
@@ -53,10 +54,7 @@ def best_encoder(
     tokens = max(_PROBE_TOKENS, _PROBE_SHARE * best.store.lengths(rows).mean() * (row_count or len(rows)))
     rows = np.random.default_rng(seed).permutation(rows)[:_PROBE_ROWS]
     rows = rows[: max(_MIN_PROBE_ROWS, int(np.searchsorted(np.cumsum(best.store.lengths(rows)), tokens)))]
-    some = truth.subset(rows := np.sort(rows))
-    present, columns = np.unique(some.labels, return_inverse=True)
-    targets = np.zeros((len(rows), len(present)))
-    targets[some.rows, columns] = 1
+    targets = _targets(truth, rows := np.sort(rows))
     lowest = _held_out_errors(best.standardized(rows), targets)
     for encoder in encoders[1:]:
         errors = _held_out_errors(encoder.standardized(rows), targets)
@@ -64,6 +62,25 @@ def best_encoder(
             best, lowest = encoder, errors
     logger.info("Chose %s, of %d encoders tried on %d rows.", best.checkpoint.name, len(encoders), len(rows))
     return best
+
+
+def sure_gain(before: Encoder, after: Encoder, truth: LabelMatrix, rows: np.ndarray, seed: int) -> float:
+    """The share by which `after` lowers the error on those of `rows` that both have read. 0 if that may be chance."""
+    rows = rows[(before.new_tokens(rows) == 0) & (after.new_tokens(rows) == 0)]
+    if len(rows := np.sort(np.random.default_rng(seed).permutation(rows)[:_ROWS_TO_COMPARE])) < _MIN_PROBE_ROWS:
+        return 0.0
+    old, new = (_held_out_errors(encoder.standardized(rows), _targets(truth, rows)) for encoder in (before, after))
+    is_sure = (old - new).mean() > _STANDARD_ERRORS * (old - new).std() / math.sqrt(len(rows))
+    return float(1 - new.mean() / old.mean()) if is_sure else 0.0
+
+
+def _targets(truth: LabelMatrix, rows: np.ndarray) -> np.ndarray:
+    """A column for each label that the rows have."""
+    some = truth.subset(rows)
+    present, columns = np.unique(some.labels, return_inverse=True)
+    targets = np.zeros((len(rows), len(present)))
+    targets[some.rows, columns] = 1
+    return targets
 
 
 def _held_out_errors(features: np.ndarray, targets: np.ndarray) -> np.ndarray:

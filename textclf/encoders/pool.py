@@ -15,6 +15,7 @@ from textclf.data.row_facts import text_keys
 from textclf.encoders.encoder import Encoder
 from textclf.readers import Text
 from textclf.settings import Architecture, Settings
+from textclf.text.windows import MEAN
 
 logger = logging.getLogger("textclf")
 
@@ -24,7 +25,13 @@ MOST_TEXTS, _MOST_TOKENS = 20_000, 600_000
 class Pool(NamedTuple):
     # Positions among the texts that were given.
     rows: np.ndarray
-    features: np.ndarray
+    # The features of each of their windows, and how many windows each has.
+    windows: np.ndarray
+    counts: np.ndarray
+
+    @property
+    def features(self) -> np.ndarray:
+        return self.windows if len(self.windows) == len(self.rows) else MEAN.pooled(self.windows, self.counts)
 
 
 def distinct_sample(texts: Sequence[Text]) -> np.ndarray:
@@ -47,7 +54,7 @@ def pool_features(
 
     def make(columns: Columns) -> dict[str, object]:
         logger.info("Encoding %s unlabelled texts. Later runs find them in the cache.", f"{count:,}")
-        columns.add("features", encoder.embed(np.arange(count)).ravel(), np.float32)
+        columns.add("features", encoder.embed_windows(np.arange(count)).ravel(), np.float32)
         return {}
 
     # The token ids stand for the texts, the tokenizer, the prompt and the truncation.
@@ -55,4 +62,8 @@ def pool_features(
     weights = [encoder.weights[path] for path in sorted(encoder.weights)]
     for array in (encoder.store.ids, encoder.store.offsets, *weights):
         digest.update(np.ascontiguousarray(array).data)
-    return Pool(rows[:count], cached("features", digest.hexdigest(), make)["features"].reshape(count, -1))
+    counts = np.bincount(encoder.store.owners(np.arange(count)))
+    digest.update(counts.data)
+    return Pool(
+        rows[:count], cached("features", digest.hexdigest(), make)["features"].reshape(counts.sum(), -1), counts
+    )

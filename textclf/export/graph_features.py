@@ -4,7 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 from textclf.export.graph_tokenizers import WHITE_SPACE, find_all, first_characters, normalized, shortened
-from textclf.model.engines.linear import kernel_of
+from textclf.model.engines.linear import SPARSE_KERNEL
 from textclf.text import ngrams, private, rules
 from textclf.text import novelty as novelty_detector
 from textclf.text.misspelling import LEAST_LETTERS_TO_SHORTEN
@@ -22,9 +22,11 @@ class GraphNgramModel(tf.Module):
         self._hasher = hasher
         self._keys = tf.Variable(weights["keys"].astype(np.int64), trainable=False)
         self._idf, self._bias = (tf.Variable(weights[name], trainable=False) for name in ("idf", "bias"))
-        kernel = kernel_of(weights)
-        parts = [kernel] if isinstance(kernel, np.ndarray) else [kernel.data, kernel.indices, kernel.indptr]
-        self._kernel = [tf.Variable(part, trainable=False) for part in parts]
+        parts = [weights[name] for name in (["kernel"] if "kernel" in weights else SPARSE_KERNEL)]
+        self._kernel = [
+            tf.Variable(part.astype(np.float32 if part.dtype.kind == "f" else np.int32), trainable=False)
+            for part in parts
+        ]
 
     def __call__(self, texts: tf.Tensor) -> tf.Tensor:
         cells, _, counts = tf.unique_with_counts(self._cells(texts))

@@ -37,7 +37,6 @@ _FOR_CLASSIFIERS = (
     "label_smoothing",
     "monitor",
     "refit",
-    "kept_layers",
     "trainer",
     "max_rows",
     "inverse_penalty",
@@ -102,6 +101,8 @@ def pretraining_settings(overrides: Mapping[str, object]) -> Settings:
         raise SettingsError(
             f"{unused[0]} is a setting of classifiers, and has no effect on pre-training. Leave it out."
         )
+    if overrides.get("kept_layers", 1) != 1:
+        raise SettingsError("Pre-training writes a whole checkpoint. Leave kept_layers out, and give it to train.")
     own = _FROM_SCRATCH if overrides.get("pretrained") == FROM_SCRATCH else _FROM_A_CHECKPOINT
     return recipe.resolve("ernie", {**_DEFAULTS, **own, **overrides})
 

@@ -27,7 +27,9 @@ VERSIONS = range(1, len(list(FIXTURES.glob("format-*"))) + 1)
 def test_a_checkpoint_of_every_format_version_resumes(version, rows, tmp_path):
     expected = json.loads((FIXTURES / f"format-{version}/expected.json").read_bytes())["unfinished"]
     folder = shutil.copytree(FIXTURES / f"format-{version}/unfinished", tmp_path / "run")
-    settings = (Settings.missing_from({}) if version == 1 else {}) | expected["settings"]
+    # These are what the command takes from the run's record.
+    implied = Settings.missing_from({}) if version == 1 else {"learn_pooling": False}
+    settings = {**implied, "max_length": 512, **expected["settings"]}
     plan = plan_run(TrainSpec("cnn", settings), Examples.from_python(*rows(150)))
     action, steps = decide_action(folder, plan.fingerprint(), overwrite=False, resume=True), []
     counter = keras.callbacks.LambdaCallback(on_train_batch_end=lambda batch, logs: steps.append(batch))

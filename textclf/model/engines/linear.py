@@ -1,15 +1,16 @@
 """The linear model over TF-IDF weighted n-grams."""
 
-from collections.abc import Mapping
+from itertools import pairwise
 
 import numpy as np
-from scipy.sparse import csr_matrix
 
 from textclf.errors import ModelFolderError
 from textclf.text.ngrams import KIND_SHIFT, NgramStore
 
 # Few enough n-grams that their arrays stay in a core's cache.
 _BLOCK_CELLS = 2**18
+# With more labels than this, a matrix product for each text is quicker than a sum for each label.
+_MOST_LABELS_TO_SUM = 4
 _SLOTS_PER_KEY_BITS, _MOST_SLOT_BITS = 2, 22
 # In place of `kernel`: the three arrays of a compressed sparse row matrix.
 SPARSE_KERNEL = ("kernel_values", "kernel_labels", "kernel_starts")
@@ -62,26 +63,6 @@ def _weighted(store: NgramStore, index: KeyIndex, idf: np.ndarray) -> tuple[np.n
     return values, columns
 
 
-def kernel_of(weights: Mapping[str, np.ndarray]) -> np.ndarray | csr_matrix:
-    """`(n-grams, labels)`. With many labels, each n-gram has weights for only a few."""
-    if "kernel" in weights:
-        return weights["kernel"]
-    values, labels, starts = (weights[name] for name in SPARSE_KERNEL)
-    kernel = csr_matrix((values.astype(np.float32), labels, starts), (len(weights["keys"]), len(weights["bias"])))
-    kernel.check_format()
-    return kernel
-
-
-def sparse_kernel(kernel: np.ndarray | csr_matrix, most: int) -> dict[str, np.ndarray]:
-    """The stored form of a kernel's `most` largest weights."""
-    kernel = csr_matrix(kernel)
-    if kernel.nnz > most:
-        kernel.data[np.argpartition(np.abs(kernel.data), -most)[:-most]] = 0
-        kernel.eliminate_zeros()
-    labels = kernel.indices.astype(np.min_scalar_type(kernel.shape[1]))
-    return dict(zip(SPARSE_KERNEL, (kernel.data.astype(np.float16), labels, kernel.indptr), strict=True))
-
-
 class LinearEngine:
     def __init__(self, weights: dict[str, np.ndarray], label_count: int) -> None:
         features = len(weights.get("keys", ()))
@@ -96,21 +77,33 @@ class LinearEngine:
                 f"The stored weights do not have shapes {shapes}. Restore the folder or train again."
             )
         self._index, self._idf, self._bias = KeyIndex(weights["keys"]), weights["idf"], weights["bias"]
-        self._kernel = kernel_of(weights)
+        self._kernel = weights.get("kernel")
+        if self._kernel is None:
+            values, self._labels, starts = (weights[name] for name in SPARSE_KERNEL)
+            self._values, self._starts = values.astype(np.float32), starts.astype(np.intp)
 
     def logits(self, store: NgramStore, rows: np.ndarray) -> np.ndarray:
-        logits = np.tile(self._bias, (len(rows), 1))
+        logits, known_count = np.tile(self._bias, (len(rows), 1)), len(self._idf) - 1
         for place, some in store.blocks(rows, _BLOCK_CELLS):
             values, columns = _weighted(some, self._index, self._idf)
-            values *= columns < self._kernel.shape[0]
-            # An unknown n-gram now has the value 0, so any row will do for it.
-            np.minimum(columns, self._kernel.shape[0] - 1, out=columns)
-            logits[place] += self._products(values, columns, some.offsets)
+            values *= columns < known_count
+            # An unknown n-gram now has the value 0, so any row of the kernel will do for it.
+            np.minimum(columns, known_count - 1, out=columns)
+            if self._kernel is not None and len(self._bias) <= _MOST_LABELS_TO_SUM:
+                filled = np.flatnonzero(np.diff(some.offsets))
+                for label, own in enumerate(self._kernel.take(columns, axis=0).T):
+                    logits[place.start + filled, label] += np.add.reduceat(values * own, some.offsets[filled])
+                continue
+            for row, (start, end) in enumerate(pairwise(some.offsets.tolist()), place.start):
+                logits[row] += self._product(values[start:end], columns[start:end])
         return logits
 
-    def _products(self, values: np.ndarray, columns: np.ndarray, offsets: np.ndarray) -> np.ndarray:
-        if len(offsets) == 2 and isinstance(self._kernel, np.ndarray):
-            # For one text, making a sparse matrix would take longer than the product.
+    def _product(self, values: np.ndarray, columns: np.ndarray) -> np.ndarray:
+        """One text's features times the kernel."""
+        if self._kernel is not None:
             return values @ self._kernel.take(columns, axis=0)
-        products = csr_matrix((values, columns, offsets), (len(offsets) - 1, self._kernel.shape[0])) @ self._kernel
-        return products if isinstance(products, np.ndarray) else products.toarray()
+        starts = self._starts.take(columns)
+        counts = self._starts.take(columns + 1) - starts
+        entries = (starts - counts.cumsum() + counts).repeat(counts) + np.arange(counts.sum())
+        terms = self._values.take(entries) * values.repeat(counts)
+        return np.bincount(self._labels.take(entries), terms, len(self._bias))

@@ -108,7 +108,9 @@ def _best_head(plan: Plan, context: RunContext, usable: np.ndarray) -> tuple[Cro
             best, usable = fitted, np.union1d(usable, names)
         else:
             fitter = unnamed
-    if plan.unlabelled and plan.gains_from_unlabelled and plan.settings.network.get("kept_layers", 1) == 1:
+    # A head on the lower blocks of another's features is to cost no more than the solver's time.
+    has_own_encoder = fitter.encoder.checkpoint.architecture["layers"] == plan.initialization.architecture["layers"]
+    if plan.unlabelled and plan.gains_from_unlabelled and has_own_encoder:
         sizes = fitter.encoder.checkpoint, plan.initialization.architecture
         pool = pool_features(*sizes, plan.settings, plan.unlabelled, context.check_in).features
         fitted = cross_fit(plan, usable, lambda rows: fitter.with_pool(fit(rows), rows, pool), fitter.logits)

@@ -78,7 +78,7 @@ class HeadFitter:
     def fit(self, rows: np.ndarray) -> LinearHead:
         plan, pooling = self._plan, WindowPooling.of(self._plan.initialization.architecture)
         if (old := self._earlier_head()) is not None:
-            return self._changed(old, rows)._replace(pooling=pooling)
+            return self._changed(old._replace(pooling=pooling), rows)
         is_long = np.bincount(self.encoder.store.owners(rows)) > 1
         if plan.settings.trainer != "head" or not plan.settings.learn_pooling or is_long.sum() < _ROWS_TO_LEARN_POOLING:
             return self._solved(rows)._replace(pooling=pooling)
@@ -121,8 +121,10 @@ class HeadFitter:
         return fit_pooling(plan.space, plan.truth.subset(rows), logits, np.bincount(store.owners(rows)))
 
     def _changed(self, old: LinearHead, rows: np.ndarray) -> LinearHead:
-        plan = self._plan
-        vectors = self._own_columns(among_the_texts(self.encoder.embed(rows), np.isin(rows, plan.described_rows)))
+        plan, features = self._plan, self.encoder.embed(rows, old.pooling)
+        # Under a sharp pooling, a long text's logits are not those of its mean vector.
+        offsets = self.logits(old, rows) - old.logits(self._own_columns(features))
+        vectors = self._own_columns(among_the_texts(features, np.isin(rows, plan.described_rows)))
         targets, weights = self._targets(rows), plan.weights[rows]
         if self.earlier_summary and plan.base_model:
             # The stand-ins are to be answered as before, so at first they pull no way.
@@ -134,14 +136,14 @@ class HeadFitter:
         kernel, bias = fit_change(
             plan.space,
             (vectors - centre) / scale,
-            start=old.logits(vectors),
+            start=old.logits(vectors) + np.pad(offsets, ((0, len(vectors) - len(rows)), (0, 0))),
             targets=targets,
             weights=weights,
             inverse_penalty=plan.initialization.inverse_penalty,
             check_in=self._context.check_in,
         )
         kernel /= scale[:, None]
-        return LinearHead(old.kernel + kernel, old.bias + bias - centre @ kernel)
+        return LinearHead(old.kernel + kernel, old.bias + bias - centre @ kernel, old.pooling)
 
     @cached_property
     def earlier_summary(self) -> VectorSummary | None:

@@ -159,7 +159,9 @@ class NetworkTrainer:
 
     def _without_frozen_blocks(self) -> keras.Model:
         logger.info("Computing the frozen blocks.")
-        self._store = shared_encoder(self._plan, self._context).store_with_states()
+        encoder = shared_encoder(self._plan, self._context)
+        self._store = encoder.store_with_states()
+        encoder.close()
         return from_frozen_states(self._network, self._network.output)
 
     def _initialize(self) -> bool:

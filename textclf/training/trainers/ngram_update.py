@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.sparse import csr_matrix
 
-from textclf.model.engines.linear import KeyIndex, kernel_of, sparse_kernel, weigh
+from textclf.model.engines.linear import SPARSE_KERNEL, KeyIndex, weigh
 from textclf.model.member import Member
 from textclf.settings import Settings
 from textclf.text.ngrams import CHARACTERS, KIND_SHIFT, NgramStore
@@ -74,12 +74,23 @@ class NgramUpdate:
 
 
 def stored_sparsely(kernel: np.ndarray | csr_matrix, settings: Settings) -> Weights:
-    return sparse_kernel(kernel, max(1, settings.network["max_weights"] // _WEIGHTS_PER_SPARSE_ENTRY))
+    """The largest weights of a kernel for many labels, as far as `max_weights` leaves room."""
+    kernel, most = csr_matrix(kernel), max(1, settings.network["max_weights"] // _WEIGHTS_PER_SPARSE_ENTRY)
+    if kernel.nnz > most:
+        kernel.data[np.argpartition(np.abs(kernel.data), -most)[:-most]] = 0
+        kernel.eliminate_zeros()
+    labels = kernel.indices.astype(np.min_scalar_type(kernel.shape[1]))
+    return dict(zip(SPARSE_KERNEL, (kernel.data.astype(np.float16), labels, kernel.indptr), strict=True))
 
 
 def _dense_kernel(weights: Weights) -> np.ndarray:
-    kernel = kernel_of(weights)
-    return kernel if isinstance(kernel, np.ndarray) else kernel.toarray()
+    if "kernel" in weights:
+        return weights["kernel"]
+    (values, labels, starts), shape = (
+        (weights[name] for name in SPARSE_KERNEL),
+        (len(weights["keys"]), len(weights["bias"])),
+    )
+    return csr_matrix((values.astype(np.float32), labels, starts), shape).toarray()
 
 
 def _weighs_by_idf(weights: np.ndarray) -> bool:

@@ -5,7 +5,9 @@ from collections.abc import Callable
 from dataclasses import asdict, replace
 from functools import partial
 
+from textclf.devices.memory import return_freed_memory
 from textclf.findings import Finding, warn
+from textclf.model.engines.running import open_engine
 from textclf.model.member import Member
 from textclf.model.records import TrainerDetails
 from textclf.support.budget import TimeBudget
@@ -49,6 +51,9 @@ def _train_and_refit(plan: Plan, context: RunContext) -> TrainerOutput:
         if not (refits and first.members and first.stop.ended_well):
             return first
         if allowance and plan.initialization.encoder:
+            # Two copies of a base-size network would double the run's memory.
+            first = replace(first, engines=None)
+            del trainer
             return replace(_with_last_pass(plan, context, first, new_trainer), seconds=clock.elapsed)
         if checkpoints:
             checkpoints.save_before_refit(_to_state(first))
@@ -75,8 +80,10 @@ def _with_last_pass(
     """Under a time limit, an encoder goes on with the validation rows. Starting again would halve its training."""
     (member,), rate = first.members, _RATE_FOR_LAST_PASS * plan.initialization.learning_rate
     plan = plan.with_settings(epochs=1, max_steps=None, learning_rate=rate)
+    return_freed_memory()
     last = new_trainer(plan, replace(context, allowance=None), first_fit=first.details, start=member).train(None)
-    return _combined(first, replace(last, members=[replace(own, settings=member.settings) for own in last.members]))
+    output = _combined(first, replace(last, members=[replace(own, settings=member.settings) for own in last.members]))
+    return replace(output, engines=output.engines or [open_engine(member, len(plan.space.classes), plan.settings)])
 
 
 def _combined(first: TrainerOutput, refit: TrainerOutput) -> TrainerOutput:

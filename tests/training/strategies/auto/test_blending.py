@@ -15,7 +15,7 @@ from textclf.training.trainers.output import TrainerOutput
 
 def output(logits, model="ngram", megabytes=0):
     weights = {"all": np.broadcast_to(np.int8(0), megabytes * 10**6)}
-    member = Member(recipe.resolve(model, {}), NgramHasher(1, (), Truncation(9)), weights, {})
+    member = Member(recipe.resolve(model, {}), NgramHasher(1, (), Truncation(9)), weights, {"hidden_dim": 768})
     return TrainerOutput(None, members=[member], logits=[logits])
 
 

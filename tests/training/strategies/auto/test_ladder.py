@@ -11,9 +11,11 @@ from textclf.support.budget import TimeBudget
 from textclf.training.context import RunContext
 from textclf.training.planning.planner import plan_run
 from textclf.training.spec import TrainSpec
+from textclf.training.strategies.auto.candidate import Unavailable
 from textclf.training.strategies.auto.costs import Costs
-from textclf.training.strategies.auto.downloads import Downloads, Unavailable
+from textclf.training.strategies.auto.downloads import Downloads
 from textclf.training.strategies.auto.ladder import Ladder, Rung
+from textclf.training.strategies.auto.planner import Planner
 from textclf.training.strategies.auto.shortfalls import Shortfalls
 
 from tiny_checkpoints import seeded_tensors, write_checkpoint
@@ -106,3 +108,15 @@ def test_the_advice_names_the_smallest_budget_that_takes_a_step():
 def test_only_chinese_with_rows_to_learn_from_starts_on_the_chinese_encoder(text, languages):
     assert {encoder.languages for encoder in encoders_for([text], for_a_head=True)} == {languages}
     assert "chinese" not in {encoder.languages for encoder in encoders_for([text])}
+
+
+def test_candidates_that_wait_for_an_encoder_are_skipped_once_it_is(table, rows, monkeypatch):
+    def never_in_time(self, settings):
+        raise Unavailable("there is no time")
+
+    monkeypatch.setattr(Planner, "_encoder_gain", lambda self: 0.0)
+    monkeypatch.setattr(Ladder, "first_rung", never_in_time)
+    cnn = {"model": "cnn", "embedding_dim": 4, "filters": 4, "epochs": 1}
+    bundled = TrainSpec("auto", {}).settings.network["candidates"]
+    leaderboard = searched(rows, [*bundled[:6], cnn]).leaderboard_
+    assert sum(entry["status"] == "skipped" for entry in leaderboard) == 5

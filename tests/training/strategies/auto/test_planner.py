@@ -5,9 +5,10 @@ from textclf.support.budget import TimeBudget
 from textclf.training.context import RunContext
 from textclf.training.planning.planner import plan_run
 from textclf.training.spec import TrainSpec
-from textclf.training.strategies.auto.downloads import Downloads, Unavailable
+from textclf.training.strategies.auto.candidate import Postponed, Unavailable
+from textclf.training.strategies.auto.downloads import Downloads
 from textclf.training.strategies.auto.limits import Limits
-from textclf.training.strategies.auto.planner import Planner, Postponed
+from textclf.training.strategies.auto.planner import Planner
 
 from tiny_checkpoints import write_checkpoint
 

@@ -26,8 +26,9 @@ _STANDARD_ERRORS, _PER_TENFOLD = 1.0, 0.5
 _SAME_SPEED = 1.3
 _FEW_PASSED_ON = 0.05
 _LEAST_LIKELIHOOD = 1e-12
-# For the members of a model: as a rule, and where a larger encoder is clearly better. The rest of a folder takes 2 MB.
+# For the members of a model: as a rule, and where a base-size encoder clearly wins. The rest of a folder takes 2 MB.
 _USUAL_MEGABYTES, _MOST_MEGABYTES = 58, 118
+_BASE_WIDTH = 768
 
 
 class Chooser:
@@ -46,20 +47,19 @@ class Chooser:
             return []
         blends = _blends(trials)
         best = _quickest_unbeaten(blends, self._losses, seconds, len)
-        if not keeps_usual_sizes(self._plan) or self._megabytes(best, trials) <= _USUAL_MEGABYTES:
+        if not keeps_usual_sizes(self._plan) or _megabytes(Lineup(list(best))) <= _USUAL_MEGABYTES:
             return list(best)
-        sizes = {blend: self._megabytes(blend, trials) for blend in blends}
-        small, large = (
-            _quickest_unbeaten(within, self._losses, seconds, len) if within else best
-            for most in (_USUAL_MEGABYTES, _MOST_MEGABYTES)
-            for within in [[blend for blend in blends if sizes[blend] <= most]]
-        )
+        allowed = [blend for blend in blends if _has_usual_size(Lineup(list(blend)))] or blends
+        small_ones = [blend for blend in allowed if _megabytes(Lineup(list(blend))) <= _USUAL_MEGABYTES] or allowed
+        small, large = (_quickest_unbeaten(some, self._losses, seconds, len) for some in (small_ones, allowed))
         return list(large if _is_clear_gain(self._losses(small), self._losses(large), _STANDARD_ERRORS) else small)
 
     def lineup(self, trials: list[Trial]) -> Lineup:
         """The best blend, behind the best first stage; or that alone, if the few texts passed on gain nothing."""
         quick = self._quick_members(trials)
         lineup = with_cascade(self._plan, self.members(trials), quick)
+        if keeps_usual_sizes(self._plan) and not _has_usual_size(lineup):
+            lineup = with_cascade(self._plan, lineup.blend, [])
         if lineup.cascade and lineup.cascade.passed_on < _FEW_PASSED_ON:
             return self._best_of([Lineup(quick), lineup])
         return lineup
@@ -88,12 +88,6 @@ class Chooser:
     def _quick_members(self, trials: list[Trial]) -> list[Trial]:
         return self.members([trial for trial in trials if not trial.has_encoder])
 
-    def _megabytes(self, blend: tuple[Trial, ...], trials: list[Trial]) -> float:
-        """With the first stage that it would get. A blend without an encoder counts as small."""
-        if not any(trial.has_encoder for trial in blend):
-            return 0.0
-        return Lineup(list(blend), [trial for trial in self._quick_members(trials) if trial not in blend]).megabytes
-
     def _blend_losses(self, blend: tuple[Trial, ...]) -> np.ndarray:
         return row_losses(self._plan, self._plan.validation_rows, [trial.logits for trial in blend])
 
@@ -102,6 +96,16 @@ def row_losses(plan: Plan, rows: np.ndarray, logits: list[np.ndarray]) -> np.nda
     """The log loss of the best blend of these logits, for each of `rows` that has a target."""
     blend = fit_blend(plan.space, plan.truth.subset(rows), logits)
     return _log_losses(plan, rows, plan.space.probabilities(blend.logits(logits)))
+
+
+def _megabytes(lineup: Lineup) -> float:
+    """Only an encoder makes a lineup count as large. The other members have limits of their own."""
+    return lineup.megabytes if any(trial.has_encoder for trial in lineup.trials) else 0.0
+
+
+def _has_usual_size(lineup: Lineup) -> bool:
+    widths = [trial.member.architecture.get("hidden_dim", 0) for trial in lineup.trials if trial.has_encoder]
+    return _megabytes(lineup) <= (_MOST_MEGABYTES if max(widths, default=0) >= _BASE_WIDTH else _USUAL_MEGABYTES)
 
 
 def _log_losses(plan: Plan, rows: np.ndarray, probabilities: np.ndarray) -> np.ndarray:

@@ -13,7 +13,7 @@ from textclf.support.budget import TimeBudget
 from textclf.text import rules
 from textclf.training.context import RunContext
 from textclf.training.planning.plan import Plan
-from textclf.training.strategies.auto.downloads import Unavailable
+from textclf.training.strategies.auto.candidate import Unavailable
 from textclf.training.strategies.auto.trial import Trial
 from textclf.training.strategies.member_training import member_logits, train_member
 from textclf.training.trainers.output import TrainerOutput, trial_blend

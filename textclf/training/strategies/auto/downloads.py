@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import Self, TypeVar
+from typing import TypeVar
 
 from textclf.checkpoints.encoder_table import ListedEncoder, encoders_for
 from textclf.errors import DownloadError, OfflineError, SettingsError, option
@@ -16,21 +16,9 @@ from textclf.training.context import RunContext
 from textclf.training.events import Downloading
 from textclf.training.planning.initialization import Initialization, find_initialization, suits_a_plain_encoder
 from textclf.training.planning.plan import Plan
+from textclf.training.strategies.auto.candidate import Unavailable
 
 Result = TypeVar("Result")
-
-
-class Unavailable(Exception):
-    """A candidate cannot be tried. The message says why, for the leaderboard."""
-
-    # How many more seconds would have let it be tried.
-    lacking_seconds = 0.0
-
-    @classmethod
-    def for_lack_of_time(cls, needed: float, left: float) -> Self:
-        error = cls(f"it needs at least {needed:,.0f} s, and only {max(left, 0):,.0f} s were left")
-        error.lacking_seconds = needed - left
-        return error
 
 
 class Downloads:

@@ -7,13 +7,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from textclf.checkpoints.encoder_table import ListedEncoder, listed_encoder
-from textclf.encoders.choice import best_encoder
+from textclf.encoders.choice import best_encoder, sure_gain
 from textclf.encoders.encoder import Encoder
 from textclf.settings import Settings
 from textclf.training.context import RunContext
 from textclf.training.planning.plan import Plan
+from textclf.training.strategies.auto.candidate import Unavailable
 from textclf.training.strategies.auto.costs import Costs
-from textclf.training.strategies.auto.downloads import Downloads, Unavailable
+from textclf.training.strategies.auto.downloads import Downloads
 from textclf.training.trainers.frozen_head import shared_encoder, solver_seconds
 
 # A slower encoder is tried only if its least useful run takes at most this share of the time.
@@ -35,7 +36,7 @@ class Rung:
         return round(self.kept_layers * self.encoder.block_weights)
 
     def applied_to(self, settings: Settings) -> Settings:
-        network = settings.network | ({"kept_layers": self.kept_layers} if self.kept_layers < 1 else {})
+        network = settings.network | {"kept_layers": min(self.kept_layers, settings.network["kept_layers"])}
         pruning = (settings.prune_vocabulary is True and self.encoder.tokens) or settings.prune_vocabulary
         changes = {"pretrained": self.encoder.name, "network": network, "prune_vocabulary": pruning}
         return settings.model_copy(update=changes)
@@ -51,6 +52,8 @@ class Ladder:
         self._seconds_left = seconds_left
         self.first: Rung | None = None
         self.second: Rung | None = None
+        # What the second rung gains over the first on the training rows, which are more than the validation rows.
+        self.gain = 0.0
         # The seconds that one weight of an encoder takes for one row, once that has been measured.
         self._pace: float | None = None
 
@@ -81,6 +84,17 @@ class Ladder:
         if self.first.encoder.larger is None:
             raise Unavailable("the first encoder is of that size already")
         return listed_encoder(self.first.encoder.larger)
+
+    def encoder_of(self, rung: Rung | None) -> Encoder | None:
+        """With what it has computed, unless that has been freed."""
+        known = (encoder for encoder in self._context.encoders if rung and encoder.checkpoint.name == rung.encoder.name)
+        return next(known, None)
+
+    def compare_rungs(self) -> None:
+        """Call it once both have read the rows."""
+        plan, first, second = self._plan, self.encoder_of(self.first), self.encoder_of(self.second)
+        if first and second:
+            self.gain = sure_gain(first, second, plan.truth, plan.training_rows, plan.settings.seed)
 
     def seconds_for(self, rung: Rung, *, all_rows: bool = False) -> float:
         """For a head on a base-size encoder, with enough of the rows or with all."""

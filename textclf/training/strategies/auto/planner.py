@@ -4,31 +4,23 @@ import logging
 import math
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
-from functools import partial
-from typing import Any
 
-import numpy as np
-
-from textclf.encoders.encoder import Encoder
 from textclf.recipe import candidate_settings
 from textclf.settings import FROM_SCRATCH, Settings
 from textclf.training.context import RunContext
 from textclf.training.planning.plan import Plan
 from textclf.training.strategies.auto.blending import LEAST_GAIN, row_losses
-from textclf.training.strategies.auto.costs import Costs, most_trainable_blocks
-from textclf.training.strategies.auto.downloads import Downloads, Unavailable
+from textclf.training.strategies.auto.candidate import Candidate, Postponed, Unavailable
+from textclf.training.strategies.auto.costs import Costs
+from textclf.training.strategies.auto.downloads import Downloads
+from textclf.training.strategies.auto.encoder_planner import EncoderPlanner
 from textclf.training.strategies.auto.forecast import expected_gain
-from textclf.training.strategies.auto.ladder import Ladder, Rung
 from textclf.training.strategies.auto.limits import Limits
 from textclf.training.strategies.auto.lineup import wants_cascade
-from textclf.training.strategies.auto.shortfalls import Shortfalls
 from textclf.training.strategies.auto.trial import Trial
-from textclf.training.trainers.frozen_head import HeadFitter, shared_encoder, solver_seconds
+from textclf.training.trainers.frozen_head import HeadFitter
 
 logger = logging.getLogger("textclf")
-
-Candidate = dict[str, Any]
 
 # An encoder that lowers the log loss by less than this share knows little that the words do not tell. A small network
 # then gains more for each second than fine-tuning does; otherwise it gains next to nothing.
@@ -40,20 +32,8 @@ _ROWS_FOR_SMALL_NETWORK, _FEWEST_ROWS_TO_FINE_TUNE = 1500, 400
 _SHARE_AFTER_SMALL_NETWORK = 0.65
 # The most time for a small network that is tried only to spare the encoder some texts.
 _SHARE_FOR_FIRST_STAGE = 0.13
-# A larger frozen encoder that takes more of the time than this waits until the first one has been fine-tuned.
-_SHARE_TO_CLIMB_EARLY = 0.25
-# If its head has a log loss lower by this share, fine-tuning the first one is no use.
-_OUTCLASSING_GAIN = 0.1
-_LEAST_BLOCKS_OF_LARGER = 2
-# The most weights in the blocks of an encoder that is to keep a model small.
-_SMALL_ENCODER_WEIGHTS = 30_000_000
-_SHARE_FOR_FEWER_BLOCKS = 0.06
 _ROWS_TO_TIME = 16
 _TEACHER_SHARE = 0.35
-
-
-class Postponed(Exception):
-    """Later candidates promise more for their time, so this one waits for them."""
 
 
 class Planner:
@@ -72,9 +52,7 @@ class Planner:
         self._limits, self._seconds_left, self.costs = limits, seconds_left, Costs(plan)
         # A recipe with `search = false` trains and keeps every candidate, however long that takes.
         self._has_time_limit: bool = plan.settings.network["search"]
-        time_left = seconds_left if self._has_time_limit else lambda: math.inf
-        self._ladder = Ladder(plan, context, downloads, self.costs, time_left)
-        self._shortfalls = Shortfalls(plan.settings.time_budget or 0.0)
+        self.encoders = EncoderPlanner(plan, context, downloads, trials, self.costs, seconds_left)
         self._forecast: float | None = None
         self._postponed: set[str] = set()
         # Set once an encoder was trained that is too large to do more than teach.
@@ -91,13 +69,13 @@ class Planner:
             return self._prepared(candidate, later, before_waiting)
         except Unavailable as reason:
             if "pretrained" in candidate and candidate["model"] in ("frozen", "ernie"):
-                self._shortfalls.add(f"try the {candidate['name']}", reason.lacking_seconds)
+                self.encoders.shortfalls.add(f"try the {candidate['name']}", reason.lacking_seconds)
             raise
 
     def advice_on_time(self) -> str:
         """Time goes into encoders, so it is of no use where they have shown nothing."""
         gain = self._encoder_gain()
-        return self._shortfalls.advice() if gain is None or gain >= LEAST_GAIN else ""
+        return self.encoders.shortfalls.advice() if gain is None or gain >= LEAST_GAIN else ""
 
     def _prepared(
         self, candidate: Candidate, later: list[Candidate], before_waiting: Callable[[], None]
@@ -105,25 +83,34 @@ class Planner:
         settings = self._settings(candidate)
         if not self._has_time_limit:
             before_waiting()
-            return self._plan_for(candidate, settings), None
+            return self.encoders.plan_for(candidate, settings), None
         if settings.trainer == "head" and settings.network.get("kept_layers", 1) < 1 and "max_rows" not in candidate:
-            return self._plan_on_known_features(settings), None
+            # A head is postponed only once, so this wait ends.
+            if any(other["model"] == "frozen" and other["name"] in self._postponed for other in later):
+                raise Postponed
+            return self.encoders.plan_on_known_features(settings), None
         self._drop_or_postpone_network(candidate, settings, later)
-        self._drop_or_postpone_rung(candidate, settings, later)
+        if settings.takes_encoder and settings.pretrained == "auto":
+            self.encoders.drop_or_postpone(candidate, settings, self._suitable(later))
         share = self._share(candidate, settings, later)
         if self._is_first_stage(settings) and any(other.takes_encoder for _, other in self._suitable(later)):
             share = min(share, _SHARE_FOR_FIRST_STAGE)
         before_waiting()
-        plan, closing = self._plan_for(candidate, settings), 0.0
+        plan, closing = self.encoders.plan_for(candidate, settings), 0.0
         if encoder := plan.initialization.kept_encoder:
             only_teaches, closing = self._limits.rule_out(encoder), self.costs.closing_seconds(encoder.block_weights)
             share *= _TEACHER_SHARE if only_teaches else 1
             if settings.trainer == "head":
                 self._forecast_head(candidate, plan, [] if only_teaches else later)
             elif "freeze_layers" not in candidate:
-                plan = self._with_affordable_depth(candidate, plan, share * self._seconds_left())
+                plan = self.encoders.with_affordable_depth(plan, share * self._seconds_left())
             self._has_teacher |= only_teaches
         return plan, max(0.1, share * self._seconds_left() - closing)
+
+    def after_training(self, candidate: Candidate, later: list[Candidate]) -> None:
+        if candidate.get("larger_encoder") and candidate["model"] == "frozen" and self._has_time_limit:
+            self.encoders.ladder.compare_rungs()
+        self.forget_features(later)
 
     def forget_features(self, later: list[Candidate]) -> None:
         """Free what the encoders have computed, unless one of these candidates may use it."""
@@ -167,99 +154,6 @@ class Planner:
         if settings.takes_encoder and self._has_teacher:
             raise Unavailable("the encoder is too large, and the time is better spent on a student")
         return self._limits.shrunk(settings)
-
-    def _plan_on_known_features(self, settings: Settings) -> Plan:
-        """A head on the lower blocks costs only a solver's time, on the rows of the head on all blocks."""
-        if not (heads := self._heads()):
-            raise Unavailable("the whole encoder was not tried")
-        head, share = heads[0].member, settings.network["kept_layers"]
-        own = {key: getattr(head.settings, key) for key in ("pretrained", "prune_vocabulary", "long_text", "max_rows")}
-        plan = self._plan_with(head.settings)
-        assert plan.initialization.encoder
-        whole, depths = plan.initialization.encoder.architecture["layers"], head.architecture.get("inner_layers", [])
-        if not (depths := [depth for depth in depths if depth <= round(share * whole)]):
-            raise Unavailable("the encoder has no lower blocks to end at")
-        per_block = plan.initialization.encoder.block_weights / whole
-        depth = max((depth for depth in depths if depth * per_block <= _SMALL_ENCODER_WEIGHTS), default=min(depths))
-        network = settings.network | {"kept_layers": round(depth / whole, 3)}
-        plan = self._plan_with(settings.model_copy(update=own | {"network": network}))
-        fits = len(plan.folds) + 1
-        if fits * len(heads[0].output.rows) * solver_seconds(plan) > _SHARE_FOR_FEWER_BLOCKS * self._seconds_left():
-            raise Unavailable("the time is better spent on other candidates")
-        return plan
-
-    def _plan_for(self, candidate: Candidate, settings: Settings) -> Plan:
-        ladder, downloads = self._ladder, self._downloads
-        if settings.pretrained == "auto" and settings.takes_encoder:
-            rung = ladder.second_rung(settings) if candidate.get("larger_encoder") else ladder.first_rung(settings)
-            settings = rung.applied_to(settings)
-        elif settings.pretrained == "auto":
-            settings = settings.model_copy(update={"pretrained": downloads.available(downloads.listed[:1])[0]})
-        return self._plan_with(settings)
-
-    def _plan_with(self, settings: Settings) -> Plan:
-        return replace(self._plan, initialization=self._downloads.initialization(settings))
-
-    def _heads(self, rung: Rung | None = None) -> list[Trial]:
-        """The frozen encoders that were trained: all, or those of one checkpoint."""
-        heads = [trial for trial in self._trials if trial.member.settings.trainer == "head"]
-        return [trial for trial in heads if rung is None or trial.member.settings.pretrained == rung.encoder.name]
-
-    def _drop_or_postpone_rung(self, candidate: Candidate, settings: Settings, later: list[Candidate]) -> None:
-        """Climb in the order of cost, so that more time adds candidates and takes none away."""
-        if not settings.takes_encoder or settings.pretrained != "auto":
-            return
-        ladder = self._ladder
-        if not candidate.get("larger_encoder"):
-            if settings.trainer == "loop" and self._is_outclassed():
-                raise Unavailable("the larger encoder is far ahead")
-            return
-        larger = ladder.larger()
-        if settings.trainer == "head":
-            seconds = ladder.seconds_for(Rung(larger, larger.depths[-1]), all_rows=True)
-            if seconds > _SHARE_TO_CLIMB_EARLY * self._seconds_left() and self._can_fine_tune(later):
-                raise Postponed
-        elif self._precedes_larger(later):
-            raise Postponed
-        elif not (ladder.second and self._heads(ladder.second)):
-            raise Unavailable("the larger frozen encoder was not tried")
-        else:
-            encoder = shared_encoder(self._plan_for(candidate, settings), self._context)
-            sizes = settings, encoder.checkpoint, _LEAST_BLOCKS_OF_LARGER
-            if (
-                needed := self.costs.seconds_to_fine_tune(*sizes, encoder.kept_depth is not None)
-            ) > self._seconds_left():
-                raise Unavailable.for_lack_of_time(needed, self._seconds_left())
-
-    def _can_fine_tune(self, later: list[Candidate]) -> bool:
-        """Whether one of these is to fine-tune the first encoder, and has the time."""
-        found = self._fine_tuning(later, larger=False)
-        return found is not None and self._min_seconds(found) < self._seconds_left()
-
-    def _precedes_larger(self, later: list[Candidate]) -> bool:
-        return any(
-            theirs.takes_encoder and not (other.get("larger_encoder") and theirs.trainer == "loop")
-            for other, theirs in self._suitable(later)
-        )
-
-    def _fine_tuning(self, later: list[Candidate], *, larger: bool) -> Settings | None:
-        """The settings of the next of these that fine-tunes that encoder, with as many blocks as the time allows."""
-        for other, theirs in self._suitable(later):
-            is_theirs = other.get("larger_encoder", False) == larger and "freeze_layers" not in other
-            if theirs.trainer == "loop" and theirs.takes_encoder and is_theirs:
-                return theirs
-        return None
-
-    def _is_outclassed(self) -> bool:
-        """Whether the larger encoder's head is so much better that the first is not worth fine-tuning."""
-        ladder, plan = self._ladder, self._plan
-        if not (ladder.first and ladder.second and self._heads(ladder.first) and self._heads(ladder.second)):
-            return False
-        first, second = (
-            row_losses(plan, plan.validation_rows, [self._heads(rung)[0].logits]).mean()
-            for rung in (ladder.first, ladder.second)
-        )
-        return bool(second < (1 - _OUTCLASSING_GAIN) * first)
 
     def _drop_or_postpone_network(self, candidate: Candidate, settings: Settings, later: list[Candidate]) -> None:
         """Order the networks by what the encoder has shown, and by the data's size."""
@@ -310,7 +204,8 @@ class Planner:
         """Have a frozen encoder keep states for fine-tuning. Drop or postpone a first one that promises little."""
         fitter, is_larger = HeadFitter(plan, self._context), candidate.get("larger_encoder", False)
         fitter.encoder.embed(plan.final_rows[:: math.ceil(len(plan.final_rows) / _ROWS_TO_TIME)])
-        self._keep_states(plan, fitter.encoder, later, is_larger)
+        share = self._share_after_small_network(later)
+        self.encoders.keep_states(candidate, plan, fitter.encoder, self._suitable(later), share)
         if not is_larger and (others := [trial.output.logits[0] for trial in self._trials]):
             self._forecast = expected_gain(plan, fitter, others, len(plan.final_rows))
         if not is_larger and self._forecast is not None:
@@ -320,44 +215,7 @@ class Planner:
                 raise Unavailable("its learning curve promises no gain")
             if self._forecast < _WEAK_GAIN and self._small_network_first(later):
                 self._postpone_once(candidate)
-        rung = self._ladder.second if is_larger else self._ladder.first
-        lacking = self._seconds_for_head(plan, fitter.encoder) - self._seconds_left()
-        self._shortfalls.add("show the encoder every row", lacking)
-        if rung and rung.kept_layers < (deepest := Rung(rung.encoder, rung.encoder.depths[-1])).kept_layers:
-            lacking = self._ladder.seconds_for(deepest, all_rows=True) - self._seconds_left()
-            self._shortfalls.add("use more of the encoder's blocks", lacking)
-
-    def _seconds_for_head(self, plan: Plan, encoder: Encoder) -> float:
-        rows = np.union1d(plan.final_rows, plan.validation_rows)
-        return encoder.seconds_per_token * encoder.new_tokens(rows).sum() + 2 * len(rows) * solver_seconds(plan)
-
-    def _keep_states(self, plan: Plan, encoder: Encoder, later: list[Candidate], is_larger: bool) -> None:
-        """Decide now how many blocks a later candidate will fine-tune, so that those below are computed only once."""
-        checkpoint, costs = encoder.checkpoint, self.costs
-        if encoder.kept_depth is not None or (settings := self._fine_tuning(later, larger=is_larger)) is None:
-            return
-        seconds = self._seconds_left() - self._seconds_for_head(plan, encoder)
-        seconds = self._share_after_small_network(later) * (seconds - costs.closing_seconds(checkpoint.block_weights))
-        if is_larger and (first := self._fine_tuning(later, larger=False)):
-            smaller = self._context.encoders[0].checkpoint
-            seconds -= costs.seconds_to_fine_tune(first, smaller, most_trainable_blocks(first, smaller), cached=True)
-        if seconds > costs.min_seconds(settings, checkpoint.block_weights, has_features=True):
-            blocks = costs.trainable_blocks(settings, checkpoint, seconds, cached=True)
-            encoder.keep_states(checkpoint.architecture["layers"] - blocks)
-
-    def _with_affordable_depth(self, candidate: Candidate, plan: Plan, seconds: float) -> Plan:
-        encoder, settings = shared_encoder(plan, self._context), plan.settings
-        checkpoint, is_cached = encoder.checkpoint, encoder.kept_depth is not None
-        needed = partial(self.costs.seconds_to_fine_tune, settings, checkpoint, cached=is_cached)
-        layers, most = checkpoint.architecture["layers"], most_trainable_blocks(settings, checkpoint)
-        if (depth := encoder.kept_depth) is None:
-            depth = layers - self.costs.trainable_blocks(settings, checkpoint, seconds, cached=False)
-        if layers - depth < most:
-            self._shortfalls.add("fine-tune more blocks", needed(min(most, 2 * (layers - depth))) - seconds)
-        # The head needs to be only a start, and the time is better spent on steps.
-        known = int((encoder.new_tokens(plan.training_rows) == 0).sum())
-        max_rows = settings.max_rows or max(known, self.costs.min_head_rows)
-        return plan.with_settings(network=settings.network | {"freeze_layers": depth}, max_rows=max_rows)
+        self.encoders.note_what_the_head_lacks(candidate, plan, fitter.encoder)
 
     def _suitable(self, candidates: list[Candidate]) -> list[tuple[Candidate, Settings]]:
         found = []

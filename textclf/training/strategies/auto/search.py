@@ -16,14 +16,15 @@ from textclf.training.events import Event, StepEnded
 from textclf.training.planning.plan import Plan
 from textclf.training.result import finish, with_graphs
 from textclf.training.strategies.auto.blending import Chooser
+from textclf.training.strategies.auto.candidate import Candidate, Postponed, Unavailable
 from textclf.training.strategies.auto.chosen_recipe import chosen_recipe
 from textclf.training.strategies.auto.distillation import train_student
-from textclf.training.strategies.auto.downloads import Downloads, Unavailable
+from textclf.training.strategies.auto.downloads import Downloads
 from textclf.training.strategies.auto.leaderboard import cost_of_limits, figures, leaderboard
 from textclf.training.strategies.auto.limits import Limits
 from textclf.training.strategies.auto.lineup import Lineup, with_cascade
 from textclf.training.strategies.auto.memory import release_memory
-from textclf.training.strategies.auto.planner import Candidate, Planner, Postponed
+from textclf.training.strategies.auto.planner import Planner
 from textclf.training.strategies.auto.storing import in_int8, texts_per_second
 from textclf.training.strategies.auto.trial import Trial
 from textclf.training.strategies.member_training import train_member, with_runtime_engine
@@ -111,7 +112,7 @@ class _Search:
         if not output.members or output.stop.failed:
             self._record_failure(name, output.stop)
             return
-        self._planner.forget_features(later)
+        self._planner.after_training(candidate, later)
         release_memory(self._trials)
         # This lets go of the Keras network.
         output = with_runtime_engine(self._plan, output)
@@ -171,7 +172,7 @@ class _Search:
             quick = [trial for trial in self._trials if trial.role == "first stage"]
             chosen = with_cascade(self._plan, blend, quick, self._limits.min_speed) if blend else None
             return chosen, ""
-        if self._limits.allow(best := self._chooser.lineup(self._trials)):
+        if self._limits.allow(best := self._chooser.lineup(self._planner.encoders.contenders())):
             return best, " The limit cost nothing." if self._limits else ""
         chosen = self._chooser.lineup_within(self._trials, self._limits)
         return chosen, f" {cost_of_limits(self._plan, best, chosen, self._limits)}" if chosen else ""

@@ -21,8 +21,8 @@ _TIMED_SECONDS, _LEAST_TIMED_CHARACTERS, _MOST_TIMED_TEXTS = 0.1, 4000, 4096
 
 def in_int8(plan: Plan, output: TrainerOutput) -> TrainerOutput | None:
     """The output with its member in int8, and validation logits to match. None if that would lose too much."""
-    (member,), (engine,) = output.members, output.engines or []
-    if hasattr(engine, "network") or not plan.has_enough_validation:
+    (member,) = output.members
+    if (member.is_network and member.graph is None) or not plan.has_enough_validation:
         return None
     small = with_member(plan, output, quantized(member))
     if not small.members[0].is_int8:
@@ -51,9 +51,10 @@ def in_int8(plan: Plan, output: TrainerOutput) -> TrainerOutput | None:
 
 
 def keeps_usual_sizes(plan: Plan) -> bool:
-    """A user who names a checkpoint or a size, or turns int8 off, has chosen how large the model may be."""
-    network = plan.settings.network
-    return plan.settings.pretrained == "auto" and network["int8"] and not network["max_megabytes"]
+    """A user who names a checkpoint or a size, or keeps float32 or a whole vocabulary, has chosen another size."""
+    settings, network = plan.settings, plan.settings.network
+    prunes = settings.doubt_new_words and not any("prune_vocabulary" in item for item in network["candidates"])
+    return settings.pretrained == "auto" and prunes and network["int8"] and not network["max_megabytes"]
 
 
 def tolerance(plan: Plan) -> float:
