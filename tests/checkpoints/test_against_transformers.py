@@ -69,7 +69,9 @@ def test_ids_and_states_of_a_padded_batch_match_transformers(name, form, jobs):
     real = inputs["padding_mask"]
     np.testing.assert_array_equal(real, theirs[f"{form}.attention_mask"])
     np.testing.assert_array_equal(inputs["token_ids"][real], theirs[f"{form}.input_ids"][real])
-    np.testing.assert_allclose(states[real], theirs[f"{form}.last_hidden_state"][real], atol=1e-4, rtol=0)
+    # ModernBERT's states grow far larger before its last norm, and with them the rounding of float32.
+    tolerance = 5e-4 if "ModernBERT" in name else 1e-4
+    np.testing.assert_allclose(states[real], theirs[f"{form}.last_hidden_state"][real], atol=tolerance, rtol=0)
     if name.startswith("ERNIE") or "bert-base-chinese" in name:
         np.testing.assert_allclose(pooled, theirs[f"{form}.pooler_output"], atol=1e-4, rtol=0)
 

@@ -10,6 +10,7 @@ from textclf.text.tokenizer_json import (
     compiled,
     definition_of,
     framing_templates,
+    id_count,
     portable,
     set_templates,
     templates_of,
@@ -38,7 +39,7 @@ def read_definition(name: str, folder: Path, vocabulary_size: int) -> str:
             raise FileNotFoundError("there is neither tokenizer.json nor vocab.txt")
         stored["model"].setdefault("type", _model_type(stored["model"]))
         definition = definition_of(stored | {"padding": None, "truncation": None})
-        size = compiled(definition).get_vocab_size()
+        size = id_count(compiled(definition))
     except Exception as error:
         # `tokenizers` raises plain Exceptions.
         raise SettingsError(

@@ -8,6 +8,8 @@ import tensorflow as tf
 
 from textclf.devices.selection import prepare_device
 from textclf.findings import warn_all
+from textclf.layers import TransformerEncoder
+from textclf.layers.ops.fast_ops import has_gpu
 from textclf.networks.build import StoredNetwork, restored_network
 from textclf.networks.custom import Builder
 from textclf.networks.inputs import input_signature, structure_inputs
@@ -17,6 +19,9 @@ from textclf.support.tensorflow_start import require_no_fork
 from textclf.text.batching import prediction_batches
 from textclf.text.token_store import TokenStore
 
+# In a batch. An encoder's activations are large, and on a CPU a larger batch is no quicker.
+_TOKENS, _ENCODER_TOKENS = 8192, 1024
+
 
 class KerasEngine:
     """Runs one graph, traced once for every batch size and length."""
@@ -25,6 +30,8 @@ class KerasEngine:
         self.network = network
         self._recovery = recovery
         self._takes_states = any(tensor.name == "frozen_states" for tensor in getattr(network, "inputs", None) or ())
+        has_encoder = any(isinstance(layer, TransformerEncoder) for layer in network.layers)
+        self._batch_tokens = _ENCODER_TOKENS if has_encoder and not has_gpu() else _TOKENS
         self._graphs: dict[int, tf.types.experimental.ConcreteFunction] = {}
 
     @classmethod
@@ -39,7 +46,7 @@ class KerasEngine:
         """The logits of the given rows, of which there is at least one, in their order."""
         require_no_fork()
         lengths = np.maximum(store.lengths(rows), store.padded_length)
-        batches = list(prediction_batches(lengths))
+        batches = list(prediction_batches(lengths, max_tokens=self._batch_tokens))
         outputs = np.concatenate([self._batch_logits(store, rows[batch], lengths[batch]) for batch in batches])
         return outputs[np.argsort(np.concatenate(batches))]
 

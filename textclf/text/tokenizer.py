@@ -15,7 +15,7 @@ from textclf.readers import Text
 from textclf.text.normalizer import without_han_table
 from textclf.text.probes import as_probes, require_form
 from textclf.text.token_store import TokenStore
-from textclf.text.tokenizer_json import compiled, portable
+from textclf.text.tokenizer_json import compiled, id_count, portable
 from textclf.text.truncation import Truncation
 from textclf.text.vocabulary import CONTINUATION, PAD, UNKNOWN
 from textclf.text.windows import LOG_MEAN_EXP, WindowPooling
@@ -38,7 +38,7 @@ class Tokenizer:
         self.padded_length = padded_length
         quick_definition, self._han_table = without_han_table(self.definition)
         self._compiled = compiled(quick_definition)
-        self.vocabulary_size: int = self._compiled.get_vocab_size()
+        self.vocabulary_size: int = id_count(self._compiled)
         self.unknown_id = self.token_id(UNKNOWN) or self.token_id("<unk>") or pad_id
         self.ids_before, self._between, self.ids_after = self._template_ids()
         # The ids that stand for no text.

@@ -42,6 +42,14 @@ def compiled(definition: str) -> Any:
     return tokenizers.Tokenizer.from_str(definition)
 
 
+def id_count(tokenizer: Any) -> int:
+    """The library's own count is too high for ModernBERT, some of whose added tokens are in its vocabulary too."""
+    count = tokenizer.get_vocab_size()
+    while count and tokenizer.id_to_token(count - 1) is None:
+        count -= 1
+    return count
+
+
 def limit_threads(count: int) -> None:
     if hasattr(tokenizers, "set_max_threads"):
         tokenizers.set_max_threads(count)

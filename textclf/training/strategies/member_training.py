@@ -31,15 +31,24 @@ def member_logits(output: TrainerOutput, texts: list[Text]) -> np.ndarray:
 
 def with_runtime_engine(plan: Plan, output: TrainerOutput) -> TrainerOutput:
     """The output with the engine that `Predictor` would open, if its network converts."""
-    (member,), (engine,) = output.members, output.engines or []
-    if member.is_network and member.graph is None:
-        from textclf.export.onnx_network import with_graph
+    return with_open_engine(plan, converted(output))
 
-        member, findings = with_graph(member, engine)
-        return (
-            replace(output, findings=[*output.findings, *findings]) if findings else with_member(plan, output, member)
-        )
-    return output
+
+def converted(output: TrainerOutput) -> TrainerOutput:
+    """The output with a graph for its network, and then with no engine, so that the Keras network can be freed."""
+    (member,), (engine,) = output.members, output.engines or []
+    if not member.is_network or member.graph:
+        return output
+    from textclf.export.onnx_network import with_graph
+
+    member, findings = with_graph(member, engine)
+    if findings:
+        return replace(output, findings=[*output.findings, *findings])
+    return replace(output, members=[member], engines=None)
+
+
+def with_open_engine(plan: Plan, output: TrainerOutput) -> TrainerOutput:
+    return output if output.engines else with_member(plan, output, output.members[0])
 
 
 def with_member(plan: Plan, output: TrainerOutput, member: Member) -> TrainerOutput:

@@ -10,6 +10,7 @@ import keras
 import numpy as np
 
 from textclf.callbacks import ConvAlgorithmFallback
+from textclf.devices.memory import return_freed_memory
 from textclf.devices.selection import Device
 from textclf.encoders.states import StoreWithStates
 from textclf.findings import warn_all
@@ -211,6 +212,9 @@ class NetworkTrainer:
         plan, loop = self._plan, self.loop
         if not loop.position.epoch or (stop.failed and not loop.position.learned_epochs):
             return TrainerOutput(stop)
+        if plan.initialization.encoder:
+            # What the steps have freed is as much as the copies below take.
+            return_freed_memory()
         if self._update:
             self._finish_update(self._update)
         elif "solved_buckets" in self._architecture and stop.ended_well:

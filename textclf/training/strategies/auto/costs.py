@@ -37,6 +37,8 @@ _ENCODER_SECONDS = 3.0
 _CLOSING_TOKENS = 24_000
 # What an encoder's pass over the validation rows adds to its training.
 _LAST_PASS = 0.15
+# Six base-size blocks. With their gradients and the optimizer's moments, more would take a search past 4 GB.
+_MOST_TRAINED_WEIGHTS = 43_000_000
 _MIN_STEPS = 150
 # More blocks are worth training only if they get this many epochs.
 _WANTED_EPOCHS = 2
@@ -118,7 +120,8 @@ class Costs:
 
 def most_trainable_blocks(settings: Settings, checkpoint: "Pretrained") -> int:
     layers, frozen = checkpoint.architecture["layers"], settings.network["freeze_layers"]
-    return layers - (round(frozen * layers) if isinstance(frozen, float) else frozen)
+    for_memory = max(1, _MOST_TRAINED_WEIGHTS * layers // checkpoint.block_weights)
+    return min(for_memory, layers - (round(frozen * layers) if isinstance(frozen, float) else frozen))
 
 
 def _operations_per_second(threads: int | None, in_tensorflow: bool) -> float:

@@ -137,6 +137,11 @@ class EncoderPlanner:
         layers, most = checkpoint.architecture["layers"], most_trainable_blocks(settings, checkpoint)
         if depth is None:
             depth = layers - self._costs.trainable_blocks(settings, checkpoint, seconds, cached=False)
+        else:
+            # More time may be left than was expected, enough to compute the states of fewer blocks again.
+            left = seconds - encoder.seconds_per_token * len(encoder.store.ids)
+            lower = layers - self._costs.trainable_blocks(settings, checkpoint, left, cached=True)
+            depth = lower if lower < depth and encoder.keep_states(lower) else depth
         if layers - depth < most:
             self.shortfalls.add("fine-tune more blocks", needed(min(most, 2 * (layers - depth))) - seconds)
         # The head needs to be only a start, and the time is better spent on steps.

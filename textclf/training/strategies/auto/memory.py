@@ -4,11 +4,12 @@ from collections.abc import Iterable
 
 from textclf.devices.memory import return_freed_memory
 from textclf.model.engines.onnx import OnnxEngine
-from textclf.training.strategies.auto.trial import Trial
+from textclf.training.trainers.output import TrainerOutput
 
 
-def release_memory(trials: Iterable[Trial]) -> None:
-    for engine in (engine for trial in trials for engine in trial.output.engines or ()):
+def release_memory(outputs: Iterable[TrainerOutput]) -> None:
+    """An engine that is asked again opens its session again."""
+    for engine in (engine for output in outputs for engine in output.engines or ()):
         if isinstance(engine, OnnxEngine):
             engine.close()
     return_freed_memory()

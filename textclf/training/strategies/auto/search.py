@@ -27,7 +27,7 @@ from textclf.training.strategies.auto.memory import release_memory
 from textclf.training.strategies.auto.planner import Planner
 from textclf.training.strategies.auto.storing import in_int8, texts_per_second
 from textclf.training.strategies.auto.trial import Trial
-from textclf.training.strategies.member_training import train_member, with_runtime_engine
+from textclf.training.strategies.member_training import converted, train_member, with_open_engine
 from textclf.training.trainers.output import TrainerOutput
 
 logger = logging.getLogger("textclf")
@@ -91,6 +91,9 @@ class _Search:
             raise self._limits.refusal(self._trials)
         return output
 
+    def _release_memory(self) -> None:
+        release_memory(trial.output for trial in self._trials)
+
     def _seconds_left(self) -> float:
         return self._budget.remaining - self._blending_seconds
 
@@ -100,7 +103,7 @@ class _Search:
             self._teachers = self._teachers or self._choose_teachers()
         try:
             plan, seconds = self._planner.prepare(candidate, later, before_waiting=self._save_best_so_far)
-            release_memory(self._trials)
+            self._release_memory()
             logger.info("Training %s%s.", name, f", for up to {seconds:.0f} s" if seconds else "")
             self._planner.costs.tensorflow_is_set_up |= plan.settings.trainer == "loop"
             context = replace(self._context, allowance=TimeBudget(seconds) if seconds else None)
@@ -113,10 +116,10 @@ class _Search:
             self._record_failure(name, output.stop)
             return
         self._planner.after_training(candidate, later)
-        release_memory(self._trials)
-        # This lets go of the Keras network.
-        output = with_runtime_engine(self._plan, output)
-        release_memory(self._trials)
+        self._release_memory()
+        output = converted(output)
+        self._release_memory()
+        output = with_open_engine(self._plan, output)
         small = in_int8(self._plan, output) if self._plan.settings.network["int8"] else None
         speed, float_logits = texts_per_second(self._plan, small or output), output.logits[0] if small else None
         trial = Trial(name, small or output, self._budget.elapsed - began, speed, role, float_logits)

@@ -9,6 +9,7 @@ import numpy as np
 from textclf.export.int8 import quantized
 from textclf.model.member import Member
 from textclf.training.planning.plan import Plan
+from textclf.training.strategies.auto.memory import release_memory
 from textclf.training.strategies.member_training import member_logits, with_member
 from textclf.training.trainers.output import TrainerOutput, trial_blend
 
@@ -24,19 +25,22 @@ def in_int8(plan: Plan, output: TrainerOutput) -> TrainerOutput | None:
     (member,) = output.members
     if (member.is_network and member.graph is None) or not plan.has_enough_validation:
         return None
-    small = with_member(plan, output, quantized(member))
-    if not small.members[0].is_int8:
-        return None
     random, exact = np.random.default_rng(plan.settings.seed), output.logits[0]
     measured = random.permutation(len(exact))
     if member.settings.takes_encoder:
         tokens = member.tokenizer.encode(plan.texts_of(plan.validation_rows[measured[:_ENCODER_TOKENS]])).offsets
         measured = measured[: max(_LEAST_ROWS, int(np.searchsorted(tokens, _ENCODER_TOKENS)))]
     texts = plan.texts_of(plan.validation_rows[measured])
+    in_float32 = member_logits(output, texts)
+    release_memory([output])
+    if not (rounded_member := quantized(member)).is_int8:
+        return None
+    small = with_member(plan, output, rounded_member)
     # The stored member may have been fitted on these rows too, so only its error is taken from it.
-    errors = member_logits(small, texts) - member_logits(output, texts)
+    errors = member_logits(small, texts) - in_float32
     if member.settings.takes_encoder:
         # Rounded weights move all texts' logits alike, which the head's bias can undo.
+        release_memory([small])
         small = with_member(plan, output, _shifted(small.members[0], -errors.mean(axis=0)))
         errors -= errors.mean(axis=0)
     if output.logits_are_int8:
