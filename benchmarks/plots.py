@@ -3,6 +3,7 @@
 import itertools
 import math
 from pathlib import Path
+from typing import Any
 
 
 def accuracy_against_time(points: dict[str, dict[str, tuple[float, float]]], ours: set[str], path: Path) -> None:
@@ -23,12 +24,7 @@ def accuracy_against_time(points: dict[str, dict[str, tuple[float, float]]], our
         panel.xaxis.set(major_locator=LogLocator(subs=(1, 3)), major_formatter="{x:g}", minor_formatter=NullFormatter())
         panel.grid(alpha=0.3)
         panel.tick_params(labelbottom=True)
-    for panel in panels.flat[len(points) :]:
-        panel.axis("off")
-    panels.flat[-1].legend(*panels.flat[0].get_legend_handles_labels(), loc="center", frameon=False)
-    figure.supxlabel("Seconds to train")
-    figure.supylabel("Test accuracy, %")
-    figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
+    _save_accuracy_panels(figure, panels, len(points), "Seconds to train", path)
 
 
 def accuracy_against_budget(curves: dict[str, dict[int, float]], svm: dict[str, float | None], path: Path) -> None:
@@ -49,12 +45,7 @@ def accuracy_against_budget(curves: dict[str, dict[int, float]], svm: dict[str, 
         panel.set_xticks(budgets, [f"{budget:,}" for budget in budgets])
         panel.minorticks_off()
         panel.grid(alpha=0.3)
-    for panel in panels.flat[len(curves) :]:
-        panel.axis("off")
-    panels.flat[-1].legend(*panels.flat[0].get_legend_handles_labels(), loc="center", frameon=False)
-    figure.supxlabel("Time budget, seconds")
-    figure.supylabel("Test accuracy, %")
-    figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
+    _save_accuracy_panels(figure, panels, len(curves), "Time budget, seconds", path)
 
 
 def accuracy_against_speed(figures: dict[str, dict[str, list[float]]], ours: set[str], path: Path) -> None:
@@ -93,4 +84,14 @@ def speed_ratios(ratios: dict[str, float], path: Path) -> None:
     panel.xaxis.set(major_formatter="{x:g}", minor_formatter=NullFormatter())
     panel.axvline(1, color="black", linewidth=0.8)
     panel.invert_yaxis()
+    figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)
+
+
+def _save_accuracy_panels(figure: Any, panels: Any, used: int, x_label: str, path: Path) -> None:
+    """The last of the panels that are not used holds the legend."""
+    for panel in panels.flat[used:]:
+        panel.axis("off")
+    panels.flat[-1].legend(*panels.flat[0].get_legend_handles_labels(), loc="center", frameon=False)
+    figure.supxlabel(x_label)
+    figure.supylabel("Test accuracy, %")
     figure.savefig(path, metadata={"Date": None} if path.suffix == ".svg" else None)

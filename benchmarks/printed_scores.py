@@ -3,8 +3,6 @@
 python benchmarks/printed_scores.py DATA --parts splits auto twins misspelt recall time
 """
 
-import argparse
-import logging
 import random
 import statistics
 from pathlib import Path
@@ -15,7 +13,7 @@ from sklearn.metrics import roc_auc_score
 import textclf
 from textclf.evaluation.intervals import wilson
 
-from suite import RESULTS, print_table, read_records, read_split, record
+from suite import RESULTS, print_table, read_records, read_split, record, run_parts
 
 SETS = (
     *("sst2", "trec", "banking77", "chnsenticorp", "waimai_10k"),
@@ -164,13 +162,7 @@ def time(data: Path) -> None:
 
 def main() -> None:
     parts = {part.__name__: part for part in (splits, auto, twins, misspelt, recall, time)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
-    parser.add_argument("--parts", nargs="+", default=list(parts), choices=parts)
-    arguments = parser.parse_args()
-    logging.getLogger("textclf").setLevel(logging.ERROR)
-    for part in arguments.parts:
-        parts[part](arguments.data)
+    run_parts(__doc__, parts)
 
 
 if __name__ == "__main__":

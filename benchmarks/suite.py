@@ -1,6 +1,8 @@
 """The data sets that the benchmarks read, and the file to which they write."""
 
+import argparse
 import json
+import logging
 import platform
 import statistics
 import time
@@ -54,3 +56,14 @@ def accuracy_and_speed(predict: Callable[[list], Sequence], split: tuple[list, l
 def megabytes(path: Path) -> float:
     """The size of a file, or of the files in a folder."""
     return round(sum(file.stat().st_size for file in [path, *path.rglob("*")] if file.is_file()) / 1e6, 2)
+
+
+def run_parts(description: str | None, parts: dict[str, Callable[[Path], None]]) -> None:
+    """The command line of a benchmark whose parts each take the folder of the sets."""
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path)
+    parser.add_argument("--parts", nargs="+", default=list(parts), choices=parts)
+    arguments = parser.parse_args()
+    logging.getLogger("textclf").setLevel(logging.ERROR)
+    for part in arguments.parts:
+        parts[part](arguments.data)

@@ -3,9 +3,7 @@
 python benchmarks/updating.py DATA --parts fallbacks reload
 """
 
-import argparse
 import json
-import logging
 import re
 import shutil
 import subprocess
@@ -20,6 +18,8 @@ from pathlib import Path
 import numpy as np
 
 import textclf
+
+from suite import run_parts
 
 CLIENTS, SECONDS = 32, 60
 
@@ -89,14 +89,8 @@ def reloads(data: Path) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("data", type=Path)
     parts = {"fallbacks": fallbacks, "reload": reloads}
-    parser.add_argument("--parts", nargs="+", default=list(parts), choices=parts)
-    arguments = parser.parse_args()
-    logging.getLogger("textclf").setLevel(logging.ERROR)
-    for part in arguments.parts:
-        parts[part](arguments.data)
+    run_parts(__doc__, parts)
 
 
 if __name__ == "__main__":

@@ -69,7 +69,8 @@ def sure_gain(before: Encoder, after: Encoder, truth: LabelMatrix, rows: np.ndar
     rows = rows[(before.new_tokens(rows) == 0) & (after.new_tokens(rows) == 0)]
     if len(rows := np.sort(np.random.default_rng(seed).permutation(rows)[:_ROWS_TO_COMPARE])) < _MIN_PROBE_ROWS:
         return 0.0
-    old, new = (_held_out_errors(encoder.standardized(rows), _targets(truth, rows)) for encoder in (before, after))
+    targets = _targets(truth, rows)
+    old, new = (_held_out_errors(encoder.standardized(rows), targets) for encoder in (before, after))
     is_sure = (old - new).mean() > _STANDARD_ERRORS * (old - new).std() / math.sqrt(len(rows))
     return float(1 - new.mean() / old.mean()) if is_sure else 0.0
 

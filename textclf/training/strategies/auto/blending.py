@@ -47,10 +47,11 @@ class Chooser:
             return []
         blends = _blends(trials)
         best = _quickest_unbeaten(blends, self._losses, seconds, len)
-        if not keeps_usual_sizes(self._plan) or _megabytes(Lineup(list(best))) <= _USUAL_MEGABYTES:
+        megabytes = cache(_megabytes)
+        if not keeps_usual_sizes(self._plan) or megabytes(best) <= _USUAL_MEGABYTES:
             return list(best)
-        allowed = [blend for blend in blends if _has_usual_size(Lineup(list(blend)))] or blends
-        small_ones = [blend for blend in allowed if _megabytes(Lineup(list(blend))) <= _USUAL_MEGABYTES] or allowed
+        allowed = [blend for blend in blends if megabytes(blend) <= _most_megabytes(blend)] or blends
+        small_ones = [blend for blend in allowed if megabytes(blend) <= _USUAL_MEGABYTES] or allowed
         small, large = (_quickest_unbeaten(some, self._losses, seconds, len) for some in (small_ones, allowed))
         return list(large if _is_clear_gain(self._losses(small), self._losses(large), _STANDARD_ERRORS) else small)
 
@@ -58,7 +59,7 @@ class Chooser:
         """The best blend, behind the best first stage; or that alone, if the few texts passed on gain nothing."""
         quick = self._quick_members(trials)
         lineup = with_cascade(self._plan, self.members(trials), quick)
-        if keeps_usual_sizes(self._plan) and not _has_usual_size(lineup):
+        if keeps_usual_sizes(self._plan) and _megabytes(lineup.trials) > _most_megabytes(lineup.trials):
             lineup = with_cascade(self._plan, lineup.blend, [])
         if lineup.cascade and lineup.cascade.passed_on < _FEW_PASSED_ON:
             return self._best_of([Lineup(quick), lineup])
@@ -98,14 +99,14 @@ def row_losses(plan: Plan, rows: np.ndarray, logits: list[np.ndarray]) -> np.nda
     return _log_losses(plan, rows, plan.space.probabilities(blend.logits(logits)))
 
 
-def _megabytes(lineup: Lineup) -> float:
-    """Only an encoder makes a lineup count as large. The other members have limits of their own."""
-    return lineup.megabytes if any(trial.has_encoder for trial in lineup.trials) else 0.0
+def _megabytes(trials: Sequence[Trial]) -> float:
+    """Only an encoder makes a model count as large. The other members have limits of their own."""
+    return Lineup(list(trials)).megabytes if any(trial.has_encoder for trial in trials) else 0.0
 
 
-def _has_usual_size(lineup: Lineup) -> bool:
-    widths = [trial.member.architecture.get("hidden_dim", 0) for trial in lineup.trials if trial.has_encoder]
-    return _megabytes(lineup) <= (_MOST_MEGABYTES if max(widths, default=0) >= _BASE_WIDTH else _USUAL_MEGABYTES)
+def _most_megabytes(trials: Sequence[Trial]) -> float:
+    widths = [trial.member.architecture.get("hidden_dim", 0) for trial in trials if trial.has_encoder]
+    return _MOST_MEGABYTES if max(widths, default=0) >= _BASE_WIDTH else _USUAL_MEGABYTES
 
 
 def _log_losses(plan: Plan, rows: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
