@@ -9,15 +9,16 @@ BACKEND ?= jax
 # These are kept out of the environment itself. With JAX in it, every start of TensorFlow takes a second longer.
 JAX := $(VENV)/jax
 OLDER_TOKENIZERS := $(VENV)/older-tokenizers
+NODE_MODULES := js/node_modules/.package-lock.json
 
-.PHONY: demo test test-quick test-stress test-backend test-older-tokenizers lint
+.PHONY: demo test test-quick test-stress test-backend test-older-tokenizers test-js lint
 
 demo: $(VENV)/.installed
 	$(BIN)/textclf train --model cnn --out runs/demo --overwrite
 	$(BIN)/textclf evaluate
 	$(BIN)/textclf predict runs/demo --text "I was charged twice this month" --text "我的快递怎么还没到？"
 
-test: $(VENV)/.installed-dev test-backend test-older-tokenizers
+test: $(VENV)/.installed-dev test-js test-backend test-older-tokenizers
 	$(BIN)/python -m compileall -q textclf cli
 	$(PYTEST) -m "not stress"
 
@@ -37,17 +38,26 @@ test-older-tokenizers: $(VENV)/.installed-dev $(OLDER_TOKENIZERS)
 	PYTHONPATH=$(OLDER_TOKENIZERS) $(PYTEST) tests/text/test_tokenizer_json.py tests/test_slim.py \
 		tests/compatibility/test_released_files.py -k "not pickled and not resume and not saved_model"
 
+# The package in js/. The tests in Python also hold its answers to Python's.
+test-js: $(NODE_MODULES)
+	npm --prefix js test
+
+$(NODE_MODULES): js/package.json
+	npm --prefix js install --no-audit --no-fund
+	touch $@
+
 $(JAX): | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-deps --target $@ jax==0.10.2 jaxlib==0.10.2
 
 $(OLDER_TOKENIZERS): | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --no-deps --target $@ tokenizers==0.23.3
 
-lint: $(VENV)/.installed-dev
+lint: $(VENV)/.installed-dev $(NODE_MODULES)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
+	npm --prefix js run lint
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

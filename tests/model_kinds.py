@@ -95,12 +95,8 @@ def frozen_on(write):
     return textclf.TextClassifier("frozen", pretrained=str(tiny_checkpoint(write)), verbose=False)
 
 
-def in_no_graph(reason):
-    return dict.fromkeys(("onnx", "savedmodel", "keras"), reason)
-
-
-def without_token_ids(reason):
-    return dict.fromkeys(("onnx", "keras"), reason)
+def not_in_keras(reason):
+    return {"keras": f"this model {reason}.* --to onnx or savedmodel"}
 
 
 def topics(record):
@@ -112,41 +108,40 @@ KINDS = {
     "rnn": Kind(lambda: make_small("rnn")),
     "ernie": Kind(lambda: make_small("ernie")),
     "frozen": Kind(lambda: make_small("frozen")),
-    "windows": Kind(lambda: make_small("frozen", WINDOWS), refusals={"keras": "has long_text=windows"}),
+    "windows": Kind(lambda: make_small("frozen", WINDOWS), refusals=not_in_keras("has long_text=windows")),
     "ModernBERT": Kind(lambda: frozen_on(write_modern_checkpoint)),
     "published graph": Kind(
         lambda: frozen_on(write_graph_checkpoint),
         refusals=dict.fromkeys(("savedmodel", "keras"), "is its publisher's ONNX graph"),
     ),
-    "ngram": Kind(lambda: make_small("ngram"), refusals=without_token_ids("hashes n-grams")),
-    "blend": Kind(lambda: make_small("auto"), refusals=without_token_ids("is a blend")),
-    "cascade": Kind(with_encoder, records=cascade_records, refusals=without_token_ids("has a cascade")),
+    "ngram": Kind(lambda: make_small("ngram"), refusals=not_in_keras("hashes n-grams")),
+    "blend": Kind(lambda: make_small("auto"), refusals=not_in_keras("is a blend")),
+    "cascade": Kind(with_encoder, records=cascade_records, refusals=not_in_keras("is a blend")),
     "from_keras": Kind(None, refusals={"from": "came from from_keras"}),
     "multi-label": Kind(label=topics),
-    "pairs": Kind(columns=("text", "pair"), refusals={"savedmodel": "is for pairs"}),
+    "pairs": Kind(columns=("text", "pair")),
     "ordered": Kind(
-        lambda: make_small("ngram", ordered=True),
+        lambda: make_small("cnn", ordered=True),
         label=lambda record: STEPS[record["topic"]],
         departs=True,
-        refusals=in_no_graph("gives the median"),
     ),
     "hierarchy": Kind(
         lambda: make_small("ngram"),
         label=lambda record: f"{record['topic']} {record['channel'] if record['topic'] != 'food' else 'web'}",
         has_parents=True,
         departs=True,
-        refusals=in_no_graph("parents decide"),
+        refusals=not_in_keras("hashes n-grams"),
     ),
     "columns": Kind(
         lambda: make_small("ngram"),
         label=lambda record: f"{record['topic']} {record['channel']}",
         columns=("text", "channel", "member"),
-        refusals=in_no_graph("also reads 'channel'"),
+        refusals=not_in_keras("hashes n-grams"),
     ),
     "calibrated": Kind(goals={}),
-    "recall": Kind(goals={"min_recall": {"food": 0.97}}, departs=True, refusals=in_no_graph("another is likelier")),
-    "precision": Kind(goals={"min_precision": 0.93}, departs=True, refusals=in_no_graph("withholds unsure answers")),
-    "fallback": Kind(goals={"fallback": "other"}, refusals=in_no_graph("has the fallback 'other'")),
+    "recall": Kind(goals={"min_recall": {"food": 0.97}}, departs=True, refusals=not_in_keras("goes by how unfamiliar")),
+    "precision": Kind(goals={"min_precision": 0.93}, departs=True, refusals=not_in_keras("goes by how unfamiliar")),
+    "fallback": Kind(goals={"fallback": "other"}, refusals=not_in_keras("goes by how unfamiliar")),
     "multi-label recall": Kind(label=topics, goals={"min_recall": {"food": 0.97}}, calibrates="multi-label"),
 }
 # The seeds of the rows that train, calibrate and are asked about.

@@ -21,6 +21,7 @@ from textclf.training.context import RunContext
 from textclf.training.runs.training_request import TrainingRequest
 from textclf_cli.app import app
 
+from awkward_rows import awkward_rows, in_javascript
 from model_kinds import ASKED, TRAFFIC, TRAINING, Kind
 
 
@@ -64,8 +65,8 @@ def label_sets(records):
     return [set(record.get("labels") or [record.get("label")]) - {None} for record in records]
 
 
-def nearly(records):
-    return json.loads(json.dumps(records), parse_float=lambda digits: pytest.approx(float(digits), abs=1e-5))
+def nearly(records, tolerance=1e-5):
+    return json.loads(json.dumps(records), parse_float=lambda digits: pytest.approx(float(digits), abs=tolerance))
 
 
 def command(*arguments):
@@ -182,6 +183,36 @@ def export(form, case):
     assert printed["same_labels"] == pytest.approx(same)
     # In 8 bits a close call may go the other way, and the export says how often.
     assert same >= (0.95 if form == "int8" or case.classifier._scorer.model.is_int8 else 1)
+    if form in ("onnx", "savedmodel"):
+        assert_same_decisions(FORMATS[form], out, case, is_whole=not printed["left_out"])
+
+
+def assert_same_decisions(form, out, case, is_whole):
+    """Every output of a graph, on awkward rows too. Without all the model's doubts, only the labels are the same."""
+    scorer = case.classifier._scorer
+    rows, classes = [*case.X, *awkward_rows(scorer.model)], scorer.model.head.space.classes
+    records, outputs = case.classifier.classify(rows), form.run(out, scorer.rows_of(rows))
+    same = [set(np.array(classes)[row]) == own for row, own in zip(outputs.labels, label_sets(records), strict=True)]
+    assert np.mean(same) >= (0.95 if scorer.model.is_int8 else 1)
+    if scorer.model.is_int8 or not is_whole:
+        return
+    np.testing.assert_allclose(outputs.probabilities, scorer.predict_proba(scorer.rows_of(rows)), atol=1e-4)
+    for row, record in enumerate(records):
+        found = {name: array[row] for name, array in outputs.arrays.items()}
+        if "label" in record:
+            assert found["withheld"] == (record["label"] is None)
+            assert found["probabilities"][found["choice"]] == pytest.approx(record["score"], abs=1e-4)
+        assert found.get("levels", 0) == len(record.get("path", ()))
+        assert found.get("expected", 0) == pytest.approx(record.get("expected", 0), abs=1e-3)
+
+
+def javascript(case):
+    model = case.classifier._scorer.model
+    rows = [*case.X, *awkward_rows(model)]
+    (found,) = in_javascript({"folder": "model", "rows": rows, "options": {"topK": 2}})
+    if "TextclfError" in found:
+        raise textclf.InputError(found["TextclfError"])
+    assert found == nearly(case.classifier.classify(rows, top_k=2), 0.02 if model.is_int8 else 1e-4)
 
 
 ROUTES = {
@@ -197,5 +228,6 @@ ROUTES = {
     "serve": serve,
     "calibrate": calibrate,
     "from": go_on_from,
+    "javascript": javascript,
     **{form: partial(export, form) for form in FORMATS},
 }

@@ -15,6 +15,7 @@ from textclf.devices import gpu_errors
 from textclf_cli.app import app
 from textclf_cli.reading import ReadingOptions
 
+from exports import export
 from tiny_checkpoints import write_checkpoint
 
 ROOT = Path(__file__).parents[1]
@@ -51,6 +52,17 @@ def test_the_python_of_the_whole_table_runs(monkeypatch):
     names = {}
     exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/tables.md").read_text("utf-8"), re.DOTALL)[1], names)
     assert names["model"].validation_.accuracy > 0.8 and len(names["levels"].validation_.levels) == 2
+
+
+@pytest.mark.slow
+def test_the_python_of_the_exports_runs(cnn, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cnn.save("model")
+    for form in ("onnx", "savedmodel"):
+        export(Path("model"), form, Path(f"cnn-{form}"))
+    for example in re.findall(r"```python\n(.*?)```", (ROOT / "docs/exports.md").read_text("utf-8"), re.DOTALL):
+        exec(example, names := {})
+        assert names["labels"] == cnn.predict(["I was charged twice"]).tolist()
 
 
 def test_every_known_gpu_error_can_be_found_on_the_troubleshooting_page():

@@ -4,14 +4,18 @@ import subprocess
 import sys
 
 import numpy as np
+import onnx
 import pytest
 
 import textclf
-from textclf.export import token_formats
-from textclf.export.formats import ExportOutput
+from textclf.export import onnx_model
+from textclf.export.formats import FORMATS, ExportOutput
+from textclf.model.engines.onnx import new_session
 
+from conftest import tiny_checkpoint
 from exports import export
-from tiny_checkpoints import write_checkpoint
+from model_kinds import ASKED, KINDS, fitted
+from tiny_checkpoints import write_checkpoint, write_modern_checkpoint
 
 AWKWARD = ["", " ", "好", "Ｓｏｕｐ\u200b, GOAL!", "ΟΔΟΣ straße\x01x", "tasty soup " * 3000, "酸菜鱼好吃 😀 knead"]
 
@@ -28,7 +32,7 @@ tokenizer = tokenizers.Tokenizer.from_file("onnx/tokenizer.json")
 encodings = (tokenizer.compile() if hasattr(tokenizer, "compile") else tokenizer).encode_batch(texts)
 ids, mask = np.array([e.ids for e in encodings]), np.array([e.attention_mask for e in encodings])
 inputs = {"input_ids": ids, "attention_mask": mask}
-(scores,) = onnxruntime.InferenceSession("onnx/model.onnx").run(None, inputs)
+scores = onnxruntime.InferenceSession("onnx/model.onnx").run(None, inputs)[0]
 print(json.dumps([json.load(open("onnx/labels.json"))["labels"][best] for best in scores.argmax(axis=1)]))
 del sys.modules["textclf"]
 import keras, textclf.layers, zipfile
@@ -69,12 +73,14 @@ def test_exports_of_an_overwritten_model_classify_raw_text_without_it_or_textclf
     assert found["keras"][:90] == found["int8"][:90] == expected[:90].tolist()
 
 
-def test_pairs_that_an_export_shortens_in_its_own_way_are_not_compared(small, rows, tmp_path, caplog):
+@pytest.mark.slow
+def test_pairs_that_a_keras_export_shortens_in_its_own_way_are_not_compared(small, rows, tmp_path, caplog):
     texts, labels = rows(60)
     classifier = small("cnn", max_length=40, epochs=1).fit([(text, "it") for text in texts], labels)
     with caplog.at_level("INFO", "textclf"):
         pairs = [("tasty soup", "it"), ("soup " * 60, "the " * 30 + "goal " * 40)]
-        assert export(saved(classifier, tmp_path), "onnx", tmp_path / "out", pairs).texts == 1
+        assert export(saved(classifier, tmp_path), "keras", tmp_path / "out.keras", pairs).texts == 1
+    assert export(tmp_path / "model", "onnx", tmp_path / "out", pairs).texts == 2
     assert "1 of the 2 pairs" in caplog.text
 
 
@@ -97,6 +103,55 @@ def test_a_multi_label_saved_model_names_the_labels_that_apply(small, rows, tmp_
     assert [[name.decode() for name in row if name] for row in found.numpy()] == classifier.predict(texts)
 
 
+def declared(folder):
+    graph = onnx.load(folder / "model.onnx")
+    onnx.checker.check_model(graph, full_check=True)
+    assert [item.domain for item in graph.opset_import] == [""]
+    return graph.graph, [item.name for item in graph.graph.input]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", ["recall", "ngram"])
+def test_a_rule_and_ngrams_need_no_new_input_and_no_plug_in(kind, tmp_path):
+    export(saved(fitted(kind), tmp_path), "onnx", tmp_path / "out")
+    assert declared(tmp_path / "out")[1] == ["input_ids", "attention_mask"]
+    session, texts = new_session((tmp_path / "out/model.onnx").read_bytes(), {}, 1), KINDS[kind].rows(*ASKED)[0]
+    # As the manual says, the ids of such a model are the text's bytes.
+    ids = np.array([text.encode() for text in texts]).view(np.uint8).reshape(len(texts), -1).astype(np.int64)
+    for rows in (slice(None), slice(0)):
+        (labels,) = session.run(["label"], {"input_ids": ids[rows], "attention_mask": np.sign(ids[rows])})
+        assert fitted(kind).classes_[labels].tolist() == fitted(kind).predict(texts)[rows].tolist()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("write", [write_checkpoint, write_modern_checkpoint])
+def test_an_int8_encoder_of_pairs_with_a_rule_stays_int8_and_takes_the_bytes_too(write, tmp_path):
+    kind, options = KINDS["pairs"], {"max_length": 12, "long_text": "head_tail"}
+    model = textclf.TextClassifier("frozen", pretrained=str(tiny_checkpoint(write)), options=options, verbose=False)
+    model.fit(*kind.rows(300, 0)).calibrate(*kind.rows(300, 1), min_recall={"food": 0.97})
+    pairs = [*kind.rows(*ASKED)[0], *zip(AWKWARD, AWKWARD[::-1], strict=True)]
+    result = export(saved(model, tmp_path), "onnx", tmp_path / "out", pairs)
+    assert (result.same_labels, result.left_out) == (1, []) and result.largest_gap < 1e-4
+    assert declared(tmp_path / "out")[1][2:] == ["token_type_ids", "text_bytes", "pair_bytes"]
+    export(tmp_path / "model", "int8", tmp_path / "int8")
+    assert export(tmp_path / "int8", "onnx", tmp_path / "small", pairs).same_labels > 0.97
+    assert onnx.TensorProto.INT8 in {tensor.data_type for tensor in declared(tmp_path / "small")[0].initializer}
+
+
+@pytest.mark.slow
+def test_a_keras_file_takes_numbers_and_decides_but_refuses_categories(small, tmp_path):
+    records = KINDS["cnn"].records(300, 0)
+    X = [{"text": item["text"], "Größe": len(item["topic"]), "member": item["member"]} for item in records]
+    y = [len(item["topic"]) + 2 * item["member"] for item in records]
+    model = small("cnn", ordered=True, epochs=1).fit(X, y)
+    export(saved(model, tmp_path), "keras", tmp_path / "out.keras")
+    found = FORMATS["keras"].run(tmp_path / "out.keras", model._scorer.rows_of(X))
+    assert model.scale_[found.arrays["label"]].tolist() == model.predict(X).tolist() and model.score(X, y) > 0.9
+    model.fit([{"text": item["text"], "channel": item["channel"]} for item in records], y)
+    with pytest.raises(textclf.InputError, match=r"categories of 'channel'.*--to onnx"):
+        export(saved(model, tmp_path), "keras", tmp_path / "other.keras")
+
+
 def test_berts_tokenizer_in_the_graph_closes_the_known_gaps(tmp_path):
     import tensorflow as tf
 
@@ -106,7 +161,17 @@ def test_berts_tokenizer_in_the_graph_closes_the_known_gaps(tmp_path):
     from textclf.text.tokenizer import Tokenizer
     from textclf.text.truncation import Truncation
 
-    texts = ["好，吃！", "… ﬁ ² ™ ａ", "straße ΟΔΟΣ οδος", "ab\x01cd", "so\ufffdup", "a\u2028b", "д" * 60, "д" * 101]
+    texts = [
+        "好，吃！",
+        "… ﬁ ² ™ ａ",
+        "straße ΟΔΟΣ οδος",
+        "ab\x01cd",
+        "a\x00b",
+        "so\ufffdup",
+        "a\u2028b",
+        "д" * 60,
+        "д" * 101,
+    ]
     texts += ["a[SEP]b [sep]", "Café\u00a0한글 😀 so\u00adup", "", "$5+a_b", "soup " * 99]
     letters = sorted(set("".join(texts).lower() + "σ,!se\u1112\u1161\u11ab\u1100\u1173\u11af") - set(" \u2028"))
     folder = write_checkpoint(tmp_path)
@@ -114,10 +179,9 @@ def test_berts_tokenizer_in_the_graph_closes_the_known_gaps(tmp_path):
     vocabulary = definition["model"]["vocab"]
     for token in (prefix + letter for prefix in ("", "##") for letter in letters):
         vocabulary.setdefault(token, len(vocabulary))
-    tokenizer = Tokenizer(json.dumps(definition), Truncation(70))
-    expected = tokenizer.encode(texts).padded(np.arange(len(texts)))
-    for name, array in GraphTokenizer(tokenizer)(tf.constant(texts))[0].items():
-        np.testing.assert_array_equal(array, expected[name])
+    tokenizer = Tokenizer(json.dumps(definition), Truncation(500))
+    found = GraphTokenizer(tokenizer)(tf.constant(texts), tokenizer.truncation).to_list()
+    assert found == [tokenizer.encode([text]).ids[1:-1].tolist() for text in texts]
 
 
 def test_a_unigram_tokenizer_in_the_graph_gives_the_same_ids():
@@ -151,12 +215,10 @@ def test_a_unigram_tokenizer_in_the_graph_gives_the_same_ids():
             "vocab": [[token, 0.0] for token in special] + [[piece, -2 - 0.1 * at] for at, piece in enumerate(pieces)],
         },
     }
-    tokenizer = Tokenizer(json.dumps(published), Truncation(12), pad_id=1)
+    tokenizer = Tokenizer(json.dumps(published), Truncation(99), pad_id=1)
     texts = ["soups  soup", "好吃好", "soup </s> up", "so жж up", "soup" * 40, "", "soup " * 20]
-    expected = tokenizer.encode(texts).padded(np.arange(len(texts)))
-    assert expected["token_ids"][0, :5].tolist() == [0, 5, 8, 5, 2]
-    for name, array in GraphTokenizer(tokenizer)(tf.constant(texts))[0].items():
-        np.testing.assert_array_equal(array, expected[name])
+    found = GraphTokenizer(tokenizer)(tf.constant(texts), tokenizer.truncation).to_list()
+    assert found[0] == [5, 8, 5] and found == [tokenizer.encode([text]).ids[1:-1].tolist() for text in texts]
 
 
 def test_int8_is_a_smaller_model_folder_whose_scores_do_not_depend_on_the_batch(small, rows, tmp_path):
@@ -171,14 +233,14 @@ def test_int8_is_a_smaller_model_folder_whose_scores_do_not_depend_on_the_batch(
         export(tmp_path / "int8", "int8", tmp_path / "again")
 
 
-def test_what_cannot_be_exported_or_would_be_lost_is_refused(auto, small, rows, tmp_path):
+def test_what_cannot_be_exported_or_would_be_lost_is_refused(auto, tmp_path):
     folder = saved(auto, tmp_path)
     (tmp_path / "mine").mkdir()
     (tmp_path / "mine/notes.txt").write_text("mine")
     (tmp_path / "mine/export.json").write_text("[]")
     export(folder, "int8", tmp_path / "earlier")
     for form, out, message in (
-        ("onnx", "out", "is a blend"),
+        ("keras", "out.keras", "is a blend"),
         ("onxx", "out", "Did you mean 'onnx'"),
         ("keras", "out", "must end in .keras"),
         ("int8", "model", "holds the model itself"),
@@ -188,16 +250,17 @@ def test_what_cannot_be_exported_or_would_be_lost_is_refused(auto, small, rows, 
         with pytest.raises(textclf.InputError, match=message):
             export(folder, form, tmp_path / out)
     assert sorted(path.name for path in tmp_path.iterdir()) == ["earlier", "mine", "model"]
-    small("ngram", {"long_text": "windows"}).fit(*rows(30)).save(folder)
-    with pytest.raises(textclf.InputError, match="long_text=windows"):
-        export(folder, "savedmodel", tmp_path / "out")
 
 
 def test_an_export_that_does_not_match_leaves_the_earlier_one(model_folder, tmp_path, monkeypatch):
     export(model_folder, "onnx", tmp_path / "out")
     before = (tmp_path / "out/model.onnx").stat().st_mtime_ns
-    run = token_formats.run_onnx
-    monkeypatch.setattr(token_formats, "run_onnx", lambda *given: ExportOutput(*(a[:, ::-1] for a in run(*given))))
+    run = onnx_model.run_onnx
+
+    def in_reverse(*given):
+        return ExportOutput({name: array[::-1] for name, array in run(*given).arrays.items()})
+
+    monkeypatch.setattr(onnx_model, "run_onnx", in_reverse)
     with pytest.raises(textclf.TextclfError, match="does not match the model"):
         export(model_folder, "onnx", tmp_path / "out", overwrite=True)
     assert [path.name for path in tmp_path.iterdir()] == ["out"]

@@ -56,6 +56,11 @@ def test_a_graph_that_lacks_it_is_refused(case):
         ROUTES["savedmodel"](case)
 
 
+def test_javascript_refuses_it(case):
+    with pytest.raises(textclf.InputError, match='the stage "length_bias"'):
+        ROUTES["javascript"](case)
+
+
 def test_new_labels_are_refused_until_it_can_take_them(case):
     with pytest.raises(textclf.InputError, match="length_bias stage cannot take new labels"):
         case.classifier.set_params(warm_start=True).fit(["yarn", "wool"], ["craft"] * 2)

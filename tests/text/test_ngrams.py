@@ -70,11 +70,10 @@ def test_chinese_is_read_as_characters_and_a_long_text_is_reported():
 
 def test_new_words_bring_doubt_only_beyond_what_the_training_texts_show(rows):
     novelty_detector = NoveltyDetector.fit([*rows(200)[0], "call me on 5550199"])
-    doubt = novelty_detector.doubt(
-        ["the soup was tasty", "酸菜鱼，好吃", "the soup was sourdough", "knead dough", "揉面发酵", ""]
-    )
+    texts = ["the soup was tasty", "酸菜鱼，好吃", "the soup was sourdough", "knead dough", "揉面发酵", ""]
+    doubt = novelty_detector.doubt_at(novelty_detector.novelty(texts))
     assert doubt[0] == doubt[1] == 0 < doubt[2] < 0.9 < doubt[3:].min()
     assert novelty_detector.novelty(["5550199"]) == 1
     # Where every text has a word of its own, one new word is nothing unusual.
     varied = NoveltyDetector.fit([f"the soup was name{number} {number % 9}" for number in range(200)])
-    assert varied.doubt(["the soup was sourdough 3"])[0] == 0
+    assert varied.doubt_at(varied.novelty(["the soup was sourdough 3"]))[0] == 0

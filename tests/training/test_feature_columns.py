@@ -7,6 +7,7 @@ from sklearn.model_selection import cross_val_score
 
 import textclf
 from textclf import InputError
+from textclf.export.formats import FORMATS
 
 from conftest import make_rows, make_small
 from exports import export
@@ -97,12 +98,13 @@ def test_calibrating_going_on_comparing_and_suggesting_keep_the_columns(model, t
     assert textclf.compare(plain, model, NEW, TRUTH).difference > 0.3
 
 
-def test_only_the_int8_export_holds_the_columns(model, tmp_path):
+def test_an_export_holds_the_columns(model, tmp_path):
     model.save(tmp_path / "model")
     export(tmp_path / "model", "int8", tmp_path / "small")
     assert textclf.Predictor(tmp_path / "small").predict(NEW).tolist() == model.predict(NEW).tolist()
-    with pytest.raises(InputError, match="also reads 'channel', 'age'"):
-        export(tmp_path / "model", "savedmodel", tmp_path / "saved")
+    export(tmp_path / "model", "onnx", tmp_path / "onnx")
+    found = FORMATS["onnx"].run(tmp_path / "onnx", model._scorer.rows_of(NEW))
+    np.testing.assert_allclose(found.probabilities, model.predict_proba(NEW), atol=1e-5)
 
 
 def test_columns_without_validation_rows_are_refused():

@@ -14,11 +14,13 @@ from textclf.data.examples import Examples
 from textclf.data.rows import Rows
 from textclf.errors import InputError, TextclfError
 from textclf.export.formats import FORMATS, RECORD, ExportFormat
-from textclf.export.graph_head import as_a_graph_holds_it
 from textclf.export.int8_folder import in_int8
+from textclf.export.whole_model.answering import require_traceable
 from textclf.model.labels.decision import Answers
 from textclf.model.model import Model
 from textclf.model.scorer import Scorer
+from textclf.model.stages.columns import Columns
+from textclf.model.stages.novelty import Novelty
 from textclf.model.storage.folder import read_model
 from textclf.model.storage.sharing import shareable
 from textclf.readers import Text
@@ -31,7 +33,9 @@ from textclf.version import OPSET
 
 _TOLERANCE = 1e-3
 _TIED_SHARE = 0.05
-_SYNTHETIC_TEXTS, _MOST_TEXTS = 48, 5000
+# In 8 bits, the padding of a batch can tip a rounding.
+_INT8_TOLERANCE = 0.05
+_SYNTHETIC_TEXTS, _MOST_TEXTS = 48, 20_000
 _TEXTS_ALONE = 32
 # Rounding moves a few scores across a decision. A model that changes more labels than this is not the same model.
 _LEAST_AGREEMENT = 0.8
@@ -62,14 +66,15 @@ def export(
         raise InputError(f"There is no format {format_name!r}. {suggestion(format_name, FORMATS)}")
     form, original = FORMATS[format_name], Scorer(stored)
     _check_request(stored, folder, form, out, overwrite)
-    rows = check.rows.take(slice(_MOST_TEXTS)) if check else stored.synthetic_rows(_synthetic_texts(stored))
+    rows = check.rows.take(slice(_MOST_TEXTS)) if check else _synthetic_rows(stored)
     if form.is_model_folder:
         scorer, left_out = in_int8(original, rows, check if check and check.about.labels else None), list[str]()
     else:
-        in_graph, left_out = as_a_graph_holds_it(stored, form)
-        scorer = original.with_model(in_graph)
-    if form.takes_token_ids and stored.members[0].is_network and stored.takes_pairs:
-        rows = Rows(_untruncated_pairs(stored, rows.texts))
+        require_traceable(stored.head)
+        scorer = original.with_model(form.held(stored))
+        left_out = _left_out(stored, scorer.model)
+    if form.cuts_pairs_otherwise and stored.takes_pairs:
+        rows = _untruncated_pairs(stored, rows)
     answers = Answers.concat([part.answers for part in original.parts(rows)])
     wanted = answers.probabilities
     if stored.is_int8 and form.rebuilds_network:
@@ -111,7 +116,7 @@ def _check_request(stored: Model, folder: Path, form: ExportFormat, out: Path, o
             "load the model from there. Choose a path without them."
         )
     if stored.is_int8 and not (form.accepts_int8 or stored.settings.network.get("int8")):
-        raise InputError("This model is int8 already. Export the original instead.")
+        raise InputError("This model is int8 already. Export the original instead, or this one --to onnx.")
     if form.rebuilds_network and stored.settings.builder == OWN_BUILDER:
         raise InputError(
             "This network came from your own builder, which a model folder does not hold. Save "
@@ -145,6 +150,25 @@ def _holds_only_an_export(folder: Path) -> bool:
         return False
 
 
+def _left_out(whole: Model, held: Model) -> list[str]:
+    def doubted(model: Model) -> list[str]:
+        new = ["texts that are full of new or misspelt words"] * bool(model.head.stage(Novelty))
+        return new + ["texts that are far from the training texts"] * any(item.prototypes for item in model.members)
+
+    return [texts for texts in doubted(whole) if texts not in doubted(held)]
+
+
+def _synthetic_rows(stored: Model) -> Rows:
+    """In any feature columns, they have values that the model knows, or none."""
+    texts, draw, stage = _synthetic_texts(stored), random.Random(0), stored.head.stage(Columns)
+    known = {
+        column.name: [point for point in column.points if column.is_number or isinstance(point, str)]
+        for column in (stage.columns if stage else ())
+    }
+    names = stored.synthetic_rows(texts).columns
+    return Rows(texts, {name: draw.choices([None, *known.get(name, ())], k=len(texts)) for name in names})
+
+
 def _synthetic_texts(stored: Model) -> list[Text]:
     """Runs of the model's commonest words, with a long text and an empty one."""
     words = list(detector.weights)[:2000] if (detector := stored.head.novelty_detector) else []
@@ -154,17 +178,17 @@ def _synthetic_texts(stored: Model) -> list[Text]:
     return [*stored.probes.texts, *as_probes(texts if paired else [*texts, " ".join(texts * 2), ""], paired)]
 
 
-def _untruncated_pairs(stored: Model, pairs: list[Text]) -> list[Text]:
+def _untruncated_pairs(stored: Model, pairs: Rows) -> Rows:
     """A tokenizer file cannot describe how textclf shortens a pair, so the comparison is of those that fit."""
     tokenizer = stored.members[0].tokenizer
-    kept = [pair for pair in pairs if not tokenizer.encode([pair]).truncated_rows]
+    kept = np.flatnonzero([not tokenizer.encode([pair]).truncated_rows for pair in pairs.texts])
     if len(kept) < len(pairs):
         logging.getLogger("textclf").info(
             "%s of the %s pairs are over max_length. The export truncates them differently, so they are skipped.",
             f"{len(pairs) - len(kept):,}",
             f"{len(pairs):,}",
         )
-    return kept or [("a", "a")]
+    return pairs.take(kept) if len(kept) else replace(pairs.take(slice(1)), texts=[("a", "a")])
 
 
 def _compare(
@@ -177,6 +201,8 @@ def _compare(
     uses_sentencepiece = any(not getattr(member.tokenizer, "marks_continuations", True) for member in stored.members)
     if form.is_model_folder:
         matches = np.isfinite(gaps).all()
+    elif stored.is_int8 and not form.rebuilds_network:
+        matches = np.quantile(gaps, 1 - _TIED_SHARE) <= _INT8_TOLERANCE
     elif form.has_own_tokenizer and uses_sentencepiece:
         # Where two ways to split a text are equally likely, as in "....", SentencePiece may take the other one.
         matches = np.quantile(gaps, 1 - _TIED_SHARE) <= _TOLERANCE

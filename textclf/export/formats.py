@@ -1,57 +1,85 @@
 """The forms in which a model can be exported. Each names the module that writes it and runs it again."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, Self
 
 if TYPE_CHECKING:
     import numpy as np
 
     from textclf.data.rows import Rows
+    from textclf.model.model import Model
     from textclf.model.scorer import Scorer
 
 # In an exported folder: how it compared with the model, and which files it has.
 RECORD = "export.json"
 
 
-class ExportOutput(NamedTuple):
-    probabilities: "np.ndarray"
-    # For each row and class, whether a user of the export would give that label.
-    labels: "np.ndarray"
+@dataclass(frozen=True)
+class ExportOutput:
+    # Each of the export's outputs, by name. `label` has a number for each row, or a truth for each row and class.
+    arrays: "dict[str, np.ndarray]"
+
+    @classmethod
+    def of_batches(cls, run: "Callable[[Rows], dict[str, np.ndarray]]", rows: "Rows", size: int) -> Self:
+        """Texts of like length share a batch."""
+        import numpy as np
+
+        order = np.argsort([len("".join(text)) for text in rows.texts], kind="stable")
+        parts = [run(rows.take(order[start : start + size])) for start in range(0, len(rows), size)]
+        return cls({name: np.concatenate([part[name] for part in parts])[np.argsort(order)] for name in parts[0]})
+
+    @property
+    def probabilities(self) -> "np.ndarray":
+        return self.arrays["probabilities"]
+
+    @property
+    def labels(self) -> "np.ndarray":
+        """For each row and class, whether the export gives that label."""
+        label = self.arrays["label"]
+        return label > 0 if label.ndim > 1 else label[:, None] == range(self.probabilities.shape[1])
 
 
 @dataclass(frozen=True)
 class ExportFormat:
     name: str
-    # The module of this package that has `write_NAME` and `run_NAME`. Most load TensorFlow, so only one is imported.
+    # The module of this package that has its functions. Most load TensorFlow, so only one is imported.
     module: str
     # The suffix of an export that is a single file. The others are folders.
     suffix: str | None = None
     # It is a model folder with rounded weights: it holds every stage, and its scores may move a little.
     is_model_folder: bool = False
-    # Such an export never sees the words, so it cannot lower its scores for new ones.
-    takes_token_ids: bool = False
     # The network is built again from its recipe, which a network of the user's own builder does not have.
     rebuilds_network: bool = False
     accepts_int8: bool = False
     # The export splits texts with another implementation of the tokenizer.
     has_own_tokenizer: bool = False
+    # Its tokenizer file shortens a long pair, which such a file cannot do as textclf does.
+    cuts_pairs_otherwise: bool = False
+
+    def held(self, model: "Model") -> "Model":
+        """What a graph holds of the model, which is all that its labels depend on. Or else the model is refused."""
+        return self._function("held_by")(model)
 
     def write(self, scorer: "Scorer", path: Path) -> None:
-        getattr(import_module(f"{__package__}.{self.module}"), f"write_{self.name}")(scorer, path)
+        self._function("write")(scorer, path)
 
     def run(self, path: Path, rows: "Rows") -> ExportOutput:
         """What the export at `path` gives, to a user who has only its own files."""
-        return getattr(import_module(f"{__package__}.{self.module}"), f"run_{self.name}")(path, rows)
+        return self._function("run")(path, rows)
+
+    def _function(self, verb: str) -> Callable[..., Any]:
+        return getattr(import_module(f"{__package__}.{self.module}"), f"{verb}_{self.name}")
 
 
 FORMATS = {
     form.name: form
     for form in (
-        ExportFormat("onnx", "token_formats", takes_token_ids=True, accepts_int8=True),
+        ExportFormat("onnx", "onnx_model", accepts_int8=True),
         ExportFormat("savedmodel", "saved_model", rebuilds_network=True, has_own_tokenizer=True),
-        ExportFormat("keras", "token_formats", suffix=".keras", takes_token_ids=True, rebuilds_network=True),
+        ExportFormat("keras", "keras_file", suffix=".keras", rebuilds_network=True, cuts_pairs_otherwise=True),
         ExportFormat("int8", "int8_folder", is_model_folder=True),
     )
 }

@@ -55,28 +55,29 @@ def _translated(texts: tf.Tensor, table: CharacterMap) -> tf.Tensor:
     return tf.strings.unicode_encode(points.with_values(replaced), "UTF-8")
 
 
-def first_characters(texts: tf.Tensor, count: int) -> tf.Tensor:
-    return tf.strings.substr(texts, 0, count, unit="UTF8_CHAR")
-
-
 def shortened(texts: tf.Tensor, truncation: Truncation) -> tf.Tensor:
-    """`Truncation.characters`, for the head of a text."""
-    stripped = tf.strings.regex_replace(texts, f"^{WHITE_SPACE}+|{WHITE_SPACE}+$", "")
-    too_long = tf.strings.length(texts, unit="UTF8_CHAR") > truncation.character_limit
-    return tf.where(too_long, first_characters(stripped, truncation.character_limit), texts)
+    """`Truncation.characters`."""
+    limit = truncation.character_limit
+
+    def excess(strings: tf.Tensor) -> tf.Tensor:
+        return tf.maximum(tf.strings.length(strings, unit="UTF8_CHAR") - limit, 0)
+
+    texts = tf.where(excess(texts) > 0, tf.strings.regex_replace(texts, f"^{WHITE_SPACE}+|{WHITE_SPACE}+$", ""), texts)
+    if truncation.long_text != "head_tail":
+        return tf.strings.substr(texts, 0, limit, unit="UTF8_CHAR")
+    half, cut = limit // 2, excess(texts)
+    tail = tf.strings.substr(texts, tf.where(cut > 0, cut + half, 0), tf.fill(tf.shape(cut), half), unit="UTF8_CHAR")
+    return tf.where(cut > 0, tf.strings.substr(texts, 0, half, unit="UTF8_CHAR") + " " + tail, texts)
 
 
 class GraphTokenizer(tf.Module):
-    """Maps strings to the network's inputs."""
+    """Maps strings to their token ids, without those of the template."""
 
     def __init__(self, tokenizer: Tokenizer) -> None:
         super().__init__()
         definition = json.loads(tokenizer.definition)
         model, normalizer = definition["model"], definition.get("normalizer") or {}
         splitter = definition.get("pre_tokenizer") or {}
-        self._truncation, self._pad_id, self._unknown_id = tokenizer.truncation, tokenizer.pad_id, tokenizer.unknown_id
-        self._padded_length = tokenizer.padded_length
-        self._before, self._after = tuple(tokenizer.ids_before), tuple(tokenizer.ids_after)
         # An encoder that was pre-trained from scratch has textclf's own tokenizer too.
         own_pattern = next((p for p in rules.UNIT_PATTERNS.values() if json.dumps(p) in json.dumps(splitter)), None)
         special = [item["content"] for item in definition.get("added_tokens", ())]
@@ -98,31 +99,9 @@ class GraphTokenizer(tf.Module):
                 f"tensorflow-text has no equal of this model's {model['type']} tokenizer. Export it --to onnx instead."
             )
 
-    def __call__(self, texts: tf.Tensor) -> tuple[dict[str, tf.Tensor], tf.Tensor]:
-        """The inputs, with a row for each window; and the position of each window's text."""
-        ids, owners = self._windows(self._ids(shortened(texts, self._truncation)))
-        rows = tf.shape(owners)[0]
-        before, after = (tf.tile(tf.constant([part], tf.int32), [rows, 1]) for part in (self._before, self._after))
-        ids = tf.concat([before, ids, after], axis=1)
-        unknown = tf.cast(ids.row_lengths() == 0, tf.int64)
-        ids = tf.concat([ids, tf.RaggedTensor.from_tensor(tf.fill([rows, 1], self._unknown_id), unknown)], axis=1)
-        length = self._padded_length if self._padded_length > 1 else None
-        mask = tf.sequence_mask(ids.row_lengths(), length)
-        return {"token_ids": ids.to_tensor(self._pad_id, shape=[None, length]), "padding_mask": mask}, owners
-
-    def _windows(self, ids: tf.RaggedTensor) -> tuple[tf.RaggedTensor, tf.Tensor]:
-        """`Truncation.tokens`. The head of a text is its first window."""
-        truncation, lengths = self._truncation, ids.row_lengths()
-        room = truncation.max_length - len(self._before) - len(self._after)
-        stride, most = truncation.stride(room), truncation.max_windows if truncation.long_text == "windows" else 1
-        excess = tf.maximum(lengths - room, 0)
-        numbers = tf.ragged.range(tf.minimum((excess + stride - 1) // stride + 1, most))
-        owners = numbers.value_rowids()
-        starts = tf.gather(ids.row_starts(), owners) + tf.minimum(numbers.values * stride, tf.gather(excess, owners))
-        places = tf.ragged.range(starts, starts + tf.minimum(tf.gather(lengths, owners), room))
-        return places.with_values(tf.gather(ids.values, places.values)), owners
-
-    def _ids(self, texts: tf.Tensor) -> tf.RaggedTensor:
+    def __call__(self, texts: tf.Tensor, truncation: Truncation) -> tf.RaggedTensor:
+        # Some operators would end a text at a zero byte. Tokenizers treat all such control characters alike.
+        texts = tf.strings.regex_replace(shortened(texts, truncation), r"\x00", "\x01")
         if self._added is None:
             return self._split(texts)
         # A special token that is written out in the text counts as that token.

@@ -12,6 +12,7 @@ from textclf.export.formats import ExportOutput
 from textclf.export.int8 import quantized
 from textclf.findings import warn
 from textclf.fitting.finished_model import calibrate, held_out_of, usable_rows, with_fitted_head
+from textclf.model.labels.decision import Answers
 from textclf.model.model import Model
 from textclf.model.scorer import Scorer
 from textclf.model.storage.folder import read_model, write_model
@@ -39,9 +40,9 @@ def write_int8(scorer: Scorer, path: Path) -> None:
 
 
 def run_int8(path: Path, rows: Rows) -> ExportOutput:
-    parts = [part.answers for part in Scorer(read_model(path)).parts(rows)]
-    labels = [answers.labels.dense(answers.probabilities.shape[1], bool) for answers in parts]
-    return ExportOutput(np.concatenate([answers.probabilities for answers in parts]), np.concatenate(labels))
+    answers = Answers.concat([part.answers for part in Scorer(read_model(path)).parts(rows)])
+    labels = answers.labels.dense(answers.probabilities.shape[1], bool)
+    return ExportOutput({"probabilities": answers.probabilities, "label": labels})
 
 
 def _with_own_thresholds(small: Scorer, labelled: Examples | None, cause: str) -> Model:

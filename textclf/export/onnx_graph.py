@@ -33,7 +33,7 @@ class Graph:
             raise AttributeError(operator)
 
         def add_node(*inputs: object, outputs: int = 1, name: str | None = None, **attributes: Any) -> Any:
-            sources = [item if isinstance(item, str) else self._constant(item) for item in inputs]
+            sources = [item if isinstance(item, str) else self.constant(item) for item in inputs]
             names = [name] if name else [next(self._names) for _ in range(outputs)]
             self.nodes.append(helper.make_node(operator, sources, names, **attributes))
             return names[0] if outputs == 1 else names
@@ -68,7 +68,7 @@ class Graph:
         opsets = [helper.make_opsetid("", OPSET), *(helper.make_opsetid(domain, 1) for domain in others)]
         return helper.make_model(graph, opset_imports=opsets, ir_version=_IR_VERSION, producer_name="textclf")
 
-    def _constant(self, value: object) -> str:
+    def constant(self, value: object) -> str:
         array, name = np.asarray(value), next(self._names)
         if not isinstance(value, np.ndarray | np.generic):
             array = array.astype({"f": np.float32, "i": np.int64, "b": np.bool_}[array.dtype.kind])

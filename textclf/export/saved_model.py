@@ -1,9 +1,11 @@
-"""Writes a SavedModel that takes raw strings."""
+"""The SavedModel export: one graph from raw strings to the answer."""
 
-from collections.abc import Callable, Sequence
-from functools import partial
+import json
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from importlib.util import find_spec
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import keras
 import numpy as np
@@ -11,125 +13,151 @@ import tensorflow as tf
 
 from textclf.data.rows import Rows
 from textclf.errors import InputError
+from textclf.export import companions
 from textclf.export.formats import ExportOutput
-from textclf.export.graph_head import rescaling
+from textclf.export.tracing.array import Array, Traced
+from textclf.export.tracing.in_tensorflow import TensorFlowOperators
+from textclf.export.whole_model.answering import FILLER_TEXT, GraphInputs, model_outputs
+from textclf.export.whole_model.characters import END, Texts
+from textclf.export.whole_model.normalizing import normalized_by
+from textclf.export.whole_model.segments import Ragged
 from textclf.layers.ops.fast_ops import for_the_cpu
+from textclf.model.member import Member
 from textclf.model.model import Model
 from textclf.model.scorer import Scorer
-from textclf.model.stages.blend import Blend
-from textclf.model.stages.novelty import Novelty
-from textclf.networks.inputs import pool_windows, structure_inputs
-from textclf.support.installs import SLIM_ADVICE
-from textclf.text.ngrams import NgramHasher
-from textclf.text.windows import WindowPooling
+from textclf.networks.inputs import structure_inputs
+from textclf.text.normalizer import Step
+from textclf.text.tokenizer import Tokenizer
 
-TextFunction = Callable[[tf.Tensor], tf.Tensor]
+if TYPE_CHECKING:
+    from textclf.export.graph_tokenizers import GraphTokenizer
 
 _TEXTS_PER_BATCH = 32
+_STRINGS = ("texts", "pairs")
+
+
+def held_by_savedmodel(model: Model) -> Model:
+    if find_spec("tensorflow_text") is None:
+        raise InputError("A SavedModel needs tensorflow-text, which has no build for this platform. Use --to onnx.")
+    return model
+
+
+@dataclass(frozen=True)
+class _Inputs(GraphInputs):
+    model: Model
+    networks: list[keras.Model | None]
+    # By their definitions.
+    tokenizers: "Mapping[str, GraphTokenizer]"
+
+    def texts(self) -> list[Texts]:
+        return [_code_points(self.arrays[name]) for name in _STRINGS if name in self.arrays]
+
+    def token_ids(self, member: Member) -> list[Ragged]:
+        tokenizer, parts = self.tokenizers[member.tokenizer.definition], map(self.arrays.get, _STRINGS)
+        truncation = member.tokenizer.truncation
+        return [_ragged(part, tokenizer(part.value, truncation)) for part in parts if part is not None]
+
+    def column(self, name: str) -> Array | Texts:
+        values = self.arrays[name]
+        return _code_points(values) if values.dtype == object else values
+
+    def run_network(self, number: int, inputs: Mapping[str, Array]) -> tuple[Array, Array | None]:
+        network: keras.Model = self.networks[number]
+        ids, width = inputs["token_ids"], len(self.model.head.blend.bias)
+        length = getattr(self.model.members[number].tokenizer, "padded_length", 1)
+        tensors = {
+            name: tf.ensure_shape(item.value, (None, length if length > 1 else None)) for name, item in inputs.items()
+        }
+        if not self.model.members[number].prototypes:
+            return ids.derived(
+                network(structure_inputs(network, tensors), training=False), (None, width), np.float32
+            ), None
+        both = keras.Model(network.input, [network.output, network.get_layer("logits").input])
+        logits, vectors = both(structure_inputs(both, tensors), training=False)
+        return ids.derived(logits, (None, width), np.float32), ids.derived(vectors, (None, None), np.float32)
+
+
+def _code_points(strings: Traced) -> Texts:
+    return Texts.of(_ragged(strings, tf.strings.unicode_decode(strings.value, "UTF-8")))
+
+
+@normalized_by.register
+def _normalized(operators: TensorFlowOperators, texts: Texts, steps: Iterable[Step]) -> Texts:
+    """With a tenth of the operations, the model loads and starts far sooner."""
+    from textclf.export.graph_tokenizers import normalized
+
+    # Some operators would end a text at a zero byte, so a code point that is no character stands in for that.
+    points = np.where(texts.points == 0, END - 1, texts.points)[~texts.is_end].astype(np.int32)
+    rows = tf.RaggedTensor.from_row_lengths(points.value, texts.totals(~texts.is_end).value, validate=False)
+    strings = normalized(tf.strings.unicode_encode(rows, "UTF-8"), steps)
+    points = _code_points(points.derived(strings, (None,), object)).points
+    return Texts(np.where(points == END - 1, 0, points))
+
+
+def _ragged(graph: Traced, rows: tf.RaggedTensor) -> Ragged:
+    return Ragged(
+        *(graph.derived(tf.cast(part, tf.int64), (None,), np.int64) for part in (rows.values, rows.row_lengths()))
+    )
 
 
 def write_savedmodel(scorer: Scorer, path: Path) -> None:
-    _require_exportable(scorer.model)
     # Traced on a GPU, the graph would hold cuDNN's operators, which no CPU can run.
     with for_the_cpu():
-        _write(scorer, path)
+        _write(scorer.model, scorer.networks(), path)
+    (path / companions.LABELS).write_text(companions.labels_file(scorer.model), encoding="utf-8")
 
 
-def _write(scorer: Scorer, path: Path) -> None:
-    stored, head = scorer.model, scorer.model.head
-    from textclf.export.graph_features import GraphDoubt, GraphNgramModel
+def _write(model: Model, networks: list[keras.Model | None], path: Path) -> None:
     from textclf.export.graph_tokenizers import GraphTokenizer
 
-    module, networks = tf.Module(), scorer.networks()
+    module, names = tf.Module(), [str(label) for label in model.head.space.classes]
+    distinct = {item.tokenizer.definition: item.tokenizer for item in model.members}
+    tokenizers = {key: GraphTokenizer(item) for key, item in distinct.items() if isinstance(item, Tokenizer)}
     # Only the variables are tracked. The Keras objects would make loading slow, and serve no one without textclf.
     module.weights = [weight.value for network in networks if network for weight in network.variables]
-    module.readers = [
-        GraphNgramModel(member.tokenizer, member.float_weights())
-        if isinstance(member.tokenizer, NgramHasher)
-        else GraphTokenizer(member.tokenizer)
-        for member in stored.members
-    ]
-    module.doubt = head.novelty_detector and GraphDoubt(head.novelty_detector)
-    classes, thresholds, (scale, bias) = head.space.classes, head.decision.label_thresholds, rescaling(head)
-    scorers = [
-        partial(_network_logits, reader, network, WindowPooling.of(member.architecture)) if network else reader
-        for member, reader, network in zip(stored.members, module.readers, networks, strict=True)
-    ]
+    module.tokenizers, module.labels = list(tokenizers.values()), tf.Variable(names, trainable=False)
+    types = dict.fromkeys(_STRINGS[: 1 + model.takes_pairs], tf.string)
+    types |= {
+        item["input"]: tf.string if item["kind"] == "category" else tf.float64
+        for item in companions.column_inputs(model)
+    }
 
-    @tf.function(input_signature=[tf.TensorSpec([None], tf.string, name="texts")], autograph=False)
-    def serve(texts: tf.Tensor) -> dict[str, tf.Tensor]:
-        # One more text goes along, since the networks cannot take an empty batch. Invalid UTF-8 is replaced.
-        texts = tf.strings.unicode_transcode(tf.concat([texts, [""]], axis=0), "UTF-8", "UTF-8")
-        logits = scale * _blended_logits(head.blend, scorers, texts) + bias.astype(np.float32)
-        doubt = tf.zeros(tf.shape(texts))
-        if novelty := head.stage(Novelty):
-            doubt, misspelt = module.doubt(texts)
-            logits *= 1 + novelty.sharpening * misspelt[:, None]
-        probabilities = getattr(tf.nn, head.space.activation)(logits)
-        undecided = 1 / len(classes) if thresholds is None else tf.minimum(probabilities, thresholds)
-        probabilities += doubt[:, None] * (undecided - probabilities)
-        probabilities, names = probabilities[:-1], tf.constant([str(label) for label in classes])
-        if thresholds is not None:
-            label = tf.where(probabilities >= thresholds, names, "")
-        else:
-            label = tf.gather(names, tf.argmax(probabilities, axis=1))
-        return {"label": label, "probabilities": probabilities}
+    @tf.function(input_signature=[tf.TensorSpec([None], dtype, name) for name, dtype in types.items()], autograph=False)
+    def serve(*tensors: tf.Tensor) -> dict[str, tf.Tensor]:
+        operators = TensorFlowOperators()
+        arrays = {
+            name: Traced(operators, _with_filler(tensor), np.dtype(tensor.dtype.as_numpy_dtype), (None,))
+            for name, tensor in zip(types, tensors, strict=True)
+        }
+        traced = model_outputs(model, _Inputs(arrays, model, networks, tokenizers))
+        outputs = {name: tf.ensure_shape(array.value, array.shape) for name, array in traced.items()}
+        if model.head.space.labels_compete:
+            return outputs | {"label": tf.gather(["", *names], outputs["label"] + 1)}
+        return outputs | {"label": tf.where(outputs["label"] > 0, names, "")}
 
     module.serve = serve
-    module.labels = tf.Variable([str(label) for label in classes], trainable=False)
     tf.saved_model.save(module, str(path), signatures={"serving_default": serve})
 
 
-def _network_logits(reader: TextFunction, network: keras.Model, pooling: WindowPooling, texts: tf.Tensor) -> tf.Tensor:
-    inputs, owners = reader(texts)
-    return pool_windows(network(structure_inputs(network, inputs), training=False), owners, tf.size(texts), pooling)
-
-
-def _blended_logits(blend: Blend, scorers: Sequence[TextFunction], texts: tf.Tensor) -> tf.Tensor:
-    """The last text is always passed on, so that no member gets an empty batch."""
-    shares, bias = blend.shares, tf.constant(blend.bias, tf.float32)
-    if (cascade := blend.cascade) is None:
-        return sum((share * score(texts) for share, score in zip(shares, scorers, strict=True)), bias)
-    quick = {place: scorers[place](texts) for place, share in enumerate(cascade.shares) if share}
-    first = sum((cascade.shares[place] * own for place, own in quick.items()), tf.constant(cascade.bias, tf.float32))
-    if cascade.thresholds is not None:
-        thresholds = np.array(cascade.thresholds, np.float32)
-        margins = tf.reduce_min(tf.abs(first - np.log(thresholds / (1 - thresholds))), axis=1)
-    else:
-        best = tf.math.top_k(first, 2).values
-        margins = best[:, 0] - best[:, 1]
-    rows = tf.where(tf.concat([margins[:-1] < cascade.min_margin, [True]], axis=0))
-    whole = (
-        share * (tf.gather_nd(quick[place], rows) if place in quick else scorers[place](tf.gather_nd(texts, rows)))
-        for place, share in enumerate(shares)
-    )
-    return tf.tensor_scatter_nd_update(first, rows, sum(whole, bias))
+def _with_filler(tensor: tf.Tensor) -> tf.Tensor:
+    """Invalid UTF-8 is replaced."""
+    if tensor.dtype != tf.string:
+        return tf.pad(tensor, [[0, 1]])
+    return tf.strings.unicode_transcode(tf.concat([tensor, [FILLER_TEXT]], axis=0), "UTF-8", "UTF-8")
 
 
 def run_savedmodel(path: Path, rows: Rows) -> ExportOutput:
-    loaded, texts = tf.saved_model.load(str(path)), rows.texts
-    batches = (texts[start : start + _TEXTS_PER_BATCH] for start in range(0, len(texts), _TEXTS_PER_BATCH))
-    serve = loaded.signatures["serving_default"]
-    with for_the_cpu():
-        outputs = [serve(texts=tf.constant(batch)) for batch in batches]
-    probabilities, labels = (
-        np.concatenate([output[name] for output in outputs]) for name in ("probabilities", "label")
-    )
-    return ExportOutput(probabilities, labels.reshape(len(texts), -1) == loaded.labels.numpy())
+    """As docs/exports.md tells a user to."""
+    loaded, record = tf.saved_model.load(str(path)), json.loads((path / companions.LABELS).read_bytes())
+    names = loaded.labels.numpy()
 
+    def run(batch: Rows) -> dict[str, np.ndarray]:
+        parts = [batch.texts] if isinstance(batch.texts[0], str) else zip(*batch.texts, strict=True)
+        given: dict[str, object] = dict(zip(_STRINGS, parts, strict=False))
+        given |= {column["input"]: companions.column_values(column, batch) for column in record["columns"]}
+        with for_the_cpu():
+            results = loaded.signatures["serving_default"](**{name: tf.constant(item) for name, item in given.items()})
+        outputs = {name: tensor.numpy() for name, tensor in results.items()}
+        return outputs | {"label": outputs["label"].reshape(len(batch), -1) == names}
 
-def _require_exportable(stored: Model) -> None:
-    if find_spec("tensorflow_text") is None:
-        raise InputError("A SavedModel needs tensorflow-text, which has no build for this platform. Use --to onnx.")
-    for member in stored.members:
-        if member.tokenizer.paired:
-            other = "onnx" if len(stored.members) == 1 and member.is_network else "int8"
-            raise InputError(
-                f"A SavedModel takes single texts, and this model is for pairs. Use --to {other}. {SLIM_ADVICE}"
-            )
-        long_text = member.tokenizer.truncation.long_text
-        if long_text not in (("head", "windows") if member.is_network else ("head",)):
-            raise InputError(
-                f"A SavedModel cannot shorten a text for {member.settings.builder} as long_text={long_text} does. "
-                f"Train with long_text=head. {SLIM_ADVICE}"
-            )
+    return ExportOutput.of_batches(run, rows, _TEXTS_PER_BATCH)

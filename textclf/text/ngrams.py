@@ -22,7 +22,7 @@ WORDS, CHARACTERS, PAIR, CONTEXT = range(4)
 # Saved models depend on these numbers: they decide which key an n-gram gets.
 BASE = 0x9E3779B97F4A7C15
 MIXER = 0xBF58476D1CE4E5B9
-_CONTEXT_WORDS = 4
+CONTEXT_WORDS = 4
 # Few enough that a chunk's arrays stay in the cache, and enough that threads seldom wait for Python's lock.
 _CHARACTERS_PER_CHUNK = 48_000
 _BLOCK_CELLS = 2**19
@@ -227,6 +227,6 @@ def _powers(bits: int) -> tuple[np.ndarray, np.ndarray]:
 
 def _context(words: list[str], pair: list[str]) -> list[str]:
     """The words near those that the pair has too, which is where a text speaks of an aspect."""
-    shared, near = set(pair), range(-_CONTEXT_WORDS, _CONTEXT_WORDS + 1)
+    shared, near = set(pair), range(-CONTEXT_WORDS, CONTEXT_WORDS + 1)
     places = {place + step for place, word in enumerate(words) if word in shared for step in near}
     return [word for place, word in enumerate(words) if place in places]

@@ -22,7 +22,7 @@ Step = Literal["NFKC", "NFKD", "NFC", "Lowercase"] | Replace | CharacterMap
 
 #: The rules of a model that names none: those of format version 1, and of `fold_spellings=false`.
 LOWERCASE_ONLY: Rules = ("lowercase",)
-_LATIN: dict[str, Sequence[Step]] = {"accents": variants.ACCENTS, "umlauts": variants.UMLAUTS, "tones": variants.TONES}
+LATIN: dict[str, Sequence[Step]] = {"accents": variants.ACCENTS, "umlauts": variants.UMLAUTS, "tones": variants.TONES}
 _JUDGED_TEXTS, _JUDGED_CHARACTERS = 20_000, 400
 # The letters of Vietnamese and Yoruba, whose accents are tones and tell most words apart.
 _TONE_LETTERS, _TONAL_SHARE = re.compile("[\u1ea0-\u1ef9ơư]"), 0.02
@@ -54,7 +54,7 @@ def choose_rules(settings: Settings, texts: Sequence[Text]) -> Rules:
 
 
 def steps_of(names: Rules) -> list[Step]:
-    if unknown := set(names) - {"lowercase", "variants", "han", *_LATIN, *variants.SCRIPTS}:
+    if unknown := set(names) - {"lowercase", "variants", "han", *LATIN, *variants.SCRIPTS}:
         raise ModelFolderError(f"This textclf does not know the text rule {min(unknown)!r}. Upgrade textclf.")
     # Libraries disagree on when a capital sigma becomes a final one.
     lowering: list[Step] = ["Lowercase", Replace("ς", "σ")] if "lowercase" in names else []
@@ -62,7 +62,7 @@ def steps_of(names: Rules) -> list[Step]:
         return ["NFKC", *lowering, Replace(rules.INVISIBLE, "")]
     steps: list[Step] = [variants.simplified_han()] if "han" in names else []
     steps += ["NFKD", *lowering, Replace(rules.INVISIBLE, ""), *(variants.CAPITALS if lowering else ())]
-    steps += [*variants.TYPOGRAPHY, *(step for name in _LATIN if name in names for step in _LATIN[name])]
+    steps += [*variants.TYPOGRAPHY, *(step for name in LATIN if name in names for step in LATIN[name])]
     steps += [step for name, group in variants.SCRIPTS.items() if name in names for step in group.replacements]
     return [*steps, "NFC"]
 

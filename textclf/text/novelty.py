@@ -19,14 +19,16 @@ from textclf.text.private import LONG_NUMBER, lookup_hash, private_parts
 
 CHARACTERS_READ = 400
 # A word of a spaced script, or an emoji.
-WORD_PATTERN = f"{rules.SPACED_LETTER}+|[\u2600-\u27bf\U0001f000-\U0001faff]"
-_WORDS = re.compile(WORD_PATTERN)
+EMOJI = "[\u2600-\u27bf\U0001f000-\U0001faff]"
+_WORDS = re.compile(f"{rules.SPACED_LETTER}+|{EMOJI}")
 # In ASCII, splitting at these gives the same words far sooner.
 _ASCII_BREAKS = bytes(point if _WORDS.match(chr(point)) else ord(" ") for point in range(256))
 # Single Chinese or Thai characters are nearly all familiar, so there each two neighbours count as a word.
-_UNSPACED_RUNS = re.compile(f"[^\\W_{rules.SPACED_LETTER[1:-1]}]{{2,}}")
+UNSPACED_LETTER = f"[^\\W_{rules.SPACED_LETTER[1:-1]}]"
+_UNSPACED_RUNS = re.compile(f"{UNSPACED_LETTER}{{2,}}")
 # A whole number could be found from its hash by trying them all, so only its first digits are hashed.
-NUMBER_PATTERN, NUMBER_START = r"(\d{3})\d{3,}", r"\1#"
+DIGITS_HASHED = 3
+_LONG_NUMBER = re.compile(rf"(\d{{{DIGITS_HASHED}}})\d{{{DIGITS_HASHED},}}")
 # A word of one text only says nothing of what other texts are like.
 _MIN_TEXTS = 2
 _MAX_WORDS = 200_000
@@ -127,9 +129,6 @@ class NoveltyDetector:
     def novelty(self, texts: Sequence[Text]) -> np.ndarray:
         return self.unknown_shares(texts).novelty
 
-    def doubt(self, texts: Sequence[Text]) -> np.ndarray:
-        return self.doubt_at(self.novelty(texts))
-
     def doubt_at(self, novelty: np.ndarray) -> np.ndarray:
         """0 up to the limit, and from there rising to nearly 1 for a text in which every word is new."""
         return MOST_DOUBT * np.maximum(novelty - self.limit, 0) / (1 - self.limit)
@@ -158,7 +157,7 @@ def _key(word: str) -> str:
 
 
 def _with_number_cut(word: str) -> str:
-    return re.sub(NUMBER_PATTERN, NUMBER_START, word)
+    return _LONG_NUMBER.sub(r"\1#", word)
 
 
 def words_of(text: str) -> dict[str, None]:

@@ -35,10 +35,10 @@ _MARK_RANGES = (
 )
 _SPACES, _SPACED, _MARKS = (_characters(*ranges) for ranges in (_SPACE_RANGES, _SPACED_RANGES, _MARK_RANGES))
 
-SPACED_LETTER = f"[{_SPACED}]"
+SPACED_LETTER, BASE_MARK, BETWEEN_UNITS = (f"[{ranges}]" for ranges in (_SPACED, _MARKS, _SPACES))
 # Longer runs are split, so that one never becomes a single unknown token.
-LONGEST_WORD = 32
-_OTHER = f"[^{_SPACES}][{_MARKS}]{{0,4}}"
+LONGEST_WORD, MOST_MARKS = 32, 4
+_OTHER = f"[^{_SPACES}][{_MARKS}]{{0,{MOST_MARKS}}}"
 # A unit is a word of a spaced script, or else one character: Chinese, Japanese, Thai, emoji, punctuation.
 UNIT_PATTERNS = {"auto": f"[{_SPACED}]{{1,{LONGEST_WORD}}}|{_OTHER}", "characters": _OTHER}
 UNIT = re.compile(UNIT_PATTERNS["auto"])

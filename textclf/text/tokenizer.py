@@ -40,12 +40,12 @@ class Tokenizer:
         self._compiled = compiled(quick_definition)
         self.vocabulary_size: int = id_count(self._compiled)
         self.unknown_id = self.token_id(UNKNOWN) or self.token_id("<unk>") or pad_id
-        self.ids_before, self._between, self.ids_after = self._template_ids()
+        self.ids_before, self.ids_between, self.ids_after = self._template_ids()
         # The ids that stand for no text.
-        self.special_ids = frozenset([pad_id, self.unknown_id, *self.ids_before, *self._between, *self.ids_after])
+        self.special_ids = frozenset([pad_id, self.unknown_id, *self.ids_before, *self.ids_between, *self.ids_after])
         # RoBERTa's kind of template leaves both texts in segment 0.
-        self._has_segments = any(self._compiled.encode_batch([("a", "a")])[0].type_ids)
-        self.room = truncation.max_length - len(self.ids_before + self._between + self.ids_after)
+        self.has_segments = any(self._compiled.encode_batch([("a", "a")])[0].type_ids)
+        self.room = truncation.max_length - len(self.ids_before + self.ids_between + self.ids_after)
         if self.room < 1 + paired:
             least = truncation.max_length - self.room + 1 + paired
             raise SettingsError(
@@ -141,8 +141,8 @@ class Tokenizer:
             truncated_rows += cut or any(was_shortened) or len(kept_pair) < len(pair)
             window_counts.append(len(windows))
             for window in windows:
-                first = before + window + self._between
-                pair_starts.append(len(first) if self._has_segments else self.truncation.max_length)
+                first = before + window + self.ids_between
+                pair_starts.append(len(first) if self.has_segments else self.truncation.max_length)
                 sequences.append(first + kept_pair + after or [self.unknown_id])
         return sequences, window_counts, pair_starts, truncated_rows
 

@@ -26,7 +26,8 @@ def test_familiar_words_far_from_the_training_texts_get_no_answer_in_either_engi
     model.save(tmp_path / "model")
     predictor, usual = textclf.Predictor(tmp_path / "model"), rows(200, 1)[0]
     odd = [" ".join(random.Random(seed).choices(FILLER[:10], k=10)) for seed in range(30)]
-    assert not predictor._scorer.model.head.novelty_detector.doubt(odd).any()
+    detector = predictor._scorer.model.head.novelty_detector
+    assert not detector.doubt_at(detector.novelty(odd)).any()
     doubt = [next(predictor._scorer.parts(Rows(texts))).scores.signal("doubt") for texts in (usual, odd)]
     assert (doubt[0] > 0.5).mean() < 0.03 and (doubt[1] > 0.5).mean() > 0.6
     assert [item["label"] is None for item in predictor.classify(odd, min_precision=0.8)] >= (doubt[1] > 0.5).tolist()

@@ -47,16 +47,18 @@ class Decision(ABC):
         """Whether an answer can be another label than the likeliest, and then has a `reason`."""
         return False
 
-    def extras(self) -> list[str]:
-        """What it does beyond taking the likeliest label, or `label_thresholds`, in words."""
-        return ["withholds unsure answers"] if self.abstention else []
-
     def answers(self, probabilities: np.ndarray, doubt: np.ndarray | None = None) -> "Answers":
-        in_scope = np.ones(len(probabilities), bool)
-        # With a fallback, every text has a right answer.
-        if doubt is not None and self.fallback_column is None:
-            in_scope = doubt <= MAX_DOUBT_IN_SCOPE
-        return Answers(self, probabilities, *self._choose(probabilities), in_scope)
+        return Answers(self, probabilities, *self._choose(probabilities), self._in_scope(probabilities, doubt))
+
+    def graph_outputs(self, probabilities: np.ndarray, doubt: np.ndarray | None) -> dict[str, np.ndarray]:
+        """The same answers as dense arrays, by name, in arithmetic that an export can trace."""
+        return self._graph_outputs(probabilities, self._in_scope(probabilities, doubt))
+
+    def withholds(self, scores: np.ndarray, in_scope: np.ndarray) -> np.ndarray:
+        """Whether the label that has each of these scores is too unsure to be given."""
+        if self.abstention is None:
+            return np.full_like(scores, False, bool)
+        return (scores < self.abstention.threshold) | ~in_scope
 
     def with_fitted_thresholds(self, truth: LabelMatrix, probabilities: np.ndarray) -> Self:
         """The decision with its `label_thresholds`, if it has any, fitted to these held-out scores."""
@@ -77,6 +79,12 @@ class Decision(ABC):
 
     def precision_curve(self, answers: "Answers", truth: LabelMatrix) -> PrecisionCurve:
         return PrecisionCurve.of(answers.chosen, answers.scores, truth, answers.ranking)
+
+    def _in_scope(self, probabilities: np.ndarray, doubt: np.ndarray | None) -> np.ndarray:
+        # With a fallback, every text has a right answer.
+        if doubt is None or self.fallback_column is not None:
+            return np.full_like(probabilities[:, 0], True, bool)
+        return doubt <= MAX_DOUBT_IN_SCOPE
 
     @abstractmethod
     def with_rule(self, given_from: list[float | None], floors: list[float]) -> Self:
@@ -113,6 +121,10 @@ class Decision(ABC):
     def _choose(self, probabilities: np.ndarray) -> tuple[LabelMatrix, np.ndarray]:
         """The `chosen` and the `first` of the answers."""
 
+    @abstractmethod
+    def _graph_outputs(self, probabilities: np.ndarray, in_scope: np.ndarray) -> dict[str, np.ndarray]:
+        """At least `label` and `withheld`, as docs/exports.md has them."""
+
 
 @dataclass(frozen=True)
 class Answers:
@@ -135,9 +147,7 @@ class Answers:
     @cached_property
     def withheld(self) -> np.ndarray:
         """For each of the chosen labels, whether it is too unsure to be given."""
-        if (abstention := self.decision.abstention) is None:
-            return np.zeros(len(self.chosen.rows), bool)
-        return (self.scores < abstention.threshold) | ~self.in_scope[self.chosen.rows]
+        return self.decision.withholds(self.scores, self.in_scope[self.chosen.rows])
 
     @cached_property
     def labels(self) -> LabelMatrix:
@@ -190,6 +200,6 @@ class Answers:
 def margins(logits: np.ndarray, thresholds: list[float] | None) -> np.ndarray:
     """For each row, how far its logits are from those of another answer."""
     if thresholds is None:
-        best = np.partition(logits, -2, axis=1)
-        return best[:, -1] - best[:, -2]
+        is_best = logits.argmax(axis=1)[:, None] == np.arange(logits.shape[1])
+        return logits.max(axis=1) - np.where(is_best, -np.inf, logits).max(axis=1)
     return np.abs(logits - np.log(np.divide(thresholds, np.subtract(1, thresholds)))).min(axis=1)

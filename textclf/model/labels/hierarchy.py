@@ -74,6 +74,15 @@ class Hierarchy(SingleLabel):
     def class_ancestors(self) -> np.ndarray:
         return self.ancestors(self.classes)
 
+    @cached_property
+    def _children(self) -> list[np.ndarray]:
+        """For each level above the finest, a 0/1 matrix with a row for each class and a column for each parent."""
+        return [(level[:, None] == np.unique(level)).astype(float) for level in self.class_ancestors]
+
+    def parent_sums(self, scores: np.ndarray) -> list[np.ndarray]:
+        """For each level above the finest: in place of each score, the sum over the classes with the same parent."""
+        return [(scores @ children)[:, children.argmax(axis=1)] for children in self._children]
+
     def encode(self, labels: Labels) -> LabelMatrix:
         truth = super().encode(labels)
         for unknown in truth.names[len(self.classes) :]:
@@ -134,12 +143,10 @@ class BestPath(Argmax):
     space: Hierarchy
     pick = "path"
 
-    def extras(self) -> list[str]:
-        return ["lets the labels' parents decide close calls", *super().extras()]
-
     def records(self, answers: Answers) -> list[Prediction]:
         records, classes = super().records(answers), self.space.classes
-        rows = answers.first.tolist(), self._parent_scores(answers).tolist(), self._depths(answers).tolist()
+        parent_scores = self._parent_scores(answers.probabilities, answers.first)
+        rows = answers.first.tolist(), parent_scores.tolist(), self._depths(answers).tolist()
         for record, label, scores, depth in zip(records, *rows, strict=True):
             *names, finest = self.space.path(classes[label])
             path = [RankedLabel(label=name, score=score) for name, score in zip(names, scores, strict=True)]
@@ -153,29 +160,31 @@ class BestPath(Argmax):
         ancestors, rows = self.space.ancestors(truth.names).T, answers.ranking
         return replace(
             super().precision_curve(answers, truth),
-            parent_scores=self._parent_scores(answers)[rows],
+            parent_scores=self._parent_scores(answers.probabilities, answers.first)[rows],
             parent_right=np.ascontiguousarray(ancestors[truth.labels[rows]] == ancestors[answers.first[rows]]),
         )
 
-    def _parent_scores(self, answers: Answers) -> np.ndarray:
-        """For each row, the probability of its answer's parent at each level above the finest."""
-        levels = self.space.class_ancestors
-        sums = [(answers.probabilities * (level == level[answers.first, None])).sum(axis=1) for level in levels]
+    def _parent_scores(self, probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
+        """For each row, the probability of its label's parent at each level above the finest."""
+        sums = [(level * self._one_hot(labels)).sum(axis=1) for level in self.space.parent_sums(probabilities)]
         return np.minimum(np.stack(sums, axis=1), 1)
 
     def _depths(self, answers: Answers) -> np.ndarray:
+        return self._sure_levels(answers.probabilities, answers.first, answers.in_scope)
+
+    def _sure_levels(self, probabilities: np.ndarray, labels: np.ndarray, in_scope: np.ndarray) -> np.ndarray:
         if self.abstention is None:
-            return np.full(len(answers.first), self.space.level_count)
-        scores = np.column_stack([self._parent_scores(answers), answers.scores])
+            return np.full_like(labels, self.space.level_count)
+        own = (probabilities * self._one_hot(labels)).sum(axis=1, keepdims=True)
+        scores = np.concatenate([self._parent_scores(probabilities, labels), own], axis=1)
         is_sure = scores >= [level.threshold for level in (*self.abstention.parents, self.abstention)]
-        return (is_sure * np.arange(1, scores.shape[1] + 1)).max(axis=1) * answers.in_scope
+        return (is_sure * np.arange(1, self.space.level_count + 1)).max(axis=1) * in_scope
 
     def _usual_labels(self, probabilities: np.ndarray) -> np.ndarray:
         # Doubt adds as much to every label, which must not favour the parent with the most children.
         probabilities = probabilities - probabilities.min(axis=1, keepdims=True)
-        total = probabilities.copy()
-        for level in self.space.class_ancestors:
-            sums = np.zeros((level.max() + 1, len(probabilities)))
-            np.add.at(sums, level, probabilities.T)
-            total += sums[level].T
-        return total.argmax(axis=1)
+        return sum(self.space.parent_sums(probabilities), probabilities).argmax(axis=1)
+
+    def _graph_outputs(self, probabilities: np.ndarray, in_scope: np.ndarray) -> dict[str, np.ndarray]:
+        outputs = super()._graph_outputs(probabilities, in_scope)
+        return outputs | {"levels": self._sure_levels(probabilities, outputs["choice"], in_scope)}

@@ -135,6 +135,11 @@ class Thresholds(Decision):
         first = (probabilities + is_chosen).argmax(axis=1)
         return LabelMatrix(rows, labels, len(probabilities), self.space.classes), first
 
+    def _graph_outputs(self, probabilities: np.ndarray, in_scope: np.ndarray) -> dict[str, np.ndarray]:
+        is_chosen = probabilities >= np.array(self.label_thresholds)
+        withheld = is_chosen & self.withholds(probabilities, in_scope[:, None])
+        return {"label": (is_chosen & ~withheld).astype(np.int64), "withheld": withheld}
+
 
 def _best_f1(present: np.ndarray, scores: np.ndarray) -> float:
     """The highest F1 that any threshold on `scores` gives."""

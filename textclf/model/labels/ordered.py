@@ -111,9 +111,6 @@ class Median(Argmax):
     space: Ordered
     pick = "median"
 
-    def extras(self) -> list[str]:
-        return ["gives the median label", *super().extras()]
-
     def undecided(self, probabilities: np.ndarray) -> np.ndarray:
         """As even as scores can be with the same median. Even ones would pull every answer to the middle."""
         count, median = len(self.space.classes), self._usual_labels(probabilities)[:, None]
@@ -131,6 +128,10 @@ class Median(Argmax):
 
     def _usual_labels(self, probabilities: np.ndarray) -> np.ndarray:
         return (probabilities.cumsum(axis=1) >= 0.5).argmax(axis=1)
+
+    def _graph_outputs(self, probabilities: np.ndarray, in_scope: np.ndarray) -> dict[str, np.ndarray]:
+        outputs, values = super()._graph_outputs(probabilities, in_scope), self.space.values
+        return outputs if values is None else outputs | {"expected": probabilities @ values}
 
 
 def _numbers(classes: list[Label], layout: Layout) -> dict[Label, float | None]:

@@ -118,9 +118,6 @@ class Argmax(Decision):
     def gives_reasons(self) -> bool:
         return self.pick != Argmax.pick or self._favours_labels
 
-    def extras(self) -> list[str]:
-        return [*["gives some labels although another is likelier"] * self._favours_labels, *super().extras()]
-
     def with_fallback(self, column: int) -> Self:
         return replace(self, fallback=column)
 
@@ -181,17 +178,29 @@ class Argmax(Decision):
         return 1 - answers.withheld
 
     def _choose(self, probabilities: np.ndarray) -> tuple[LabelMatrix, np.ndarray]:
-        labels, rows = self._usual_labels(probabilities), np.arange(len(probabilities))
-        if self.given_from is not None and self.floors is not None:
-            # Nothing is as large as NaN.
-            is_favoured = probabilities >= np.array(self.given_from, float)
-            labels = np.where(is_favoured.any(axis=1), (probabilities + is_favoured).argmax(axis=1), labels)
-            is_allowed = probabilities >= np.array(self.floors)
-            second = (probabilities + is_allowed).argmax(axis=1)
-            if self.fallback is not None:
-                second[is_allowed[:, self.fallback]] = self.fallback
-            labels = np.where(is_allowed[rows, labels], labels, second)
-        return LabelMatrix(rows, labels, len(rows), self.space.classes), labels
+        labels = self._labels(probabilities)
+        return LabelMatrix(np.arange(len(labels)), labels, len(labels), self.space.classes), labels
+
+    def _labels(self, probabilities: np.ndarray) -> np.ndarray:
+        labels = self._usual_labels(probabilities)
+        if self.given_from is None or self.floors is None:
+            return labels
+        is_favoured = probabilities >= np.array([np.inf if score is None else score for score in self.given_from])
+        labels = np.where(is_favoured.any(axis=1), (probabilities + is_favoured).argmax(axis=1), labels)
+        is_allowed = probabilities >= np.array(self.floors)
+        second = (probabilities + is_allowed).argmax(axis=1)
+        if self.fallback is not None:
+            second = np.where(is_allowed[:, self.fallback], self.fallback, second)
+        return np.where((is_allowed & self._one_hot(labels)).any(axis=1), labels, second)
+
+    def _one_hot(self, labels: np.ndarray) -> np.ndarray:
+        return labels[:, None] == np.arange(len(self.space.classes))
+
+    def _graph_outputs(self, probabilities: np.ndarray, in_scope: np.ndarray) -> dict[str, np.ndarray]:
+        labels = self._labels(probabilities)
+        scores = (probabilities * self._one_hot(labels)).sum(axis=1)
+        withheld = self.withholds(scores, in_scope)
+        return {"label": np.where(withheld, -1, labels), "withheld": withheld, "choice": labels}
 
     def _reason(self, probabilities: np.ndarray, label: int) -> str:
         """Why a row got this label, and not its likeliest."""

@@ -13,6 +13,7 @@ class Activate(Stage):
     function: Activation
 
     kind = "activate"
+    is_traceable = True
 
     def apply(self, scores: Scores, batch: Batch) -> Scores:
         return replace(scores, probabilities=activate(self.function, scores.logits))

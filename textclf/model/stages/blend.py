@@ -46,6 +46,7 @@ class Blend(Stage):
     cascade: Cascade | None = None
 
     kind = "blend"
+    is_traceable = True
 
     @classmethod
     def even(cls, member_count: int, label_count: int) -> Self:
@@ -67,7 +68,8 @@ class Blend(Stage):
         scores = replace(scores, logits=self.logits(members, scores.signals.get("passed_on")))
         if remoteness is None:
             return scores
-        return scores.with_signals(remoteness=remoteness, doubt=np.fmax(0, MOST_DOUBT * np.minimum(remoteness, 1)))
+        doubt = np.where(remoteness > 0, MOST_DOUBT * np.minimum(remoteness, 1), 0)
+        return scores.with_signals(remoteness=remoteness, doubt=doubt)
 
     def with_labels(self, labels: LabelMap) -> Self:
         cascade = self.cascade and replace(
@@ -82,17 +84,20 @@ class Blend(Stage):
     ) -> tuple[list[np.ndarray], np.ndarray | None, np.ndarray]:
         """The slow members read only the texts that are passed on. Others get logits of 0, and no remoteness."""
         quick, slow = ([n for n, share in enumerate(cascade.shares) if bool(share) is used] for used in (True, False))
-        members = [np.zeros((len(batch.rows), len(self.bias)), np.float32) for _ in self.shares]
-        for number, logits in zip(quick, batch.members(quick, slice(None)).logits, strict=True):
-            members[number] = logits
-        passed_on = cascade.is_unsure(members) if passed_on is None else passed_on
-        outputs, remoteness = batch.members(slow, np.flatnonzero(passed_on)), None
-        for number, logits in zip(slow, outputs.logits, strict=True):
-            members[number][passed_on] = logits
-        if outputs.remoteness is not None:
-            remoteness = np.full(len(batch.rows), np.nan)
-            remoteness[passed_on] = outputs.remoteness
-        return members, remoteness, passed_on
+        known = dict(zip(quick, batch.members(quick, slice(None)).logits, strict=True))
+        if passed_on is None:
+            # A member whose share is 0 is not read.
+            passed_on = cascade.is_unsure([known.get(number, np.zeros(0)) for number in range(len(self.shares))])
+        logits, remoteness = batch.members(slow, np.flatnonzero(passed_on))
+        known |= {number: _spread(own, passed_on, 0) for number, own in zip(slow, logits, strict=True)}
+        remoteness = None if remoteness is None else _spread(remoteness, passed_on, np.nan)
+        return [known[number] for number in sorted(known)], remoteness, passed_on
+
+
+def _spread(values: np.ndarray, has_one: np.ndarray, filler: float) -> np.ndarray:
+    """A row for each of `has_one`: the next of `values` where that is true, and else the filler."""
+    fillers = np.full((1, *values.shape[1:]), filler, values.dtype)
+    return np.concatenate([fillers, values])[np.cumsum(has_one) * has_one]
 
 
 def _weighted_sum(shares: list[float], members: Sequence[np.ndarray], bias: list[float]) -> np.ndarray:

@@ -42,6 +42,10 @@ class Column:
     def size(self) -> int:
         return len(self.points) + 2
 
+    @property
+    def signal(self) -> str:
+        return f"column {self.name}"
+
     def positions(self, values: Sequence[Value]) -> Positions:
         missing, unknown = self.size - 2, self.size - 1
         if not (self.is_number and self.points):
@@ -73,17 +77,20 @@ class Column:
         """That of the same spelling, or else of a like one. A spreadsheet shows 7 as 007, or drops the zeros."""
         spellings = label_key(value), spelling_key(value), label_key(value).lstrip("0")
         keys = (key for spelling in spellings for key in (spelling, lookup_hash(spelling)))
-        return next((self._rows[key] for key in keys if key in self._rows), self.size - 1)
+        return next((self.rows_by_key[key] for key in keys if key in self.rows_by_key), self.size - 1)
 
     @cached_property
-    def _rows(self) -> dict[Any, int]:
+    def rows_by_key(self) -> dict[Any, int]:
         exact = {point: row for row, point in enumerate(self.points)}
         return {spelling_key(point): row for point, row in reversed(exact.items()) if isinstance(point, str)} | exact
 
 
 @dataclass(frozen=True)
 class Columns(Stage):
-    """The logits are those of the text times `text_share`, plus each column's and the bias."""
+    """The logits are those of the text times `text_share`, plus each column's and the bias.
+
+    A graph has no rows, and gives each column's logits as the signal that `Column.signal` names.
+    """
 
     columns: list[Column]
     # The columns' tables, one below the other.
@@ -94,16 +101,18 @@ class Columns(Stage):
     mixing: list[list[float]] | None = None
 
     kind = "columns"
+    is_traceable = True
 
     @property
     def names(self) -> list[str]:
         return [column.name for column in self.columns]
 
     def apply(self, scores: Scores, batch: Batch) -> Scores:
-        total, missing = np.array(self.bias), np.zeros((len(batch.rows), 1))
-        for own, importance in zip(self._each_columns_logits(batch.rows), self._importances, strict=True):
+        given = [scores.signals[column.signal] for column in self.columns if column.signal in scores.signals]
+        total, missing = np.array(self.bias), np.zeros(1)
+        for own, importance in zip(given or self._each_columns_logits(batch.rows), self._importances, strict=True):
             total = total + own
-            missing += importance * ~own.any(axis=1, keepdims=True)
+            missing = missing + importance * ~own.any(axis=1, keepdims=True)
         # Beside a column that settles its doubts, a text can count for more than alone. Without it, it must not.
         total = total + (self.text_share - missing * max(self.text_share - 1, 0)) * scores.logits
         if self.mixing is not None:
@@ -118,7 +127,7 @@ class Columns(Stage):
         return sum(self._each_columns_logits(rows), np.zeros((len(rows), self.table.shape[1])))
 
     def _each_columns_logits(self, rows: Rows) -> Iterator[np.ndarray]:
-        for column, table in zip(self.columns, self._tables, strict=True):
+        for column, table in zip(self.columns, self.tables, strict=True):
             if len(rows) and column.name not in rows.columns:
                 raise InputError(
                     f"The model reads the columns {listed(self.names, 20)} beside the text, and {column.name!r} is "
@@ -128,11 +137,11 @@ class Columns(Stage):
             yield table[lower] + fraction[:, None] * (table[upper] - table[lower])
 
     @cached_property
-    def _tables(self) -> list[np.ndarray]:
+    def tables(self) -> list[np.ndarray]:
         return np.split(self.table, np.cumsum([column.size for column in self.columns])[:-1])
 
     @cached_property
     def _importances(self) -> np.ndarray:
         """Each column's share of what they all add."""
-        sizes = np.array([np.square(table).mean() for table in self._tables])
+        sizes = np.array([np.square(table).mean() for table in self.tables])
         return sizes / (sizes.sum() or 1)

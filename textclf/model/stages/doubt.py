@@ -9,10 +9,11 @@ from textclf.model.stages.stage import Batch, Scores, Stage
 class Doubt(Stage):
     kind = "doubt"
     keeps_labels = True
+    is_traceable = True
 
     def apply(self, scores: Scores, batch: Batch) -> Scores:
-        doubt, probabilities = scores.signal("doubt"), scores.probabilities
-        if not doubt.any():
+        if (doubt := scores.signals.get("doubt")) is None:
             return scores
+        probabilities = scores.probabilities
         change = batch.decision.undecided(probabilities) - probabilities
         return replace(scores, probabilities=probabilities + doubt[:, None] * change)

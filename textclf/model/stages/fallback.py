@@ -18,16 +18,18 @@ class Fallback(Stage):
     weights: list[float] | None = None
 
     kind = "fallback"
+    is_traceable = True
 
     def apply(self, scores: Scores, batch: Batch) -> Scores:
         column, chance = batch.decision.fallback_column, scores.signal("doubt")
         if self.weights is not None:
             chance = activate("sigmoid", evidence(scores) @ self.weights[:-1] + self.weights[-1])
-        probabilities = scores.probabilities * (1 - chance[:, None])
-        if probabilities.shape[1] < len(batch.decision.space.classes):
-            probabilities = np.insert(probabilities, column or 0, 0, axis=1)
-        probabilities[:, column] += chance
-        return replace(scores, probabilities=probabilities)
+        probabilities, count = scores.probabilities * (1 - chance[:, None]), len(batch.decision.space.classes)
+        if probabilities.shape[1] < count:
+            # Any column will do as a placeholder.
+            probabilities = probabilities[:, np.insert(np.arange(count - 1), column or 0, 0)]
+            probabilities = probabilities * (np.arange(count) != column)
+        return replace(scores, probabilities=probabilities + chance[:, None] * (np.arange(count) == column))
 
     def with_labels(self, labels: LabelMap) -> Self:
         return self
@@ -39,4 +41,7 @@ def evidence(scores: Scores) -> np.ndarray:
     logits = logits + (scores.signal("sharpness", 1.0)[:, None] - 1) * (logits - logits.mean(axis=1, keepdims=True))
     top = logits.max(axis=1)
     log_odds = -np.log(np.maximum(np.exp(logits - top[:, None]).sum(axis=1) - 1, 1e-9))
-    return np.stack([top, log_odds, scores.signal("novelty"), np.nan_to_num(remoteness), ~np.isnan(remoteness)], axis=1)
+    is_measured = ~np.isnan(remoteness)
+    return np.stack(
+        [top, log_odds, scores.signal("novelty"), np.where(is_measured, remoteness, 0), is_measured], axis=1
+    )

@@ -13,7 +13,7 @@ from textclf.text.novelty import NoveltyDetector
 
 @dataclass(frozen=True)
 class Novelty(Stage):
-    """It leaves the signals "novelty" and "sharpness", and raises "doubt" to what follows from the first."""
+    """It leaves the signals "novelty", "misspelt" and "sharpness", and raises "doubt" by the first."""
 
     words: Annotated[NoveltyDetector, *json_file("words", NoveltyDetector)]
     # The logits of a text are multiplied by its sharpness: 1, plus this times the share of it that is misspelt.
@@ -22,13 +22,14 @@ class Novelty(Stage):
 
     kind = "novelty"
     keeps_labels = True
+    is_traceable = True
 
     def apply(self, scores: Scores, batch: Batch) -> Scores:
-        # Fitting runs the later stages many times over the same rows.
+        # Fitting runs the later stages many times over the same rows, and a graph measures in its own way.
         if "novelty" not in scores.signals:
-            novelty, misspelt = self.words.unknown_shares(batch.rows.texts)
-            doubt = np.maximum(scores.signal("doubt"), self.words.doubt_at(novelty))
-            scores = scores.with_signals(novelty=novelty, doubt=doubt, sharpness=1 + self.sharpening * misspelt)
+            scores = scores.with_signals(**self.words.unknown_shares(batch.rows.texts)._asdict())
+        doubt = np.maximum(scores.signal("doubt"), self.words.doubt_at(scores.signal("novelty")))
+        scores = scores.with_signals(doubt=doubt, sharpness=1 + self.sharpening * scores.signal("misspelt"))
         if not self.sharpening:
             return scores
         return replace(scores, probabilities=activate("softmax", scores.logits * scores.signal("sharpness")[:, None]))

@@ -17,6 +17,7 @@ class Rescale(Stage):
     bias: list[float]
 
     kind = "rescale"
+    is_traceable = True
 
     def apply(self, scores: Scores, batch: Batch) -> Scores:
         logits = self.scale * scores.logits + np.array(self.bias)

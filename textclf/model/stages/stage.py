@@ -54,7 +54,7 @@ class Scores:
     signals: Mapping[str, np.ndarray] = field(default_factory=dict)
 
     def signal(self, name: str, default: float = 0.0) -> np.ndarray:
-        return self.signals[name] if name in self.signals else np.full(len(self.logits), default)
+        return self.signals[name] if name in self.signals else np.full_like(self.logits[:, 0], default, float)
 
     def with_signals(self, **signals: np.ndarray) -> Self:
         return replace(self, signals={**self.signals, **signals})
@@ -72,6 +72,8 @@ class Stage(ABC):
     kind: ClassVar[str]
     # Whether a decision without a rule gives the same labels with the stage and without it.
     keeps_labels: ClassVar[bool] = False
+    # Whether an export can trace `apply`: it reads no row, and only does what a `Traced` array can.
+    is_traceable: ClassVar[bool] = False
 
     @abstractmethod
     def apply(self, scores: Scores, batch: Batch) -> Scores: ...

@@ -7,7 +7,7 @@ import unicodedata
 Label = str | int | float
 
 # Control characters, soft hyphens, zero-width characters, direction marks, variation selectors and byte-order marks.
-_INVISIBLE = re.compile(
+INVISIBLE = re.compile(
     "[\x00-\x08\x0e-\x1a\x1c-\x1f\x7f-\x84\x86-\x9f\xad\u034f\u061c\u180e\u200b-\u200f\u202a-\u202e\u2060-\u206f"
     "\u3164\ufe00-\ufe0f\ufeff]"
 )
@@ -15,7 +15,7 @@ _INVISIBLE = re.compile(
 _SHAPING = re.compile(
     "(?<=[\u0600-\u0dff\u2190-\u2bff\ufe0f\U0001f000-\U0001faff])[\u200c\u200d](?=\\S)|(?<=[\u2190-\u2bff\U0001f000-\U0001faff])\ufe0f"
 )
-_ODD_SPACE = re.compile("[\xa0\u2000-\u200a\u202f\u205f\u3000]")
+ODD_SPACE = re.compile("[\xa0\u2000-\u200a\u202f\u205f\u3000]")
 _WHOLE_NUMBER = re.compile(r"(-?(?:0|[1-9][0-9]*))\.0+")
 #: The meaning of a cell in a 0/1 column, by its `label_key`.
 INDICATORS = {"1": True, "true": True, "0": False, "false": False}
@@ -25,15 +25,15 @@ def visible(value: str) -> str:
     """`value` as a person sees it: without invisible characters or outer spaces, and with accents composed."""
     if value.isascii() and value.isprintable():
         return value.strip()
-    return unicodedata.normalize("NFC", _ODD_SPACE.sub(" ", _INVISIBLE.sub("", value))).strip()
+    return unicodedata.normalize("NFC", ODD_SPACE.sub(" ", INVISIBLE.sub("", value))).strip()
 
 
 def clean_label(value: str) -> str:
     """`value` without outer spaces or invisible characters, except those that shape an emoji or a word."""
     if value.isascii():
         return visible(value)
-    kept = _INVISIBLE.sub(lambda match: match[0] if _SHAPING.match(value, match.start()) else "", value)
-    return unicodedata.normalize("NFC", _ODD_SPACE.sub(" ", kept)).strip()
+    kept = INVISIBLE.sub(lambda match: match[0] if _SHAPING.match(value, match.start()) else "", value)
+    return unicodedata.normalize("NFC", ODD_SPACE.sub(" ", kept)).strip()
 
 
 def label_key(label: object) -> str:

@@ -1,0 +1,1 @@
+"""Runs NumPy code on arrays that record it, in ONNX, TensorFlow or Keras."""
