@@ -3,6 +3,7 @@
 from rich.text import Text
 
 from textclf.evaluation.goal_checks import precision_beside_fallback
+from textclf.evaluation.intervals import wilson
 from textclf.evaluation.metrics import Evaluation
 from textclf.model.goals import RuleGoals
 
@@ -19,9 +20,8 @@ def show_expected(result: Evaluation, goals: RuleGoals, accuracy_before: float |
     def add(
         name: str, value: float | None, count: float, target: float | None = None, before: float | None = None
     ) -> None:
-        # Agresti and Coull's margin, which is not 0 where every row was right.
-        share = ((value or 0) * count + 2) / (count + 4)
-        margin = f"{196 * (share * (1 - share) / (count + 4)) ** 0.5:.1f}" if count else "-"
+        low, high = wilson(value or 0, count)
+        margin = f"{50 * (high - low):.1f}" if count else "-"
         others = ("" if figure is None else percent(figure) for figure in (target, before))
         grid.add_row(Text(safe(name)), Text(percent(value), style="bold"), margin, *others)
 

@@ -3,7 +3,7 @@ const [progress, form, status, list] = ["progress", "form", "h2", "ol"].map((nam
 const element = (name, properties) => Object.assign(document.createElement(name), properties);
 
 // What is fetched before the service worker has taken over would be missing offline.
-await navigator.serviceWorker.register("offline.js");
+await navigator.serviceWorker.register("../offline.js");
 if (!navigator.serviceWorker.controller) {
   (await navigator.serviceWorker.ready).active.postMessage("take over");
   await new Promise((resolve) => navigator.serviceWorker.addEventListener("controllerchange", resolve));

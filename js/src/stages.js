@@ -11,6 +11,7 @@ const MOST_DOUBT = 0.98;
 /** Each kind's keys, and what opens it. @type {Record<string, [string, Open]>} */
 const STAGES = {
   blend: ["shares bias cascade", openBlend],
+  saturate: ["slope limit", openSaturate],
   columns: ["columns table text_share bias mixing", openColumns],
   rescale: ["scale bias", openRescale],
   activate: ["function", openActivate],
@@ -32,6 +33,14 @@ function openBlend({ cascade }) {
   requireKnown(Object.keys(cascade ?? {}), ["shares", "bias", "min_margin", "thresholds", "passed_on"], "cascade key");
   return (row) => {
     row.doubt = MOST_DOUBT * Math.min(Math.max(row.remoteness ?? 0, 0), 1);
+  };
+}
+
+/** @type {Open} */
+function openSaturate({ slope, limit }) {
+  return (row) => {
+    const mean = sum(row.logits) / row.logits.length;
+    row.logits = row.logits.map((logit) => limit * Math.tanh((slope / limit) * (logit - mean)));
   };
 }
 

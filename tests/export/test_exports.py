@@ -15,6 +15,7 @@ from textclf.model.engines.onnx import new_session
 from conftest import tiny_checkpoint
 from exports import export
 from model_kinds import ASKED, KINDS, fitted
+from model_routes import command
 from tiny_checkpoints import write_checkpoint, write_modern_checkpoint
 
 AWKWARD = ["", " ", "好", "Ｓｏｕｐ\u200b, GOAL!", "ΟΔΟΣ straße\x01x", "tasty soup " * 3000, "酸菜鱼好吃 😀 knead"]
@@ -133,7 +134,8 @@ def test_an_int8_encoder_of_pairs_with_a_rule_stays_int8_and_takes_the_bytes_too
     result = export(saved(model, tmp_path), "onnx", tmp_path / "out", pairs)
     assert (result.same_labels, result.left_out) == (1, []) and result.largest_gap < 1e-4
     assert declared(tmp_path / "out")[1][2:] == ["token_type_ids", "text_bytes", "pair_bytes"]
-    export(tmp_path / "model", "int8", tmp_path / "int8")
+    check = kind.write(tmp_path / "check.jsonl", 300, 4)
+    command("export", tmp_path / "model", "--to", "int8", "--out", tmp_path / "int8", "--check", *check)
     assert export(tmp_path / "int8", "onnx", tmp_path / "small", pairs).same_labels > 0.97
     assert onnx.TensorProto.INT8 in {tensor.data_type for tensor in declared(tmp_path / "small")[0].initializer}
 

@@ -11,6 +11,7 @@ from textclf.fitting.calibration import Calibrator
 from textclf.fitting.columns import ColumnRegression, fit_columns
 from textclf.fitting.folds import folds_of
 from textclf.fitting.held_out import Answered, HeldOut
+from textclf.fitting.saturation import with_saturation
 from textclf.fitting.sharpening import with_sharpening
 from textclf.model.goals import Command, RuleGoals
 from textclf.model.head import Head
@@ -42,14 +43,14 @@ def fit_head(
     Args:
         head: Where to start from.
         held_out: The rows to fit on.
-        refit_blend: Fit the members' shares and the bias, and the thresholds of a head that has no rule.
+        refit_blend: Fit the members' shares, the bias, any saturation, and the thresholds of a head without a rule.
         columns: Weigh this regression on the feature columns against the texts.
         goals: Fit a rescaling, and the rule for these goals.
         command: What to record as the origin of that.
     """
     rows, truth, space, gain = held_out.rows, held_out.truth, head.member_space, None
     if refit_blend:
-        head = head.with_stage(_fitted_blend(head, held_out))
+        head = with_saturation(head.with_stage(_fitted_blend(head, held_out)), held_out)
     scores = (head.without(Columns) if columns else head).split()[0].score(rows, held_out.members)
     if columns:
         stage, logits, gain = fit_columns(space, rows, truth, scores.logits, columns, held_out.untested_labels(space))

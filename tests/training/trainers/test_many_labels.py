@@ -9,12 +9,16 @@ from sklearn.svm import LinearSVC
 
 import textclf
 from textclf.data.examples import Examples
+from textclf.data.rows import Rows
+from textclf.model.stages.saturate import Saturate
 from textclf.training.context import RunContext
 from textclf.training.planning.planner import plan_run
 from textclf.training.spec import TrainSpec
 from textclf.training.trainers.many_labels import sampled_softmax, solve_on_shortlists
 
+from awkward_rows import in_javascript
 from exports import export
+from model_routes import nearly
 
 LABELS = 320
 WORDS = ["".join(random.Random(number).choices(string.ascii_lowercase, k=6)) for number in range(LABELS + 40)]
@@ -42,6 +46,29 @@ def test_a_sparse_model_is_nearly_right_and_answers_alike_alone_and_after_saving
     predictor = textclf.Predictor(tmp_path / "model")
     assert "kernel_values" in predictor._scorer.model.members[0].weights and sparse.score(texts, labels) > 0.85
     np.testing.assert_allclose(predictor.predict_proba(texts[:1]), sparse.predict_proba(texts)[:1], atol=1e-5)
+
+
+@pytest.mark.slow
+def test_top_scores_come_true_where_a_text_fits_several_labels(tmp_path):
+    def shared_titles(per_label, seed):
+        """A word stands for its label six times in ten, and else for one of the next two."""
+        rng, labels = random.Random(seed), list(range(LABELS)) * per_label
+        words = [WORDS[label - rng.choices(range(3), [6, 2, 2])[0]] for label in labels]
+        return [f"{word} {rng.choice(WORDS[-30:])}" for word in words], [f"job {label:03d}" for label in labels]
+
+    model = textclf.TextClassifier("ngram", verbose=False).fit(
+        *shared_titles(10, 0), validation_data=shared_titles(3, 1)
+    )
+    (texts, labels), scorer = shared_titles(3, 2), model._scorer
+    plain = scorer.with_model(scorer.model.with_head(scorer.model.head.without(Saturate))).predict_proba(Rows(texts))
+    scores = model.predict_proba(texts)
+    assert log_loss(labels, scores) < 0.97 * log_loss(labels, plain) and (scores.argmax(1) == plain.argmax(1)).all()
+    assert model.evaluate(texts, labels).calibration_error < 0.08
+    model.save(tmp_path / "model")
+    assert export(tmp_path / "model", "onnx", tmp_path / "export", texts[:40]).largest_gap < 1e-4
+    assert in_javascript({"folder": tmp_path / "model", "rows": texts[:40]}) == [
+        nearly(model.classify(texts[:40]), 1e-4)
+    ]
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ _OPERATORS = {
     **{"add": "Add", "subtract": "Sub", "multiply": "Mul", "divide": "Div", "remainder": "Mod"},
     **{"negative": "Neg", "absolute": "Abs", "exp": "Exp", "log": "Log", "sqrt": "Sqrt", "matmul": "MatMul"},
     **{"less": "Less", "less_equal": "LessOrEqual", "greater": "Greater", "greater_equal": "GreaterOrEqual"},
-    **{"equal": "Equal", "isnan": "IsNaN", "where": "Where", "bitwise_xor": "BitwiseXor"},
+    **{"equal": "Equal", "isnan": "IsNaN", "tanh": "Tanh", "where": "Where", "bitwise_xor": "BitwiseXor"},
     **{"logical_and": "And", "logical_or": "Or", "logical_not": "Not"},
 }
 # From this size on, a table of integers is stored in the narrowest type that holds it.

@@ -62,7 +62,7 @@ def network_inputs(tokenizer: Tokenizer, text: Ragged, pair: Ragged | None = Non
     ]
     zeros = np.full_like(windows.rows, 0)
     longest = np.maximum(sum((length for _, length in parts), zeros).max(), tokenizer.padded_length)
-    places: Array = arange(longest) + zeros[:, None]
+    places = arange(longest) + zeros[:, None]
     sources = np.full_like(places, 0)
     for start, length in parts:
         start, length = (zeros + start)[:, None], (zeros + length)[:, None]

@@ -21,3 +21,8 @@ class Unavailable(Exception):
 
 class Postponed(Exception):
     """Later candidates promise more for their time, so this one waits for them."""
+
+
+def is_larger(candidate: Candidate) -> bool:
+    """Whether it takes the larger relative of the first encoder."""
+    return bool(candidate.get("larger_encoder"))

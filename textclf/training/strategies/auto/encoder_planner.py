@@ -12,7 +12,7 @@ from textclf.settings import Settings
 from textclf.training.context import RunContext
 from textclf.training.planning.plan import Plan
 from textclf.training.strategies.auto.blending import row_losses
-from textclf.training.strategies.auto.candidate import Candidate, Postponed, Unavailable
+from textclf.training.strategies.auto.candidate import Candidate, Postponed, Unavailable, is_larger
 from textclf.training.strategies.auto.costs import Costs, most_trainable_blocks
 from textclf.training.strategies.auto.downloads import Downloads
 from textclf.training.strategies.auto.ladder import Ladder, Rung
@@ -55,7 +55,7 @@ class EncoderPlanner:
         """The plan of any candidate, with a checkpoint in place of "auto"."""
         ladder, downloads = self.ladder, self._downloads
         if settings.pretrained == "auto" and settings.takes_encoder:
-            rung = ladder.second_rung(settings) if _is_larger(candidate) else ladder.first_rung(settings)
+            rung = ladder.second_rung(settings) if is_larger(candidate) else ladder.first_rung(settings)
             settings = rung.applied_to(settings)
         elif settings.pretrained == "auto":
             settings = settings.model_copy(update={"pretrained": downloads.available(downloads.listed[:1])[0]})
@@ -84,7 +84,7 @@ class EncoderPlanner:
     def drop_or_postpone(self, candidate: Candidate, settings: Settings, later: Later) -> None:
         """Climb in the order of cost, so that more time adds candidates and takes none away."""
         ladder, left = self.ladder, self._seconds_left()
-        if not _is_larger(candidate):
+        if not is_larger(candidate):
             if settings.trainer == "loop" and ladder.gain >= _OUTCLASSING_GAIN:
                 raise Unavailable("the larger encoder is far ahead")
             return
@@ -94,7 +94,7 @@ class EncoderPlanner:
             if seconds > _SHARE_TO_CLIMB_EARLY * left and _fine_tuning(later, larger=False):
                 raise Postponed
             return
-        if any(theirs.takes_encoder and (theirs.trainer == "head" or not _is_larger(other)) for other, theirs in later):
+        if any(theirs.takes_encoder and (theirs.trainer == "head" or not is_larger(other)) for other, theirs in later):
             raise Postponed
         if not (ladder.second and self.heads(ladder.second)):
             raise Unavailable("the larger frozen encoder was not tried")
@@ -110,12 +110,12 @@ class EncoderPlanner:
         That candidate will have `share` of the time that the head leaves.
         """
         checkpoint, costs = encoder.checkpoint, self._costs
-        if encoder.kept_depth is not None or not (settings := _fine_tuning(later, larger=_is_larger(candidate))):
+        if encoder.kept_depth is not None or not (settings := _fine_tuning(later, larger=is_larger(candidate))):
             return
         for_head = self._seconds_for_head(plan, encoder) + costs.closing_seconds(checkpoint.block_weights)
         seconds = share * (self._seconds_left() - for_head)
         first, first_encoder = _fine_tuning(later, larger=False), self.ladder.encoder_of(self.ladder.first)
-        if _is_larger(candidate) and first and first_encoder:
+        if is_larger(candidate) and first and first_encoder:
             blocks = most_trainable_blocks(first, first_encoder.checkpoint)
             seconds -= costs.seconds_to_fine_tune(first, first_encoder.checkpoint, blocks, cached=True)
         if seconds > costs.min_seconds(settings, checkpoint.block_weights, has_features=True):
@@ -123,7 +123,7 @@ class EncoderPlanner:
             encoder.keep_states(checkpoint.architecture["layers"] - blocks)
 
     def note_what_the_head_lacks(self, candidate: Candidate, plan: Plan, encoder: Encoder) -> None:
-        rung, left = self.ladder.second if _is_larger(candidate) else self.ladder.first, self._seconds_left()
+        rung, left = self.ladder.second if is_larger(candidate) else self.ladder.first, self._seconds_left()
         self.shortfalls.add("show the encoder every row", self._seconds_for_head(plan, encoder) - left)
         if rung and rung.kept_layers < (deepest := Rung(rung.encoder, rung.encoder.depths[-1])).kept_layers:
             lacking = self.ladder.seconds_for(deepest, all_rows=True) - left
@@ -175,14 +175,10 @@ class EncoderPlanner:
         return encoder.seconds_per_token * encoder.new_tokens(rows).sum() + 2 * len(rows) * solver_seconds(plan)
 
 
-def _is_larger(candidate: Candidate) -> bool:
-    return bool(candidate.get("larger_encoder"))
-
-
 def _fine_tuning(later: Later, *, larger: bool) -> Settings | None:
     """The settings of the next candidate that fine-tunes that encoder, with as many blocks as the time allows."""
     for other, theirs in later:
-        is_theirs = _is_larger(other) == larger and "freeze_layers" not in other
+        is_theirs = is_larger(other) == larger and "freeze_layers" not in other
         if theirs.trainer == "loop" and theirs.takes_encoder and is_theirs:
             return theirs
     return None

@@ -10,7 +10,7 @@ from textclf.settings import FROM_SCRATCH, Settings
 from textclf.training.context import RunContext
 from textclf.training.planning.plan import Plan
 from textclf.training.strategies.auto.blending import LEAST_GAIN, row_losses
-from textclf.training.strategies.auto.candidate import Candidate, Postponed, Unavailable
+from textclf.training.strategies.auto.candidate import Candidate, Postponed, Unavailable, is_larger
 from textclf.training.strategies.auto.costs import Costs
 from textclf.training.strategies.auto.downloads import Downloads
 from textclf.training.strategies.auto.encoder_planner import EncoderPlanner
@@ -108,7 +108,7 @@ class Planner:
         return plan, max(0.1, share * self._seconds_left() - closing)
 
     def after_training(self, candidate: Candidate, later: list[Candidate]) -> None:
-        if candidate.get("larger_encoder") and candidate["model"] == "frozen" and self._has_time_limit:
+        if is_larger(candidate) and candidate["model"] == "frozen" and self._has_time_limit:
             self.encoders.ladder.compare_rungs()
         self.forget_features(later)
 
@@ -133,9 +133,9 @@ class Planner:
         is_default = name == run.pretrained == "auto"
         if is_default and candidate.get("english_only") and self._downloads.listed[0].languages != "english":
             raise Unavailable("the texts are not English")
-        if candidate.get("larger_encoder") and not is_default:
+        if is_larger(candidate) and not is_default:
             raise Unavailable("only a default encoder has a larger relative")
-        if candidate.get("larger_encoder") and self._limits:
+        if is_larger(candidate) and self._limits:
             raise Unavailable("it is not tried under a limit")
         settings = candidate_settings(run, candidate, run.pretrained if name == "auto" else name)
         if not self._has_time_limit:

@@ -48,10 +48,12 @@ def in_int8(plan: Plan, output: TrainerOutput) -> TrainerOutput | None:
     # A row that was not measured gets the error of one that was.
     rounded = exact + errors[random.integers(len(errors), size=len(exact))]
     rounded[measured] = exact[measured] + errors
+    small = replace(small, logits=[rounded])
+    if member.settings.takes_encoder and keeps_usual_sizes(plan):
+        return small
     blend, decision = trial_blend(plan, [exact])
     regrets = decision.regrets(*(plan.space.probabilities(blend.logits([logits])) for logits in (exact, rounded)))
-    is_needed = member.settings.takes_encoder and keeps_usual_sizes(plan)
-    return replace(small, logits=[rounded]) if is_needed or regrets.mean() <= _INT8_SHARE * tolerance(plan) else None
+    return small if regrets.mean() <= _INT8_SHARE * tolerance(plan) else None
 
 
 def keeps_usual_sizes(plan: Plan) -> bool:

@@ -1,4 +1,5 @@
-// A service worker: it keeps a copy of all that the page fetches, and answers with that when the network fails.
+// The example's service worker: it keeps a copy of all that the page fetches, and answers with that when offline.
+// It covers only its own folder, which must hold both the page and src/worker.js.
 self.onmessage = (event) => event.waitUntil(self.clients.claim());
 
 self.onfetch = (event) => {
