@@ -15,7 +15,7 @@ export async function library(name) {
     const url = libraryUrls[name];
     return await (url ? import(/* @vite-ignore */ /* webpackIgnore: true */ url) : IMPORTS[name]());
   } catch (cause) {
-    const remedy = "Install textclf with npm install --install-links, or in a page name it in the import map.";
+    const remedy = "Run npm install in textclf's js/, or in a page name it in the import map.";
     throw new TextclfError(`This model's network needs ${name}, which cannot be imported. ${remedy}`, { cause });
   }
 }
