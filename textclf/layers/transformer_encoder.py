@@ -7,13 +7,14 @@ from keras import ops
 
 from textclf.errors import SettingsError
 from textclf.layers.encoder_block import EncoderBlock, RotaryBlock
-from textclf.layers.ops.fast_ops import take
+from textclf.layers.ops.fast_ops import has_gpu, take
 from textclf.layers.ops.masking import Shape, Tensor, lowest, real_positions, serializable, zero_padding
 from textclf.settings import RotaryAttention
 from textclf.text.distances import MAX_DISTANCE, distance_buckets
 
-# On a CPU, TensorFlow compiles and keeps a matrix product for each number of rows, so that number is rounded up.
-_ROW_MULTIPLE = 32
+# On a CPU, TensorFlow compiles and keeps megabytes of code for each shape of a product. So training rounds up the
+# number of rows, and the length that attention sees: to a quarter of its power of two, or at least to this multiple.
+_ROW_MULTIPLE, _LENGTH_MULTIPLE = 32, 8
 
 
 @serializable
@@ -138,30 +139,27 @@ class TransformerEncoder(keras.layers.Layer):
         frozen_states: Tensor | None = None,
     ) -> Tensor:
         mask = real_positions(ops.expand_dims(token_ids, -1), mask)
-        # JAX needs shapes that do not depend on the data, so there every position is kept.
-        kept = ops.reshape(ops.ones_like(mask) if keras.config.backend() == "jax" else mask, (-1,))
-        everything = ops.arange(ops.shape(kept)[0], dtype="int32")
-        pack = everything if keras.config.backend() == "jax" else take(everything, ops.nonzero(kept)[0])
-        if training and keras.config.backend() == "tensorflow":
-            # The extra rows repeat the first token, and nothing reads them.
-            pack = ops.pad(pack, [[0, ops.mod(-ops.shape(pack)[0], _ROW_MULTIPLE)]])
-        unpack = ops.reshape(ops.maximum(ops.cumsum(ops.cast(kept, "int32")) - 1, 0), ops.shape(mask))
+        length, is_rounded = ops.shape(mask)[1], bool(training) and keras.config.backend() == "tensorflow"
+        attention_mask = _with_rounded_length(mask) if is_rounded and not has_gpu() else mask
+        pack, _ = _packing(mask, is_rounded)
+        attention_pack, unpack = _packing(attention_mask, is_rounded)
 
         if frozen_states is None:
             rows = self._embedded(token_ids, segment_ids, pack, bool(training))
         else:
             rows = ops.cast(take(ops.reshape(frozen_states, (-1, self.hidden_dim)), pack), self.compute_dtype)
-        penalty = ops.where(mask, ops.zeros((), rows.dtype), lowest(rows.dtype))[:, None, None, :]
+        penalty = ops.where(attention_mask, ops.zeros((), rows.dtype), lowest(rows.dtype))[:, None, None, :]
         if self.distances is not None:
-            penalty = penalty + ops.cast(self._distance_biases(self.distances, ops.shape(mask)[1]), rows.dtype)
+            penalty = penalty + ops.cast(self._distance_biases(self.distances, ops.shape(unpack)[1]), rows.dtype)
         start = 0 if frozen_states is None else self.freeze_layers
         by_depth = {start: rows}
         for depth in range(start, len(self.blocks)):
             has_dropout = bool(training) and depth >= self.freeze_layers
-            rows = self.blocks[depth](rows, unpack, pack, penalty, training=has_dropout)
+            rows = self.blocks[depth](rows, unpack, attention_pack, penalty, training=has_dropout)
             by_depth[depth + 1] = rows
         if self.last_norm is not None:
             by_depth = {depth: self.last_norm(by_depth[depth]) for depth in (*self.inner_layers, len(self.blocks))}
+        unpack = unpack if attention_mask is mask else unpack[:, :length]
         states = zero_padding(take(by_depth[len(self.blocks)], unpack), mask)
         if not self.inner_layers:
             return states
@@ -214,3 +212,22 @@ class TransformerEncoder(keras.layers.Layer):
         )
         own = {name: getattr(self, name) for name in names}
         return {**super().get_config(), **own, "layers": len(self.blocks), "activation": self.activation_name}
+
+
+def _packing(mask: Tensor, rounds_rows: bool) -> tuple[Tensor, Tensor]:
+    """The flat position of each real token, and for each position its row among those tokens."""
+    # JAX needs shapes that do not depend on the data, so there every position is kept.
+    kept = ops.reshape(ops.ones_like(mask) if keras.config.backend() == "jax" else mask, (-1,))
+    everything = ops.arange(ops.shape(kept)[0], dtype="int32")
+    pack = everything if keras.config.backend() == "jax" else take(everything, ops.nonzero(kept)[0])
+    if rounds_rows:
+        # The extra rows repeat the first token, and nothing reads them.
+        pack = ops.pad(pack, [[0, ops.mod(-ops.shape(pack)[0], _ROW_MULTIPLE)]])
+    return pack, ops.reshape(ops.maximum(ops.cumsum(ops.cast(kept, "int32")) - 1, 0), ops.shape(mask))
+
+
+def _with_rounded_length(mask: Tensor) -> Tensor:
+    length = ops.shape(mask)[1]
+    doublings = ops.maximum(ops.floor(ops.log2(ops.cast(length, "float32") / (4 * _LENGTH_MULTIPLE))), 0)
+    multiple = _LENGTH_MULTIPLE * ops.cast(2**doublings, "int32")
+    return ops.pad(mask, [[0, 0], [0, ops.mod(-length, multiple)]], constant_values=False)

@@ -111,10 +111,11 @@ class TrainStep:
             with replicas.exchanging(step):
                 if len(parts) == 1 and self._states_per_token < _STATES_FOR_PARTS:
                     return self._graph("whole", replicas)(next(each), scale).numpy()
-                total = self._graph("part", replicas)(next(each), scale)
+                compute = self._graph("part", replicas)
+                total = compute(next(each), scale)
                 for arguments in each:
-                    part = self._graph("part", replicas)(arguments, scale)
-                    total = tf.nest.map_structure(lambda *values: gradients.add(values), total, part)
+                    # A part's gradients are freed before the next part's are made.
+                    total = tf.nest.map_structure(lambda *both: gradients.add(both), total, compute(arguments, scale))
                 return self._graph("commit", replicas)(total, scale).numpy()
 
         lengths = self.data.store.lengths(rows)
