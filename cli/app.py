@@ -28,6 +28,7 @@ from .commands.pretrain import pretrain
 from .commands.serve import serve
 from .commands.suggest import suggest
 from .commands.train import train
+from .commands.trends import trends
 from .display import native_output
 from .display.signs_of_life import signs_of_life
 from .display.standard_output import checked_output
@@ -95,7 +96,8 @@ class _Command(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-for _command in (train, evaluate, predict, suggest, calibrate, compare, inspect, pretrain, export, serve, doctor):
+_COMMANDS = train, evaluate, predict, trends, suggest, calibrate, compare, inspect, pretrain, export, serve, doctor
+for _command in _COMMANDS:
     app.command(cls=_Command)(_with_debug(_command))
 
 

@@ -93,11 +93,13 @@ def write_predictions(out: Path, parts: Iterable[PredictedPart], decision: "Deci
     return count
 
 
-def write_table(out: Path, parts: Iterable[Columns], choices: Mapping[str, list[str]] | None = None) -> None:
+def write_table(
+    out: Path, parts: Iterable[Columns], choices: Mapping[str, list[str]] | None = None, sheet: str = "predictions"
+) -> None:
     """In a workbook, the columns named in `choices` are drop-down lists."""
     with open_atomic(out) as file:
         if out.suffix.lower() == ".xlsx":
-            write_workbook(file, _rows(parts, out), out, choices or {})
+            write_workbook(file, _rows(parts, out), out, choices or {}, "to label" if choices else sheet)
         else:
             _WRITERS[out.suffix.lower()](file, parts, out)
 

@@ -29,7 +29,7 @@ _DIGITS = 15
 
 
 def write_workbook(
-    file: BinaryIO, rows: Iterable[Sequence[object]], out: Path, choices: Mapping[str, list[str]]
+    file: BinaryIO, rows: Iterable[Sequence[object]], out: Path, choices: Mapping[str, list[str]], sheet_name: str
 ) -> None:
     """The first row is the header. The columns named in `choices` are drop-down lists."""
     import xlsxwriter
@@ -39,7 +39,7 @@ def write_workbook(
     # Built in memory, so that a full disk fails in our own write, as an OSError.
     buffer, row = io.BytesIO(), 0
     with xlsxwriter.Workbook(buffer, {"in_memory": True}) as workbook:
-        sheet, bold = workbook.add_worksheet("to label" if choices else "predictions"), workbook.add_format({"bold": 1})
+        sheet, bold = workbook.add_worksheet(sheet_name), workbook.add_format({"bold": 1})
         shown_as = cache(lambda pattern: pattern and workbook.add_format({"num_format": pattern}))
         header, widths = list[object](), list[int]()
         for row, values in enumerate(rows):

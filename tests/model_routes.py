@@ -132,6 +132,16 @@ def suggest(case):
         assert (set(labels) if isinstance(labels, list) else {labels}) == given or not given
 
 
+def trends(case):
+    shares = json.loads(command("trends", "model", *case.file(), "--json"))["overall"]["shares"]
+    in_python = textclf.trends(case.classifier, case.X).overall.shares
+    assert shares == nearly({str(label): vars(share) for label, share in in_python.items()}, 1e-3)
+    # A withheld answer still says something of the share.
+    if not case.classifier._scorer.model.head.decision.abstention:
+        counted = Counter({label: share["counted"] for label, share in shares.items()})
+        assert counted == Counter(label for labels in case.labels for label in labels)
+
+
 def serve(case):
     client = TestClient(create_app(LiveModel(case.folder / "model"), Limits(10**6, 1000, 4)))
     body = {"rows" if isinstance(case.X[0], dict) else "texts": case.X, "top_k": 2}
@@ -225,6 +235,7 @@ ROUTES = {
     "evaluate": evaluate,
     "compare": compare,
     "suggest": suggest,
+    "trends": trends,
     "serve": serve,
     "calibrate": calibrate,
     "from": go_on_from,

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from textclf.api.comparing import compare
     from textclf.api.embedding import embed
     from textclf.api.keras_import import from_keras
+    from textclf.api.monitoring import trends
     from textclf.api.predictor import Predictor
     from textclf.api.tokenizer import Tokenizer
     from textclf.readers import Corpus
@@ -40,12 +41,14 @@ _HOMES = {
     "from_keras": "textclf.api.keras_import",
     "load": "textclf.api.classifier",
     "read": "textclf.readers.read",
+    "trends": "textclf.api.monitoring",
 }
 # What each needs that textclf-slim lacks.
 _NEEDS = {
     "TextClassifier": ("sklearn",),
     "load": ("sklearn",),
     "compare": ("scipy",),
+    "trends": ("scipy",),
     "embed": ("onnx",),
     "from_keras": ("keras", "onnx", "sklearn"),
 }
@@ -68,6 +71,7 @@ __all__ = [
     "from_keras",
     "load",
     "read",
+    "trends",
 ]
 
 

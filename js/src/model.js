@@ -16,14 +16,14 @@ import { upgraded } from "./upgrade.js";
 
 const MANIFEST_KEYS = "format format_version settings members heads data training seen probes files checksum";
 const MEMBER_KEYS = "kind settings architecture pad_id tokenizer graph weights shared_weights prototypes summary";
-const HEAD_KEYS = "labels stages decision goals calibration validation precision_curve";
+const HEAD_KEYS = "labels stages decision goals calibration validation precision_curve baseline";
 const ROWS_AT_A_TIME = 1024;
 
 /** @param {string | URL} place @param {LoadOptions["onProgress"]} onProgress @returns {Promise<Model>} */
 export async function openModel(place, onProgress) {
   const folder = new Folder(place, onProgress);
   const stored = await folder.manifest();
-  const needed = Object.keys(stored.files).filter((name) => !/^(seen|summary)-/.test(name));
+  const needed = Object.keys(stored.files).filter((name) => !/^(seen|summary|baseline)-/.test(name));
   const files = await folder.files(needed, stored.files);
   const manifest = upgraded(stored, files);
   requireAllKnown(manifest);

@@ -14,7 +14,7 @@ export class NoveltyDetector {
 
   /** @param {import("./types.d.ts").Json} stored */
   constructor({ weights, hashed, limit, text_rules = ["lowercase"], finds_misspellings, ...others }) {
-    requireKnown(Object.keys(others), [], "novelty key");
+    requireKnown(Object.keys(others), ["usual"], "novelty key");
     /** @type {Map<string, number>} */
     this.weights = new Map(Object.entries(weights));
     this.hashed = hashed ?? {};

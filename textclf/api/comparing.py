@@ -32,7 +32,7 @@ def compare(
     """
     if report is not None:
         check_report(Path(report))
-    before, after = _scorer(old, "old"), _scorer(new, "new")
+    before, after = scorer_of(old, "old"), scorer_of(new, "new")
     layout = comparing.joint_layout(before, after)
     data = (
         Examples.unlabelled(as_rows(X, layout), "the data") if y is None else Examples.from_python(X, y, layout=layout)
@@ -48,7 +48,7 @@ def compare(
     return result
 
 
-def _scorer(model: Model, name: str) -> Scorer:
+def scorer_of(model: Model, name: str) -> Scorer:
     if isinstance(model, str | os.PathLike):
         return Predictor(model)._scorer
     if not hasattr(model, "_scorer"):

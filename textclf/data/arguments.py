@@ -123,7 +123,7 @@ def as_weights(weights: ArrayLike, row_count: int) -> np.ndarray:
 
 
 def as_groups(groups: ArrayLike, row_count: int) -> np.ndarray:
-    return np.array([str(group) for group in _one_for_each_text(groups, row_count, "groups")], object)
+    return np.array([str(group) for group in one_for_each_text(groups, row_count, "groups")], object)
 
 
 def as_times(times: ArrayLike, row_count: int) -> tuple[np.ndarray, list[Finding]]:
@@ -132,18 +132,18 @@ def as_times(times: ArrayLike, row_count: int) -> tuple[np.ndarray, list[Finding
     # In a list, NumPy's nanoseconds would become integers.
     if isinstance(times, np.ndarray) and times.dtype.kind == "M":
         times = times.astype("datetime64[s]")
-    return read_dates(_one_for_each_text(times, row_count, "times"), "times[{}]".format)
+    return read_dates(one_for_each_text(times, row_count, "times"), "times[{}]".format)
 
 
 def as_sources(sources: ArrayLike, row_count: int) -> np.ndarray:
-    values = _one_for_each_text(sources, row_count, "sources")
+    values = one_for_each_text(sources, row_count, "sources")
     for index, source in enumerate(values):
         if source not in get_args(Source):
             raise InputError(f"sources[{index}] is {source!r:.60}. Give one of {', '.join(get_args(Source))}.")
     return np.array(values, object)
 
 
-def _one_for_each_text(given: ArrayLike, row_count: int, name: str) -> list[Any]:
+def one_for_each_text(given: ArrayLike, row_count: int, name: str) -> list[Any]:
     if len(values := as_list(given, name)) != row_count:
         raise InputError(f"There are {row_count} texts but {len(values)} {name}. Give one for each text.")
     return values

@@ -6,7 +6,7 @@ from statistics import NormalDist
 import numpy as np
 
 _TAIL = 0.025
-_Z = NormalDist().inv_cdf(1 - _TAIL)
+Z_95 = NormalDist().inv_cdf(1 - _TAIL)
 
 
 class HeadlineSums:
@@ -39,13 +39,13 @@ class HeadlineSums:
 
 
 def wilson(share: float, count: float) -> list[float]:
-    centre, margin = share * count + _Z**2 / 2, _Z * math.sqrt(count * share * (1 - share) + _Z**2 / 4)
-    return [float(np.clip(end / (count + _Z**2), 0, 1)) for end in (centre - margin, centre + margin)]
+    centre, margin = share * count + Z_95**2 / 2, Z_95 * math.sqrt(count * share * (1 - share) + Z_95**2 / 4)
+    return [float(np.clip(end / (count + Z_95**2), 0, 1)) for end in (centre - margin, centre + margin)]
 
 
 def after_choosing(score: float, interval: list[float], compared: int) -> list[float]:
     """The interval of the best of `compared` models on the same rows, whose lower end holds for all at once."""
-    factor = NormalDist().inv_cdf(1 - _TAIL / compared) / _Z
+    factor = NormalDist().inv_cdf(1 - _TAIL / compared) / Z_95
     return [max(0.0, score - factor * (score - interval[0])), interval[1]]
 
 

@@ -70,7 +70,7 @@ def fit_head(
         if is_fitted and head.decision.label_thresholds:
             parts = _cross_validated(head, held_out, scores.logits if columns else None)
     result = held_out.full_report(head, parts)
-    return FittedHead(replace(head, validation=result.to_dict()), result, gain)
+    return FittedHead(replace(head, validation=result.to_dict(), baseline=held_out.baseline(head, parts)), result, gain)
 
 
 def calibrated_blend(space: LabelSpace, held_out: HeldOut, logits: list[np.ndarray]) -> Blend:

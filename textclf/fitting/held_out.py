@@ -11,6 +11,7 @@ from textclf.evaluation.metrics import Evaluation, MetricTotals
 from textclf.evaluation.ranking import with_average_precision
 from textclf.findings import Finding
 from textclf.fitting.blend import untested_labels
+from textclf.model.baseline import Baseline
 from textclf.model.head import Head
 from textclf.model.labels.decision import Answers
 from textclf.model.labels.space import LabelSpace
@@ -51,6 +52,8 @@ class HeldOut:
     earlier: "HeldOut | None" = None
     # Some of these rows, with typing mistakes.
     misspelt: "HeldOut | None" = None
+    # Whether the final model was trained on them too, and so knows their words.
+    are_learned: bool = False
 
     def untested_labels(self, space: LabelSpace) -> np.ndarray:
         return untested_labels(space, self.truth) & (not self.is_split_off)
@@ -82,6 +85,22 @@ class HeldOut:
             result = replace(result, since=str(self.rows.times.min().astype("datetime64[D]")))
         return result.after_choosing(self.used_for, self.models_compared).with_warnings(self.caveats)
 
+    def baseline(self, head: Head, parts: list[Answered]) -> Baseline | None:
+        """`parts` have each row once. A row whose only label the model lacks is left out."""
+        width, answers = len(head.space.classes), Answers.concat([part.answers for part in parts])
+        positions, truth = np.concatenate([part.positions for part in parts]), head.space.renumbered(self.truth)
+        kept = Baseline.rows_to_keep(len(positions), width)
+        true, chosen = (
+            _dense_rows(labels, rows, width) for labels, rows in ((truth, positions[kept]), (answers.chosen, kept))
+        )
+        novelty = np.zeros(len(kept))
+        if detector := head.novelty_detector:
+            detector = detector.without_own_text() if self.are_learned else detector
+            novelty = detector.novelty(self.rows.take(positions[kept]).texts)
+        usable = true.any(axis=1) | (not head.space.labels_compete)
+        arrays = answers.probabilities[kept], true, chosen, novelty
+        return Baseline.of(*(array[usable] for array in arrays)) if usable.any() else None
+
     def _totals(
         self, parts: list[Answered], head: Head | None = None, totals: MetricTotals | None = None
     ) -> MetricTotals:
@@ -94,6 +113,10 @@ class HeldOut:
             groups = None if self.rows.groups is None or not self.is_split_off else self.rows.groups[positions]
             totals.add(truth.subset(positions), answers, groups=groups)
         return totals.add_unvalidated(space.renumbered(self.unvalidated)) if self.unvalidated else totals
+
+
+def _dense_rows(labels: LabelMatrix, rows: np.ndarray, width: int) -> np.ndarray:
+    return labels.subset(np.sort(rows)).dense(width, bool)[np.argsort(np.argsort(rows))]
 
 
 def _estimate(totals: MetricTotals, models_compared: int) -> Estimate:

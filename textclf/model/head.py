@@ -9,6 +9,7 @@ import numpy as np
 from textclf.data.rows import Rows
 from textclf.errors import InputError
 from textclf.model.abstention import Abstention, PrecisionCurve
+from textclf.model.baseline import Baseline
 from textclf.model.goals import Calibration, RuleGoals
 from textclf.model.labels.decision import Answers, Decision
 from textclf.model.labels.kinds import default_decision
@@ -38,6 +39,7 @@ class Head:
     # The validation report, as `Evaluation.to_dict` gives it, and the answers behind it.
     validation: EvaluationRecord | None = None
     precision_curve: PrecisionCurve | None = None
+    baseline: Baseline | None = None
 
     @classmethod
     def of(cls, space: LabelSpace, blend: Blend) -> Self:
@@ -109,7 +111,7 @@ class Head:
         return replace(self, stages=stages)
 
     def without_validation(self) -> Self:
-        return replace(self, validation=None, precision_curve=None)
+        return replace(self, validation=None, precision_curve=None, baseline=None)
 
     def without_calibration(self) -> Self:
         """The head without what `calibrate` added, and without the validation that went with that."""

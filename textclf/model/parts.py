@@ -18,7 +18,7 @@ from textclf.errors import ModelFolderError
 RESTORE = "Restore the folder from a copy, or train again."
 # A file is named for its content, so a new model never writes over a file of the old one.
 FILE_NAME = re.compile(
-    r"(weights|tokenizer|graph|seen|words|claims|prototypes|summary|columns|array)-[0-9a-f]{12}\.(safetensors|json|onnx)"
+    r"(weights|tokenizer|graph|seen|words|claims|baseline|prototypes|summary|columns|array)-[0-9a-f]{12}\.(safetensors|json|onnx)"
 )
 
 

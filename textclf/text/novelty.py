@@ -61,6 +61,8 @@ class NoveltyDetector:
     hashed: dict[str, float] | None = None
     # Whether an unknown word that is one mistake from a readable one is misspelt, and not new. Not in formats 1 and 2.
     finds_misspellings: bool = False
+    # The mean novelty of training texts, each against the others, and how many were measured. Only `trends` reads it.
+    usual: Sequence[float] | None = None
 
     @classmethod
     def fit(
@@ -86,8 +88,9 @@ class NoveltyDetector:
 
         stride = math.ceil(len(distinct) / _TEXTS_FOR_THE_LIMIT)
         sample = [text for text in distinct[::stride] if words_of(normalize(text))]
-        usual = np.quantile(detector(1).novelty(sample or [""]), _USUAL_SHARE)
-        return replace(detector(0), limit=float(np.clip(usual, *_LIMIT_RANGE)))
+        own = detector(1).novelty(sample or [""])
+        limit = float(np.clip(np.quantile(own, _USUAL_SHARE), *_LIMIT_RANGE))
+        return replace(detector(0), limit=limit, usual=[float(own.mean()), len(own)])
 
     def with_rare_words_hashed(self, text_count: int) -> "NoveltyDetector":
         """One of an earlier format, which was fitted on `text_count` texts, as it is stored today."""
@@ -100,7 +103,23 @@ class NoveltyDetector:
         """A detector that also knows the words of one that was fitted on further texts."""
         own = self._known(list(later.weights))
         hashed = (later.hashed or {}) | (self.hashed or {})
-        return replace(self, weights=later.weights | own | self.weights, hashed=hashed, finds_misspellings=True)
+        return replace(
+            self, weights=later.weights | own | self.weights, hashed=hashed, finds_misspellings=True, usual=None
+        )
+
+    def without_own_text(self) -> "NoveltyDetector":
+        """The detector as each of its own texts would find it without that text: the rarest words are then unknown."""
+        hashed = self.hashed or {}
+        rarest = max([*self.weights.values(), *hashed.values()], default=1)
+        readable, hashed = ({key: own for key, own in part.items() if own < rarest} for part in (self.weights, hashed))
+        return replace(self, weights=readable, hashed=hashed)
+
+    def new_words(self, texts: Sequence[Text]) -> list[list[str]]:
+        """Each text's distinct words that it does not know."""
+        normalize = normalizer(tuple(self.text_rules))
+        by_text = [words_of(normalize(text_part(text)[:CHARACTERS_READ])) for text in texts]
+        known = self._known(list(set[str]().union(*by_text)))
+        return [[word for word in words if word not in known] for words in by_text]
 
     def shares(self, words: Sequence[str], text_count: int) -> dict[str, float]:
         """For those of the words that it knows, the share of the `text_count` training texts that had each."""

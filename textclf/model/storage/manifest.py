@@ -4,6 +4,7 @@ from dataclasses import asdict, fields
 from typing import Any
 
 from textclf.model.abstention import PrecisionCurve
+from textclf.model.baseline import Baseline
 from textclf.model.goals import Calibration, RuleGoals
 from textclf.model.head import Head
 from textclf.model.labels.kinds import KINDS
@@ -113,6 +114,7 @@ def _head_record(head: Head, files: FileWriter) -> Record:
         "calibration": head.calibration and asdict(head.calibration),
         "validation": head.validation,
         "precision_curve": head.precision_curve and files.store_arrays("claims", vars(head.precision_curve)),
+        "baseline": head.baseline and files.store_arrays("baseline", vars(head.baseline)),
     }
 
 
@@ -131,6 +133,7 @@ def _head(record: Record, files: FileReader) -> Head:
         calibration=record["calibration"] and from_record(Calibration, record["calibration"], files),
         validation=record["validation"],
         precision_curve=record["precision_curve"] and PrecisionCurve(**files.arrays(record["precision_curve"])),
+        baseline=Baseline(**files.arrays(name)) if (name := record.get("baseline")) else None,
     )
     if not (isinstance(head.stages[0], Blend) and head.stage(Activate)):
         raise ValueError("a head must start with a blend, and have an activation")

@@ -98,6 +98,7 @@ def held_out(plan: Plan, output: TrainerOutput | None = None) -> HeldOut:
         is_drawn=plan.validation_is_drawn,
         earlier=_side_rows(plan, output, "earlier"),
         misspelt=_side_rows(plan, output, "misspelt"),
+        are_learned=bool(np.isin(plan.validation_rows[:1], output.rows).any()),
     )
 
 

@@ -1,0 +1,60 @@
+"""`trends`: the Python form of `textclf trends`."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+
+from numpy.typing import ArrayLike
+
+from textclf.api.comparing import Model, scorer_of
+from textclf.data.arguments import Texts, as_times, one_for_each_text
+from textclf.data.examples import Examples
+from textclf.errors import InputError
+from textclf.evaluation.reporting import check_report
+from textclf.findings import warn_all
+from textclf.monitoring.measuring import measure_trends
+from textclf.monitoring.periods import Every, KeyedRows, Periods
+from textclf.monitoring.result import Trends
+from textclf.readers.formats.frames import as_cell
+
+
+def trends(
+    model: Model,
+    X: Texts,
+    *,
+    times: ArrayLike | None = None,
+    every: Every | None = None,
+    by: ArrayLike | None = None,
+    labelled: tuple[Texts, ArrayLike] | None = None,
+    report: str | os.PathLike[str] | None = None,
+) -> Trends:
+    """Each label's share of unlabelled texts, any drift, and the estimated accuracy, for each period or group.
+
+    Args:
+        model: A fitted classifier, a predictor or a model folder.
+        X: The texts.
+        times: Each text's date.
+        every: The length of a period. With `times`, it is a month by default.
+        by: Each text's group.
+        labelled: A random sample of the texts, and their labels. It tightens the intervals.
+        report: An HTML file to write.
+
+    Returns:
+        The keys of `textclf trends --json` as attributes.
+    """
+    if report is not None:
+        check_report(Path(report))
+    if labelled is not None and not (isinstance(labelled, tuple | list) and len(labelled) == 2):
+        raise InputError("labelled must be (texts, labels), of a random sample.")
+    scorer, periods = scorer_of(model, "model"), Periods(every, times is not None)
+    rows = scorer.rows_of(X)
+    dates, findings = (None, []) if times is None else as_times(times, len(rows))
+    groups = None if by is None else list(map(as_cell, one_for_each_text(by, len(rows), "by")))
+    sample = labelled and Examples.from_python(*labelled, layout=scorer.model.layout, prefix="labelled ")
+    result = measure_trends(scorer, [KeyedRows(rows, periods.keys(len(rows), dates, groups))], sample)
+    result = replace(result, warnings=[*warn_all(findings), *result.warnings])
+    if report is not None:
+        from textclf.monitoring.page import write_page
+
+        write_page(Path(report), result, model_name="the model", data_name="the texts")
+    return result

@@ -1,0 +1,172 @@
+"""Runs a model over a stream of texts, and measures each period."""
+
+from collections.abc import Iterable
+from dataclasses import replace
+
+import numpy as np
+
+from textclf.data.arguments import Label
+from textclf.data.examples import Examples
+from textclf.data.opening import representative
+from textclf.data.row_facts import text_keys
+from textclf.errors import InputError
+from textclf.findings import Finding, warn, warn_all
+from textclf.fitting.held_out import HeldOut
+from textclf.model.baseline import Baseline
+from textclf.model.records import Estimate
+from textclf.model.scorer import Scorer
+from textclf.monitoring.accuracy import estimated_accuracy, micro_f1, rows_to_be_sure
+from textclf.monitoring.changes import find_changes
+from textclf.monitoring.drift import Drift, DriftTest
+from textclf.monitoring.periods import KeyedRows
+from textclf.monitoring.result import Period, Share, Trends
+from textclf.monitoring.samples import Key, Tallies, Tally
+from textclf.monitoring.shares import Shares, estimate_shares, together, with_sample
+from textclf.readers import text_part
+from textclf.support.progress import reporting, tracked
+
+# A label cannot be measured with fewer labelled rows than this, or if they leave a margin of more than this.
+_FEWEST_ROWS, _WIDEST_MARGIN = 3, 0.25
+_FEWEST_LABELLED = 20
+
+
+def require_baseline(scorer: Scorer) -> Baseline:
+    if (baseline := scorer.model.head.baseline) is None:
+        raise InputError(
+            "This model has no record of its validation rows' scores, which trends compares new texts with. It is "
+            "from an earlier release, or had no such rows. Calibrate it on labelled rows that it has not seen, with "
+            "textclf calibrate."
+        )
+    return baseline
+
+
+def measure_trends(scorer: Scorer, parts: Iterable[KeyedRows], labelled: Examples | None = None) -> Trends:
+    """`labelled` is a random sample of the same texts."""
+    model, baseline, findings = scorer.model, require_baseline(scorer), list[Finding]()
+    classes, compete = model.head.space.classes, model.head.space.labels_compete
+    sample, measured = _scored_sample(scorer, labelled, findings) if labelled else (None, None)
+    tallies = _tallied(scorer, parts, findings)
+    rows = np.array([tally.rows for tally in tallies.values()])
+
+    def shares_by(known: Baseline) -> list[Shares]:
+        own = ((tally.sample().probabilities, tally.rows) for tally in tracked("Estimating", list(tallies.values())))
+        scores = known.probabilities
+        return [estimate_shares(scores, known.truth, some, compete).of_all(len(some), count) for some, count in own]
+
+    known = baseline.followed_by(sample) if sample else baseline
+    shares = shares_by(known)
+    test = DriftTest(baseline, model.head.novelty_detector, len(model.seen.training_keys), len(tallies))
+    drifts = [test.of(tally.sample(), own, compete) for tally, own in zip(tallies.values(), shares, strict=True)]
+    if sample and np.average([bool(drift.signs) for drift in drifts], weights=rows) > 0.5:
+        # The model errs otherwise now than on its validation rows.
+        shares = shares_by(known := sample)
+    shares = with_sample(shares, rows, sample.truth) if sample else shares
+
+    whole = together(shares, rows)
+    unmeasured = _unmeasured(classes, known, whole)
+    accuracies = [estimated_accuracy(known, tally.sample(), compete) for tally in tallies.values()]
+
+    def period(key: Key, tally: Tally, own: Shares, accuracy: float, drift: Drift) -> Period:
+        return Period(
+            ", ".join(filter(None, key)) or "all",
+            key.time or None,
+            key.group or None,
+            tally.rows,
+            _by_label(classes, own, tally.counted, unmeasured, compete),
+            accuracy,
+            bool(drift.signs),
+            *drift,
+            {classes[label]: texts for label, texts in tally.examples.items()},
+        )
+
+    periods = list(map(period, tallies, tallies.values(), shares, accuracies, drifts))
+    everything = Tally(np.sum([tally.counted for tally in tallies.values()], axis=0), int(rows.sum()))
+    overall = period(Key("", ""), everything, whole, float(np.average(accuracies, weights=rows)), Drift([], [], []))
+    measurable = {number: label for number, label in enumerate(classes) if label not in unmeasured}
+    return Trends(
+        periods=periods,
+        overall=replace(overall, drift=any(item.drift for item in periods)),
+        changes=find_changes(
+            dict(zip(tallies, shares, strict=True)), dict(zip(tallies, rows, strict=True)), measurable
+        ),
+        unmeasured=unmeasured,
+        measure="accuracy" if compete else "micro-F1",
+        validation_accuracy=micro_f1(baseline.chosen, baseline.truth),
+        labelled_accuracy=measured,
+        rows_to_label=rows_to_be_sure(overall.estimated_accuracy),
+        warnings=findings,
+    )
+
+
+def _tallied(scorer: Scorer, parts: Iterable[KeyedRows], findings: list[Finding]) -> dict[Key, Tally]:
+    """In the order of the groups, and within each that of time."""
+    tallies, truncated = Tallies(len(scorer.model.head.space.classes)), np.zeros(len(scorer.model.members), int)
+    count = blank = 0
+
+    def describe() -> str:
+        return f"Reading: {count:,} texts are done."
+
+    with reporting(describe):
+        for rows, keys in parts:
+            filled = [row for row, text in enumerate(rows.texts) if text_part(text).strip()]
+            blank += len(rows) - len(filled)
+            if len(filled) < len(rows):
+                rows, keys = rows.take(np.array(filled, int)), [keys[row] for row in filled]
+            for part in scorer.parts(rows) if filled else ():
+                tallies.add(part, keys[part.positions])
+                count, truncated = count + len(part.rows), truncated + part.truncated_rows
+    if not count:
+        raise InputError("There are no texts to measure. Check the column of texts.")
+    if blank:
+        findings.append(
+            warn("rows_left_out", f"{blank:,} of the {blank + count:,} rows have no text, and are left out.")
+        )
+    findings += warn_all(scorer.truncation_findings(truncated, count))
+    tallies.thin()
+    return dict(sorted(tallies.by_key.items()))
+
+
+def _scored_sample(scorer: Scorer, labelled: Examples, findings: list[Finding]) -> tuple[Baseline, Estimate]:
+    model, (data, left_out) = scorer.model, representative(labelled, "measure")
+    new = np.flatnonzero(~np.isin(text_keys(data.rows.texts), model.seen.training_keys))
+    if len(new) < len(data):
+        message = f"The model was trained on {len(data) - len(new):,} of the {len(data):,} rows of {data.name}"
+        left_out.append(Finding("rows_left_out", f"{message}, which would flatter it. They are left out."))
+    findings += warn_all(left_out)
+    data, head, sample = data.take(new), model.head.with_abstention(None), None
+    if len(new):
+        held_out = HeldOut(data.rows, data.encode_labels(head.member_space), scorer.members_on(data.rows))
+        answered = held_out.answered_by(head)
+        sample, report = held_out.baseline(head, [answered]), held_out.report(answered.answers)
+    if sample is None or len(sample) < _FEWEST_LABELLED:
+        raise InputError(
+            f"{data.name} has {len(sample or ()):,} new rows with the model's labels. Label at least "
+            f"{_FEWEST_LABELLED} random texts, and check the column of labels."
+        )
+    return sample, Estimate(score=report.headline[1], interval=report.interval, rows=report.rows)
+
+
+def _unmeasured(classes: list[Label], known: Baseline, whole: Shares) -> dict[Label, str]:
+    margins, reasons = replace(whole, own_variances=0 * whole.own_variances).margins, {}
+    for label, support, margin in zip(classes, known.truth.sum(axis=0).tolist(), margins, strict=True):
+        if support < _FEWEST_ROWS:
+            reasons[label] = f"it is in {support or 'none'} of the {len(known):,} labelled rows"
+        elif not margin <= _WIDEST_MARGIN:
+            reasons[label] = "the model can hardly tell it from the others"
+    return reasons
+
+
+def _by_label(
+    classes: list[Label], shares: Shares, counted: np.ndarray, unmeasured: dict[Label, str], labels_compete: bool
+) -> dict[Label, Share]:
+    estimates = np.clip(shares.estimates, 0, 1)
+    estimates = estimates / (estimates.sum() or 1) if labels_compete else estimates
+    # An estimate below 0 must not claim that the share is surely 0.
+    lows, highs = (np.clip(np.clip(shares.estimates, 0, 1) + side * shares.margins, 0, 1) for side in (-1, 1))
+    figures = zip(
+        estimates.tolist(), np.minimum(lows, estimates).tolist(), highs.tolist(), counted.tolist(), strict=True
+    )
+    return {
+        label: Share(None, 0.0, 1.0, own[-1]) if label in unmeasured else Share(*own)
+        for label, own in zip(classes, figures, strict=True)
+    }
