@@ -66,9 +66,8 @@ def rows_and_labels(folder: Path, split: str) -> tuple[list, list]:
 
 def train(data: Path, case: str, budget: float) -> textclf.TextClassifier:
     name, arguments, goals = CASES[case]
-    model = textclf.TextClassifier(
-        **arguments, time_budget=budget if arguments["model"] == "auto" else None, verbose=False
-    )
+    options = {"time_budget": budget} if arguments["model"] == "auto" else {}
+    model = textclf.TextClassifier(**arguments, options=options, verbose=False)
     parents = [item["parent"] for item in read_records(data / name, "train")] if case == "hierarchy" else None
     model.fit(*rows_and_labels(data / name, "train"), parents=parents)
     return model.calibrate(*rows_and_labels(data / name, "dev"), **goals) if goals else model

@@ -107,3 +107,13 @@ def test_runs_of_large_ids_get_the_rows_that_python_integers_give():
     for layer, hashes in ((bag, pairs), (linear, runs)):
         rows = [*ids, *(size + value % buckets for value in hashes)]
         np.testing.assert_allclose(array(layer(np.array([ids])))[0], table[rows].sum(0) / len(rows) ** 0.5, atol=1e-5)
+
+
+@pytest.mark.parametrize("length", [5, 70])
+@pytest.mark.parametrize("positions", [{"relative_buckets": 8}, {"rotary_attention": [{"theta": 100.0, "reach": 3}]}])
+def test_an_encoders_rounded_shapes_in_training_change_no_state(length, positions):
+    sizes = {"hidden_dim": 8, "layers": 1, "heads": 2, "intermediate_dim": 8, "max_positions": 70, "dropout": 0.0}
+    encoder = layers.TransformerEncoder(vocabulary_size=9, **sizes, **positions)
+    ids, mask = np.random.default_rng(0).integers(9, size=(3, length)), np.arange(length) < [[length], [1], [4]]
+    trained, usual = (array(encoder(ids, mask=mask, training=mode)) for mode in (True, False))
+    np.testing.assert_allclose(trained, usual, atol=1e-5)

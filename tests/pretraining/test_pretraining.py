@@ -45,11 +45,17 @@ def network(plan):
     return Pretrainer(plan, RunContext(), Replicas()).network
 
 
-def test_all_three_objectives_are_learned_and_the_lexicon_is_written(encoder):
-    history = json.loads((encoder / "pretraining.json").read_text())["training"]["history"]
+def test_all_three_objectives_are_learned_and_the_lexicon_is_written(planned, tmp_path):
+    # So small an encoder learns a hidden word's polarity only if the whole text shows it.
+    sides, foods = [("great", "crispy"), ("awful", "soggy")], ["fries", "wings", "toast"]
+    texts = [
+        f"{seed}, {foods[row % 3]} were {word}, w{row % 41} w{row % 5}" for row in range(200) for seed, word in sides
+    ]
+    assert pretrain(planned(texts, "sentiment", {**TINY, "epochs": 12, "validation_fraction": 0.1}), tmp_path).complete
+    history = json.loads((tmp_path / "pretraining.json").read_text())["training"]["history"]
     for name in ("token", "polarity", "pair"):
-        assert history[f"val_{name}_loss"][-1] < history[f"val_{name}_loss"][0]
-    assert "crispy\tpositive" in (encoder / "lexicon.tsv").read_text(encoding="utf-8-sig")
+        assert min(history[f"val_{name}_loss"]) < 0.8 * history[f"val_{name}_loss"][0]
+    assert "crispy\tpositive" in (tmp_path / "lexicon.tsv").read_text(encoding="utf-8-sig")
 
 
 def test_the_output_is_a_checkpoint_to_fine_tune(encoder, reviews):

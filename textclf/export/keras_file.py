@@ -14,7 +14,7 @@ from textclf.data.rows import Rows
 from textclf.errors import InputError
 from textclf.export import companions
 from textclf.export.formats import ExportOutput
-from textclf.export.tracing.array import Array, Shape, Traced
+from textclf.export.tracing.array import Array, Traced
 from textclf.export.tracing.in_keras import KerasOperators
 from textclf.export.tracing.operators import SequenceOperators
 from textclf.export.whole_model.answering import head_outputs
@@ -62,17 +62,20 @@ def write_keras(scorer: Scorer, path: Path) -> None:
     network: keras.Model = scorer.networks()[0]
     columns = {item["name"]: keras.Input((), name=item["input"]) for item in companions.column_inputs(model)}
 
-    def traced(tensor: keras.KerasTensor, shape: Shape) -> Array:
-        return Traced(operators, tensor, np.dtype(np.float32), shape)
+    def traced(tensor: keras.KerasTensor) -> Array:
+        return Traced(operators, tensor, np.dtype(np.float32), tensor.shape)
 
-    logits, decision = traced(network.output, (None, len(model.head.blend.bias))), model.head.decision
-    numbers = {name: traced(tensor, (None,)) for name, tensor in columns.items()}
-    results = head_outputs(model.head, lambda *_: MemberOutputs([logits], None), numbers, {})
-    outputs = {name: keras.layers.Identity(name=name)(array.value) for name, array in results.items()}
+    # As a model of its own, the head is one layer, and the names of its operations cannot clash with the network's.
+    logits, decision = keras.Input((len(model.head.blend.bias),)), model.head.decision
+    numbers = {name: keras.Input(()) for name in columns}
+    given = {name: traced(tensor) for name, tensor in numbers.items()}
+    results = head_outputs(model.head, lambda *_: MemberOutputs([traced(logits)], None), given, {})
     # Where the label is the likeliest, or goes by the thresholds, a lone output is what Keras's users expect.
     is_plain = not (decision.gives_reasons or decision.abstention)
+    outputs = results["probabilities"].value if is_plain else {name: array.value for name, array in results.items()}
+    head = keras.Model([logits, *numbers.values()], outputs, name="textclf_head")
     inputs = {tensor.name: tensor for tensor in (*network.inputs, *columns.values())} if columns else network.input
-    keras.Model(inputs, outputs["probabilities"] if is_plain else outputs).save(path)
+    keras.Model(inputs, head([network.output, *columns.values()])).save(path)
 
     tokenizer = model.members[0].tokenizer
     assert isinstance(tokenizer, Tokenizer)
