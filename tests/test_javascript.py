@@ -60,6 +60,16 @@ def test_texts_in_every_script_are_read_alike(small, name, settings, tmp_path):
     assert scores == nearly(wanted)
 
 
+def test_labels_that_python_spells_otherwise_keep_their_parents_and_a_word_of_all_texts_is_not_new(rows, tmp_path):
+    texts, topics = rows(900)
+    texts = [f"subject {text} {number}" for number, text in enumerate(texts)]
+    labels = [float(sorted(set(topics)).index(topic)) for topic in topics]
+    model = textclf.TextClassifier("ngram", verbose=False).fit(texts, labels, parents=[f"{n > 0}" for n in labels])
+    model.save(tmp_path / "model")
+    asked = ["subject", *texts[:5]]
+    assert in_javascript({"folder": tmp_path / "model", "rows": asked}) == [nearly(model.classify(asked))]
+
+
 @pytest.mark.parametrize("name", ["ngram", "hierarchy", "multi-label"])
 def test_a_least_precision_withholds_the_same_answers(name):
     predictor = textclf.Predictor(folder := FIXTURES / "format-2" / name)

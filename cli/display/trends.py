@@ -58,12 +58,12 @@ def _show_periods(result: Trends) -> None:
 
 
 def _show_drift(result: Trends) -> None:
-    drifted = [period for period in result.periods if period.drift]
+    drifted = result.drifted
     stdout.print()
     if not drifted:
         stdout.print("No drift was found.")
     for period in drifted[-_DRIFTS:]:
-        where = f" in {period.name}" * (len(result.periods) > 1)
+        where = f" in {period.name}" * bool(period.time or period.group)
         stdout.print(Text.assemble((safe(f"Drift{where}: "), "bold yellow"), safe("; ".join(period.drift_signs)), "."))
         if period.new_words:
             stdout.print(safe(f"  New words: {', '.join(period.new_words)}"))

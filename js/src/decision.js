@@ -1,5 +1,6 @@
 // Turns a row's probabilities into the answer.
 import { argmax, dot, max, ranking, sum } from "./arithmetic.js";
+import { cellText } from "./cells.js";
 import { requireKnown } from "./errors.js";
 
 /** @import { Json, Scores } from "./types.d.ts" */
@@ -25,8 +26,11 @@ export class Decision {
     /** @type {string[]} */
     const levels = labels.level_names ?? [];
     const paths = new Map(Object.entries(labels.paths ?? {}));
+    // The keys are as Python spells the labels, such as 1.0 and True.
+    const pathOf = (/** @type {unknown} */ label) =>
+      paths.get(typeof label === "boolean" ? cellText(label) : String(label)) ?? paths.get(`${label}.0`);
     /** @type {string[][]} */
-    this.paths = this.classes.map((label) => paths.get(String(label)) ?? levels.map(() => String(label)));
+    this.paths = this.classes.map((label) => pathOf(label) ?? levels.map(() => String(label)));
     // For each coarser level and each class, the first class that has the same path down to it.
     this.ancestors = levels.slice(1).map((_, depth) => {
       const keys = this.paths.map((path) => JSON.stringify(path.slice(0, depth + 1)));

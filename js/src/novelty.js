@@ -38,8 +38,9 @@ export class NoveltyDetector {
       if (weight === 1 && this.#isMisspelt(word)) misspelt++;
       else if (weight === 1) unknown++;
     }
+    if (!total) return { novelty: words.size ? 0 : 1, misspelt };
     // A text on another subject often has one word that looks misspelt.
-    return total ? { novelty: unknown / total, misspelt: Math.max(misspelt - 1, 0) / total } : { novelty: 1, misspelt };
+    return { novelty: unknown / total, misspelt: Math.max(misspelt - 1, 0) / total };
   }
 
   /** @param {string} word */

@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import onnx
@@ -9,6 +10,7 @@ import pytest
 
 import textclf
 from textclf.export import onnx_model
+from textclf.export.companions import column_inputs
 from textclf.export.formats import FORMATS, ExportOutput
 from textclf.model.engines.onnx import new_session
 
@@ -143,7 +145,7 @@ def test_an_int8_encoder_of_pairs_with_a_rule_stays_int8_and_takes_the_bytes_too
 @pytest.mark.slow
 def test_a_keras_file_takes_numbers_and_decides_but_refuses_categories(small, tmp_path):
     records = KINDS["cnn"].records(300, 0)
-    X = [{"text": item["text"], "Größe": len(item["topic"]), "member": item["member"]} for item in records]
+    X = [{"text": item["text"], "Größe": len(item["topic"]), "logits": item["member"]} for item in records]
     y = [len(item["topic"]) + 2 * item["member"] for item in records]
     model = small("cnn", ordered=True, epochs=1).fit(X, y)
     export(saved(model, tmp_path), "keras", tmp_path / "out.keras")
@@ -152,6 +154,13 @@ def test_a_keras_file_takes_numbers_and_decides_but_refuses_categories(small, tm
     model.fit([{"text": item["text"], "channel": item["channel"]} for item in records], y)
     with pytest.raises(textclf.InputError, match=r"categories of 'channel'.*--to onnx"):
         export(saved(model, tmp_path), "keras", tmp_path / "other.keras")
+
+
+def test_a_column_whose_name_no_input_can_have_gets_another():
+    names = ["age", "class", "label", "Größe", "feature_2", 3]
+    model = SimpleNamespace(layout={"feature_columns": [{"column": name, "kind": "number"} for name in names]})
+    inputs = [item["input"] for item in column_inputs(model)]
+    assert inputs == ["age", "feature_2", "feature_3", "feature_4", "feature_5", "column_3"]
 
 
 def test_berts_tokenizer_in_the_graph_closes_the_known_gaps(tmp_path):

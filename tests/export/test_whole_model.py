@@ -1,6 +1,7 @@
 """The text-reading parts of a graph, in ONNX Runtime, against the Python that training uses."""
 
 import unicodedata
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -124,6 +125,8 @@ def test_a_fitted_tokenizer_gives_the_same_inputs(truncation, kind, paired):
 def test_new_and_misspelt_words_are_found_alike():
     common = [f"tasty soup recipe delicious football 好吃 {number}" for number in range(9)]
     detector = NoveltyDetector.fit([*common, *mixed_texts(200, 1), "order 12399999", "123000000 order"], RULES)
+    # A word of every text weighs nothing, and is no new one.
+    detector = replace(detector, weights=detector.weights | {"a": 0.0})
     expected = detector.unknown_shares(ASKED)
     assert detector.hashed and expected.misspelt.any()
     np.testing.assert_allclose(in_onnx(lambda given: unknown_shares(detector, given), ASKED), expected, atol=1e-12)

@@ -28,6 +28,20 @@ def test_intervals_hold_shares_that_have_changed_although_counting_misses_them(s
     assert 0.9 < np.mean(held) < 0.995 and np.mean(errors) < np.mean(counting) / 3
 
 
+def test_a_class_without_rows_or_scores_takes_no_share():
+    random = np.random.default_rng(0)
+    (known, truth), (scores, true) = scored(USUAL, 1500, random), scored(USUAL, 2000, random)
+    shares = estimate_shares(*(np.pad(array, ((0, 0), (0, 1))) for array in (known, truth, scores)), True)
+    np.testing.assert_allclose(shares.estimates, [*true.mean(axis=0), 0], atol=0.03)
+
+
+def test_periods_of_three_texts_add_up_to_the_share_of_the_whole():
+    random = np.random.default_rng(0)
+    known, (scores, _) = scored(USUAL, 1500, random), scored(USUAL, 900, random)
+    parts = [estimate_shares(*known, some, True).estimates for some in np.split(scores, 300)]
+    np.testing.assert_allclose(np.mean(parts, axis=0), estimate_shares(*known, scores, True).estimates, atol=0.01)
+
+
 def test_few_labelled_rows_widen_the_interval_however_many_texts_there_are():
     random = np.random.default_rng(0)
     scores, _ = scored(USUAL, 20_000, random)

@@ -80,12 +80,17 @@ def test_new_texts_are_drift_with_their_words_and_fail_a_nightly_job(folder):
     assert "Drift in 2026-02: " in command(*arguments)
 
 
+def test_drift_that_is_spread_over_tiny_periods_shows_in_the_whole(model):
+    result = textclf.trends(model, column(month(2, {}, off_topic=0.15), "text"), by=np.arange(300) // 2)
+    assert result.drift and result.drifted == [result.overall] and result.overall.new_words
+
+
 def test_a_file_in_parts_gives_what_its_rows_give_at_once(model, folder, monkeypatch):
     monkeypatch.setattr("textclf.readers.chunks.PART_BYTES", 4000)
     monkeypatch.setattr("textclf.readers.chunks.HEAD_BYTES", 2000)
     # Until the 13th, no date shows that the day comes first.
     records = sorted([*month(1, {}, 900), *month(2, {"tech": 3})], key=lambda item: item["date"])
-    records[5] = {**records[5], "text": " "}
+    records[5] = {**records[5], "text": " ", "date": ""}
     printed = json.loads(command("trends", "model", written(records), "--time-column", 1, "--by", "channel", "--json"))
     whole = textclf.trends(model, column(records, "text"), times=column(records, "date"), by=column(records, "channel"))
     assert [period["name"] for period in printed["periods"]] == [period.name for period in whole.periods]

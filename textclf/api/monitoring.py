@@ -4,6 +4,7 @@ import os
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 from numpy.typing import ArrayLike
 
 from textclf.api.comparing import Model, scorer_of
@@ -11,9 +12,9 @@ from textclf.data.arguments import Texts, as_times, one_for_each_text
 from textclf.data.examples import Examples
 from textclf.errors import InputError
 from textclf.evaluation.reporting import check_report
-from textclf.findings import warn_all
+from textclf.findings import Finding, warn_all
 from textclf.monitoring.measuring import measure_trends
-from textclf.monitoring.periods import Every, KeyedRows, Periods
+from textclf.monitoring.periods import Every, KeyedRows, Periods, with_dates_for_blanks
 from textclf.monitoring.result import Trends
 from textclf.readers.formats.frames import as_cell
 
@@ -48,7 +49,11 @@ def trends(
         raise InputError("labelled must be (texts, labels), of a random sample.")
     scorer, periods = scorer_of(model, "model"), Periods(every, times is not None)
     rows = scorer.rows_of(X)
-    dates, findings = (None, []) if times is None else as_times(times, len(rows))
+    dates, findings = None, list[Finding]()
+    if times is not None:
+        # In a list, NumPy's nanoseconds would become integers.
+        cells = one_for_each_text(np.asarray(times).astype(str), len(rows), "times")
+        dates, findings = as_times(with_dates_for_blanks(rows.texts, cells), len(rows))
     groups = None if by is None else list(map(as_cell, one_for_each_text(by, len(rows), "by")))
     sample = labelled and Examples.from_python(*labelled, layout=scorer.model.layout, prefix="labelled ")
     result = measure_trends(scorer, [KeyedRows(rows, periods.keys(len(rows), dates, groups))], sample)

@@ -1,6 +1,7 @@
 """What the user of a graph needs beside it: the names of its inputs, its labels, and its tokenizers' files."""
 
 import json
+import keyword
 import re
 from collections.abc import Sequence
 from typing import Any, Literal, TypedDict
@@ -22,7 +23,7 @@ LABELS = "labels.json"
 _NO_LIMIT = 2**31 - 1
 _USABLE_NAME = re.compile("[a-z][a-z0-9_]*")
 _TAKEN_NAME = re.compile(
-    "(input_ids|attention_mask|token_type_ids|column)(_[0-9]+)?|(text|pair)(s|_bytes)|token_ids|segment_ids|"
+    "(input_ids|attention_mask|token_type_ids|feature)(_[0-9]+)?|(text|pair)(s|_bytes)|token_ids|segment_ids|"
     "padding_mask|probabilities|label|withheld|choice|levels|expected|self"
 )
 
@@ -38,8 +39,8 @@ def column_inputs(model: Model) -> list[ColumnInput]:
     inputs = []
     for number, item in enumerate(model.layout.get("feature_columns", ()), 1):
         name = column_name(item["column"])
-        is_usable = _USABLE_NAME.fullmatch(name) and not _TAKEN_NAME.fullmatch(name)
-        inputs.append(ColumnInput(name=name, kind=item["kind"], input=name if is_usable else f"column_{number}"))
+        is_usable = _USABLE_NAME.fullmatch(name) and not (_TAKEN_NAME.fullmatch(name) or keyword.iskeyword(name))
+        inputs.append(ColumnInput(name=name, kind=item["kind"], input=name if is_usable else f"feature_{number}"))
     return inputs
 
 

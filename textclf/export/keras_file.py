@@ -74,8 +74,14 @@ def write_keras(scorer: Scorer, path: Path) -> None:
     is_plain = not (decision.gives_reasons or decision.abstention)
     outputs = results["probabilities"].value if is_plain else {name: array.value for name, array in results.items()}
     head = keras.Model([logits, *numbers.values()], outputs, name="textclf_head")
-    inputs = {tensor.name: tensor for tensor in (*network.inputs, *columns.values())} if columns else network.input
-    keras.Model(inputs, head([network.output, *columns.values()])).save(path)
+    inputs, network_logits = network.input, network.output
+    if columns:
+        # A column may have the name of one of the network's layers, so that is then one layer too.
+        inputs = {item.name: keras.Input(item.shape[1:], dtype=item.dtype, name=item.name) for item in network.inputs}
+        inner = keras.Model(network.input, network.output, name="textclf_network")
+        network_logits = inner(structure_inputs(inner, inputs))
+        inputs |= {tensor.name: tensor for tensor in columns.values()}
+    keras.Model(inputs, head([network_logits, *columns.values()])).save(path)
 
     tokenizer = model.members[0].tokenizer
     assert isinstance(tokenizer, Tokenizer)

@@ -142,11 +142,8 @@ def write_onnx(scorer: Scorer, path: Path) -> None:
     whole = graph.model({}, [_declared(name, array) for name, array in outputs.items()])
     whole.graph.input.extend(_declared(name, array) for name, array in given.items())
 
-    unknown_id = next(iter(stock.values()))[0].unknown_id if stock else None
     names = [name for name in files if not name.endswith("_config.json")]
-    files[companions.LABELS] = companions.labels_file(
-        model, unknown_id=unknown_id, tokenizers=names, ids_are_bytes=not stock
-    )
+    files[companions.LABELS] = companions.labels_file(model, tokenizers=names, ids_are_bytes=not stock)
     path.mkdir()
     onnx.save_model(whole, path / "model.onnx")
     for name, content in files.items():

@@ -85,11 +85,11 @@ class HeldOut:
             result = replace(result, since=str(self.rows.times.min().astype("datetime64[D]")))
         return result.after_choosing(self.used_for, self.models_compared).with_warnings(self.caveats)
 
-    def baseline(self, head: Head, parts: list[Answered]) -> Baseline | None:
+    def baseline(self, head: Head, parts: list[Answered], *, keeps_all: bool = False) -> Baseline | None:
         """`parts` have each row once. A row whose only label the model lacks is left out."""
         width, answers = len(head.space.classes), Answers.concat([part.answers for part in parts])
         positions, truth = np.concatenate([part.positions for part in parts]), head.space.renumbered(self.truth)
-        kept = Baseline.rows_to_keep(len(positions), width)
+        kept = np.arange(len(positions)) if keeps_all else Baseline.rows_to_keep(len(positions), width)
         true, chosen = (
             _dense_rows(labels, rows, width) for labels, rows in ((truth, positions[kept]), (answers.chosen, kept))
         )

@@ -23,9 +23,8 @@ def estimated_accuracy(baseline: Baseline, sample: Sample, labels_compete: bool)
     threshold = np.quantile(usual, 1 - micro_f1(baseline.chosen, baseline.truth))
     # Typing mistakes lower a score far more than the chance of a right answer. Where some texts have several, the
     # others have one, which cannot be told from a new word. The scores, which allow for mistakes, then say more.
-    undoubted = np.clip((scores - sample.doubt / sample.chosen.shape[1]) / (1 - sample.doubt), 0, 1)
     weight = min(1, np.mean(sample.misspelt > sample.novelty / 2) / _SHARE_MISSPELT_THROUGHOUT)
-    return float(weight * undoubted.mean() + (1 - weight) * np.mean(scores >= threshold))
+    return float(weight * sample.undoubted.mean() + (1 - weight) * np.mean(scores >= threshold))
 
 
 def micro_f1(chosen: np.ndarray, truth: np.ndarray) -> float:

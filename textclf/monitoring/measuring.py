@@ -45,7 +45,7 @@ def measure_trends(scorer: Scorer, parts: Iterable[KeyedRows], labelled: Example
     model, baseline, findings = scorer.model, require_baseline(scorer), list[Finding]()
     classes, compete = model.head.space.classes, model.head.space.labels_compete
     sample, measured = _scored_sample(scorer, labelled, findings) if labelled else (None, None)
-    tallies = _tallied(scorer, parts, findings)
+    tallies, everything = _tallied(scorer, parts, findings)
     rows = np.array([tally.rows for tally in tallies.values()])
 
     def shares_by(known: Baseline) -> list[Shares]:
@@ -55,8 +55,10 @@ def measure_trends(scorer: Scorer, parts: Iterable[KeyedRows], labelled: Example
 
     known = baseline.followed_by(sample) if sample else baseline
     shares = shares_by(known)
-    test = DriftTest(baseline, model.head.novelty_detector, len(model.seen.training_keys), len(tallies))
+    test = DriftTest(baseline, model.head.novelty_detector, len(model.seen.training_keys), len(tallies) + 1)
     drifts = [test.of(tally.sample(), own, compete) for tally, own in zip(tallies.values(), shares, strict=True)]
+    # Small periods can each be too small to show what they show together.
+    overall_drift = test.of(everything.sample(), together(shares, rows), compete) if len(drifts) > 1 else drifts[0]
     if sample and np.average([bool(drift.signs) for drift in drifts], weights=rows) > 0.5:
         # The model errs otherwise now than on its validation rows.
         shares = shares_by(known := sample)
@@ -80,12 +82,11 @@ def measure_trends(scorer: Scorer, parts: Iterable[KeyedRows], labelled: Example
         )
 
     periods = list(map(period, tallies, tallies.values(), shares, accuracies, drifts))
-    everything = Tally(np.sum([tally.counted for tally in tallies.values()], axis=0), int(rows.sum()))
-    overall = period(Key("", ""), everything, whole, float(np.average(accuracies, weights=rows)), Drift([], [], []))
+    overall = period(Key("", ""), everything, whole, float(np.average(accuracies, weights=rows)), overall_drift)
     measurable = {number: label for number, label in enumerate(classes) if label not in unmeasured}
     return Trends(
         periods=periods,
-        overall=replace(overall, drift=any(item.drift for item in periods)),
+        overall=overall,
         changes=find_changes(
             dict(zip(tallies, shares, strict=True)), dict(zip(tallies, rows, strict=True)), measurable
         ),
@@ -98,8 +99,8 @@ def measure_trends(scorer: Scorer, parts: Iterable[KeyedRows], labelled: Example
     )
 
 
-def _tallied(scorer: Scorer, parts: Iterable[KeyedRows], findings: list[Finding]) -> dict[Key, Tally]:
-    """In the order of the groups, and within each that of time."""
+def _tallied(scorer: Scorer, parts: Iterable[KeyedRows], findings: list[Finding]) -> tuple[dict[Key, Tally], Tally]:
+    """The periods in the order of the groups, and within each that of time; and all together."""
     tallies, truncated = Tallies(len(scorer.model.head.space.classes)), np.zeros(len(scorer.model.members), int)
     count = blank = 0
 
@@ -123,7 +124,7 @@ def _tallied(scorer: Scorer, parts: Iterable[KeyedRows], findings: list[Finding]
         )
     findings += warn_all(scorer.truncation_findings(truncated, count))
     tallies.thin()
-    return dict(sorted(tallies.by_key.items()))
+    return dict(sorted(tallies.by_key.items())), tallies.overall
 
 
 def _scored_sample(scorer: Scorer, labelled: Examples, findings: list[Finding]) -> tuple[Baseline, Estimate]:
@@ -137,7 +138,7 @@ def _scored_sample(scorer: Scorer, labelled: Examples, findings: list[Finding]) 
     if len(new):
         held_out = HeldOut(data.rows, data.encode_labels(head.member_space), scorer.members_on(data.rows))
         answered = held_out.answered_by(head)
-        sample, report = held_out.baseline(head, [answered]), held_out.report(answered.answers)
+        sample, report = held_out.baseline(head, [answered], keeps_all=True), held_out.report(answered.answers)
     if sample is None or len(sample) < _FEWEST_LABELLED:
         raise InputError(
             f"{data.name} has {len(sample or ()):,} new rows with the model's labels. Label at least "

@@ -12,6 +12,8 @@ from textclf.monitoring.result import Period, Trends
 from textclf.support.atomic import write_atomic
 
 _MOST_CHARTS, _MOST_POINTS, _MOST_TEXTS, _MOST_CHANGES = 120, 12_000, 6000, 30
+# The shares of a smaller period jump so far that they would hide all the others.
+_FEWEST_TEXTS = 20
 # A chart's drawing area, within a box of 320 by 150.
 _LEFT, _RIGHT, _TOP, _BOTTOM = 40, 308, 8, 128
 _AXIS_ENDS = (0.02, 0.05, 0.1, 0.2, 0.3, 0.4, 0.6, 0.8, 1.0)
@@ -47,7 +49,8 @@ class _Chart(NamedTuple):
 def write_page(path: Path, result: Trends, *, model_name: str, data_name: str) -> None:
     has_times = result.periods[0].time is not None
     sections: dict[str | None, list[Period]] = {}
-    for period in result.periods:
+    charted = [period for period in result.periods if period.rows >= _FEWEST_TEXTS] or result.periods
+    for period in charted:
         sections.setdefault(period.group if has_times else None, []).append(period)
     measured = [label for label in result.labels_by_share() if label not in result.unmeasured]
     labels = measured[: max(1, min(_MOST_CHARTS // len(sections), _MOST_POINTS // len(result.periods)))]
@@ -62,8 +65,10 @@ def write_page(path: Path, result: Trends, *, model_name: str, data_name: str) -
             for group, periods in sections.items()
         },
         "not_charted": len(measured) - len(labels),
+        "too_small": len(result.periods) - len(charted),
+        "fewest_texts": _FEWEST_TEXTS,
         "changes": result.changes[:_MOST_CHANGES],
-        "drifted": [period for period in result.periods if period.drift],
+        "drifted": result.drifted,
         "shown": shown_text,
         "box": {"left": _LEFT, "right": _RIGHT, "top": _TOP, "bottom": _BOTTOM},
     }

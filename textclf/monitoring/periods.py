@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import date
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import numpy as np
 
@@ -10,7 +10,7 @@ from textclf.data.rows import Rows
 from textclf.errors import InputError, option
 from textclf.findings import Finding
 from textclf.monitoring.samples import Key
-from textclf.readers import Corpus
+from textclf.readers import Corpus, Text, text_part
 from textclf.readers.columns.dates import date_readings, dates_in, settled_order
 from textclf.readers.columns.names import name_key
 from textclf.readers.corpus import Cell
@@ -18,7 +18,7 @@ from textclf.readers.labels.keys import label_key, spelling_key
 from textclf.readers.table import cell_text, listed
 
 Every = Literal["day", "week", "month", "quarter", "year"]
-NO_GROUP = "(empty)"
+NO_GROUP, _ANY_DATE = "(empty)", "2000-01-01"
 # The rows that may wait for a date which shows whether the day or the month comes first.
 _MOST_WAITING = 500_000
 
@@ -58,7 +58,9 @@ class Periods:
         waiting: list[tuple[Corpus, list[np.ndarray]]] = []
         order, first_error = None, None
         for part in filter(len, parts):
-            readings = date_readings(_column(part, column, "time_column"), part.place)
+            readings = date_readings(
+                with_dates_for_blanks(part.texts, _column(part, column, "time_column")), part.place
+            )
             waiting.append((part, readings))
             fitting = [own for own in readings if not np.isnat(own).any()]
             if fitting and all(np.array_equal(own, fitting[0]) for own in readings) and len(waiting) == 1:
@@ -92,6 +94,11 @@ class Periods:
             "year": lambda day: str(day.year),
         }[str(self.every)]
         return np.array(list(map(spell, days.tolist())), object)[rows].tolist()
+
+
+def with_dates_for_blanks(texts: Sequence[Text], cells: Sequence[Any]) -> list[Any]:
+    """A row without a text is left out later, so it needs no date of its own."""
+    return [cell if text_part(text).strip() else _ANY_DATE for text, cell in zip(texts, cells, strict=True)]
 
 
 def first_day(name: str) -> date:

@@ -72,7 +72,12 @@ class Trends:
 
     @property
     def drift(self) -> bool:
-        return any(period.drift for period in self.periods)
+        return bool(self.drifted)
+
+    @property
+    def drifted(self) -> list[Period]:
+        """The periods with drift; or if it shows only in all of them together, that."""
+        return [period for period in self.periods if period.drift] or [self.overall] * self.overall.drift
 
     @property
     def caveat(self) -> str:

@@ -32,6 +32,8 @@ class Sample(NamedTuple):
     novelty: np.ndarray
     misspelt: np.ndarray
     doubt: np.ndarray
+    # The chosen label's score before any doubt evened it out.
+    undoubted: np.ndarray
     texts: np.ndarray
 
     @classmethod
@@ -40,7 +42,11 @@ class Sample(NamedTuple):
         novelty, misspelt, doubt = (part.scores.signal(name) for name in ("novelty", "misspelt", "doubt"))
         texts = np.array([text_part(text)[:CHARACTERS_READ] for text in part.rows.texts], object)
         chosen = part.answers.chosen.dense(probabilities.shape[1], bool)
-        return cls(random.random(len(texts)), probabilities.astype(np.float32), chosen, novelty, misspelt, doubt, texts)
+        undoubted, decision = probabilities, part.answers.decision
+        if decision.fallback_column is None:
+            undoubted = (probabilities - doubt[:, None] * decision.undecided(probabilities)) / (1 - doubt[:, None])
+        signals = novelty, misspelt, doubt, (undoubted * chosen).sum(axis=1)
+        return cls(random.random(len(texts)), probabilities.astype(np.float32), chosen, *signals, texts)
 
     def take(self, rows: np.ndarray) -> "Sample":
         return Sample._make(array[rows] for array in self)
@@ -74,6 +80,7 @@ class Tally:
 class Tallies:
     def __init__(self, label_count: int) -> None:
         self.by_key: dict[Key, Tally] = {}
+        self.overall = Tally(np.zeros(label_count, int))
         self._label_count, self._random = label_count, np.random.default_rng(0)
         self._room, self._added = min(_ROWS_IN_ALL, _SCORES_IN_ALL // label_count), 0
 
@@ -88,6 +95,7 @@ class Tallies:
                     f"The texts fall into over {MOST_PERIODS:,} periods and groups. Give {option('every')} a longer "
                     f"period, or {option('by')} a column with fewer values."
                 )
+        self.overall.add(sample)
         self._added += len(keys)
         if self._added > self._room // 2:
             self.thin()
@@ -97,4 +105,5 @@ class Tallies:
         most = min(_MOST_ROWS, max(_FEWEST_ROWS, self._room // max(1, len(self.by_key))))
         for tally in self.by_key.values():
             tally.sample(most)
+        self.overall.sample(min(_MOST_ROWS, self._room))
         self._added = 0

@@ -13,7 +13,9 @@ from textclf.evaluation.intervals import Z_95
 
 _MOST_ROUNDS, _SETTLED = 100, 1e-5
 # A label that seems absent must still be found.
-_LEAST_RATIO = 0.1
+_LEAST_RATIO, _LEAST_SCORE = 0.1, 1e-12
+# A mix of labels that was fitted to a few texts would bias those same texts, so it is held near the usual one.
+_PRIOR_TEXTS = 100
 # What the scores themselves say of a label's rows counts as so many labelled ones.
 _PRIOR_ROWS = 10
 # A text's other labels change its scores for this one, and shift along with it. The correction cannot see that.
@@ -50,7 +52,7 @@ def chance_variances(shares: np.ndarray, rows: float) -> np.ndarray:
 def estimate_shares(known: np.ndarray, truth: np.ndarray, scores: np.ndarray, labels_compete: bool) -> Shares:
     """`known` are the probabilities of the labelled rows, and `scores` those of the texts."""
     if labels_compete:
-        return Shares(*(values[0] for values in _estimate(known[None], truth[None], scores[None])))
+        return _among_those_with_rows(known, truth, scores)
     estimates, own, common = _estimate(
         *(np.stack([1.0 - array.T, array.T], axis=2) for array in (known, truth, scores))
     )
@@ -77,10 +79,25 @@ def _stacked(periods: list[Shares]) -> np.ndarray:
     return np.stack([[item.estimates, item.own_variances, item.common_variances] for item in periods], axis=1)
 
 
+def _among_those_with_rows(known: np.ndarray, truth: np.ndarray, scores: np.ndarray) -> Shares:
+    """A class that no labelled row has cannot be corrected for, and keeps its mean score."""
+    has_rows, nothing = truth.any(axis=0), np.zeros(scores.shape[1])
+    shares = Shares(scores.mean(axis=0, dtype=float), nothing, nothing.copy())
+    rest = shares.estimates[has_rows].sum()
+    known, scores = (np.maximum(array[None, :, has_rows], _LEAST_SCORE) for array in (known, scores))
+    known, scores = (array / array.sum(axis=2, keepdims=True) for array in (known, scores))
+    estimates, own, common = _estimate(known, truth[None, :, has_rows], scores)
+    shares.estimates[has_rows] = rest * estimates[0]
+    shares.own_variances[has_rows], shares.common_variances[has_rows] = own[0], common[0]
+    return shares
+
+
 def _estimate(known: np.ndarray, truth: np.ndarray, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The arrays are `(problems, rows, classes)`, and the results `(problems, classes)`."""
-    known, scores, count = np.maximum(known, 1e-12), np.maximum(scores, 1e-12), scores.shape[1]
-    ratios = np.maximum(_likeliest_ratios(known.mean(axis=1, keepdims=True), scores), _LEAST_RATIO)
+    known, scores, count = np.maximum(known, _LEAST_SCORE), np.maximum(scores, _LEAST_SCORE), scores.shape[1]
+    ratios = _likeliest_ratios(known.mean(axis=1, keepdims=True), scores)
+    ratios = (count * ratios + _PRIOR_TEXTS) / (count + _PRIOR_TEXTS)
+    ratios = np.maximum(ratios, _LEAST_RATIO)
     adapted, mean = _adapted(known, ratios), _adapted(scores, ratios).mean(axis=1, keepdims=True)
     support, expected = truth.sum(axis=1, keepdims=True), known / known.sum(axis=1, keepdims=True)
     class_means = ((truth + _PRIOR_ROWS * expected) / (support + _PRIOR_ROWS)).transpose(0, 2, 1)

@@ -30,7 +30,8 @@ def unknown_shares(detector: NoveltyDetector, texts: Texts) -> UnknownShares:
         segment_sum(values / repeats, rows, texts.count) for values in (is_unknown & ~is_misspelt, is_misspelt, weights)
     )
     divisor = np.where(total > 0, total, 1.0)
-    return UnknownShares(np.where(total > 0, new / divisor, 1.0), np.maximum(misspelt - 1, 0) / divisor)
+    has_words = segment_sum(np.full_like(rows, 1), rows, texts.count) > 0
+    return UnknownShares(np.where(has_words, new / divisor, 1.0), np.maximum(misspelt - 1, 0) / divisor)
 
 
 def _words(texts: Texts) -> tuple[Array, Array]:
