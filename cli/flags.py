@@ -58,6 +58,7 @@ ParentColumns = Annotated[
     list[str] | None,
     typer.Option(metavar="COLUMN", help="The labels' parents. Repeat it for each level, from the coarsest down."),
 ]
+Target = Annotated[str | None, typer.Option(metavar="NAME", help="For a model with several targets: only this one.")]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 MinPrecision = Annotated[
     float | None,

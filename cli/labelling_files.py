@@ -1,7 +1,7 @@
 """Writes the rows that `suggest` chose, in a form that is ready to be labelled and then trained on."""
 
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from textclf.support.atomic import write_atomic
 
@@ -11,6 +11,7 @@ from .prediction_columns import Columns, label_cell, layout_column, layout_to_wr
 
 if TYPE_CHECKING:
     from textclf.api.suggesting import Suggestion
+    from textclf.model.head import Head
     from textclf.model.labels.space import LabelSpace
     from textclf.readers import Corpus
 
@@ -21,15 +22,16 @@ def check_labelling_file(out: Path, inputs: list[Path]) -> None:
     check_output(out, inputs, also=(_LABEL_STUDIO,))
 
 
-def write_labelling_file(out: Path, pool: "Corpus", chosen: "list[Suggestion]", space: "LabelSpace") -> None:
+def write_labelling_file(out: Path, pool: "Corpus", chosen: "list[Suggestion]", heads: "list[Head]") -> None:
     from textclf.readers.columns.names import SUGGESTED_AS
 
-    layout = layout_to_write(pool, space)
-    to_fill_in: Columns = {str(name): [None] * len(chosen) for name in (*layout.get("parent_columns", ()), "label")}
-    answers: Columns = {
-        "predicted_label": [label_cell(item["label"]) for item in chosen],
-        "predicted_score": [round(item["score"], 3) for item in chosen],
-    }
+    layout, spaces = layout_to_write(pool, heads[0].space), {head.target or "label": head.space for head in heads}
+    to_fill_in: Columns = {str(name): [None] * len(chosen) for name in (*layout.get("parent_columns", ()), *spaces)}
+    answers = Columns()
+    for name in spaces:
+        own, score = [_answers(item)[name] for item in chosen], f"{name}_score" if len(spaces) > 1 else "score"
+        answers[f"predicted_{name}"] = [label_cell(item["label"]) for item in own]
+        answers[f"predicted_{score}"] = [round(item["score"], 3) for item in own]
     origin: Columns = {SUGGESTED_AS: [item["reason"] for item in chosen], **layout_column(layout, len(chosen))}
     given = _input_columns(pool, chosen, replaced={*answers, *origin})
     texts = text_columns([item["text"] for item in chosen])
@@ -41,7 +43,12 @@ def write_labelling_file(out: Path, pool: "Corpus", chosen: "list[Suggestion]", 
     else:
         columns = given or texts
         columns |= {name: cells for name, cells in to_fill_in.items() if name not in columns}
-        write_table(out, [columns | answers | origin], choices={"label": _menu(space)})
+        write_table(out, [columns | answers | origin], choices={name: _menu(space) for name, space in spaces.items()})
+
+
+def _answers(item: "Suggestion") -> dict[str, Any]:
+    """Each target's `label` and `score`, by the name of the column to fill in."""
+    return item.get("targets", {"label": item})
 
 
 def _input_columns(pool: "Corpus", chosen: "list[Suggestion]", replaced: set[str]) -> Columns:
@@ -49,9 +56,9 @@ def _input_columns(pool: "Corpus", chosen: "list[Suggestion]", replaced: set[str
     for name, every_cell in (pool.columns or {}).items():
         cells = [every_cell[item["index"]] for item in chosen]
         # An empty column of labels would be one too many.
-        is_for_labels = name == "label" or name in pool.layout.get("label_columns", ())
+        is_for_labels = name in _answers(chosen[0]) or name in pool.layout.get("label_columns", ())
         if name not in replaced and not (is_for_labels and all(cell in (None, "") for cell in cells)):
-            columns["input_label" if name == "label" else name] = cells
+            columns["input_label" if name == "label" and "targets" not in chosen[0] else name] = cells
     return columns
 
 
@@ -64,7 +71,14 @@ def _menu(space: "LabelSpace") -> list[str]:
 
 
 def _task(data: dict[str, object], item: "Suggestion") -> dict[str, object]:
-    labels = item["label"] if isinstance(item["label"], list) else [item["label"]]
-    result = {"from_name": "label", "to_name": "text", "type": "choices", "value": {"choices": list(map(str, labels))}}
-    prediction = {"model_version": "textclf", "score": item["score"], "result": [result]}
-    return {"data": data, "annotations": [], "predictions": [prediction]}
+    results = []
+    for name, answer in _answers(item).items():
+        labels = answer["label"] if isinstance(answer["label"], list) else [answer["label"]]
+        choices = {"choices": list(map(str, labels))}
+        results.append({"from_name": name, "to_name": "text", "type": "choices", "value": choices})
+    score = min(answer["score"] for answer in _answers(item).values())
+    return {
+        "data": data,
+        "annotations": [],
+        "predictions": [{"model_version": "textclf", "score": score, "result": results}],
+    }

@@ -19,7 +19,7 @@ from .prediction_columns import Columns, prediction_columns
 from .workbooks import cell_text, write_workbook
 
 if TYPE_CHECKING:
-    from textclf.model.labels.decision import Decision
+    from textclf.model.head import Head
     from textclf.model.records import Prediction
     from textclf.readers import Corpus
 
@@ -79,7 +79,7 @@ def _is_part_of_a_model(path: Path) -> bool:
     return path.exists() and (is_checkpoint_or_export or is_in_a_part)
 
 
-def write_predictions(out: Path, parts: Iterable[PredictedPart], decision: "Decision") -> int:
+def write_predictions(out: Path, parts: Iterable[PredictedPart], heads: "list[Head]") -> int:
     """Write one row per record: the input's columns, none replaced, then the prediction. Returns their number."""
     count = 0
 
@@ -87,7 +87,7 @@ def write_predictions(out: Path, parts: Iterable[PredictedPart], decision: "Deci
         nonlocal count
         for corpus, predictions in parts:
             count += len(predictions)
-            yield prediction_columns(corpus, predictions, out.suffix.lower(), decision)
+            yield prediction_columns(corpus, predictions, out.suffix.lower(), heads)
 
     write_table(out, tables())
     return count

@@ -8,6 +8,7 @@ from .workbooks import EXCEL_CELL, as_number, as_typed_column
 
 if TYPE_CHECKING:
     from textclf.data.dataset import Dataset
+    from textclf.model.head import Head
     from textclf.model.labels.decision import Decision
     from textclf.model.labels.space import LabelSpace
     from textclf.model.records import Prediction
@@ -19,12 +20,28 @@ _WORDS_LISTED = 5
 _LEAST_WEIGHT = 0.05
 
 
-def prediction_columns(corpus: "Corpus", predictions: list["Prediction"], suffix: str, decision: "Decision") -> Columns:
-    """For a file with this suffix, and a model with this decision.
-
-    The lists in a prediction also get plain columns, except in JSON Lines.
-    """
+def prediction_columns(corpus: "Corpus", predictions: list["Prediction"], suffix: str, heads: "list[Head]") -> Columns:
+    """For a file with this suffix, and a model with these heads. Those of several targets are named for them."""
     columns: Columns = dict(corpus.columns) if corpus.columns else text_columns(corpus.texts)
+    columns, added = _typed(columns, corpus) if suffix == ".xlsx" else columns, Columns()
+    for head in heads:
+        own = [item["targets"][head.target] for item in predictions] if head.target else predictions
+        for key, cells in _answer_columns(own, suffix, head.decision).items():
+            name = key if not head.target else head.target if key == "label" else f"{head.target}_{key}"
+            # One target may be named as another's score is.
+            added[name + "_" * (name in added)] = cells
+    # An input that already holds predictions keeps them, and the new columns share one number.
+    ending, number = "", 1
+    while any(f"predicted_{name}{ending}" in columns for name in added):
+        number += 1
+        ending = f"_{number}"
+    columns |= {f"predicted_{name}{ending}": values for name, values in added.items()}
+    origin = layout_column(layout_to_write(corpus, heads[0].space), len(predictions), always=len(heads) > 1)
+    return columns | {name: cells for name, cells in origin.items() if name not in columns}
+
+
+def _answer_columns(predictions: list["Prediction"], suffix: str, decision: "Decision") -> Columns:
+    """The lists in a prediction also get plain columns, except in JSON Lines."""
     label, score = ("labels", "scores") if predictions and "labels" in predictions[0] else ("label", "score")
     # Few rows have a reason, and the first of them may come long after the header is written.
     keys = {"label": label, "score": score} | ({"reason": "reason"} if decision.gives_reasons else {})
@@ -35,21 +52,13 @@ def prediction_columns(corpus: "Corpus", predictions: list["Prediction"], suffix
         rows = [_plain_cells(item, decision.space.level_count) for item in predictions]
         added |= {name: [row[name] for row in rows] for name in (rows[0] if rows else ())}
     if suffix == ".xlsx":
-        columns = _typed(columns, corpus)
         if score == "scores":
             # A sheet can sort and filter by a number, but not by a list.
             lowest = [min(item["scores"] or (), default=None) for item in predictions]
             added |= {"score": lowest, "scores": added["score"]}
         is_label = [name for name in added if name.endswith("label") or name == "explained"]
         added |= {name: list(map(as_number, added[name])) for name in is_label}
-    # An input that already holds predictions keeps them, and the new columns share one number.
-    ending, number = "", 1
-    while any(f"predicted_{name}{ending}" in columns for name in added):
-        number += 1
-        ending = f"_{number}"
-    columns |= {f"predicted_{name}{ending}": values for name, values in added.items()}
-    origin = layout_column(layout_to_write(corpus, decision.space), len(predictions))
-    return columns | {name: cells for name, cells in origin.items() if name not in columns}
+    return added
 
 
 def columns_with_rows(data: "Dataset", rows: Sequence[int], before: Columns, after: Columns) -> Columns:

@@ -44,6 +44,7 @@ class IfNotStored:
 Count = Annotated[int, Field(ge=1, le=2**31 - 1)]
 Positive = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, lt=1)]
+Order = bool | list[str | int | float]
 
 
 class Projection(TypedDict):
@@ -157,10 +158,10 @@ class Settings(MachineSettings):
     stream_megabytes: Positive = STREAM_MEGABYTES
     solve_ngrams: Annotated[bool, FIXED, IfNotStored(False)] = True
     inverse_penalty: Positive = 10.0
-    # None goes by the form of the labels.
-    multi_label: Annotated[bool | None, FIXED, WHOLE_SEARCH] = None
+    # None goes by the form of the labels. With several targets, this and `ordered` may be dicts by target.
+    multi_label: Annotated[bool | dict[str, bool] | None, FIXED, WHOLE_SEARCH] = None
     # True orders numbers by value, and named labels as their names are listed. A list is the order itself.
-    ordered: Annotated[bool | list[str | int | float], FIXED, WHOLE_SEARCH] = False
+    ordered: Annotated[Order | dict[str, Order], FIXED, WHOLE_SEARCH] = False
     calibrate: Annotated[bool, WHOLE_SEARCH] = True
     doubt_new_words: Annotated[bool, WHOLE_SEARCH] = True
 

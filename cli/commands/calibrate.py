@@ -10,7 +10,7 @@ from textclf.support.installs import require_full_install
 
 from .. import flags
 from ..display import native_output
-from ..display.terminal import note, print_json, safe, stdout
+from ..display.terminal import note, print_json, safe, show_target, stdout
 from ..reading import ReadingOptions
 from ..rule_flags import RuleFlags
 
@@ -51,23 +51,27 @@ def calibrate(
             )
         require_finished_to_replace(out, stored)
 
-    goals.checked_for(stored.head.member_space)
+    finished_model.checked_goals(stored, goals)
     check_out()
     dataset = reading.open(data, like=stored.layout_with_labels)
     with native_output.hidden():
         scorer = Scorer(stored, machine_settings(device=device, threads=threads)).open()
-        calibrated, before = finished_model.calibrate(scorer, in_memory(dataset, "Calibrating"), goals)
+        calibrated, before = finished_model.calibrate_targets(scorer, in_memory(dataset, "Calibrating"), goals)
     with lock_folder(out):
         # Another command may have written there meanwhile.
         check_out()
         write_model(out, calibrated)
-    expected = Evaluation.from_dict(calibrated.head.validation or {}, calibrated.head.space.classes)
+    heads = {head.target: head for head in calibrated.heads if head.target in before}
+    expected = {name: Evaluation.from_dict(head.validation or {}, head.space.classes) for name, head in heads.items()}
     if as_json:
-        paths = {"model_dir": str(out), "data": dataset.about.source}
-        print_json(
-            {**paths, "targets": vars(calibrated.head.goals), "accuracy_before": before, "expected": expected.to_dict()}
-        )
+        found = {
+            name: {"targets": vars(head.goals), "accuracy_before": before[name], "expected": expected[name].to_dict()}
+            for name, head in heads.items()
+        }
+        print_json({"model_dir": str(out), "data": dataset.about.source, **found.get(None, {"targets": found})})
         return
-    show_expected(expected, calibrated.head.goals, before)
+    for name, head in heads.items():
+        show_target(name)
+        show_expected(expected[name], head.goals, before[name])
     stdout.print(safe(f"Saved the calibrated model to {out}"))
     note("The rule holds for texts like these rows. Calibrate again when they change.")

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from textclf.errors import InputError
-from textclf.findings import warn_all
+from textclf.findings import about_target, warn_all
 from textclf.support.installs import require_full_install
 
 from .. import flags
 from ..display import native_output
-from ..display.terminal import note, print_json
+from ..display.terminal import note, print_json, show_target
 from ..output_files import check_output, require_no_loss, write_table
 from ..prediction_columns import Columns, columns_with_rows, label_cell
 from ..reading import ReadingOptions
@@ -20,6 +20,7 @@ from ..reading import ReadingOptions
 if TYPE_CHECKING:
     from textclf.data.dataset import Dataset
     from textclf.evaluation.comparison import Answer, Comparison
+    from textclf.model.scorer import Scorer
 
 
 @flags.with_flag_groups
@@ -34,6 +35,7 @@ def compare(
     fail_if_worse: Annotated[
         bool, typer.Option("--fail-if-worse", help="Exit with status 1 if NEW is significantly worse.")
     ] = False,
+    target: flags.Target = None,
     as_json: flags.Json = False,
     device: flags.Device = None,
     threads: flags.Threads = None,
@@ -44,6 +46,7 @@ def compare(
     require_full_install("textclf compare", ("scipy",))
     from textclf.data.opening import representative
     from textclf.evaluation import comparing
+    from textclf.evaluation.by_target import as_one
     from textclf.evaluation.reporting import check_report, folder_names, write_comparison
     from textclf.model.scorer import Scorer
     from textclf.model.storage.folder import read_model
@@ -52,7 +55,7 @@ def compare(
     from ..display.comparison import show_comparison
 
     machine = machine_settings(device=device, threads=threads)
-    before, after = (Scorer(read_model(folder), machine) for folder in (old, new))
+    before, after = (comparing.with_only(Scorer(read_model(folder), machine), target) for folder in (old, new))
     if out is not None:
         check_output(out, [Path(data), *reading.files])
     if report is not None:
@@ -64,31 +67,42 @@ def compare(
         raise InputError(f"{data} has no labels, so --fail-if-worse could never fail. Name them with --label-column.")
     dataset, left_out = representative(dataset, "measure") if labelled else (dataset, [])
     with native_output.hidden():
-        result = comparing.compare(before.open(), after.open(), dataset, labelled=labelled)
-    result = replace(result, warnings=[*dataset.about.warnings, *warn_all([*left_out, *result.warnings])])
+        compared = comparing.compare_targets(before.open(), after.open(), dataset, labelled=labelled)
+    findings = [*dataset.about.warnings, *warn_all(left_out)]
+    for name, (result, rows) in compared.items():
+        with about_target(name):
+            compared[name] = replace(result, warnings=[*findings, *warn_all(result.warnings)]), rows
+    results = {name: result for name, (result, _) in compared.items()}
     if out is not None:
-        several = dataset.about.multi_label or any(not one.model.head.space.labels_compete for one in (before, after))
-        write_table(out, [_changed_columns(result, dataset, several)])
+        write_table(out, (_changed_columns(name, *compared[name], [before, after]) for name in compared))
     if report is not None:
         old_name, new_name = folder_names(old, new)
-        write_comparison(report, result, dataset, old_name=old_name, new_name=new_name, data_name=Path(data).name)
+        write_comparison(report, compared, old_name=old_name, new_name=new_name, data_name=Path(data).name)
     if as_json:
-        print_json({"old_dir": str(old), "new_dir": str(new), "data": dataset.about.source, **result.to_dict()})
-    else:
+        print_json(
+            {"old_dir": str(old), "new_dir": str(new), "data": dataset.about.source, **as_one(results).to_dict()}
+        )
+    for name, result in () if as_json else results.items():
+        show_target(name)
         show_comparison(result, str(old), str(new))
-    for path, what in ((out, f"the {result.changed:,} changed rows"), (report, "the page")):
+    changed = sum(result.changed for result in results.values())
+    for path, what in ((out, f"the {changed:,} changed rows"), (report, "the page")):
         if path is not None:
             note(f"Wrote {what} to {path}")
-    if fail_if_worse and result.is_worse:
+    if fail_if_worse and any(result.is_worse for result in results.values()):
         raise typer.Exit(1)
 
 
-def _changed_columns(result: "Comparison", data: "Dataset", multi_label: bool) -> Columns:
+def _changed_columns(target: str | None, result: "Comparison", data: "Dataset", scorers: "list[Scorer]") -> Columns:
+    spaces = [scorer.model.for_target(target).head.space for scorer in scorers]
+    multi_label = data.about.multi_label or not all(space.labels_compete for space in spaces)
+
     def cell(answer: "Answer") -> object:
         return label_cell(answer) if multi_label else next(iter(answer or ()), None)
 
     changed = result.changed_rows
     answers: Columns = {
+        **({"target": [target] * len(changed)} if target else {}),
         **({"label": [cell(row.truth) for row in changed]} if result.new else {}),
         "old_label": [cell(row.old) for row in changed],
         "new_label": [cell(row.new) for row in changed],

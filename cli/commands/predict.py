@@ -13,7 +13,7 @@ from textclf.support.progress import reporting
 
 from .. import flags
 from ..display import native_output
-from ..display.predictions import show_predictions
+from ..display.predictions import note_abstentions, show_predictions
 from ..display.terminal import note, print_json_lines, stdout
 from ..output_files import PredictedPart, check_output, write_predictions
 from ..reading import ReadingOptions
@@ -65,8 +65,7 @@ def predict(
         check_output(out, [*([Path(data)] if data else []), *reading.files])
     with native_output.hidden():
         scorer = Scorer(stored, machine).with_precision(min_precision).open()
-    if abstention := scorer.model.head.decision.abstention:
-        note(abstention.describe())
+    note_abstentions(scorer.model.heads)
     corpora: Iterable[Corpus]
     if data is None:
         texts: list[Text] = [*zip(text or [], pair, strict=True)] if pair else [*(text or [])]
@@ -75,7 +74,7 @@ def predict(
         corpora = read_to_predict(data, **asdict(reading), like=stored.layout)
     parts = _predicted_parts(scorer, corpora, top_k=top_k, explain=explain)
     if out is not None:
-        count = write_predictions(out, parts, stored.head.decision)
+        count = write_predictions(out, parts, stored.heads)
         note(f"Wrote {count:,} prediction{'s' * (count != 1)} to {out}")
         return
     for corpus, predictions in parts:
@@ -100,9 +99,9 @@ def _predicted_parts(
     for corpus in corpora:
         predictions = []
         with native_output.hidden(), reporting(describe):
-            for part in scorer.parts(Rows(corpus.texts, corpus.features or {})):
-                predictions += scorer.records(part, top_k, explain=explain)
-                truncated_rows += part.truncated_rows
-                row_count += len(part.rows)
+            for parts in scorer.parts_by_target(Rows(corpus.texts, corpus.features or {})):
+                predictions += scorer.records(parts, top_k, explain=explain)
+                truncated_rows += parts[0].truncated_rows
+                row_count += len(parts[0].rows)
         yield corpus, predictions
     warn_all(scorer.truncation_findings(truncated_rows, row_count))

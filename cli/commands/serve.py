@@ -13,6 +13,7 @@ from textclf.support.installs import extra_advice
 
 from .. import flags
 from ..display import native_output
+from ..display.predictions import note_abstentions
 from ..display.terminal import note
 
 _TOKEN = "TEXTCLF_TOKEN"
@@ -63,8 +64,7 @@ def serve(
     with native_output.hidden():
         live = LiveModel(model, machine, min_precision)
     app = create_app(live, Limits(max_bytes, max_texts, max_queue), token)
-    if abstention := live.current.model.head.decision.abstention:
-        note(abstention.describe())
+    note_abstentions(live.current.model.heads)
     live.start(watch=reload)
     if hasattr(signal, "SIGHUP"):
         signal.signal(signal.SIGHUP, lambda *_: live.ask_to_reload())

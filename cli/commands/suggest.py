@@ -51,7 +51,7 @@ def suggest(
         chosen = suggesting.suggest(
             scorer.open(), Rows(pool.texts, pool.features or {}), count, known=labelled, seed=seed
         )
-    write_labelling_file(out, pool, chosen, scorer.model.head.space)
+    write_labelling_file(out, pool, chosen, scorer.model.heads)
     reasons = Counter(item["reason"] for item in chosen)
     if as_json:
         print_json(
@@ -60,4 +60,6 @@ def suggest(
         return
     counts = ", ".join(f"{number:,} {reason}" for reason, number in reasons.most_common())
     stdout.print(safe(f"Wrote {len(chosen):,} rows to {out}: {counts}."))
-    note("Next: fill in the column 'label', and give that file to textclf train beside the earlier ones.")
+    columns = " and ".join(map(repr, scorer.model.target_names))
+    columns = f"columns {columns}" if columns else "column 'label'"
+    note(f"Next: fill in the {columns}, and give that file to textclf train beside the earlier ones.")

@@ -52,6 +52,12 @@ def train(
         str | None,
         typer.Option(metavar="COLUMN", help="A column of dates. The latest rows then validate."),
     ] = None,
+    target: Annotated[
+        list[str] | None,
+        typer.Option(
+            metavar="COLUMN[:ordered|:multi]", help="A column to predict. Repeat it for several, in one model."
+        ),
+    ] = None,
     feature_column: flags.FeatureColumns = None,
     parent_column: flags.ParentColumns = None,
     ordered: Annotated[
@@ -106,6 +112,6 @@ def train(
     if goals := rule.goals():
         options["targets"] = vars(goals)
     columns = flags.given(feature_column=feature_column, parent_column=parent_column)
-    request = TrainingRequest(data or [], options, overrides, reading.given() | columns)
+    request = TrainingRequest(data or [], options, overrides, reading.given() | columns).with_targets(target or [])
     summary = lifecycle.run(request, out, overwrite=overwrite, resume=resume, display=RunDisplay())
     show_run_result(summary, as_json=as_json)

@@ -1,6 +1,7 @@
 """textclf trends: what a model's answers to unlabelled texts add up to."""
 
 from dataclasses import asdict, replace
+from itertools import starmap
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -11,7 +12,7 @@ from textclf.support.installs import require_full_install
 
 from .. import flags
 from ..display import native_output
-from ..display.terminal import note, print_json
+from ..display.terminal import note, print_json, show_target
 from ..output_files import check_output, require_no_loss, write_table
 from ..prediction_columns import Columns
 from ..reading import ReadingOptions
@@ -36,6 +37,7 @@ def trends(
     out: Annotated[Path | None, typer.Option(metavar="FILE", help="Write the shares: .xlsx, .csv or .jsonl.")] = None,
     report: Annotated[Path | None, typer.Option(metavar="FILE.html", help="Also write a page.")] = None,
     fail_on_drift: Annotated[bool, typer.Option("--fail-on-drift", help="Exit with status 1 on any drift.")] = False,
+    target: flags.Target = None,
     as_json: flags.Json = False,
     device: flags.Device = None,
     threads: flags.Threads = None,
@@ -45,18 +47,19 @@ def trends(
     """Give each label's share by period or group, with any drift and the model's estimated accuracy."""
     require_full_install("textclf trends", ("scipy",))
     from textclf.data.opening import in_memory, read_to_predict
+    from textclf.evaluation.by_target import as_one
     from textclf.evaluation.reporting import check_report
     from textclf.model.scorer import Scorer
     from textclf.model.storage.folder import read_model
-    from textclf.monitoring.measuring import measure_trends, require_baseline
+    from textclf.monitoring.measuring import measure_trends, require_baselines
     from textclf.monitoring.periods import Periods
     from textclf.recipe import machine_settings
 
     from ..display.trends import show_trends
 
     periods = Periods(every, time_column is not None)
-    scorer = Scorer(stored := read_model(model), machine_settings(device=device, threads=threads))
-    require_baseline(scorer)
+    scorer = Scorer(stored := read_model(model).for_target(target), machine_settings(device=device, threads=threads))
+    require_baselines(stored)
     inputs = [*map(Path, filter(None, (data, labelled))), *reading.files]
     if out is not None:
         check_output(out, inputs)
@@ -66,31 +69,36 @@ def trends(
     sample = in_memory(reading.open(labelled, like=stored.layout_with_labels), "--labelled") if labelled else None
     parts = periods.of_parts(read_to_predict(data, **asdict(reading), like=stored.layout), time_column, by)
     with native_output.hidden():
-        result = measure_trends(scorer.open(), parts, sample)
-    result = replace(result, warnings=[*warn_all(periods.findings), *result.warnings])
+        found = measure_trends(scorer.open(), parts, sample)
+    findings = warn_all(periods.findings)
+    results = {name: replace(result, warnings=[*findings, *result.warnings]) for name, result in found.items()}
+    has_drift = any(result.drift for result in results.values())
     if out is not None:
-        write_table(out, [_shares_table(result)], sheet="shares")
+        write_table(out, starmap(_shares_table, results.items()), sheet="shares")
     if report is not None:
-        from textclf.monitoring.page import write_page
+        from textclf.monitoring.page import write_trends
 
-        write_page(report, result, model_name=model.resolve().name, data_name=Path(data).name)
+        write_trends(report, results, data_name=Path(data).name)
     if as_json:
-        print_json({"model_dir": str(model), "data": data, **result.to_dict()})
+        print_json({"model_dir": str(model), "data": data, **as_one(results).to_dict(), "drift": has_drift})
     else:
-        show_trends(result)
+        for name, result in results.items():
+            show_target(name)
+            show_trends(result)
     for path, what in ((out, "the shares"), (report, "the page")):
         if path is not None:
             note(f"Wrote {what} to {path}")
-    if fail_on_drift and result.drift:
+    if fail_on_drift and has_drift:
         raise typer.Exit(1)
 
 
-def _shares_table(result: "Trends") -> Columns:
+def _shares_table(target: str | None, result: "Trends") -> Columns:
     """A row for each period and label, as a pivot table wants it."""
     rows = [
         {
             **({"period": period.time} if period.time else {}),
             **({"group": period.group} if period.group else {}),
+            **({"target": target} if target else {}),
             "label": label,
             **{name: value if value is None else round(value, 5) for name, value in vars(period.shares[label]).items()},
             "texts": period.rows,

@@ -5,10 +5,11 @@ from typing import TYPE_CHECKING
 from rich.text import Text
 
 from .evaluation import percent, table
-from .terminal import safe, stdout
+from .terminal import note, safe, show_target, stdout
 
 if TYPE_CHECKING:
     from textclf import readers
+    from textclf.model.head import Head
     from textclf.model.records import Prediction
 
 _SHOWN_CHARACTERS = 120
@@ -28,7 +29,40 @@ def one_line(text: "readers.Text", characters: int) -> str:
     return safe(whole[:characters]) + "…" * (len(whole) > characters)
 
 
+def note_abstentions(heads: "list[Head]") -> None:
+    for head in heads:
+        if abstention := head.decision.abstention:
+            note(f"For {head.target!r}: " * bool(head.target) + abstention.describe())
+
+
 def show_predictions(texts: "list[readers.Text]", predictions: "list[Prediction]") -> None:
+    """Several targets share one table, unless each has words of its own to show."""
+    targets = predictions[0].get("targets", {}) if predictions else {}
+    if not targets:
+        _show_one_target(texts, predictions)
+    elif any("spans" in own for own in targets.values()):
+        for name in targets:
+            show_target(name)
+            _show_one_target(texts, [prediction["targets"][name] for prediction in predictions])
+    else:
+        _show_side_by_side(texts, predictions, list(targets))
+
+
+def _show_side_by_side(texts: "list[readers.Text]", predictions: "list[Prediction]", targets: list[str]) -> None:
+    grid = table("Text", *map(safe, targets), numeric_from=1 + len(targets))
+    for text, prediction in zip(texts, predictions, strict=True):
+        cells = [
+            Text("\n").join(
+                Text.assemble((safe(label), "bold"), f" {percent(score)}" * (score is not None))
+                for label, score in _answers(own)
+            )
+            for own in prediction["targets"].values()
+        ]
+        grid.add_row(Text(one_line(text, _SHOWN_CHARACTERS)), *cells)
+    stdout.print(grid)
+
+
+def _show_one_target(texts: "list[readers.Text]", predictions: "list[Prediction]") -> None:
     has_expected = bool(predictions) and "expected" in predictions[0]
     grid = table("Text", "Label", "Score", *["Expected"] * has_expected, numeric_from=2)
     grid.columns[0].max_width = None

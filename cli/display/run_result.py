@@ -23,7 +23,7 @@ from textclf.workers.cluster import find_cluster
 from .evaluation import headline, note_reuse, rows_covered, show_other_scores
 from .leaderboard import show_leaderboard
 from .rule import show_expected
-from .terminal import note, print_json, safe, show_error, show_warning, stdout
+from .terminal import note, print_json, safe, show_error, show_target, show_warning, stdout
 
 _ROWS_TO_DO_WITHOUT_AN_ENCODER = 5000
 _JSON_KEYS = (
@@ -81,33 +81,30 @@ def _print_json(summary: RunSummary) -> None:
     folder, ending = str(summary.folder), summary.ending
     result: dict[str, object] = {"stop_reason": ending.stop_reason, "stop_message": ending.message, "warnings": []}
     result.update(summary.training or {})
-    if summary.model and (validation := summary.model.head.validation):
-        result["validation"] = {"model_dir": folder, "data": "validation", **validation}
-    print_json({"model_dir": folder, **{key: result.get(key) for key in _JSON_KEYS}})
+    by_target = {}
+    for model in summary.model.by_target if summary.model else ():
+        validation = model.head.validation and {"model_dir": folder, "data": "validation", **model.head.validation}
+        by_target[model.head.target] = {
+            "validation": validation,
+            "earlier_labels": model.training.get("earlier_labels"),
+        }
+    result |= by_target.pop(None, {})
+    if by_target:
+        result["validation"] = {"targets": {name: own["validation"] for name, own in by_target.items()}}
+    printed = {key: result.get(key) for key in _JSON_KEYS} | ({"targets": by_target} if by_target else {})
+    print_json({"model_dir": folder, **printed})
 
 
 def _show_model(folder: Path, model: Model, request: RunRequest) -> None:
-    training, validation = model.training, model.head.validation
+    training, validation = model.training, model.heads[0].validation
     if "leaderboard" in training:
-        show_leaderboard(training["leaderboard"], model.head.space.main_metric)
+        show_leaderboard(training["leaderboard"], "macro_f1" if model.target_names else model.head.space.main_metric)
     chose_epoch = validation and training["best_epoch"] and not (training["refitted"] or "leaderboard" in training)
     stdout.print(safe(training["stop_message"] + (f" Kept epoch {training['best_epoch']}." if chose_epoch else "")))
-    if validation:
-        report = Evaluation.from_dict(validation, [])
-        stdout.print(Text(f"Validation: {headline(report)}, on {rows_covered(report)}", style="bold"))
-        show_other_scores(report)
-        if gain := training.get("column_gain"):
-            stdout.print(_column_gain(gain))
-        for finding in report.warnings:
-            if finding.code in LEAKS:
-                show_warning(f"Do not trust this score. {finding.message}")
-            elif finding.code == "labels_not_validated":
-                show_warning(finding.message)
-        if (calibration := model.head.calibration) and not calibration.updates:
-            show_expected(report, model.head.goals)
-        note_reuse(report)
-    if earlier := training.get("earlier_labels"):
-        stdout.print(safe(_earlier_labels(earlier)))
+    for own in model.by_target:
+        show_target(own.head.target)
+        _show_scores(own)
+    stdout.print("\n" * bool(model.target_names), end="")
     stdout.print(safe(f"Saved the model to {folder}, after {training['seconds']:.0f} s of training."))
     if "recipe" in training:
         note(f"To repeat these choices, use --model {folder / RECIPE}")
@@ -124,6 +121,26 @@ def _show_model(folder: Path, model: Model, request: RunRequest) -> None:
     evaluate = "textclf evaluate" if validation or not request.data else "textclf evaluate DATA"
     texts = "DATA" if request.reading.keys() & {"pair_column", "feature_column"} else '--text "some text"'
     note(f"Next: {evaluate}, or {_command_line('predict', str(folder))} {texts}")
+
+
+def _show_scores(model: Model) -> None:
+    training, validation = model.training, model.head.validation
+    if validation:
+        report = Evaluation.from_dict(validation, [])
+        stdout.print(Text(f"Validation: {headline(report)}, on {rows_covered(report)}", style="bold"))
+        show_other_scores(report)
+        if gain := training.get("column_gain"):
+            stdout.print(_column_gain(gain))
+        for finding in report.warnings:
+            if finding.code in LEAKS:
+                show_warning(f"Do not trust this score. {finding.message}")
+            elif finding.code == "labels_not_validated":
+                show_warning(finding.message)
+        if (calibration := model.head.calibration) and not calibration.updates:
+            show_expected(report, model.head.goals)
+        note_reuse(report)
+    if earlier := training.get("earlier_labels"):
+        stdout.print(safe(_earlier_labels(earlier)))
 
 
 def _earlier_labels(record: EarlierLabels) -> str:

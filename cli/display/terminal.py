@@ -103,3 +103,10 @@ def _json_value(value: object) -> object:
 def _json_key(key: object) -> object:
     key = _json_value(key)
     return key if isinstance(key, str | int | float) else str(key)
+
+
+def show_target(name: str | None) -> None:
+    """The heading over what concerns one of several targets."""
+    if name is not None:
+        stdout.print()
+        stdout.print(Text(safe(name), style="bold underline"))

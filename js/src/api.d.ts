@@ -22,6 +22,8 @@ export interface Prediction {
   expected?: number;
   path?: RankedLabel[];
   top?: RankedLabel[];
+  /** For several targets, this is the only key: each one's own prediction, by its name. */
+  targets?: Record<string, Prediction>;
 }
 
 export interface ClassifyOptions {
@@ -33,6 +35,8 @@ export interface ClassifyOptions {
 
 export interface Model {
   readonly labels: Label[];
+  /** If there are several, each one's labels by its name. `labels` is then empty. */
+  readonly targets: Record<string, Label[]> | null;
   readonly takesPairs: boolean;
   /** The names of the feature columns. */
   readonly columns: string[];

@@ -28,6 +28,22 @@ export async function blend({ shares, bias, cascade }, members, texts) {
   }));
 }
 
+/**
+ * For several targets, which have no cascade: each member reads the texts once, and a target gets its own columns.
+ * @param {Member[]} members @returns {(columns: number[]) => Member[]}
+ */
+export function runningOnce(members) {
+  /** @type {Promise<MemberOutput[]>[]} */
+  const outputs = [];
+  return (columns) =>
+    members.map((member, number) => ({
+      async run(texts) {
+        outputs[number] ??= member.run(texts);
+        return (await outputs[number]).map((output) => ({ ...output, logits: output.logits.slice(...columns) }));
+      },
+    }));
+}
+
 /** How far the logits are from those of another answer. @param {number[]} logits @param {number[] | null} thresholds */
 function margin(logits, thresholds) {
   if (thresholds) return Math.min(...thresholds.map((at, label) => Math.abs(logits[label] - Math.log(at / (1 - at)))));

@@ -9,8 +9,25 @@ const SLOT_BITS = 20;
 
 /** @param {Json} member @param {Tensors} tensors @param {Files} files @returns {Promise<Member>} */
 export async function openLinear(member, tensors, files) {
-  requireKnown(Object.keys(tensors), TENSORS.split(" "), "tensor");
   const hasher = new NgramHasher(files.json(member.tokenizer), member.settings);
+  /** With several targets, a tensor's name starts with the number of one. @type {Tensors[]} */
+  const byTarget = [];
+  for (const [key, tensor] of Object.entries(tensors)) {
+    const [name, number = "0"] = key.split("/").reverse();
+    byTarget[Number(number)] = { ...byTarget[Number(number)], [name]: tensor };
+  }
+  const tables = byTarget.map(openTable);
+  /** @param {Text} text */
+  const logits = (text) => {
+    const keys = hasher.keys(text);
+    return tables.length > 1 ? tables.flatMap((table) => table(keys)) : tables[0](keys);
+  };
+  return { run: async (texts) => texts.map((text) => ({ logits: logits(text) })) };
+}
+
+/** Gives the function from a text's keys to one target's logits. @param {Tensors} tensors */
+function openTable(tensors) {
+  requireKnown(Object.keys(tensors), TENSORS.split(" "), "tensor");
   const [known, idf, bias, kernel, scales, entries, labels, starts] = TENSORS.split(" ").map(
     (name) => tensors[name]?.values,
   );
@@ -19,9 +36,7 @@ export async function openLinear(member, tensors, files) {
   const slots = new Int32Array(2 ** SLOT_BITS).fill(known.length);
   for (let column = known.length - 1; column >= 0; column--) slots[known[column] >>> (32 - SLOT_BITS)] = column;
 
-  /** @param {Text} text */
-  function logits(text) {
-    const keys = hasher.keys(text);
+  return (/** @type {ArrayLike<number>} */ keys) => {
     // Each kind of n-gram has a norm of its own, in which unknown ones count too.
     const [sums, squares] = [new Float64Array(4 * width), new Float64Array(4)];
     for (let first = 0, next = 0; first < keys.length; first = next) {
@@ -45,7 +60,5 @@ export async function openLinear(member, tensors, files) {
       result.push(bias[label] + total * (scales ? scales[label] : 1));
     }
     return result;
-  }
-
-  return { run: async (texts) => texts.map((text) => ({ logits: logits(text) })) };
+  };
 }

@@ -1,6 +1,6 @@
 // Opens a model, and runs rows through its members, its stages and its decision.
 import { abstentionFor } from "./abstention.js";
-import { blend } from "./blend.js";
+import { blend, runningOnce } from "./blend.js";
 import { Decision } from "./decision.js";
 import { requireKnown, TextclfError } from "./errors.js";
 import { Folder } from "./folder.js";
@@ -11,12 +11,12 @@ import { openStage } from "./stages.js";
 import { KNOWN } from "./tables.js";
 import { upgraded } from "./upgrade.js";
 
-/** @import { Json, Member } from "./types.d.ts" */
+/** @import { Files, Json, Member } from "./types.d.ts" */
 /** @import { LoadOptions, Model } from "./api.d.ts" */
 
 const MANIFEST_KEYS = "format format_version settings members heads data training seen probes files checksum";
 const MEMBER_KEYS = "kind settings architecture pad_id tokenizer graph weights shared_weights prototypes summary";
-const HEAD_KEYS = "labels stages decision goals calibration validation precision_curve baseline";
+const HEAD_KEYS = "target labels stages decision goals calibration validation precision_curve baseline";
 const ROWS_AT_A_TIME = 1024;
 
 /** @param {string | URL} place @param {LoadOptions["onProgress"]} onProgress @returns {Promise<Model>} */
@@ -28,11 +28,8 @@ export async function openModel(place, onProgress) {
   const manifest = upgraded(stored, files);
   requireAllKnown(manifest);
 
-  const [head] = manifest.heads;
-  const decision = new Decision(head.labels, head.decision);
-  const [blendStage] = head.stages;
-  const stages = head.stages.map((/** @type {Json} */ stage) => openStage(stage, files, decision));
-  const curve = head.precision_curve && files.tensors(head.precision_curve);
+  const heads = openHeads(manifest.heads, files);
+  const hasSeveral = heads.length > 1;
   /** @type {Member[]} */
   const members = [];
   for (const member of manifest.members) {
@@ -46,25 +43,38 @@ export async function openModel(place, onProgress) {
   const takesPairs = "paired" in manifest.members[0].architecture;
 
   return {
-    labels: [...head.labels.classes],
+    labels: hasSeveral ? [] : [...heads[0].classes],
+    targets: hasSeveral ? Object.fromEntries(heads.map(({ target, classes }) => [target, [...classes]])) : null,
     takesPairs,
     columns: (layout.feature_columns ?? []).map((/** @type {Json} */ { column }) => columnName(column)),
 
     async classify(given, options = {}) {
-      const { topK, abstention = head.decision.abstention } = checked(options, curve);
+      const choices = heads.map(({ curve }) => checked(options, curve));
       const rows = readRows(given, layout, takesPairs);
       const predictions = [];
       for (let start = 0; start < rows.length; start += ROWS_AT_A_TIME) {
         const part = rows.slice(start, start + ROWS_AT_A_TIME);
         const texts = part.map((row) => row.text);
-        for (const [row, output] of (await blend(blendStage, members, texts)).entries()) {
-          const scores = { ...output, text: texts[row][0], columns: part[row].columns, probabilities: [], doubt: 0 };
-          for (const apply of stages) apply(scores);
-          if (!scores.probabilities.every(Number.isFinite)) {
-            throw new TextclfError(`The model gives NaN for rows[${start + row}], so its weights have overflowed.`);
-          }
-          predictions.push(decision.prediction(scores, abstention, topK));
+        const membersFor = hasSeveral ? runningOnce(members) : () => members;
+        /** @type {Json[][]} */
+        const byTarget = [];
+        for (const [number, head] of heads.entries()) {
+          const { topK, abstention = head.abstention } = choices[number];
+          const outputs = await blend(head.blend, membersFor(head.columns), texts);
+          const answer = (/** @type {Json} */ output, /** @type {number} */ row) => {
+            const scores = { ...output, text: texts[row][0], columns: part[row].columns, probabilities: [], doubt: 0 };
+            for (const apply of head.stages) apply(scores);
+            if (!scores.probabilities.every(Number.isFinite)) {
+              throw new TextclfError(`The model gives NaN for rows[${start + row}], so its weights have overflowed.`);
+            }
+            return head.decision.prediction(scores, abstention, topK);
+          };
+          byTarget.push(outputs.map(answer));
         }
+        const joined = (/** @type {number} */ row) => ({
+          targets: Object.fromEntries(heads.map(({ target }, number) => [target, byTarget[number][row]])),
+        });
+        predictions.push(...(hasSeveral ? [...part.keys()].map(joined) : byTarget[0]));
       }
       return predictions;
     },
@@ -75,12 +85,31 @@ export async function openModel(place, onProgress) {
   };
 }
 
+/** Each head reads its own columns of the members' logits. @param {Json[]} stored @param {Files} files */
+function openHeads(stored, files) {
+  let end = 0;
+  return stored.map((head) => {
+    const decision = new Decision(head.labels, head.decision);
+    const start = end;
+    end += head.stages[0].bias.length;
+    return {
+      target: head.target,
+      classes: head.labels.classes,
+      columns: [start, end],
+      blend: head.stages[0],
+      stages: head.stages.map((/** @type {Json} */ stage) => openStage(stage, files, decision)),
+      decision,
+      abstention: head.decision.abstention,
+      curve: head.precision_curve && files.tensors(head.precision_curve),
+    };
+  });
+}
+
 /** @param {Json} manifest */
 function requireAllKnown(manifest) {
   requireKnown(Object.keys(manifest), MANIFEST_KEYS.split(" "), "key");
   requireKnown(Object.keys(manifest.data.layout ?? {}), KNOWN.layout, "layout key");
-  if (manifest.heads.length > 1) throw new TextclfError("The model has several heads. Upgrade textclf.");
-  requireKnown(Object.keys(manifest.heads[0]), HEAD_KEYS.split(" "), "head key");
+  for (const head of manifest.heads) requireKnown(Object.keys(head), HEAD_KEYS.split(" "), "head key");
   for (const member of manifest.members) {
     requireKnown(Object.keys(member), MEMBER_KEYS.split(" "), "member key");
     requireKnown([member.kind], ["network", "linear"], "kind of member");

@@ -11,7 +11,7 @@ async function answer({ folder, urls, rows, options }) {
   if (!folder) return model.classify(rows, options);
   Object.assign(libraryUrls, urls);
   model = await openModel(folder, (progress) => postMessage({ progress }));
-  return { labels: model.labels, takesPairs: model.takesPairs, columns: model.columns };
+  return { labels: model.labels, targets: model.targets, takesPairs: model.takesPairs, columns: model.columns };
 }
 
 self.onmessage = ({ data }) => {

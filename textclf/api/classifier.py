@@ -6,6 +6,8 @@ import secrets
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
@@ -16,19 +18,24 @@ from sklearn.exceptions import NotFittedError
 from sklearn.utils import Tags
 
 from textclf import recipe
+from textclf.api import answers
+from textclf.data import targets
 from textclf.data.arguments import Label, Texts
 from textclf.data.examples import Examples
 from textclf.data.tables import as_rows, layout_from_read, layout_of
 from textclf.devices.threads import limited_threads
 from textclf.errors import InputError, ModelFolderError, SettingsError, TrainingError
 from textclf.evaluation.assessment import assess
+from textclf.evaluation.by_target import ByTarget, as_one, for_each_target
 from textclf.evaluation.metrics import Evaluation, correct_rows
 from textclf.evaluation.reporting import check_report, write_report
 from textclf.findings import Finding, warn, warn_all
-from textclf.fitting.finished_model import calibrate
+from textclf.fitting.finished_model import calibrate_targets
 from textclf.model.abstention import Abstention
 from textclf.model.engines.running import Engine
 from textclf.model.goals import RuleGoals
+from textclf.model.labels.space import LabelSpace
+from textclf.model.member import arrays_by_target
 from textclf.model.records import EarlierLabels, Prediction
 from textclf.model.scorer import Scorer
 from textclf.model.storage import old_pickles
@@ -58,6 +65,7 @@ if TYPE_CHECKING:
     from textclf.training.loop.losses import Loss
 
 _OPTION = "options__"
+Order = bool | Sequence[Label]
 
 
 class _NotFittedError(NotFittedError, InputError):
@@ -93,12 +101,15 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         text_column: If `X` is a DataFrame of several columns, the name of its text, or a list of names to join.
         feature_columns: The names of its columns to learn from beside the text; by default all, and then one that is an
             id or follows the rows' order is refused. `"zip:category"` or `"age:number"` sets a type.
-        ordered: True for labels that are numbers on a scale, or a list of the labels from the lowest up.
+        ordered: True for labels that are numbers on a scale, or a list of the labels from the lowest up. With several
+            targets, a dict of that by name.
         merge_label_case: False keeps apart the labels that differ only in letter case or width.
         nan_labels: `"keep"` if a label such as `"nan"` is a real one. Otherwise it is refused.
 
     Attributes:
         classes_: The labels, sorted or as the columns of `y`; the columns of `predict_proba`.
+        targets_: The names of several targets, or None. `predict` then gives a DataFrame. `classes_`, `scale_`,
+            `no_answer_` and `predict_proba` are lists in this order, and `validation_` has `targets` by name.
         scale_: Ordered labels from the lowest up, or None.
         no_answer_: What `predict` gives where a rule withholds the label: `""`, or a negative number for numbers.
         history_: Each log name's value after each epoch.
@@ -120,7 +131,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     label_descriptions: "GivenDescriptions | None" = None
     text_column: str | Sequence[str] | None = None
     feature_columns: Sequence[str] | None = None
-    ordered: bool | Sequence[Label] | None = None
+    ordered: "Order | Mapping[str, Order] | None" = None
     merge_label_case: bool | None = None
     nan_labels: Literal["keep"] | None = None
 
@@ -144,7 +155,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         label_descriptions: "GivenDescriptions | None" = None,
         text_column: str | Sequence[str] | None = None,
         feature_columns: Sequence[str] | None = None,
-        ordered: bool | Sequence[Label] | None = None,
+        ordered: "Order | Mapping[str, Order] | None" = None,
         merge_label_case: bool | None = None,
         nan_labels: Literal["keep"] | None = None,
     ) -> None:
@@ -184,6 +195,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     ) -> Self:
         """Train. Without `validation_data=(X, y)`, rows are held out; rows of one group stay together.
 
+        A frame `y` has a column for each of several targets, unless it has only 0 and 1. A row may lack some.
         With `times`, each row's date, the latest rows validate, and the model then learns them too.
         `unlabelled` are more texts like `X`, which help `"frozen"` and `"auto"` where rows are few. `parents` has each
         row's parent label, or a column for each level from the coarsest down. `sources` says where each row came
@@ -203,14 +215,14 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             raise InputError("validation_data must be a pair (X, y). Validation rows take no weights.")
         layout = spec.base_model.layout if spec.base_model else layout_of(X, self.text_column, self.feature_columns)
         layout = layout | self._label_choices()
-        data = Examples.from_python(
+        data = targets.from_python(
             X, y, layout=layout, weights=sample_weight, groups=groups, times=times, sources=sources, parents=parents
         )
         # It now has the spellings of the labels, which the validation rows are to get.
         layout = data.about.layout
         if self.feature_columns is None and not (spec.base_model or layout_from_read(X)):
             refuse_unfit_features(data)
-        validation = validation_data and Examples.from_python(*validation_data, prefix="validation ", layout=layout)
+        validation = validation_data and targets.from_python(*validation_data, prefix="validation ", layout=layout)
         pool = None
         if unlabelled is not None:
             pool = Examples.unlabelled(
@@ -262,17 +274,16 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         goals = RuleGoals(precisions.get(None), by_label, list((min_recall or {}).items()), fallback)
         self._take_edited_weights(drop_rule=True)
         with limited_threads(self._scorer.machine.threads):
-            model, _ = calibrate(self._scorer, self._examples(X, y, sources=sources), goals)
+            model, _ = calibrate_targets(self._scorer, self._examples(X, y, sources=sources), goals)
         return self._set_fitted(self._scorer.with_model(model), self._engines)
 
     def predict(self, X: Texts) -> Any:
         """The label of each text. Multi-label answers are lists of labels or a 0/1 array, as `y` was."""
-        return self._fitted().predict(self._fitted().rows_of(X))
+        return answers.labels(self._fitted(), X)
 
     def predict_proba(self, X: Texts) -> np.ndarray:
         """One row for each text, and one column for each entry of `classes_`."""
-        scorer = self._fitted()
-        return scorer.predict_proba(scorer.rows_of(X))[:, scorer.model.head.space.python_columns()]
+        return answers.probabilities(self._fitted(), X)
 
     def classify(self, texts: Texts, top_k: int = 1, min_precision: float | None = None) -> list[Prediction]:
         """The dicts that `textclf predict` prints. With `min_precision`, a label that is not sure enough is None."""
@@ -295,19 +306,15 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
     def abstention(self, min_precision: float) -> Abstention:
         """The `threshold` that `min_precision` leads to, with its `expected_coverage` and `expected_precision`."""
-        return self._fitted().abstention(min_precision)
+        return answers.abstention(self._fitted(), min_precision)
 
     def score(self, X: Texts, y: ArrayLike, sample_weight: ArrayLike | None = None) -> float:
         """Accuracy. For multi-label, the share of rows whose whole set of labels is right.
 
-        An answer that a stored rule withholds counts as wrong.
+        An answer that a stored rule withholds counts as wrong. For several targets, it is the mean of their scores.
         """
-        data, scorer = self._examples(X, y, weights=sample_weight), self._fitted()
-        truth, rows = data.encode_labels(scorer.model.head.space), np.arange(len(data))
-        correct = [
-            correct_rows(truth.subset(rows[part.positions]), part.answers.labels) for part in scorer.parts(data.rows)
-        ]
-        return float(np.average(np.concatenate(correct), weights=data.rows.weights))
+        by_target = for_each_target(self._fitted(), self._examples(X, y, weights=sample_weight), _accuracy)
+        return float(np.mean(list(by_target.values())))
 
     def evaluate(
         self,
@@ -318,7 +325,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         top_k: int | None = None,
         report: str | os.PathLike[str] | None = None,
         sources: ArrayLike | None = None,
-    ) -> Evaluation:
+    ) -> "Evaluation | ByTarget[Evaluation]":
         """The scores and warnings of `textclf evaluate`, as attributes or by key. `report` is a page to write.
 
         `sources` is as for `fit`: only `"given"` and `"random"` rows are scored. `top_k` adds `top_k_accuracy`.
@@ -326,14 +333,11 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         scorer = self._fitted()
         if report is not None:
             check_report(Path(report))
-        result, scored = assess(
-            scorer, self._examples(X, y, sources=sources), min_precision, top_k=top_k, for_report=report is not None
-        )
+        work = partial(assess, min_precision=min_precision, top_k=top_k, for_report=report is not None)
+        results = for_each_target(scorer, self._examples(X, y, sources=sources), work)
         if report is not None:
-            write_report(
-                Path(report), result, scorer, scored, model_name=scorer.model.settings.builder, data_name="the data"
-            )
-        return result
+            write_report(Path(report), results, scorer, model_name=scorer.model.settings.builder, data_name="the data")
+        return as_one({name: result for name, (result, _) in results.items()})
 
     def encode(self, X: Texts) -> dict[str, np.ndarray]:
         """The input dict of `keras_model_`, padded to the longest text. Each window of a long text is a row."""
@@ -350,8 +354,9 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
                 count = member.architecture["graph_weights"]
                 options.get("print_fn", print)(f"A publisher's ONNX graph: {count:,} weights in its matrix products")
             else:
-                size = f"{len(member.weights['keys']):,} n-grams, {len(member.weights['bias']):,} labels"
-                options.get("print_fn", print)(f"Linear model: {size}")
+                for table in arrays_by_target(member.weights):
+                    size = f"{len(table['keys']):,} n-grams, {len(table['bias']):,} labels"
+                    options.get("print_fn", print)(f"Linear model: {size}")
 
     def save(self, path: str | os.PathLike[str], *, overwrite: bool = True) -> None:
         """Write a model folder. A model that is there stays whole until the new one is; other folders are refused."""
@@ -374,24 +379,37 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         scorer = self._fitted()
         if not scorer.model.members[0].runs_in_keras:
             raise _NoNetworkError("This encoder runs as its publisher's ONNX graph, and has no Keras form.")
-        if scorer.model.head.blend.cascade and not scorer.uses_keras:
+        if scorer.model.heads[0].blend.cascade and not scorer.uses_keras:
             message = "The network gets only the texts that the cascade's first stage is unsure of."
             warn("behind_cascade", f"{message} For a model that is this network alone, train with cascade=false.")
         # From here on the user may change the network, so predictions come from it.
         self._scorer = scorer.in_keras(self._engines)
-        return self._scorer.networks()[0]
+        network: keras.Model = self._scorer.networks()[0]
+        if not scorer.model.target_names:
+            return network
+        from textclf.networks.build import with_an_output_for_each
+
+        return with_an_output_for_each(network, {str(head.target): len(head.blend.bias) for head in scorer.model.heads})
 
     @property
-    def earlier_labels_(self) -> EarlierLabels | None:
-        return self._fitted().model.training.get("earlier_labels")
+    def targets_(self) -> list[str] | None:
+        return self._fitted().model.target_names or None
+
+    @property
+    def earlier_labels_(self) -> EarlierLabels | dict[str, EarlierLabels] | None:
+        training = self._fitted().model.training
+        by_target = {
+            name: own["earlier_labels"] for name, own in training.get("targets", {}).items() if "earlier_labels" in own
+        }
+        return by_target or training.get("earlier_labels")
 
     @property
     def scale_(self) -> np.ndarray | None:
-        return self._fitted().model.head.space.scale
+        return answers.of_each_space(self._fitted().model, attrgetter("scale"))
 
     @property
     def no_answer_(self) -> Label | None:
-        return self._fitted().model.head.space.no_answer
+        return answers.of_each_space(self._fitted().model, attrgetter("no_answer"))
 
     def get_params(self, deep: bool = True) -> dict[str, object]:
         options = self.options if deep and isinstance(self.options, dict) else {}
@@ -408,7 +426,9 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.string = tags.input_tags.one_d_array = tags.classifier_tags.multi_label = True
         tags.input_tags.two_d_array = False
-        space = self._scorer.model.head.space if hasattr(self, "_scorer") else None
+        tags.target_tags.multi_output = True
+        heads = self._scorer.model.heads if hasattr(self, "_scorer") else []
+        space = heads[0].space if len(heads) == 1 else None
         if space and len(space.classes) == 2 and (space.indicator or not space.labels_compete):
             # Scorers take any classifier with two classes_ for a binary one, and would use only one of the columns.
             tags.estimator_type = None
@@ -428,7 +448,7 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
     def _examples(self, X: Texts, y: ArrayLike, **arrays: ArrayLike | None) -> Examples:
         layout = self._fitted().model.layout | self._label_choices()
-        return Examples.from_python(X, y, layout=layout, **arrays)  # type: ignore[arg-type]
+        return targets.from_python(X, y, layout=layout, **arrays)  # type: ignore[arg-type]
 
     def _label_choices(self) -> Layout:
         if self.nan_labels not in (None, "keep"):
@@ -467,15 +487,18 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
     def _set_fitted(self, scorer: Scorer, engines: list[Engine] | None = None) -> Self:
         self._engines = engines
         self._scorer, stored, training = scorer, scorer.model, scorer.model.training
-        self.classes_ = stored.head.space.python_classes()
+        self.classes_ = answers.of_each_space(stored, LabelSpace.python_classes)
         self.history_ = {
             name: [np.nan if value is None else value for value in values]
             for name, values in training["history"].items()
         }
         self.stop_reason_, self.stop_message_ = training["stop_reason"], training["stop_message"]
         self.best_epoch_ = training["best_epoch"]
-        self.validation_ = stored.head.validation and Evaluation.from_dict(
-            stored.head.validation, stored.head.space.classes
+        self.validation_ = as_one(
+            {
+                head.target: head.validation and Evaluation.from_dict(head.validation, head.space.classes)
+                for head in stored.heads
+            }
         )
         self.warnings_ = [Finding(**finding) for finding in training["warnings"]]
         self.settings_ = stored.settings.flat()
@@ -503,12 +526,13 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
 
         (member, *first_stage), network = scorer.model.members, scorer.networks()[0]
         if network is not None and not has_weights(network, member):
-            if (goals := scorer.model.head.goals) and not drop_rule:
+            heads = scorer.model.heads
+            if (goals := next((head.goals for head in heads if head.goals), None)) and not drop_rule:
                 raise InputError(
                     f"The network has changed since the rule for {goals.describe()} was fitted, so that no longer "
                     "holds. Call calibrate again first."
                 )
-            if scorer.model.head.calibration and not drop_rule:
+            if any(head.calibration for head in heads) and not drop_rule:
                 warn(
                     "calibration_dropped",
                     "The network has changed since calibrate, which no longer holds. Call it again.",
@@ -516,10 +540,10 @@ class TextClassifier(ClassifierMixin, BaseEstimator):
             # An encoder's summary is of vectors that it no longer gives.
             member = replace(member, summary=None) if member.settings.takes_encoder else member
             edited = replace(
-                scorer.model.with_head(scorer.model.head.without_calibration().without_validation()),
+                scorer.model.with_heads([head.without_calibration().without_validation() for head in heads]),
                 members=[replace(member, weights=weight_arrays(network), graph=None, prototypes=None), *first_stage],
             )
-            self.classes_ = edited.head.space.python_classes()
+            self.classes_ = answers.of_each_space(edited, LabelSpace.python_classes)
             scorer.model = with_graphs(scorer.with_model(edited).probed(), scorer.engines())
 
 
@@ -551,6 +575,14 @@ def load(path: str | os.PathLike[str], *, builder: "Builder | None" = None) -> T
     named["nan_labels"] = "keep" if stored.layout.get("nan_labels") == "keep" else None
     classifier = TextClassifier(model, random_state=changed.pop("seed", "auto"), options=changed or None, **named)
     return classifier._set_fitted(scorer)
+
+
+def _accuracy(scorer: Scorer, data: Examples) -> float:
+    truth, rows = data.encode_labels(scorer.model.head.space), np.arange(len(data))
+    correct = [
+        correct_rows(truth.subset(rows[part.positions]), part.answers.labels) for part in scorer.parts(data.rows)
+    ]
+    return float(np.average(np.concatenate(correct), weights=data.rows.weights))
 
 
 def _named_settings() -> list[str]:

@@ -8,9 +8,10 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from textclf.api.comparing import Model, scorer_of
+from textclf.data import targets
 from textclf.data.arguments import Texts, as_times, one_for_each_text
-from textclf.data.examples import Examples
 from textclf.errors import InputError
+from textclf.evaluation.by_target import ByTarget, as_one
 from textclf.evaluation.reporting import check_report
 from textclf.findings import Finding, warn_all
 from textclf.monitoring.measuring import measure_trends
@@ -28,7 +29,7 @@ def trends(
     by: ArrayLike | None = None,
     labelled: tuple[Texts, ArrayLike] | None = None,
     report: str | os.PathLike[str] | None = None,
-) -> Trends:
+) -> "Trends | ByTarget[Trends]":
     """Each label's share of unlabelled texts, any drift, and the estimated accuracy, for each period or group.
 
     Args:
@@ -41,7 +42,7 @@ def trends(
         report: An HTML file to write.
 
     Returns:
-        The keys of `textclf trends --json` as attributes.
+        The keys of `textclf trends --json` as attributes. For several targets, `targets` has them by name.
     """
     if report is not None:
         check_report(Path(report))
@@ -51,15 +52,15 @@ def trends(
     rows = scorer.rows_of(X)
     dates, findings = None, list[Finding]()
     if times is not None:
-        # In a list, NumPy's nanoseconds would become integers.
         cells = one_for_each_text(np.asarray(times).astype(str), len(rows), "times")
         dates, findings = as_times(with_dates_for_blanks(rows.texts, cells), len(rows))
     groups = None if by is None else list(map(as_cell, one_for_each_text(by, len(rows), "by")))
-    sample = labelled and Examples.from_python(*labelled, layout=scorer.model.layout, prefix="labelled ")
-    result = measure_trends(scorer, [KeyedRows(rows, periods.keys(len(rows), dates, groups))], sample)
-    result = replace(result, warnings=[*warn_all(findings), *result.warnings])
+    sample = labelled and targets.from_python(*labelled, layout=scorer.model.layout, prefix="labelled ")
+    found = measure_trends(scorer, [KeyedRows(rows, periods.keys(len(rows), dates, groups))], sample)
+    warn_all(findings)
+    results = {name: replace(result, warnings=[*findings, *result.warnings]) for name, result in found.items()}
     if report is not None:
-        from textclf.monitoring.page import write_page
+        from textclf.monitoring.page import write_trends
 
-        write_page(Path(report), result, model_name="the model", data_name="the texts")
-    return result
+        write_trends(Path(report), results, data_name="the texts")
+    return as_one(results)

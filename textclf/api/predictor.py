@@ -2,13 +2,16 @@
 
 import os
 from collections.abc import Callable
+from operator import attrgetter
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from textclf.api import answers
 from textclf.data.arguments import Label, Texts
 from textclf.model.abstention import Abstention
+from textclf.model.labels.space import LabelSpace
 from textclf.model.records import Prediction
 from textclf.model.scorer import Scorer
 from textclf.model.storage import old_pickles
@@ -39,26 +42,30 @@ class Predictor:
     ) -> None:
         machine = machine_settings(device=device, threads=threads)
         self._scorer = Scorer(read_model(Path(path)), machine, builder=builder).open()
-        self.classes_ = self._scorer.model.head.space.python_classes()
+        self.classes_ = answers.of_each_space(self._scorer.model, LabelSpace.python_classes)
+
+    @property
+    def targets_(self) -> list[str] | None:
+        """The names of several targets. `predict` then gives a DataFrame, and `classes_` and the like are lists."""
+        return self._scorer.model.target_names or None
 
     @property
     def scale_(self) -> np.ndarray | None:
         """Ordered labels from the lowest up, or None."""
-        return self._scorer.model.head.space.scale
+        return answers.of_each_space(self._scorer.model, attrgetter("scale"))
 
     @property
     def no_answer_(self) -> Label | None:
         """What `predict` gives where a rule withholds the label."""
-        return self._scorer.model.head.space.no_answer
+        return answers.of_each_space(self._scorer.model, attrgetter("no_answer"))
 
     def predict(self, texts: Texts) -> Any:
         """The label of each text. Multi-label answers are lists of labels or a 0/1 array, as in training."""
-        return self._scorer.predict(self._scorer.rows_of(texts))
+        return answers.labels(self._scorer, texts)
 
     def predict_proba(self, texts: Texts) -> np.ndarray:
         """One row for each text, and one column for each entry of `classes_`."""
-        columns = self._scorer.model.head.space.python_columns()
-        return self._scorer.predict_proba(self._scorer.rows_of(texts))[:, columns]
+        return answers.probabilities(self._scorer, texts)
 
     def classify(self, texts: Texts, top_k: int = 1, min_precision: float | None = None) -> list[Prediction]:
         """One dict for each text: `label` and `score`, or `labels` and `scores`; and `top` if `top_k` is above 1.
@@ -76,7 +83,7 @@ class Predictor:
 
     def abstention(self, min_precision: float) -> Abstention:
         """The `threshold` that `min_precision` leads to, with its `expected_coverage` and `expected_precision`."""
-        return self._scorer.abstention(min_precision)
+        return answers.abstention(self._scorer, min_precision)
 
     def __getstate__(self) -> dict[str, object]:
         return {**vars(self), "_scorer": self._scorer.get_state()}

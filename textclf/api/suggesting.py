@@ -1,7 +1,8 @@
 """Picks the texts that are most worth labelling next."""
 
 import warnings
-from typing import Literal, TypedDict
+from functools import partial
+from typing import Any, Literal, NotRequired, TypedDict, cast
 
 import numpy as np
 from sklearn.cluster import KMeans
@@ -39,8 +40,10 @@ class Suggestion(TypedDict):
     index: int
     text: Text
     reason: Reason
-    label: Label | list[Label] | None
-    score: float
+    label: NotRequired[Label | list[Label] | None]
+    score: NotRequired[float]
+    # For several targets, in place of those two: each one's `label` and `score`, by its name.
+    targets: NotRequired[dict[str, dict[str, Any]]]
 
 
 def suggest(scorer: Scorer, given: Rows, count: int, *, known: Rows | None = None, seed: int = 0) -> list[Suggestion]:
@@ -49,7 +52,7 @@ def suggest(scorer: Scorer, given: Rows, count: int, *, known: Rows | None = Non
         raise InputError(f"The count must be from 1 to {MOST_SUGGESTIONS:,} (got {count!r}). Label in several rounds.")
     if not len(given):
         raise InputError("There are no texts to choose from. Give the unlabelled ones.")
-    model, head = scorer.model, scorer.model.head
+    model = scorer.model
     random, (rows, logits, vectors) = (
         np.random.default_rng([seed, len(model.seen.training_keys)]),
         _read_pool(scorer, given),
@@ -75,40 +78,51 @@ def suggest(scorer: Scorer, given: Rows, count: int, *, known: Rows | None = Non
 
     # These come first, so that they are a fair sample.
     take(random.permutation(np.flatnonzero(is_free))[: round(_RANDOM_SHARE * count)], "random")
-    missing = random.permutation(np.flatnonzero(np.array(model.training.get("label_rows", [1])) == 0))
-    log_odds = head.member_space.log_odds(logits)
+    label_rows = [own.training.get("label_rows", [1] * len(own.head.blend.bias)) for own in model.by_target]
+    missing = random.permutation(np.flatnonzero(np.concatenate(label_rows) == 0))
+    log_odds = np.hstack([head.member_space.log_odds(own) for head, own in zip(model.heads, logits, strict=True)])
     for label in np.tile(missing, _ROWS_PER_NEW_LABEL)[
         : min(int(np.ceil(_NEW_LABEL_SHARE * count)), count - len(reasons))
     ]:
         take(np.where(is_free, log_odds[:, label], -np.inf).argmax(axis=0, keepdims=True), "new label")
     wanted, free = count - len(reasons), np.flatnonzero(is_free)
-    unsure = free[
-        np.argsort(margins(logits[free], head.decision.label_thresholds), kind="stable")[: _CANDIDATES_PER_ROW * wanted]
+    sureness = [
+        margins(own[free], head.decision.label_thresholds) for head, own in zip(model.heads, logits, strict=True)
     ]
+    # A text counts by its place in the order of the target that is least sure of it.
+    ranks = np.argsort(np.argsort(sureness, kind="stable"), kind="stable").min(axis=0)
+    unsure = free[np.argsort(ranks, kind="stable")[: _CANDIDATES_PER_ROW * wanted]]
     take(unsure[_varied(vectors[unsure], wanted, random)], "uncertain")
 
     places = random.permutation(list(reasons))
     chosen = given.take(rows[places])
-    answers = Answers.concat([part.answers for part in scorer.parts(chosen)]).with_abstention(None)
-    labels = [record.get("label", record.get("labels")) for record in answers.records()]
-    scores = answers.probabilities[np.arange(len(chosen)), answers.first].tolist()
+    by_target = list(zip(*map(_labels_and_scores, scorer.answers(chosen)), strict=True))
+    names = model.target_names
+    answers = [{"targets": dict(zip(names, own, strict=True))} if names else own[0] for own in by_target]
     return [
-        Suggestion(index=int(rows[place]), text=text, reason=reasons[place], label=label, score=score)
-        for place, text, label, score in zip(places.tolist(), chosen.texts, labels, scores, strict=True)
+        cast(Suggestion, {"index": int(rows[place]), "text": text, "reason": reasons[place], **answer})
+        for place, text, answer in zip(places.tolist(), chosen.texts, answers, strict=True)
     ]
 
 
-def _read_pool(scorer: Scorer, given: Rows) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The positions of the rows to choose among, the model's logits, and vectors that tell how alike the texts are."""
+def _labels_and_scores(answers: Answers) -> list[dict[str, Any]]:
+    """Whoever labels a text is shown even an answer that would be withheld."""
+    records = answers.with_abstention(None).records()
+    scores = answers.probabilities[np.arange(len(records)), answers.first].tolist()
+    return [
+        {"label": record.get("label", record.get("labels")), "score": score}
+        for record, score in zip(records, scores, strict=True)
+    ]
+
+
+def _read_pool(scorer: Scorer, given: Rows) -> tuple[np.ndarray, list[np.ndarray], np.ndarray]:
+    """The positions of the rows to choose among, each target's logits, and vectors to tell like texts by."""
     model, rows = scorer.model, np.unique(row_keys(given), return_index=True)[1][:MOST_TEXTS]
-    head, pool = model.head.without(Novelty), given.take(rows)
+    heads, pool = [head.without(Novelty) for head in model.heads], given.take(rows)
     encoders = [number for number, member in enumerate(model.members) if member.settings.takes_encoder]
     if not encoders:
-        return (
-            rows,
-            np.concatenate([part.scores.logits for part in scorer.parts(pool, head)]),
-            _word_vectors(pool.texts),
-        )
+        by_part = ([part.scores.logits for part in parts] for parts in scorer.parts_by_target(pool, heads))
+        return rows, list(map(np.concatenate, zip(*by_part, strict=True))), _word_vectors(pool.texts)
     # A frozen encoder's features are the same in every round, and so are found in the cache.
     cached = max(encoders, key=lambda number: model.members[number].settings.trainer == "head")
     member, keys = model.members[cached], text_keys(pool.texts)
@@ -121,11 +135,13 @@ def _read_pool(scorer: Scorer, given: Rows) -> tuple[np.ndarray, np.ndarray, np.
     rows, places = rows[is_encoded], np.searchsorted(keys[encoded.rows], keys[is_encoded])
     others = scorer.members_on(pool := given.take(rows))
 
-    def members(numbers: list[int], positions: np.ndarray | slice) -> MemberOutputs:
-        own = logits[places[positions]]
-        return MemberOutputs([own if n == cached else others([n], positions).logits[0] for n in numbers], None)
+    def members(span: slice, numbers: list[int], positions: np.ndarray | slice) -> MemberOutputs:
+        found = [logits[places[positions]] if n == cached else others([n], positions).logits[0] for n in numbers]
+        return MemberOutputs([own[:, span] for own in found], None)
 
-    return rows, head.score(pool, members).logits, encoded.features[places, : member.architecture["hidden_dim"]]
+    spans = [own.logit_span for own in model.by_target]
+    by_target = [head.score(pool, partial(members, span)).logits for head, span in zip(heads, spans, strict=True)]
+    return rows, by_target, encoded.features[places, : member.architecture["hidden_dim"]]
 
 
 def _word_vectors(texts: list[Text]) -> np.ndarray:

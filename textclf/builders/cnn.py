@@ -4,13 +4,21 @@ from collections.abc import Sequence
 
 import keras
 
-from textclf.builders.ends import head, require_choice, text_inputs, with_ngram_branch
+from textclf.builders.ends import (
+    LabelCount,
+    head,
+    logit_count,
+    require_choice,
+    split_by_target,
+    text_inputs,
+    with_ngram_branch,
+)
 from textclf.layers import MaskedMaxPooling, MaskedMeanPooling, SafeBatchNorm, TextConvolution, TokenEmbedding
 
 
 def build_cnn(
     vocabulary_size: int,
-    label_count: int,
+    label_count: LabelCount,
     *,
     paired: bool = False,
     embedding_dim: int = 128,
@@ -58,6 +66,6 @@ def build_cnn(
     if hidden_dim:
         features = keras.layers.Dense(hidden_dim, activation="relu", name="hidden")(features)
     mean = MaskedMeanPooling(name="mean_pooling")(vectors, mask=padding_mask)
-    logits = head([features, mean], label_count, dropout)
+    logits = head([features, mean], logit_count(label_count), dropout)
     logits = with_ngram_branch(logits, inputs, vocabulary_size, ngram_buckets, solved_buckets, dropout > 0)
-    return keras.Model(inputs, logits, name="cnn")
+    return keras.Model(inputs, split_by_target(logits, label_count), name="cnn")

@@ -1,11 +1,16 @@
 """The inputs and the head that the networks share."""
 
+from collections.abc import Mapping
+from itertools import accumulate
+
 import keras
 
 from textclf.errors import SettingsError
 from textclf.layers import AttentionPooling, BranchAverage, MaskedMaxPooling, MaskedMeanPooling, NgramBag, NgramLogits
 from textclf.layers.ops.masking import Tensor
 
+#: The number of labels; or for several targets, that of each by its name.
+LabelCount = int | Mapping[str, int]
 POOLINGS = {"max": MaskedMaxPooling, "mean": MaskedMeanPooling, "attention": AttentionPooling}
 
 _NGRAM_DIM = 16
@@ -50,6 +55,23 @@ def with_ngram_branch(
         name="ngram_logits",
     )(bag(token_ids, mask=mask))
     return BranchAverage(_BRANCH_DROPOUT * dropout, dtype="float32", name="average")([logits, linear])
+
+
+def logit_count(label_count: LabelCount) -> int:
+    return sum(label_count.values()) if isinstance(label_count, Mapping) else label_count
+
+
+def split_by_target(logits: Tensor, label_count: LabelCount) -> Tensor | dict[str, Tensor]:
+    """Several targets share every layer, and each gets its own columns of the last, as an output of its name."""
+    if not isinstance(label_count, Mapping):
+        return logits
+    outputs = {}
+    for (name, count), stop in zip(label_count.items(), accumulate(label_count.values()), strict=True):
+        # A layer's name cannot have a slash.
+        outputs[name] = keras.layers.Identity(dtype="float32", name=f"{name}_head".replace("/", "_"))(
+            logits[:, stop - count : stop]
+        )
+    return outputs
 
 
 def require_choice(name: str, value: str, choices: tuple[str, ...]) -> None:

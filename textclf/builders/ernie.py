@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 import keras
 
-from textclf.builders.ends import POOLINGS, head, require_choice, text_inputs
+from textclf.builders.ends import POOLINGS, LabelCount, head, logit_count, require_choice, split_by_target, text_inputs
 from textclf.layers import MaskedMeanPooling, SentencePooling, TransformerEncoder
 from textclf.layers.ops.masking import Tensor
 from textclf.settings import Projection
@@ -13,7 +13,7 @@ from textclf.settings import Projection
 
 def build_ernie(
     vocabulary_size: int,
-    label_count: int,
+    label_count: LabelCount,
     *,
     paired: bool = False,
     pooling: str | Sequence[str] = "mean",
@@ -41,7 +41,8 @@ def build_ernie(
         else:
             features = keras.layers.Dense(**projection, name=f"projection_{number}")(features)
     means = [MaskedMeanPooling(name="inner_pooling")(joined, mask=mask) for joined in inner]
-    return keras.Model(inputs, head([features, *means], label_count, dropout), name="ernie")
+    logits = head([features, *means], logit_count(label_count), dropout)
+    return keras.Model(inputs, split_by_target(logits, label_count), name="ernie")
 
 
 def _pooled(states: Tensor, mask: Tensor, pooling: str | Sequence[str], unpooled_tokens: int) -> Tensor:

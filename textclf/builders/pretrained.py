@@ -5,13 +5,14 @@ from typing import Any
 
 import keras
 
+from textclf.builders.ends import LabelCount
 from textclf.builders.ernie import build_ernie
 from textclf.builders.pretrained_weights import load_checkpoint
 
 
 def pretrained_ernie(
     name: str | os.PathLike[str],
-    label_count: int,
+    label_count: LabelCount,
     *,
     paired: bool = False,
     prompt: str | None = None,
@@ -25,7 +26,7 @@ def pretrained_ernie(
 
     Args:
         name: A folder, or `NAME[@REVISION]` on the Hugging Face hub.
-        label_count: The number of logits.
+        label_count: The number of logits. A dict of that by target gives a dict of outputs.
         paired: Whether it also takes `segment_ids`.
         prompt: The one that the tokenizer was given, if any. Some checkpoints leave it out of their pooling.
         dropout: In the encoder, and before the head.

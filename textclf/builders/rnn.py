@@ -2,14 +2,23 @@
 
 import keras
 
-from textclf.builders.ends import POOLINGS, head, require_choice, text_inputs, with_ngram_branch
+from textclf.builders.ends import (
+    POOLINGS,
+    LabelCount,
+    head,
+    logit_count,
+    require_choice,
+    split_by_target,
+    text_inputs,
+    with_ngram_branch,
+)
 from textclf.errors import SettingsError
 from textclf.layers import MaskedBidirectional, MaskedMeanPooling, TokenEmbedding
 
 
 def build_rnn(
     vocabulary_size: int,
-    label_count: int,
+    label_count: LabelCount,
     *,
     paired: bool = False,
     embedding_dim: int = 128,
@@ -42,6 +51,6 @@ def build_rnn(
         states = MaskedBidirectional(cell, hidden_dim, name=f"recurrent_{depth}")(states, mask=padding_mask)
     features = POOLINGS[pooling](name="pooling")(states, mask=padding_mask)
     mean = MaskedMeanPooling(name="mean_pooling")(vectors, mask=padding_mask)
-    logits = head([features, mean], label_count, dropout)
+    logits = head([features, mean], logit_count(label_count), dropout)
     logits = with_ngram_branch(logits, inputs, vocabulary_size, ngram_buckets, solved_buckets, dropout > 0)
-    return keras.Model(inputs, logits, name="rnn")
+    return keras.Model(inputs, split_by_target(logits, label_count), name="rnn")

@@ -34,6 +34,8 @@ class Labels:
     numbers: Mapping[Label, Label] = field(default_factory=dict)
     # Whether a caller's lists, or rows of 0 and 1, are only a way to write one label each.
     one_in_every_row: bool = False
+    # With several targets: the form of each one's labels, without values. A row's value is then a dict by target.
+    targets: "Mapping[str, Labels]" = field(default_factory=dict)
 
 
 def as_texts(texts: Any, name: str = "X") -> list[Text]:

@@ -129,7 +129,8 @@ class Examples:
         """Some of the labelled rows, which keep their places."""
         numbers, rows = positions.tolist(), self.rows.take(positions)
         labels = replace(self.labels, values=[self.labels.values[row] for row in numbers])
-        about = replace(self.about, texts=rows.texts, labels=labels.values)
+        listed = [self.about.labels[row] for row in numbers] if labels.targets and self.about.labels else labels.values
+        about = replace(self.about, texts=rows.texts, labels=listed)
         return type(self)(rows, labels, about, partial(_place_among, self.place, numbers))
 
 

@@ -11,6 +11,7 @@ from textclf.data.cache.reading import read_if_large
 from textclf.data.dataset import Dataset
 from textclf.data.examples import Examples
 from textclf.data.rows import Rows
+from textclf.data.targets import from_corpora
 from textclf.errors import InputError
 from textclf.findings import Finding, warn, warn_all
 from textclf.readers import Corpus
@@ -21,6 +22,7 @@ from textclf.readers.corpus import settled_layout
 from textclf.readers.labels.missing import refuse_nan_labels
 from textclf.readers.options import Request
 from textclf.readers.read import make_request, read_request
+from textclf.readers.targets import read_targets
 from textclf.settings import STREAM_MEGABYTES
 from textclf.support.bundled import sample_path
 
@@ -30,9 +32,17 @@ Data = TypeVar("Data", bound=Dataset)
 
 
 def open_dataset(source: str | list[str], megabytes: float = STREAM_MEGABYTES, **options: Any) -> Dataset:
-    """`options` are the keywords of `textclf.read`. Files of more than `megabytes` in all go to the cache."""
+    """`options` are the keywords of `textclf.read`. Files of more than `megabytes` in all go to the cache.
+
+    Several targets are read in memory: those of `like`, or else `targets`, as `read_targets` takes them.
+    """
     label_names, merge_case = options.pop("label_names", None), options.pop("merge_label_case", None)
+    targets = options.pop("targets", None)
     request = _labelled_request(options, label_names)
+    if known := request.earlier.get("targets"):
+        targets = {name: layout.get("multi_label") for name, layout in known.items()}
+    if targets and not request.predicting:
+        return from_corpora(read_targets(source, request, targets, label_names, merge_case))
     cached = read_if_large(source, request, megabytes, label_names, merge_case)
     return cached or Examples.from_corpus(read_request(source, request, label_names, merge_case))
 
@@ -62,6 +72,10 @@ def read_pool(source: str, **options: Any) -> tuple[Corpus, Rows]:
     pool = read_request(source, _labelled_request({**options, "labels": "ignore"}, label_options[0]))
     logger.info("Read %s", pool.describe())
     warn_all(pool.warnings)
+    if "targets" in (options.get("like") or {}):
+        data = in_memory(open_dataset(source, **options, labels="optional"), "This") if source != "-" else None
+        whole = [len(row) == len(options["like"]["targets"]) for row in data.labels.values] if data else []
+        return pool, data.rows.take(np.flatnonzero(whole)) if data else Rows([])
     # A column that only looks like labels, such as a channel, must not hide its rows.
     asked = options.get("label_column") or options.get("labels_from")
     remembered = (options.get("like") or {}).get("label_columns", ())

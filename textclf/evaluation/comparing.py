@@ -12,8 +12,9 @@ from textclf.data.arguments import Label
 from textclf.data.dataset import Dataset
 from textclf.data.row_facts import RowFacts
 from textclf.data.rows import Rows
-from textclf.errors import InputError
+from textclf.errors import InputError, option
 from textclf.evaluation.assessment import measure, require_known_labels
+from textclf.evaluation.by_target import for_each_target
 from textclf.evaluation.comparison import SIGNIFICANCE, Answer, ChangedRow, Comparison, Cost, LabelChange
 from textclf.evaluation.metrics import Evaluation
 from textclf.evaluation.seen_rows import rows_to_judge, seen_by
@@ -31,11 +32,34 @@ _TIMED_TEXTS = 500
 
 def joint_layout(old: Scorer, new: Scorer) -> Layout:
     """How to read rows for both: as for the new model, with the feature columns of either."""
+    if set(old.model.target_names) != set(new.model.target_names):
+        before, after = (listed(own.model.target_names) or "one target" for own in (old, new))
+        raise InputError(f"The old model has {before}, and the new one {after}. Name one with {option('target')}.")
     layouts = old.model.layout, new.model.layout
     features = {item["column"]: item for layout in layouts for item in layout.get("feature_columns", ())}
     if not features:
         return new.model.layout_with_labels
-    return {**old.model.layout, **new.model.layout_with_labels, "feature_columns": list(features.values())}
+    shared = Layout(feature_columns=list(features.values()))
+    layout = old.model.layout | new.model.layout_with_labels | shared
+    if "targets" in layout:
+        layout["targets"] = {name: own | shared for name, own in layout["targets"].items()}
+    return layout
+
+
+def with_only(scorer: Scorer, target: str | None) -> Scorer:
+    """A model with one target stays as it is, whatever it calls its column."""
+    return scorer.with_model(scorer.model.for_target(target)) if target and scorer.model.target_names else scorer
+
+
+def compare_targets(
+    old: Scorer, new: Scorer, data: Dataset, *, labelled: bool
+) -> dict[str | None, tuple[Comparison, Dataset]]:
+    """For each target, the comparison and the rows that it is on."""
+
+    def compared(after: Scorer, rows: Dataset) -> tuple[Comparison, Dataset]:
+        return compare(with_only(old, after.model.head.target), after, rows, labelled=labelled), rows
+
+    return for_each_target(new, data, compared)
 
 
 def compare(old: Scorer, new: Scorer, data: Dataset, *, labelled: bool) -> Comparison:
@@ -221,7 +245,9 @@ def _cost(scorer: Scorer, data: Dataset) -> Cost:
     started = time.perf_counter()
     scorer.predict_proba(rows)
     speed = len(rows) / (time.perf_counter() - started)
-    return Cost(megabytes=sum(map(len, to_files(scorer.model).values())) / 1e6, texts_per_second=speed)
+    # One of several targets costs all of the members that they share.
+    files = to_files(replace(scorer.model, logit_columns=None))
+    return Cost(megabytes=sum(map(len, files.values())) / 1e6, texts_per_second=speed)
 
 
 def _seen_findings(old: Scorer, new: Scorer, facts: RowFacts, is_seen: np.ndarray) -> list[Finding]:

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 from textclf.data.dataset import Dataset
 from textclf.errors import InputError
 from textclf.evaluation.assessment import ScoredRows
+from textclf.evaluation.by_target import Results, scorers_by_name
 from textclf.evaluation.metrics import Evaluation
 from textclf.model.scorer import Scorer
-from textclf.support.atomic import write_atomic
 from textclf.support.installs import extra_advice
 
 if TYPE_CHECKING:
@@ -28,12 +28,25 @@ def check_report(path: Path) -> None:
 
 
 def write_report(
-    path: Path, result: Evaluation, scorer: Scorer, scored: ScoredRows | None, *, model_name: str, data_name: str
+    path: Path,
+    results: Results[tuple[Evaluation, ScoredRows | None]],
+    scorer: Scorer,
+    *,
+    model_name: str,
+    data_name: str,
 ) -> None:
-    from textclf.evaluation.report.page import render
+    from textclf.evaluation.report.page import page_context
+    from textclf.evaluation.report.templates import write_page
 
-    # Half of a surrogate pair, as in a text cut within an emoji, cannot be encoded.
-    write_atomic(path, render(result, scorer, scored, model_name, data_name).encode("utf-8", "replace"))
+    scorers = scorers_by_name(scorer)
+    contexts = {
+        name: page_context(result, scorers[name], scored, model_name, data_name)
+        for name, (result, scored) in results.items()
+    }
+    texts_from = data_name if any(context["examples"] for context in contexts.values()) else None
+    write_page(
+        path, "report.html", contexts, title=f"{model_name} on {data_name}", texts_from=texts_from, script="report.js"
+    )
 
 
 def folder_names(old: str | os.PathLike[str], new: str | os.PathLike[str]) -> tuple[str, str]:
@@ -44,8 +57,11 @@ def folder_names(old: str | os.PathLike[str], new: str | os.PathLike[str]) -> tu
 
 
 def write_comparison(
-    path: Path, result: "Comparison", data: Dataset, *, old_name: str, new_name: str, data_name: str
+    path: Path, results: "Results[tuple[Comparison, Dataset]]", *, old_name: str, new_name: str, data_name: str
 ) -> None:
-    from textclf.evaluation.report.comparison_page import render
+    from textclf.evaluation.report.comparison_page import page_context
+    from textclf.evaluation.report.templates import write_page
 
-    write_atomic(path, render(result, data, old_name, new_name, data_name).encode("utf-8", "replace"))
+    contexts = {name: page_context(*compared, old_name, new_name, data_name) for name, compared in results.items()}
+    texts_from = data_name if any(context["texts"] for context in contexts.values()) else None
+    write_page(path, "comparison.html", contexts, title=f"{new_name} against {old_name}", texts_from=texts_from)

@@ -52,11 +52,36 @@ def column_values(column: ColumnInput, rows: Rows) -> np.ndarray | list[str]:
     return np.array([{"true": 1, "false": 0}.get(str(value), value) for value in values], float)
 
 
+def output_prefixes(model: Model) -> list[str]:
+    """For each target, what the names of its outputs start with: its own name, if every kind of graph allows that."""
+    if not (names := model.target_names):
+        return [""]
+    is_usable = all(_USABLE_NAME.fullmatch(name) for name in names)
+    inputs = [column["input"] for column in column_inputs(model)]
+    is_usable = is_usable and not any(column.startswith(f"{name}_") for name in names for column in inputs)
+    return [f"{name}_" if is_usable else f"target_{number}_" for number, name in enumerate(names, 1)]
+
+
 def labels_file(model: Model, **more: object) -> str:
-    space = model.head.space
-    record = {"labels": space.classes, "thresholds": model.head.decision.label_thresholds, **more}
-    record |= {"paths": list(map(space.path, space.classes))} if isinstance(space, Hierarchy) else {}
-    return json.dumps({**record, "columns": column_inputs(model)}, indent=1)
+    records = []
+    for head, prefix in zip(model.heads, output_prefixes(model), strict=True):
+        space = head.space
+        record: dict[str, object] = {"name": head.target, "prefix": prefix} if prefix else {}
+        record |= {"labels": space.classes, "thresholds": head.decision.label_thresholds}
+        records.append(
+            record | ({"paths": list(map(space.path, space.classes))} if isinstance(space, Hierarchy) else {})
+        )
+    whole = {"targets": records} if model.target_names else records[0]
+    return json.dumps({**whole, **more, "columns": column_inputs(model)}, indent=1)
+
+
+def targets_in(record: dict[str, Any]) -> dict[str, dict[str, Any]]:
+    """What a file of labels says of each target, by the prefix of its outputs."""
+    return {own["prefix"]: own for own in record["targets"]} if "targets" in record else {"": record}
+
+
+def texts_and_pairs(texts: Sequence[Text]) -> list[Sequence]:
+    return [texts] if isinstance(texts[0], str) else list(zip(*texts, strict=True))
 
 
 def tokenizer_files(tokenizers: Sequence[Tokenizer], suffix: str = "", *, graph_cuts: bool) -> dict[str, str]:

@@ -13,10 +13,9 @@ import numpy as np
 from textclf.data.examples import Examples
 from textclf.data.rows import Rows
 from textclf.errors import InputError, TextclfError
-from textclf.export.formats import FORMATS, RECORD, ExportFormat
+from textclf.export.formats import FORMATS, RECORD, ExportFormat, ExportOutput
 from textclf.export.int8_folder import in_int8
 from textclf.export.whole_model.answering import require_traceable
-from textclf.model.labels.decision import Answers
 from textclf.model.model import Model
 from textclf.model.scorer import Scorer
 from textclf.model.stages.columns import Columns
@@ -70,12 +69,12 @@ def export(
     if form.is_model_folder:
         scorer, left_out = in_int8(original, rows, check if check and check.about.labels else None), list[str]()
     else:
-        require_traceable(stored.head)
+        require_traceable(stored.heads)
         scorer = original.with_model(form.held(stored))
         left_out = _left_out(stored, scorer.model)
     if form.cuts_pairs_otherwise and stored.takes_pairs:
         rows = _untruncated_pairs(stored, rows)
-    answers = Answers.concat([part.answers for part in original.parts(rows)])
+    answers = ExportOutput.of_answers(original.answers(rows))
     wanted = answers.probabilities
     if stored.is_int8 and form.rebuilds_network:
         # Outside ONNX Runtime, int8 weights are multiplied out and the activations are not rounded.
@@ -152,7 +151,7 @@ def _holds_only_an_export(folder: Path) -> bool:
 
 def _left_out(whole: Model, held: Model) -> list[str]:
     def doubted(model: Model) -> list[str]:
-        new = ["texts that are full of new or misspelt words"] * bool(model.head.stage(Novelty))
+        new = ["texts that are full of new or misspelt words"] * bool(model.heads[0].stage(Novelty))
         return new + ["texts that are far from the training texts"] * any(item.prototypes for item in model.members)
 
     return [texts for texts in doubted(whole) if texts not in doubted(held)]
@@ -160,10 +159,12 @@ def _left_out(whole: Model, held: Model) -> list[str]:
 
 def _synthetic_rows(stored: Model) -> Rows:
     """In any feature columns, they have values that the model knows, or none."""
-    texts, draw, stage = _synthetic_texts(stored), random.Random(0), stored.head.stage(Columns)
+    texts, draw = _synthetic_texts(stored), random.Random(0)
     known = {
         column.name: [point for point in column.points if column.is_number or isinstance(point, str)]
-        for column in (stage.columns if stage else ())
+        for head in stored.heads
+        if (stage := head.stage(Columns))
+        for column in stage.columns
     }
     names = stored.synthetic_rows(texts).columns
     return Rows(texts, {name: draw.choices([None, *known.get(name, ())], k=len(texts)) for name in names})
@@ -171,7 +172,7 @@ def _synthetic_rows(stored: Model) -> Rows:
 
 def _synthetic_texts(stored: Model) -> list[Text]:
     """Runs of the model's commonest words, with a long text and an empty one."""
-    words = list(detector.weights)[:2000] if (detector := stored.head.novelty_detector) else []
+    words = list(detector.weights)[:2000] if (detector := stored.heads[0].novelty_detector) else []
     draw = random.Random(0)
     texts = [" ".join(draw.choices(words, k=draw.randint(1, 20))) for _ in range(_SYNTHETIC_TEXTS if words else 0)]
     paired = stored.takes_pairs
@@ -192,12 +193,12 @@ def _untruncated_pairs(stored: Model, pairs: Rows) -> Rows:
 
 
 def _compare(
-    stored: Model, form: ExportFormat, path: Path, rows: Rows, answers: Answers, wanted: np.ndarray
+    stored: Model, form: ExportFormat, path: Path, rows: Rows, answers: ExportOutput, wanted: np.ndarray
 ) -> Comparison:
     """Run the export at `path`, and refuse it unless it gives the model's `answers` and the `wanted` probabilities."""
     found = form.run(path, rows)
     gaps = np.abs(wanted - found.probabilities).max(axis=1)
-    same = float((found.labels == answers.labels.dense(wanted.shape[1], bool)).all(axis=1).mean())
+    same = float((found.labels == answers.labels).all(axis=1).mean())
     uses_sentencepiece = any(not getattr(member.tokenizer, "marks_continuations", True) for member in stored.members)
     if form.is_model_folder:
         matches = np.isfinite(gaps).all()

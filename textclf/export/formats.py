@@ -1,6 +1,6 @@
 """The forms in which a model can be exported. Each names the module that writes it and runs it again."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from importlib import import_module
 from pathlib import Path
@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     import numpy as np
 
     from textclf.data.rows import Rows
+    from textclf.model.labels.decision import Answers
     from textclf.model.model import Model
     from textclf.model.scorer import Scorer
 
@@ -21,25 +22,48 @@ RECORD = "export.json"
 class ExportOutput:
     # Each of the export's outputs, by name. `label` has a number for each row, or a truth for each row and class.
     arrays: "dict[str, np.ndarray]"
+    # For each target, what the names of its outputs start with.
+    prefixes: Sequence[str] = ("",)
 
     @classmethod
-    def of_batches(cls, run: "Callable[[Rows], dict[str, np.ndarray]]", rows: "Rows", size: int) -> Self:
+    def of_batches(
+        cls, run: "Callable[[Rows], dict[str, np.ndarray]]", rows: "Rows", size: int, prefixes: Iterable[str]
+    ) -> Self:
         """Texts of like length share a batch."""
         import numpy as np
 
         order = np.argsort([len("".join(text)) for text in rows.texts], kind="stable")
         parts = [run(rows.take(order[start : start + size])) for start in range(0, len(rows), size)]
-        return cls({name: np.concatenate([part[name] for part in parts])[np.argsort(order)] for name in parts[0]})
+        return cls(
+            {name: np.concatenate([part[name] for part in parts])[np.argsort(order)] for name in parts[0]},
+            list(prefixes),
+        )
 
     @property
     def probabilities(self) -> "np.ndarray":
-        return self.arrays["probabilities"]
+        """The columns of several targets stand side by side, here and in `labels`."""
+        import numpy as np
+
+        return np.hstack([self.arrays[f"{prefix}probabilities"] for prefix in self.prefixes])
 
     @property
     def labels(self) -> "np.ndarray":
         """For each row and class, whether the export gives that label."""
-        label = self.arrays["label"]
-        return label > 0 if label.ndim > 1 else label[:, None] == range(self.probabilities.shape[1])
+        import numpy as np
+
+        pairs = ((self.arrays[f"{prefix}label"], self.arrays[f"{prefix}probabilities"]) for prefix in self.prefixes)
+        return np.hstack(
+            [label > 0 if label.ndim > 1 else label[:, None] == range(scores.shape[1]) for label, scores in pairs]
+        )
+
+    @classmethod
+    def of_answers(cls, by_target: "list[Answers]") -> Self:
+        """What a graph should give."""
+        arrays = {}
+        for number, answers in enumerate(by_target):
+            arrays[f"{number}probabilities"] = answers.probabilities
+            arrays[f"{number}label"] = answers.labels.dense(answers.probabilities.shape[1], bool)
+        return cls(arrays, list(map(str, range(len(by_target)))))
 
 
 @dataclass(frozen=True)

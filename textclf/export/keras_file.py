@@ -38,11 +38,11 @@ def held_by_keras(model: Model) -> Model:
             "Export it --to onnx or savedmodel, which hold all of it."
         )
     members = [replace(member, prototypes=None) for member in model.members]
-    return replace(model.with_head(model.head.without(Novelty)), members=members)
+    return replace(model.with_heads([head.without(Novelty) for head in model.heads]), members=members)
 
 
 def _what_keras_lacks(model: Model) -> str | None:
-    (member, *others), head = model.members, model.head
+    member, *others = model.members
     if others:
         return "is a blend"
     if not member.is_network:
@@ -51,9 +51,10 @@ def _what_keras_lacks(model: Model) -> str | None:
         return f"has long_text={long_text}"
     if categories := [item["name"] for item in companions.column_inputs(model) if item["kind"] == "category"]:
         return f"also reads the categories of {categories[0]!r}"
-    has_rule = head.decision.has_rule or head.decision.fallback_column is not None
-    if has_rule and (head.stage(Novelty) or member.prototypes):
-        return f"goes by how unfamiliar a text is, to meet {head.goals.describe()}"
+    for head in model.heads:
+        has_rule = head.decision.has_rule or head.decision.fallback_column is not None
+        if has_rule and (head.stage(Novelty) or member.prototypes):
+            return f"goes by how unfamiliar a text is, to meet {head.goals.describe()}"
     return None
 
 
@@ -66,12 +67,18 @@ def write_keras(scorer: Scorer, path: Path) -> None:
         return Traced(operators, tensor, np.dtype(np.float32), tensor.shape)
 
     # As a model of its own, the head is one layer, and the names of its operations cannot clash with the network's.
-    logits, decision = keras.Input((len(model.head.blend.bias),)), model.head.decision
+    logits, decision = keras.Input((model.logit_count,)), model.heads[0].decision
     numbers = {name: keras.Input(()) for name in columns}
     given = {name: traced(tensor) for name, tensor in numbers.items()}
-    results = head_outputs(model.head, lambda *_: MemberOutputs([traced(logits)], None), given, {})
+    results = dict[str, Array]()
+    for own, prefix in zip(model.by_target, companions.output_prefixes(model), strict=True):
+        known = MemberOutputs([traced(logits[:, own.logit_span] if own.logit_columns else logits)], None)
+        results |= {
+            prefix + name: array
+            for name, array in head_outputs(own.head, lambda *_, known=known: known, given, {}).items()
+        }
     # Where the label is the likeliest, or goes by the thresholds, a lone output is what Keras's users expect.
-    is_plain = not (decision.gives_reasons or decision.abstention)
+    is_plain = not (decision.gives_reasons or decision.abstention or model.target_names)
     outputs = results["probabilities"].value if is_plain else {name: array.value for name, array in results.items()}
     head = keras.Model([logits, *numbers.values()], outputs, name="textclf_head")
     inputs, network_logits = network.input, network.output
@@ -112,4 +119,4 @@ def run_keras(path: Path, rows: Rows) -> ExportOutput:
         thresholds = record["thresholds"]
         return {"probabilities": outputs, "label": outputs >= thresholds if thresholds else outputs.argmax(axis=1)}
 
-    return ExportOutput.of_batches(run, rows, _TEXTS_PER_BATCH)
+    return ExportOutput.of_batches(run, rows, _TEXTS_PER_BATCH, companions.targets_in(record))

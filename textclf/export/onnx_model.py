@@ -39,12 +39,13 @@ def held_by_onnx(model: Model) -> Model:
         raise InputError(
             "This model's network has no ONNX form: textclf cannot convert one of its layers. Use its keras_model_."
         )
-    return model if _reads_characters(model) else model.with_head(model.head.without(Novelty))
+    return model if _reads_characters(model) else model.with_heads([head.without(Novelty) for head in model.heads])
 
 
 def _reads_characters(model: Model) -> bool:
     tokenizers = [member.tokenizer for member in model.members]
-    if model.head.for_labels_alone().stage(Novelty) or not all(isinstance(item, Tokenizer) for item in tokenizers):
+    goes_by_novelty = any(head.for_labels_alone().stage(Novelty) for head in model.heads)
+    if goes_by_novelty or not all(isinstance(item, Tokenizer) for item in tokenizers):
         return True
     return len(tokenizers) > 1 and any(isinstance(item, Tokenizer) and can_be_traced(item) for item in tokenizers)
 
@@ -89,7 +90,7 @@ class _Inputs(GraphInputs):
             self.graph.initializers[stored] = numpy_helper.from_array(member.weights[key], stored)
             self.graph.Identity(stored, name=tensor.name)
         self.graph.nodes += network.node
-        ids, width = inputs["token_ids"], len(self.model.head.blend.bias)
+        ids, width = inputs["token_ids"], self.model.logit_count
         vectors = member.prototypes and ids.derived(prefix + "vectors", (None, None), np.float32)
         return ids.derived(prefix + "logits", (None, width), np.float32), vectors
 
@@ -178,7 +179,7 @@ def run_onnx(path: Path, rows: Rows) -> ExportOutput:
     """As docs/exports.md tells a user to."""
     session, record = (
         new_session((path / "model.onnx").read_bytes(), {}, None),
-        json.loads((path / "labels.json").read_bytes()),
+        json.loads((path / companions.LABELS).read_bytes()),
     )
     tokenizers = {
         name.removeprefix("tokenizer").removesuffix(".json"): companions.StockTokenizer(
@@ -188,8 +189,7 @@ def run_onnx(path: Path, rows: Rows) -> ExportOutput:
     }
 
     def run(batch: Rows) -> dict[str, np.ndarray]:
-        parts = [batch.texts] if isinstance(batch.texts[0], str) else zip(*batch.texts, strict=True)
-        given = dict(zip(_BYTES, map(_as_bytes, parts), strict=False))
+        given = dict(zip(_BYTES, map(_as_bytes, companions.texts_and_pairs(batch.texts)), strict=False))
         for suffix, tokenizer in tokenizers.items():
             given |= zip((name + suffix for name in _FROM_A_TOKENIZER), tokenizer(batch.texts), strict=True)
         for column in record["columns"]:
@@ -198,7 +198,7 @@ def run_onnx(path: Path, rows: Rows) -> ExportOutput:
         results = session.run(None, {item.name: given[item.name] for item in session.get_inputs()})
         return dict(zip((item.name for item in session.get_outputs()), results, strict=True))
 
-    return ExportOutput.of_batches(run, rows, _TEXTS_PER_BATCH)
+    return ExportOutput.of_batches(run, rows, _TEXTS_PER_BATCH, companions.targets_in(record))
 
 
 def _as_bytes(strings: Sequence) -> np.ndarray:

@@ -63,7 +63,7 @@ class _Inputs(GraphInputs):
 
     def run_network(self, number: int, inputs: Mapping[str, Array]) -> tuple[Array, Array | None]:
         network: keras.Model = self.networks[number]
-        ids, width = inputs["token_ids"], len(self.model.head.blend.bias)
+        ids, width = inputs["token_ids"], self.model.logit_count
         length = getattr(self.model.members[number].tokenizer, "padded_length", 1)
         tensors = {
             name: tf.ensure_shape(item.value, (None, length if length > 1 else None)) for name, item in inputs.items()
@@ -110,12 +110,15 @@ def write_savedmodel(scorer: Scorer, path: Path) -> None:
 def _write(model: Model, networks: list[keras.Model | None], path: Path) -> None:
     from textclf.export.graph_tokenizers import GraphTokenizer
 
-    module, names = tf.Module(), [str(label) for label in model.head.space.classes]
+    module, heads = tf.Module(), dict(zip(companions.output_prefixes(model), model.heads, strict=True))
+    names = {prefix: list(map(str, head.space.classes)) for prefix, head in heads.items()}
     distinct = {item.tokenizer.definition: item.tokenizer for item in model.members}
     tokenizers = {key: GraphTokenizer(item) for key, item in distinct.items() if isinstance(item, Tokenizer)}
     # Only the variables are tracked. The Keras objects would make loading slow, and serve no one without textclf.
     module.weights = [weight.value for network in networks if network for weight in network.variables]
-    module.tokenizers, module.labels = list(tokenizers.values()), tf.Variable(names, trainable=False)
+    module.tokenizers = list(tokenizers.values())
+    for prefix, own in names.items():
+        setattr(module, f"{prefix}labels", tf.Variable(own, trainable=False))
     types = dict.fromkeys(_STRINGS[: 1 + model.takes_pairs], tf.string)
     types |= {
         item["input"]: tf.string if item["kind"] == "category" else tf.float64
@@ -131,9 +134,11 @@ def _write(model: Model, networks: list[keras.Model | None], path: Path) -> None
         }
         traced = model_outputs(model, _Inputs(arrays, model, networks, tokenizers))
         outputs = {name: tf.ensure_shape(array.value, array.shape) for name, array in traced.items()}
-        if model.head.space.labels_compete:
-            return outputs | {"label": tf.gather(["", *names], outputs["label"] + 1)}
-        return outputs | {"label": tf.where(outputs["label"] > 0, names, "")}
+        for prefix, head in heads.items():
+            label, own = outputs[f"{prefix}label"], names[prefix]
+            is_one = head.space.labels_compete
+            outputs[f"{prefix}label"] = tf.gather(["", *own], label + 1) if is_one else tf.where(label > 0, own, "")
+        return outputs
 
     module.serve = serve
     tf.saved_model.save(module, str(path), signatures={"serving_default": serve})
@@ -149,15 +154,16 @@ def _with_filler(tensor: tf.Tensor) -> tf.Tensor:
 def run_savedmodel(path: Path, rows: Rows) -> ExportOutput:
     """As docs/exports.md tells a user to."""
     loaded, record = tf.saved_model.load(str(path)), json.loads((path / companions.LABELS).read_bytes())
-    names = loaded.labels.numpy()
+    names = {prefix: getattr(loaded, f"{prefix}labels").numpy() for prefix in companions.targets_in(record)}
 
     def run(batch: Rows) -> dict[str, np.ndarray]:
-        parts = [batch.texts] if isinstance(batch.texts[0], str) else zip(*batch.texts, strict=True)
-        given: dict[str, object] = dict(zip(_STRINGS, parts, strict=False))
+        given: dict[str, object] = dict(zip(_STRINGS, companions.texts_and_pairs(batch.texts), strict=False))
         given |= {column["input"]: companions.column_values(column, batch) for column in record["columns"]}
         with for_the_cpu():
             results = loaded.signatures["serving_default"](**{name: tf.constant(item) for name, item in given.items()})
         outputs = {name: tensor.numpy() for name, tensor in results.items()}
-        return outputs | {"label": outputs["label"].reshape(len(batch), -1) == names}
+        return outputs | {
+            f"{prefix}label": outputs[f"{prefix}label"].reshape(len(batch), -1) == own for prefix, own in names.items()
+        }
 
-    return ExportOutput.of_batches(run, rows, _TEXTS_PER_BATCH)
+    return ExportOutput.of_batches(run, rows, _TEXTS_PER_BATCH, names)

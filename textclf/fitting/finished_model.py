@@ -9,11 +9,12 @@ from textclf.data.opening import representative
 from textclf.data.row_facts import text_keys
 from textclf.errors import InputError
 from textclf.evaluation.assessment import baseline_findings
-from textclf.findings import Finding, warn, warn_all
+from textclf.evaluation.by_target import for_each_target, scorers_by_name
+from textclf.findings import Finding, about_target, warn, warn_all
 from textclf.fitting.calibration import MIN_ROWS
 from textclf.fitting.head import fit_head
 from textclf.fitting.held_out import HeldOut
-from textclf.model.goals import RuleGoals
+from textclf.model.goals import RuleGoals, goals_by_target
 from textclf.model.head import Head
 from textclf.model.model import Model
 from textclf.model.scorer import Scorer
@@ -21,6 +22,30 @@ from textclf.readers.table import listed
 
 # Every score of the rows is held in memory, several times over.
 _MAX_SCORES = 2**24
+
+
+def calibrate_targets(scorer: Scorer, data: Examples, goals: RuleGoals) -> tuple[Model, dict[str | None, float]]:
+    """`calibrate` for each target that `data` has labels for. The others stay as they are."""
+    wanted = checked_goals(scorer.model, goals)
+    results = for_each_target(scorer, data, lambda own, rows: calibrate(own, rows, wanted[own.model.head.target]))
+    if None in results:
+        return results[None][0], {None: results[None][1]}
+    if lacking := [name for name, own in wanted.items() if own and name not in results]:
+        raise InputError(f"{data.name} has no labels for {lacking[0]!r}, so its rule cannot be chosen. Add them.")
+    models = [results[name][0] if name in results else own.model for name, own in scorers_by_name(scorer).items()]
+    return scorer.with_model(scorer.model.with_targets(models)).probed(), {
+        name: own[1] for name, own in results.items()
+    }
+
+
+def checked_goals(model: Model, goals: RuleGoals) -> dict[str | None, RuleGoals]:
+    """Each target's own. What is wrong with them is refused."""
+    spaces = {str(head.target): head.member_space for head in model.heads}
+    found = goals_by_target(goals, spaces) if model.target_names else dict.fromkeys(spaces, goals)
+    for head in model.heads:
+        with about_target(head.target):
+            found[str(head.target)].checked_for(head.member_space)
+    return {head.target: found[str(head.target)] for head in model.heads}
 
 
 def calibrate(scorer: Scorer, data: Examples, goals: RuleGoals) -> tuple[Model, float]:
@@ -61,16 +86,22 @@ def with_fitted_head(
 
 
 def usable_rows(model: Model, data: Examples) -> tuple[Examples, list[Finding]]:
+    """The `new_rows`, or as many of them as can be calibrated on."""
+    data, findings = new_rows(model, data, "calibrate", MIN_ROWS)
+    if len(data) > (most := _MAX_SCORES // len(model.head.space.classes)):
+        findings.append(warn("rows_sampled", f"Calibrating uses a random {most:,} of the {len(data):,} rows."))
+        data = data.take(np.sort(np.random.default_rng(0).choice(len(data), most, replace=False)))
+    return data, findings
+
+
+def new_rows(model: Model, data: Examples, purpose: str, fewest: int) -> tuple[Examples, list[Finding]]:
     """Those that stand for real use, and that the model was not trained on."""
-    data, findings = representative(data, "calibrate")
+    data, findings = representative(data, purpose)
     warn_all(findings)
     rows = np.flatnonzero(~np.isin(text_keys(data.rows.texts), model.seen.training_keys))
-    if seen := len(data) - len(rows):
-        message = f"The model was trained on {seen:,} of the {len(data):,} rows of {data.name}, which would flatter it"
-        if len(rows) < MIN_ROWS:
-            raise InputError(f"{message}. Give at least {MIN_ROWS} labelled rows that it has not seen.")
-        findings.append(warn("rows_left_out", f"{message}. They are left out."))
-    if len(rows) > (most := _MAX_SCORES // len(model.head.space.classes)):
-        findings.append(warn("rows_sampled", f"Calibrating uses a random {most:,} of the {len(rows):,} rows."))
-        rows = np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
-    return data.take(rows) if len(rows) < len(data) else data, findings
+    if not (seen := len(data) - len(rows)):
+        return data, findings
+    message = f"The model was trained on {seen:,} of the {len(data):,} rows of {data.name}, which would flatter it"
+    if len(rows) < fewest:
+        raise InputError(f"{message}. Give at least {fewest} labelled rows that it has not seen.")
+    return data.take(rows), [*findings, warn("rows_left_out", f"{message}. They are left out.")]

@@ -1,6 +1,7 @@
 """What a model's answers were asked to achieve, and when they were fitted to that."""
 
-from dataclasses import dataclass, field
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
 from typing import Literal, Self
 
 import numpy as np
@@ -66,6 +67,40 @@ class RuleGoals:
                 f"label without a target, such as {option('fallback', 'unsure')}."
             )
         return space, type(self)(self.min_precision and float(self.min_precision), precisions, recalls, fallback)
+
+
+def goals_by_target(goals: RuleGoals, spaces: Mapping[str, LabelSpace]) -> dict[str, RuleGoals]:
+    """A precision for all answers holds for every target, and one for a target's name for all of its answers."""
+    found = {name: RuleGoals(goals.min_precision) for name in spaces}
+    for label, value in goals.label_precision:
+        if label in spaces and not _targets_with(label, spaces):
+            found[str(label)] = replace(found[str(label)], min_precision=value)
+        else:
+            name, own = target_of(label, spaces)
+            found[name].label_precision.append((own, value))
+    for label, value in goals.label_recall:
+        name, own = target_of(label, spaces)
+        found[name].label_recall.append((own, value))
+    if goals.fallback is not None:
+        name, own = target_of(goals.fallback, spaces)
+        found[name] = replace(found[name], fallback=own)
+    return found
+
+
+def target_of(label: Label, spaces: Mapping[str, LabelSpace]) -> tuple[str, Label]:
+    """The target that a label belongs to, and its name there. It is written TARGET:LABEL where that is unclear."""
+    if len(owners := _targets_with(label, spaces)) == 1:
+        return owners[0], label
+    for name in sorted(spaces, key=len, reverse=True):
+        if str(label).startswith(f"{name}:"):
+            return name, str(label).removeprefix(f"{name}:")
+    cause = f"is a label of both {owners[0]!r} and {owners[1]!r}" if owners else "is no label of any target"
+    example = f"{(owners or list(spaces))[0]}:{label}"
+    raise InputError(f"{label!r:.60} {cause}. Check it, or put its target before it, as in {example!r:.100}.")
+
+
+def _targets_with(label: Label, spaces: Mapping[str, LabelSpace]) -> list[str]:
+    return [name for name, space in spaces.items() if label_key(label) in map(label_key, space.classes)]
 
 
 @dataclass(frozen=True)

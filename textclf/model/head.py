@@ -40,6 +40,8 @@ class Head:
     validation: EvaluationRecord | None = None
     precision_curve: PrecisionCurve | None = None
     baseline: Baseline | None = None
+    # The name of the column that it predicts, if the model has several heads.
+    target: str | None = None
 
     @classmethod
     def of(cls, space: LabelSpace, blend: Blend) -> Self:
@@ -118,7 +120,7 @@ class Head:
         if self.calibration is None:
             return self
         stages = self.without(Rescale).with_stage(Doubt(), replacing=Fallback).stages
-        return type(self)(stages, default_decision(self.member_space))
+        return type(self)(stages, default_decision(self.member_space), target=self.target)
 
     def with_labels(self, member_space: LabelSpace) -> Self:
         """The head for a model that goes on from this one, and whose members have these classes."""

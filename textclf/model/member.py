@@ -1,6 +1,6 @@
 """`Member`: one network or linear model within a model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -56,6 +56,22 @@ class Member:
     @property
     def is_network(self) -> bool:
         return isinstance(self.tokenizer, Tokenizer)
+
+
+def arrays_by_target(arrays: Mapping[str, np.ndarray]) -> list[dict[str, np.ndarray]]:
+    """A linear member has weights and a summary for each target. With several, a name starts with the number of one."""
+    found: dict[int, dict[str, np.ndarray]] = {}
+    for key, array in arrays.items():
+        number, _, name = key.rpartition("/")
+        found.setdefault(int(number or 0), {})[name] = array
+    return [found[number] for number in sorted(found)]
+
+
+def joined_arrays(by_target: Sequence[dict[str, np.ndarray]]) -> dict[str, np.ndarray]:
+    """The reverse of `arrays_by_target`."""
+    if len(by_target) == 1:
+        return by_target[0]
+    return {f"{number}/{name}": array for number, own in enumerate(by_target) for name, array in own.items()}
 
 
 def shared_weights(members: Sequence[Member]) -> list[dict[str, tuple[int, str]]]:

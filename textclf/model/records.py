@@ -1,6 +1,6 @@
 """The dicts that are stored in a model folder or given to the user. Their keys are part of the public interface."""
 
-from typing import NotRequired, TypedDict
+from typing import Any, NotRequired, TypedDict
 
 from textclf.data.arguments import Label
 from textclf.findings import FindingRecord
@@ -51,6 +51,8 @@ class Prediction(TypedDict, total=False):
     explained: Label
     spans: list[Span]
     columns: list[ColumnWeight]
+    # For several targets, this is the only key: each one's own prediction, by its name.
+    targets: dict[str, "Prediction"]
 
 
 class LabelScores(TypedDict):
@@ -145,12 +147,14 @@ class TrainerDetails(TypedDict, total=False):
     device: str
     fallbacks: list[str]
     history: History
-    # What the logits of a network and of its solved linear branch were multiplied by.
+    # What the logits of a network and of its solved linear branch were multiplied by: two numbers for each target.
     branch_shares: list[float]
     leaderboard: list[LeaderboardEntry]
     # The TOML that repeats the choices of `auto`.
     recipe: str
     earlier_labels: EarlierLabels
+    # With several targets: by name, the keys of a `TrainingRecord` that differ between them.
+    targets: dict[str, Any]
 
 
 class BaseModelRecord(TypedDict):

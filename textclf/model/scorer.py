@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Self, TypedDict, TypeVar
@@ -13,7 +14,7 @@ from textclf.data.rows import Rows
 from textclf.data.tables import as_rows
 from textclf.devices.threads import limited_threads
 from textclf.errors import InputError, ModelFolderError
-from textclf.findings import Finding, warn_all
+from textclf.findings import Finding, about_target, warn_all
 from textclf.model import explanations
 from textclf.model.abstention import Abstention
 from textclf.model.engines.running import Engine, logits_and_vectors, open_engine, raw_logits
@@ -75,14 +76,21 @@ class MemberRunner:
 
     def __call__(self, numbers: list[int], positions: np.ndarray | slice) -> MemberOutputs:
         key = (*numbers, repr(positions) if isinstance(positions, slice) else positions.tobytes())
-        return self._known.get(key) or self._known.setdefault(key, self._run(numbers, positions))
+        outputs = self._known.get(key) or self._known.setdefault(key, self._run(numbers, positions))
+        return outputs._replace(logits=[own[:, self._model.logit_span] for own in outputs.logits])
+
+    def for_target(self, model: Model) -> "MemberRunner":
+        """For one of the model's `by_target`. What the members have computed is shared, so they read a text once."""
+        runner = copy(self)
+        runner._model = model
+        return runner
 
     def _run(self, numbers: list[int], positions: np.ndarray | slice) -> MemberOutputs:
         texts, logits, remoteness = self._rows.take(positions).texts, [], []
         for number in numbers:
             member, engine = self._model.members[number], self._engines[number]
             if not texts:
-                own = np.zeros((0, len(self._model.head.blend.bias)), np.float32)
+                own = np.zeros((0, self._model.logit_count), np.float32)
             elif member.prototypes:
                 own, vectors, self.truncated_rows[number] = logits_and_vectors(member, engine, texts)
                 remoteness.append(member.prototypes.remoteness(vectors))
@@ -127,20 +135,31 @@ class Scorer:
         """A scorer of a model with the same members, which shares their engines."""
         return Scorer(model, self.machine, builder=self._builder, engines=self.engines(), use_keras=self._use_keras)
 
+    @property
+    def by_target(self) -> "list[Scorer]":
+        """A scorer for each of the model's targets. If it has one, that is this scorer."""
+        if not self.model.target_names:
+            return [self]
+        scorers = list(map(self.with_model, self.model.by_target))
+        for scorer in scorers:
+            scorer._announced = self._announced
+        return scorers
+
     def with_precision(self, min_precision: float | None) -> "Scorer":
         """A scorer that withholds answers for this precision. With None, that is as the model does."""
         if min_precision is None:
             return self
-        head = self.model.head.with_abstention(self.abstention(min_precision))
-        return self.with_model(replace(self.model, heads=[head]))
+        heads = [scorer.model.head.with_abstention(scorer.abstention(min_precision)) for scorer in self.by_target]
+        return self.with_model(replace(self.model, heads=heads))
 
     def abstention(self, min_precision: float) -> Abstention:
         """The model's threshold for this precision. The first call warns of labels that it would wipe out."""
         head = self.model.head
-        abstention = head.abstention(min_precision)
-        if abstention not in self._announced and head.precision_curve:
-            self._announced.add(abstention)
-            warn_all(head.precision_curve.findings(abstention, head.space.classes))
+        with about_target(head.target):
+            abstention = head.abstention(min_precision)
+            if abstention not in self._announced and head.precision_curve:
+                self._announced.add(abstention)
+                warn_all(head.precision_curve.findings(abstention, head.space.classes))
         return abstention
 
     def rows_of(self, given: Texts, name: str = "X") -> Rows:
@@ -153,36 +172,59 @@ class Scorer:
 
     def parts(self, rows: Rows, head: Head | None = None) -> Iterator[Part]:
         """The answers, a part of bounded size at a time. No rows make one empty part."""
-        head = head or self.model.head
-        size = max(1, min(_PART_ROWS, _PART_SCORES // len(head.space.classes)))
+        return (part for (part,) in self.parts_by_target(rows, [head or self.model.head]))
+
+    def parts_by_target(self, rows: Rows, heads: list[Head] | None = None) -> Iterator[list[Part]]:
+        """As `parts`, with one for each target. `heads` take the place of the model's own."""
+        heads = heads or self.model.heads
+        size = max(1, min(_PART_ROWS, _PART_SCORES // sum(len(head.space.classes) for head in heads)))
         for start in range(0, max(1, len(rows)), size):
-            some = rows.take(slice(start, start + size)) if len(rows) > size else rows
-            with limited_threads(self.machine.threads):
-                scores = head.score(some, members := self.members_on(some))
-            if len(bad := np.flatnonzero(~np.isfinite(scores.probabilities).all(axis=1))):
-                raise ModelFolderError(
-                    f"The model gives NaN for text {start + bad[0] + 1} of {len(rows)}, so its weights have "
-                    "overflowed. Train again with a lower learning_rate."
-                )
-            yield Part(slice(start, start + size), some, scores, head.answers(scores), members.truncated_rows)
+            some, parts = rows.take(slice(start, start + size)) if len(rows) > size else rows, []
+            members = self.members_on(some)
+            for head, model in zip(heads, self.model.by_target, strict=True):
+                with limited_threads(self.machine.threads):
+                    scores = head.score(some, members.for_target(model))
+                if len(bad := np.flatnonzero(~np.isfinite(scores.probabilities).all(axis=1))):
+                    raise ModelFolderError(
+                        f"The model gives NaN for text {start + bad[0] + 1} of {len(rows)}, so its weights have "
+                        "overflowed. Train again with a lower learning_rate."
+                    )
+                answers = head.answers(scores)
+                parts.append(Part(slice(start, start + size), some, scores, answers, members.truncated_rows))
+            yield parts
+
+    def answers(self, rows: Rows) -> list[Answers]:
+        """For each target, the answers to all the rows."""
+        return [Answers.concat([part.answers for part in own]) for own in zip(*self.parts_by_target(rows), strict=True)]
 
     def predict_proba(self, rows: Rows) -> np.ndarray:
-        return np.concatenate([part.scores.probabilities for part in self.parts(rows)])
+        """The columns of several targets stand side by side."""
+        by_part = self.parts_by_target(rows)
+        return np.concatenate([np.hstack([part.scores.probabilities for part in parts]) for parts in by_part])
 
-    def predict(self, rows: Rows) -> np.ndarray | list[list[Label]]:
-        """The labels, in the form that the training labels had."""
-        parts = [part.answers.predictions() for part in self.parts(rows, self.model.head.for_labels_alone())]
-        return np.concatenate(parts) if isinstance(parts[0], np.ndarray) else [row for part in parts for row in part]
+    def predict(self, rows: Rows) -> list[np.ndarray | list[list[Label]]]:
+        """For each target, the labels in the form that its training labels had."""
+        by_part = self.parts_by_target(rows, [head.for_labels_alone() for head in self.model.heads])
+        return [
+            np.concatenate(own) if isinstance(own[0], np.ndarray) else [row for part in own for row in part]
+            for own in zip(*([part.answers.predictions() for part in parts] for parts in by_part), strict=True)
+        ]
 
     def classify(
         self, rows: Rows, top_k: int, min_precision: float | None, *, explain: bool = False
     ) -> list[Prediction]:
         require_top_k(top_k)
-        parts, listed = self.with_precision(min_precision).parts(rows), top_k if top_k > 1 else None
-        return [record for part in parts for record in self.records(part, listed, explain=explain)]
+        by_part, listed = self.with_precision(min_precision).parts_by_target(rows), top_k if top_k > 1 else None
+        return [record for parts in by_part for record in self.records(parts, listed, explain=explain)]
 
-    def records(self, part: Part, top_k: int | None, *, explain: bool) -> list[Prediction]:
-        """One for each row, with its `top_k` likeliest labels if that is given."""
+    def records(self, parts: list[Part], top_k: int | None, *, explain: bool) -> list[Prediction]:
+        """One for each row, with its `top_k` likeliest labels if that is given. There is a part for each target."""
+        found = [own._records(part, top_k, explain) for own, part in zip(self.by_target, parts, strict=True)]
+        if not (names := self.model.target_names):
+            return found[0]
+        return [Prediction(targets=dict(zip(names, row, strict=True))) for row in zip(*found, strict=True)]
+
+    def _records(self, part: Part, top_k: int | None, explain: bool) -> list[Prediction]:
         records, head = part.answers.records(top_k), self.model.head
         if not explain:
             return records
@@ -212,7 +254,8 @@ class Scorer:
         """The probabilities of the model's probe texts. NaN is returned, not refused."""
         rows = self.model.synthetic_rows(self.model.probes.texts)
         members = MemberRunner(self.model, engines or self.engines(), rows, self.machine.threads)
-        return self.model.head.score(rows, members).probabilities
+        scores = [model.head.score(rows, members.for_target(model)) for model in self.model.by_target]
+        return np.hstack([own.probabilities for own in scores])
 
     def probed(self) -> Model:
         """The model with what its probe texts give here and now, which is how it is to be saved."""
@@ -242,7 +285,7 @@ class Scorer:
             return self._engines
         with _OPENING:
             if self._engines is None:
-                count, options = len(self.model.head.member_space.classes), (self.machine, self._builder)
+                count, options = self.model.logit_count, (self.machine, self._builder)
                 engines = [open_engine(item, count, *options, use_keras=self._use_keras) for item in self.model.members]
                 self._check_probes(engines)
                 self._engines = engines

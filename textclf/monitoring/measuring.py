@@ -2,17 +2,19 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
 from textclf.data.arguments import Label
 from textclf.data.examples import Examples
-from textclf.data.opening import representative
-from textclf.data.row_facts import text_keys
 from textclf.errors import InputError
-from textclf.findings import Finding, warn, warn_all
+from textclf.evaluation.by_target import for_each_target, scorers_by_name
+from textclf.findings import Finding, about_target, warn, warn_all
+from textclf.fitting.finished_model import new_rows
 from textclf.fitting.held_out import HeldOut
 from textclf.model.baseline import Baseline
+from textclf.model.model import Model
 from textclf.model.records import Estimate
 from textclf.model.scorer import Scorer
 from textclf.monitoring.accuracy import estimated_accuracy, micro_f1, rows_to_be_sure
@@ -30,33 +32,46 @@ _FEWEST_ROWS, _WIDEST_MARGIN = 3, 0.25
 _FEWEST_LABELLED = 20
 
 
-def require_baseline(scorer: Scorer) -> Baseline:
-    if (baseline := scorer.model.head.baseline) is None:
-        raise InputError(
-            "This model has no record of its validation rows' scores, which trends compares new texts with. It is "
-            "from an earlier release, or had no such rows. Calibrate it on labelled rows that it has not seen, with "
-            "textclf calibrate."
-        )
-    return baseline
+def require_baselines(model: Model) -> None:
+    for head in model.heads:
+        if head.baseline is None:
+            with about_target(head.target):
+                raise InputError(
+                    "This model has no record of its validation rows' scores, which trends compares new texts with. "
+                    "It is from an earlier release, or had no such rows. Calibrate it on labelled rows that it has "
+                    "not seen, with textclf calibrate."
+                )
 
 
-def measure_trends(scorer: Scorer, parts: Iterable[KeyedRows], labelled: Examples | None = None) -> Trends:
-    """`labelled` is a random sample of the same texts."""
-    model, baseline, findings = scorer.model, require_baseline(scorer), list[Finding]()
+def measure_trends(
+    scorer: Scorer, parts: Iterable[KeyedRows], labelled: Examples | None = None
+) -> dict[str | None, Trends]:
+    """For each target. `labelled` is a random sample of the same texts."""
+    require_baselines(scorer.model)
+    samples, findings = for_each_target(scorer, labelled, _scored_sample) if labelled else {}, list[Finding]()
+    by_target = zip(scorers_by_name(scorer).items(), _tallied(scorer, parts, findings), strict=True)
+    return {name: _trends(own.model, tallied, samples.get(name), findings) for (name, own), tallied in by_target}
+
+
+def _trends(model: Model, tallied: Tallies, labelled: "_LabelledSample | None", findings: list[Finding]) -> Trends:
+    baseline = model.head.baseline
+    assert baseline is not None
     classes, compete = model.head.space.classes, model.head.space.labels_compete
-    sample, measured = _scored_sample(scorer, labelled, findings) if labelled else (None, None)
-    tallies, everything = _tallied(scorer, parts, findings)
+    sample, measured, about_sample = labelled or (None, None, [])
+    # In the order of the groups, and within each that of time.
+    tallies, everything = dict(sorted(tallied.by_key.items())), tallied.overall
+    drawn = [tally.sample() for tally in tallies.values()]
     rows = np.array([tally.rows for tally in tallies.values()])
 
     def shares_by(known: Baseline) -> list[Shares]:
-        own = ((tally.sample().probabilities, tally.rows) for tally in tracked("Estimating", list(tallies.values())))
+        own = zip((some.probabilities for some in tracked("Estimating", drawn)), rows.tolist(), strict=True)
         scores = known.probabilities
         return [estimate_shares(scores, known.truth, some, compete).of_all(len(some), count) for some, count in own]
 
     known = baseline.followed_by(sample) if sample else baseline
     shares = shares_by(known)
     test = DriftTest(baseline, model.head.novelty_detector, len(model.seen.training_keys), len(tallies) + 1)
-    drifts = [test.of(tally.sample(), own, compete) for tally, own in zip(tallies.values(), shares, strict=True)]
+    drifts = [test.of(some, own, compete) for some, own in zip(drawn, shares, strict=True)]
     # Small periods can each be too small to show what they show together.
     overall_drift = test.of(everything.sample(), together(shares, rows), compete) if len(drifts) > 1 else drifts[0]
     if sample and np.average([bool(drift.signs) for drift in drifts], weights=rows) > 0.5:
@@ -66,7 +81,7 @@ def measure_trends(scorer: Scorer, parts: Iterable[KeyedRows], labelled: Example
 
     whole = together(shares, rows)
     unmeasured = _unmeasured(classes, known, whole)
-    accuracies = [estimated_accuracy(known, tally.sample(), compete) for tally in tallies.values()]
+    accuracies = [estimated_accuracy(known, some, compete) for some in drawn]
 
     def period(key: Key, tally: Tally, own: Shares, accuracy: float, drift: Drift) -> Period:
         return Period(
@@ -95,13 +110,14 @@ def measure_trends(scorer: Scorer, parts: Iterable[KeyedRows], labelled: Example
         validation_accuracy=micro_f1(baseline.chosen, baseline.truth),
         labelled_accuracy=measured,
         rows_to_label=rows_to_be_sure(overall.estimated_accuracy),
-        warnings=findings,
+        warnings=[*about_sample, *findings],
     )
 
 
-def _tallied(scorer: Scorer, parts: Iterable[KeyedRows], findings: list[Finding]) -> tuple[dict[Key, Tally], Tally]:
-    """The periods in the order of the groups, and within each that of time; and all together."""
-    tallies, truncated = Tallies(len(scorer.model.head.space.classes)), np.zeros(len(scorer.model.members), int)
+def _tallied(scorer: Scorer, parts: Iterable[KeyedRows], findings: list[Finding]) -> list[Tallies]:
+    """For each target."""
+    by_target = [Tallies(len(head.space.classes)) for head in scorer.model.heads]
+    truncated = np.zeros(len(scorer.model.members), int)
     count = blank = 0
 
     def describe() -> str:
@@ -113,8 +129,9 @@ def _tallied(scorer: Scorer, parts: Iterable[KeyedRows], findings: list[Finding]
             blank += len(rows) - len(filled)
             if len(filled) < len(rows):
                 rows, keys = rows.take(np.array(filled, int)), [keys[row] for row in filled]
-            for part in scorer.parts(rows) if filled else ():
-                tallies.add(part, keys[part.positions])
+            for scored in scorer.parts_by_target(rows) if filled else ():
+                for tallies, part in zip(by_target, scored, strict=True):
+                    tallies.add(part, keys[part.positions])
                 count, truncated = count + len(part.rows), truncated + part.truncated_rows
     if not count:
         raise InputError("There are no texts to measure. Check the column of texts.")
@@ -123,19 +140,21 @@ def _tallied(scorer: Scorer, parts: Iterable[KeyedRows], findings: list[Finding]
             warn("rows_left_out", f"{blank:,} of the {blank + count:,} rows have no text, and are left out.")
         )
     findings += warn_all(scorer.truncation_findings(truncated, count))
-    tallies.thin()
-    return dict(sorted(tallies.by_key.items())), tallies.overall
+    for tallies in by_target:
+        tallies.thin()
+    return by_target
 
 
-def _scored_sample(scorer: Scorer, labelled: Examples, findings: list[Finding]) -> tuple[Baseline, Estimate]:
-    model, (data, left_out) = scorer.model, representative(labelled, "measure")
-    new = np.flatnonzero(~np.isin(text_keys(data.rows.texts), model.seen.training_keys))
-    if len(new) < len(data):
-        message = f"The model was trained on {len(data) - len(new):,} of the {len(data):,} rows of {data.name}"
-        left_out.append(Finding("rows_left_out", f"{message}, which would flatter it. They are left out."))
-    findings += warn_all(left_out)
-    data, head, sample = data.take(new), model.head.with_abstention(None), None
-    if len(new):
+class _LabelledSample(NamedTuple):
+    scores: Baseline
+    accuracy: Estimate
+    findings: list[Finding]
+
+
+def _scored_sample(scorer: Scorer, labelled: Examples) -> _LabelledSample:
+    data, findings = new_rows(scorer.model, labelled, "measure", _FEWEST_LABELLED)
+    head, sample = scorer.model.head.with_abstention(None), None
+    if len(data):
         held_out = HeldOut(data.rows, data.encode_labels(head.member_space), scorer.members_on(data.rows))
         answered = held_out.answered_by(head)
         sample, report = held_out.baseline(head, [answered], keeps_all=True), held_out.report(answered.answers)
@@ -144,7 +163,9 @@ def _scored_sample(scorer: Scorer, labelled: Examples, findings: list[Finding]) 
             f"{data.name} has {len(sample or ()):,} new rows with the model's labels. Label at least "
             f"{_FEWEST_LABELLED} random texts, and check the column of labels."
         )
-    return sample, Estimate(score=report.headline[1], interval=report.interval, rows=report.rows)
+    return _LabelledSample(
+        sample, Estimate(score=report.headline[1], interval=report.interval, rows=report.rows), findings
+    )
 
 
 def _unmeasured(classes: list[Label], known: Baseline, whole: Shares) -> dict[Label, str]:

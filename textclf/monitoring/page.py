@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from textclf.data.arguments import Label
-from textclf.evaluation.report.templates import fill, shown_text
+from textclf.evaluation.by_target import Results
+from textclf.evaluation.report.templates import shown_text, write_page
 from textclf.monitoring.periods import first_day
 from textclf.monitoring.result import Period, Trends
-from textclf.support.atomic import write_atomic
 
 _MOST_CHARTS, _MOST_POINTS, _MOST_TEXTS, _MOST_CHANGES = 120, 12_000, 6000, 30
 # The shares of a smaller period jump so far that they would hide all the others.
@@ -46,7 +46,12 @@ class _Chart(NamedTuple):
         return " ".join(f"{x},{y}" for x, y in edges)
 
 
-def write_page(path: Path, result: Trends, *, model_name: str, data_name: str) -> None:
+def write_trends(path: Path, results: Results[Trends], *, data_name: str) -> None:
+    contexts = {name: _context(result, data_name) for name, result in results.items()}
+    write_page(path, "trends.html", contexts, title=f"Trends in {data_name}", texts_from=data_name)
+
+
+def _context(result: Trends, data_name: str) -> dict[str, object]:
     has_times = result.periods[0].time is not None
     sections: dict[str | None, list[Period]] = {}
     charted = [period for period in result.periods if period.rows >= _FEWEST_TEXTS] or result.periods
@@ -55,9 +60,8 @@ def write_page(path: Path, result: Trends, *, model_name: str, data_name: str) -
     measured = [label for label in result.labels_by_share() if label not in result.unmeasured]
     labels = measured[: max(1, min(_MOST_CHARTS // len(sections), _MOST_POINTS // len(result.periods)))]
     text_count = max(1, _MOST_TEXTS // max(1, len(labels) * len(result.periods)))
-    context = {
+    return {
         "result": result,
-        "model_name": model_name,
         "data_name": data_name,
         "has_times": has_times,
         "sections": {
@@ -68,12 +72,9 @@ def write_page(path: Path, result: Trends, *, model_name: str, data_name: str) -
         "too_small": len(result.periods) - len(charted),
         "fewest_texts": _FEWEST_TEXTS,
         "changes": result.changes[:_MOST_CHANGES],
-        "drifted": result.drifted,
         "shown": shown_text,
         "box": {"left": _LEFT, "right": _RIGHT, "top": _TOP, "bottom": _BOTTOM},
     }
-    # Half of a surrogate pair, as in a text cut within an emoji, cannot be encoded.
-    write_atomic(path, fill("trends.html", context).encode("utf-8", "replace"))
 
 
 def _chart(label: Label, periods: list[Period], text_count: int, has_times: bool) -> _Chart:

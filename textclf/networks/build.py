@@ -11,6 +11,7 @@ import keras
 import numpy as np
 
 from textclf import builders
+from textclf.builders.ends import split_by_target
 from textclf.devices.memory import total_memory
 from textclf.errors import ModelFolderError, SettingsError
 from textclf.networks.custom import Builder, custom_network
@@ -87,6 +88,11 @@ def restored_network(member: StoredNetwork, label_count: int, builder: Builder |
     network = _build(member.settings, member.architecture, tokenizer, label_count, builder, check_shapes)
     network.set_weights(in_network_order(network, stored))
     return network
+
+
+def with_an_output_for_each(network: keras.Model, label_counts: dict[str, int]) -> keras.Model:
+    """The same layers, whose logits are a dict by target."""
+    return keras.Model(network.input, split_by_target(network.outputs[0], label_counts), name=network.name)
 
 
 def has_weights(network: keras.Model, member: StoredNetwork) -> bool:

@@ -62,6 +62,15 @@ class Layout(TypedDict, total=False):
     label_paths: dict[str, list[str]]
     #: A model's labels, by which their column is told from others. This key is never stored.
     known_labels: Sequence[object]
+    #: With several targets: by name, the keys that are about each one's labels.
+    targets: dict[str, "Layout"]
+
+
+def layout_for_target(layout: Layout, name: str) -> Layout:
+    """How to read the texts with the labels of one of several targets."""
+    own = layout | layout["targets"].get(name, Layout())
+    del own["targets"]
+    return own
 
 
 def settled_layout(earlier: Layout, found: Layout) -> Layout:

@@ -41,6 +41,8 @@ class Request:
     label_column: Column | None = None
     group_column: Column | None = None
     time_column: Column | None = None
+    #: With several targets: the columns of the others, which are not the text.
+    other_targets: tuple[Column, ...] = ()
     #: Each may end in its type, as in "age:number".
     feature_columns: tuple[Column, ...] = ()
     parent_columns: tuple[Column, ...] = ()

@@ -5,7 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeAlias, cast
@@ -153,6 +153,36 @@ def as_columns(given: Column | Sequence[Column] | None) -> tuple[Column, ...]:
 def read_request(
     source: Readable, request: Request, label_names: LabelNames | None = None, merge_label_case: bool | None = None
 ) -> Corpus:
+    return read_tables(source, request).corpus(label_names, merge_label_case)
+
+
+@dataclass(frozen=True)
+class Tables:
+    """What a source holds, before any column is chosen."""
+
+    tables: list[Table]
+    request: Request
+    name: str | None
+    first_path: Path | None
+
+    def corpus(self, label_names: LabelNames | None, merge_label_case: bool | None) -> Corpus:
+        """This uses the tables up."""
+        request, corpus = self.request, to_corpus(self.tables, self.request, self.name)
+        if corpus.labels is not None:
+            skipped_before, corpus = len(corpus.skipped), labelled_rows(corpus, request)
+            corpus.warnings += _warnings_of(corpus.skipped[skipped_before:])
+            distinct = normalize_labels(corpus, request, label_names, merge_label_case)
+            if self.first_path is not None and "label_names" not in corpus.layout:
+                corpus.warnings += suggest_label_names(self.first_path, distinct)
+            if corpus.parents:
+                settle_paths(corpus, request.earlier.get("label_paths", {}))
+        if corpus.times:
+            times, findings = read_dates(corpus.times, corpus.place)
+            corpus.times, corpus.warnings = times.tolist(), [*corpus.warnings, *findings]
+        return corpus
+
+
+def read_tables(source: Readable, request: Request) -> Tables:
     paths = [] if is_dataframe(source) else paths_of(source)
     if request.labels_from is not None and not request.predicting:
         table, request = read_parallel(paths, request)
@@ -162,19 +192,7 @@ def read_request(
     name = ", ".join(str(path or STANDARD_INPUT) for path in paths) if len(tables) > 1 else None
     if name and isinstance(source, str | os.PathLike):
         name = os.fspath(source)
-    corpus = to_corpus(tables, request, name)
-    if corpus.labels is not None:
-        skipped_before, corpus = len(corpus.skipped), labelled_rows(corpus, request)
-        corpus.warnings += _warnings_of(corpus.skipped[skipped_before:])
-        distinct = normalize_labels(corpus, request, label_names, merge_label_case)
-        if paths and paths[0] is not None and "label_names" not in corpus.layout:
-            corpus.warnings += suggest_label_names(paths[0], distinct)
-        if corpus.parents:
-            settle_paths(corpus, request.earlier.get("label_paths", {}))
-    if corpus.times:
-        times, findings = read_dates(corpus.times, corpus.place)
-        corpus.times, corpus.warnings = times.tolist(), [*corpus.warnings, *findings]
-    return corpus
+    return Tables(tables, request, name, paths[0] if paths else None)
 
 
 def paths_of(source: Readable) -> list[Path | None]:

@@ -1,5 +1,6 @@
 """The form that every format is read into: columns of cells, with the line that each row came from."""
 
+import copy
 import datetime
 import json
 import re
@@ -53,6 +54,11 @@ class Table:
 
     def place(self, row: int) -> str:
         return self.origin.at(self.origin.lines[row])
+
+    def copy(self) -> "Table":
+        """A table that can be changed without changing this one."""
+        mutable = ("columns", "names", "overflow", "unanswered", "questions", "skipped", "warnings")
+        return replace(self, **{name: copy.copy(getattr(self, name)) for name in mutable})
 
     def column_title(self, column: int) -> str:
         """How messages refer to a column."""

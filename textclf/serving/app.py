@@ -117,18 +117,18 @@ def create_app(live: LiveModel, limits: Limits, token: str | None = None) -> Fas
     async def show_health() -> dict[str, object]:
         """The model's checksum, and the server's limits."""
         model = live.current.model
-        abstention = model.head.decision.abstention
+        about = {head.target: _about(head) for head in model.heads}
+        total = {"labels": sum(len(head.space.classes) for head in model.heads), "abstention": None, "targets": about}
         return {
             "status": "ok",
             "checksum": model.checksum,
-            "labels": len(model.head.space.classes),
+            **about.get(None, total),
             "pairs": model.takes_pairs,
             "columns": [
                 {"name": column_name(item["column"]), "kind": item["kind"]}
                 for item in model.layout.get("feature_columns", ())
             ],
             "limits": vars(limits),
-            "abstention": abstention and abstention.to_dict(),
             "reload_failed": live.failed,
         }
 
@@ -142,7 +142,7 @@ def create_app(live: LiveModel, limits: Limits, token: str | None = None) -> Fas
     async def show_categories(request: Request) -> dict[str, list[str]]:
         """For the page. They come from the training data, so they are not in /health, which needs no token."""
         require_token(request)
-        return known_categories(live.current.model.head)
+        return known_categories(live.current.model.heads)
 
     @app.get("/", include_in_schema=False)
     async def show_page() -> HTMLResponse:
@@ -151,29 +151,37 @@ def create_app(live: LiveModel, limits: Limits, token: str | None = None) -> Fas
     return app
 
 
+def _about(head: Head) -> dict[str, object]:
+    abstention = head.decision.abstention
+    return {"labels": len(head.space.classes), "abstention": abstention and abstention.to_dict()}
+
+
 def _response(scorer: Scorer, rows: Rows, asked: PredictRequest, metrics: Metrics) -> dict[str, object]:
     """The predictions; any `warnings`; and with `explain`, the `notes` on each prediction."""
-    top_k, texts, parts = asked.top_k if asked.top_k > 1 else None, rows.texts, list(scorer.parts(rows))
-    predictions = [item for part in parts for item in scorer.records(part, top_k, explain=asked.explain)]
-    for part in parts:
-        metrics.count_answers(part.answers, int((part.scores.signal("doubt") > MAX_DOUBT_IN_SCOPE).sum()))
-    findings = scorer.truncation_findings(np.sum([part.truncated_rows for part in parts], axis=0), len(texts))
+    top_k, texts, by_part = asked.top_k if asked.top_k > 1 else None, rows.texts, list(scorer.parts_by_target(rows))
+    heads, names = scorer.model.heads, scorer.model.target_names
+    predictions = [item for parts in by_part for item in scorer.records(parts, top_k, explain=asked.explain)]
+    for parts in by_part:
+        unfamiliar = int((parts[0].scores.signal("doubt") > MAX_DOUBT_IN_SCOPE).sum())
+        metrics.count_answers(heads, [part.answers for part in parts], unfamiliar)
+    findings = scorer.truncation_findings(np.sum([parts[0].truncated_rows for parts in by_part], axis=0), len(texts))
     if empty := sum(isinstance(text, tuple) and not text[1].strip() for text in texts):
         findings.append(Finding("empty_pairs", f"The pair is empty in {empty:,} of the {len(texts):,} texts."))
-    for name, unknown in unknown_rows(scorer.model.head, rows).items():
+    for name, unknown in unknown_rows(heads, rows).items():
         message = f"The category of {name!r} is unknown in {len(unknown):,} of the {len(texts):,} rows."
         findings.append(Finding("unknown_category", f"{message} It counts for nothing there."))
     response: dict[str, object] = {"predictions": predictions}
     if findings:
         response["warnings"] = [item.to_dict() for item in findings]
     if asked.explain:
-        response["notes"] = [notes for part in parts for notes in _notes(scorer.model.head, part)]
+        notes = [own for parts in by_part for own in zip(*map(_notes, heads, parts), strict=True)]
+        response["notes"] = [dict(zip(names, own, strict=True)) if names else own[0] for own in notes]
     return response
 
 
 def _notes(head: Head, part: Part) -> list[list[str]]:
     notes = [reasons(part.answers, row, head.goals) for row in range(len(part.rows))]
-    for name, unknown in unknown_rows(head, part.rows).items():
+    for name, unknown in unknown_rows([head], part.rows).items():
         for row in unknown:
             value = part.rows.columns[name][row]
             notes[row].append(f"“{value}” is an unknown category of “{name}”, so it counts for nothing.")

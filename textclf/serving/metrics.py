@@ -8,6 +8,7 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, Info, gener
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from textclf.data.arguments import Label
+from textclf.model.head import Head
 from textclf.model.labels.decision import Answers
 from textclf.model.model import Model
 
@@ -33,12 +34,13 @@ class Metrics:
         for outcome in ("loaded", "failed"):
             self._reloads.labels(outcome)
 
-    def count_answers(self, given: Answers, unfamiliar: int) -> None:
-        answers = given.label_lists()
-        for label, count in Tally(label for labels in answers for label in labels or ()).items():
-            self._series_of(label).inc(count)
-        self._texts.inc(len(answers))
-        self._abstentions.inc(answers.count(None))
+    def count_answers(self, heads: list[Head], by_target: list[Answers], unfamiliar: int) -> None:
+        answers = [own.label_lists() for own in by_target]
+        for head, own in zip(heads, answers, strict=True):
+            for label, count in Tally(label for labels in own for label in labels or ()).items():
+                self._series_of(head, label).inc(count)
+        self._texts.inc(len(answers[0]))
+        self._abstentions.inc(sum(None in row for row in zip(*answers, strict=True)))
         self._unfamiliar.inc(unfamiliar)
 
     def count_reload(self, worked: bool) -> None:
@@ -46,8 +48,9 @@ class Metrics:
 
     def exposition(self, model: Model) -> bytes:
         self._model.info({"checksum": model.checksum or ""})
-        for label in model.head.space.classes:
-            self._series_of(label)
+        for head in model.heads:
+            for label in head.space.classes:
+                self._series_of(head, label)
         return generate_latest(self._registry)
 
     def timing(self, app: ASGIApp) -> ASGIApp:
@@ -66,5 +69,6 @@ class Metrics:
 
         return timed
 
-    def _series_of(self, label: Label) -> Counter:
-        return self._labels.labels(str(label).encode(errors="replace").decode())
+    def _series_of(self, head: Head, label: Label) -> Counter:
+        name = f"{head.target}:{label}" if head.target else str(label)
+        return self._labels.labels(name.encode(errors="replace").decode())

@@ -19,6 +19,8 @@ def as_successor(new: Scorer, old: Scorer) -> Scorer:
     kept["text_columns"] = layout.get("text_columns") or ["text"]
     if "pair_column" in layout:
         kept["pair_column"] = layout["pair_column"]
+    if new.model.target_names:
+        kept["targets"] = new.model.data["layout"]["targets"]
     return new.with_model(replace(new.model, data={**new.model.data, "layout": kept}))
 
 
@@ -49,4 +51,6 @@ def _features(model: Model) -> dict[str, FeatureColumn]:
 def _answer_keys(scorer: Scorer) -> set[str]:
     """Those that every answer has."""
     rows = scorer.model.synthetic_rows(scorer.model.probes.texts[:1])
-    return set(scorer.classify(rows, 1, None)[0]) - {"reason"}
+    prediction = scorer.classify(rows, 1, None)[0]
+    by_target = {f"{name}.": own for name, own in prediction.get("targets", {}).items()} or {"": prediction}
+    return {start + key for start, own in by_target.items() for key in own if key != "reason"}

@@ -29,7 +29,7 @@ def find_label_errors(data: Examples) -> tuple[list[int], list[LabelError], list
     output = train_ngrams(plan, RunContext())
     space, logits = plan.space, trial_blend(plan, output.logits)[0].logits(output.logits)
     scores = error_probabilities(space, plan.truth.subset(rows), logits)
-    disputed = np.flatnonzero(space.disagreements(plan.targets[rows], logits) > 0)
+    disputed = np.flatnonzero(space.disagreements(plan.y[rows], logits) > 0)
     suspects = disputed[np.argsort(-scores[disputed], kind="stable")]
     # Thresholds that favour F1 would also suggest labels that are less likely than not.
     suggestions = default_decision(space).answers(space.probabilities(logits[suspects])).predictions()

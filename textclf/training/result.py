@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import cast
 
 import numpy as np
 
@@ -10,10 +11,10 @@ from textclf.data.row_facts import chunks, row_keys
 from textclf.errors import InputError, option
 from textclf.evaluation.assessment import baseline_findings
 from textclf.evaluation.metrics import Evaluation, score
-from textclf.findings import Finding, warn, warn_all
+from textclf.findings import Finding, about_target, warn, warn_all
 from textclf.fitting.columns import ColumnRegression, fit_regression, without_weight
 from textclf.fitting.head import FittedHead, fit_head
-from textclf.model.engines.running import Engine
+from textclf.model.engines.running import Engine, open_engine
 from textclf.model.head import Head
 from textclf.model.model import Model, Probes, Seen
 from textclf.model.records import DataRecord, TrainerDetails, TrainingRecord
@@ -41,6 +42,7 @@ _COLUMNS_UNUSED = Finding(
     "few. Add rows, or give validation data.",
 )
 _ROWS_TO_CHECK_LEARNING = 2000
+_FOR_EACH_TARGET = ("label_rows", "column_gain", "earlier_labels")
 # A budget is checked between steps, and the last validation comes after it.
 _BUDGET_MARGIN, _BUDGET_SECONDS = 1.1, 5
 # BERT-base would take minutes over that many on a CPU.
@@ -57,7 +59,53 @@ class RunResult:
 def finish(plan: Plan, output: TrainerOutput, context: RunContext) -> RunResult:
     if not output.members:
         return RunResult(output.stop)
-    model, validation, findings = _unfitted_model(plan, output), None, list(output.findings)
+    count, builder = len(plan.space.classes), context.user.builder
+    engines = output.engines or [
+        open_engine(item, count, plan.settings, builder, use_keras=True) for item in output.members
+    ]
+    models, findings, output = list[Model](), list(output.findings), replace(output, engines=engines)
+    for own in plan.by_target:
+        with about_target(name := own.target.name if own.target else None):
+            model, about_it = _finished_target(own, output.for_target(plan, own), context)
+        if model is None:
+            return RunResult(output.stop if output.stop.failed else OVERFLOW)
+        models.append(model)
+        findings += [item.about(name) for item in about_it]
+    if (budget := plan.settings.time_budget) and output.seconds > _BUDGET_MARGIN * budget + _BUDGET_SECONDS:
+        message = f"Training took {output.seconds:,.0f} s, which is over the time budget of {budget:g} s."
+        remedy = f"For less, lower max_rows or max_length, or use {option('model', 'ngram')}."
+        findings.append(warn("over_budget", f"{message} {remedy}"))
+    model = _joined(plan, models) if plan.targets else models[0]
+    training: TrainingRecord = {**model.training, **output.stop.record(output.seconds, findings)}
+    return RunResult(output.stop, replace(model, training=training), engines)
+
+
+def _joined(plan: Plan, models: list[Model]) -> Model:
+    """One model with each of these heads. They have the same members, and have seen the same rows."""
+    names, first = [target.name for target in plan.targets], models[0]
+    heads = [replace(model.head, target=name) for name, model in zip(names, models, strict=True)]
+    records = [{key: value for key, value in model.training.items() if key in _FOR_EACH_TARGET} for model in models]
+    training = {key: value for key, value in first.training.items() if key not in _FOR_EACH_TARGET}
+    training["targets"] = dict(zip(names, records, strict=True))
+    if plan.base_model:
+        training["parent"] = plan.base_model.record
+    validated = np.unique(np.concatenate([model.seen.validation_keys for model in models]))
+    return replace(
+        first,
+        heads=heads,
+        data=DataRecord(layout=plan.layout),
+        training=cast(TrainingRecord, training),
+        seen=replace(first.seen, validation_keys=validated),
+        probes=replace(
+            first.probes, probabilities=np.hstack([model.probes.probabilities for model in models]).tolist()
+        ),
+        logit_columns=None,
+    )
+
+
+def _finished_target(plan: Plan, output: TrainerOutput, context: RunContext) -> tuple[Model | None, list[Finding]]:
+    """The model with one target's head, or None if its weights have overflowed."""
+    model, validation, findings = _unfitted_model(plan, output), None, list[Finding]()
     if plan.base_model:
         model = with_inheritance(model, plan.base_model)
     if output.logits:
@@ -73,15 +121,10 @@ def finish(plan: Plan, output: TrainerOutput, context: RunContext) -> RunResult:
     scorer = Scorer(model, plan.settings, builder=context.user.builder, engines=output.engines, use_keras=True)
     model = scorer.probed()
     if not np.isfinite(model.probes.probabilities).all():
-        return RunResult(output.stop if output.stop.failed else OVERFLOW)
+        return None, findings
     if output.stop.ended_well:
         findings += warn_all(baseline_findings(validation or _training_scores(plan, output, scorer)))
-    if (budget := plan.settings.time_budget) and output.seconds > _BUDGET_MARGIN * budget + _BUDGET_SECONDS:
-        message = f"Training took {output.seconds:,.0f} s, which is over the time budget of {budget:g} s."
-        remedy = f"For less, lower max_rows or max_length, or use {option('model', 'ngram')}."
-        findings.append(warn("over_budget", f"{message} {remedy}"))
-    training: TrainingRecord = {**model.training, **output.stop.record(output.seconds, findings)}
-    return RunResult(output.stop, replace(model, training=training), scorer.engines())
+    return model, findings
 
 
 def with_graphs(model: Model, engines: list[Engine] | None) -> Model:
@@ -101,8 +144,9 @@ def _unfitted_model(plan: Plan, output: TrainerOutput) -> Model:
     defaults = TrainerDetails(epochs_run=None, best_epoch=None, refitted=False, device="CPU", fallbacks=[], history={})
     rows = plan.stream.rows(refitted) if plan.stream else np.sort(own_rows)
     labels = plan.stream.corpus.encode_labels(plan.space) if plan.stream else plan.truth
+    labelled = rows[plan.has_target(rows)]
     label_rows = sum(
-        (labels.subset(rows[some]).counts() for some in chunks(len(rows))), np.zeros(len(labels.names), int)
+        (labels.subset(labelled[some]).counts() for some in chunks(len(labelled))), np.zeros(len(labels.names), int)
     )
     training: TrainingRecord = {**output.stop.record(output.seconds, []), **defaults, **output.details}
     training.update({"rows": len(rows), "label_rows": label_rows[: len(plan.space.classes)].tolist()})
@@ -118,7 +162,16 @@ def _unfitted_model(plan: Plan, output: TrainerOutput) -> Model:
         head = head.with_novelty(NoveltyDetector.fit(texts, plan.initialization.text_rules, finds_misspellings))
     data = DataRecord(layout=plan.layout) if plan.layout else DataRecord()
     probes = Probes(output.members[0].tokenizer.probe_texts())
-    return Model(plan.settings, output.members, [head], data, training, seen, probes)
+    return Model(
+        plan.settings,
+        output.members,
+        [head],
+        data,
+        training,
+        seen,
+        probes,
+        logit_columns=plan.target.columns if plan.target else None,
+    )
 
 
 def _unfitted_head(plan: Plan, output: TrainerOutput) -> Head:
@@ -172,7 +225,10 @@ def _column_regression(plan: Plan) -> ColumnRegression:
 def _training_scores(plan: Plan, output: TrainerOutput, scorer: Scorer) -> Evaluation:
     """With no rows held out, a sample of the training rows still catches a model that has learned nothing."""
     slow = any(member.settings.takes_encoder for member in output.members)
-    stride = math.ceil(len(output.rows) / (_ENCODER_ROWS_TO_CHECK_LEARNING if slow else _ROWS_TO_CHECK_LEARNING))
-    head, rows = scorer.model.head, plan.rows.take(output.rows[::stride])
-    truth = head.space.renumbered(plan.truth.subset(output.rows[::stride]))
+    trained = output.rows[plan.has_target(output.rows)]
+    trained = trained[
+        :: math.ceil(len(trained) / (_ENCODER_ROWS_TO_CHECK_LEARNING if slow else _ROWS_TO_CHECK_LEARNING))
+    ]
+    head, rows = scorer.model.head, plan.rows.take(trained)
+    truth = head.space.renumbered(plan.truth.subset(trained))
     return score(truth, head.answers(head.score(rows, scorer.members_on(rows))))

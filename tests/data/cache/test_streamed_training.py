@@ -47,7 +47,7 @@ def test_streamed_batches_are_those_from_memory_and_hold_no_validation_text(sort
     assert len(plan.validation_rows) > 30 and 0.4 < plan.repeated_share < 0.7
     assert len(plan.stream.rows(refit=True)) == 4001
     store = plan.initialization.tokenizer(whole.texts).encode(whole.texts)
-    in_memory = InMemoryBatches(store=store, rows=rows, targets=whole.targets, weights=whole.weights)
+    in_memory = InMemoryBatches(store=store, rows=rows, targets=whole.y, weights=whole.weights)
     some = np.array([3000, 5, 4000, 1500])
     ours, theirs = StreamedBatches(plan.stream, plan.space, refit=False).batch(some, 1), in_memory.batch(some, 1)
     np.testing.assert_equal(ours[:3], theirs[:3])

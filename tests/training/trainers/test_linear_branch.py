@@ -23,7 +23,7 @@ def test_the_layer_computes_what_the_solver_fitted(topics, rows):
     layer.build((None, None))
     layer.set_weights([branch.table, branch.norms, branch.bias])
     np.testing.assert_allclose(layer(inputs["token_ids"], mask=inputs["padding_mask"]), branch.logits, atol=1e-5)
-    assert (branch.logits[held_out].argmax(axis=1) == plan.targets[held_out]).mean() > 0.85
+    assert (branch.logits[held_out].argmax(axis=1) == plan.y[held_out]).mean() > 0.85
 
 
 @pytest.mark.slow

@@ -106,9 +106,9 @@ def test_each_label_is_fitted_on_a_bounded_share_of_the_rows():
 def test_the_sampled_softmax_is_nearly_scikit_learns_logistic_regression():
     generator, plan = np.random.default_rng(0), plan_of(*titles(10, 0))
     centres = generator.normal(size=(LABELS, 24))
-    features, new = ((centres[plan.targets] + generator.normal(size=(len(plan.texts), 24))) / 5 for _ in range(2))
+    features, new = ((centres[plan.y] + generator.normal(size=(len(plan.texts), 24))) / 5 for _ in range(2))
     kernel, bias = sampled_softmax(features, plan, np.arange(len(features)), RunContext(), 4.0, 1.0)
-    exact = LogisticRegression(C=4.0).fit(features, plan.targets).predict_proba(new)
+    exact = LogisticRegression(C=4.0).fit(features, plan.y).predict_proba(new)
     ours = plan.space.probabilities(new @ kernel + bias)
-    assert log_loss(plan.targets, ours) == pytest.approx(log_loss(plan.targets, exact), rel=0.1)
-    assert np.mean(ours.argmax(axis=1) == plan.targets) > np.mean(exact.argmax(axis=1) == plan.targets) - 0.02
+    assert log_loss(plan.y, ours) == pytest.approx(log_loss(plan.y, exact), rel=0.1)
+    assert np.mean(ours.argmax(axis=1) == plan.y) > np.mean(exact.argmax(axis=1) == plan.y) - 0.02

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from textclf.data.arguments import Label
 from textclf.data.dataset import Dataset
 from textclf.evaluation.comparison import ChangedRow, Comparison, shown
-from textclf.evaluation.report.templates import fill, shown_place, shown_text
+from textclf.evaluation.report.templates import shown_place, shown_text
 
 _EXAMPLES, _LABELS, _TRANSITIONS = 100, 2000, 20
 # The labels share the examples of a kind. Each gets a few, however many labels there are.
@@ -21,7 +21,7 @@ class _Group(NamedTuple):
     total: int
 
 
-def render(result: Comparison, data: Dataset, old_name: str, new_name: str, data_name: str) -> str:
+def page_context(result: Comparison, data: Dataset, old_name: str, new_name: str, data_name: str) -> dict[str, object]:
     worse = result.worse_labels()
     labels = list(dict.fromkeys([*worse, *result.per_label]))
     examples = {
@@ -37,7 +37,7 @@ def render(result: Comparison, data: Dataset, old_name: str, new_name: str, data
         for row, text in zip(rows.tolist(), part.texts, strict=True)
         if row in wanted
     }
-    context = {
+    return {
         "result": result,
         "old_name": old_name,
         "new_name": new_name,
@@ -61,7 +61,6 @@ def render(result: Comparison, data: Dataset, old_name: str, new_name: str, data
             item.message.replace(data.about.source, data_name) for item in result.warnings if item.code != "overlap"
         ],
     }
-    return fill("comparison.html", context)
 
 
 def _rows_by_label(result: Comparison, kind: str) -> dict[Label, list[ChangedRow]]:

@@ -13,7 +13,7 @@ from textclf.evaluation.leaks import LEAKS
 from textclf.evaluation.metrics import Evaluation
 from textclf.evaluation.ranking import precision_recall
 from textclf.evaluation.report import analysis, plots
-from textclf.evaluation.report.templates import TEXT_CHARACTERS, fill, shown_place, shown_text
+from textclf.evaluation.report.templates import TEXT_CHARACTERS, shown_place, shown_text
 from textclf.model.abstention import PrecisionCurve
 from textclf.model.explanations import pieces
 from textclf.model.model import Model
@@ -40,7 +40,9 @@ Cell = tuple[int, int]
 _NONE = -1
 
 
-def render(whole: Evaluation, scorer: Scorer, scored: ScoredRows | None, model_name: str, data_name: str) -> str:
+def page_context(
+    whole: Evaluation, scorer: Scorer, scored: ScoredRows | None, model_name: str, data_name: str
+) -> dict[str, object]:
     """Without `scored`, it is the report of the stored validation scores, which come without their texts."""
     result = whole.unseen or whole
     stored, head, names = scorer.model, scorer.model.head, list(result.per_label)
@@ -59,7 +61,7 @@ def render(whole: Evaluation, scorer: Scorer, scored: ScoredRows | None, model_n
     checks = check_goals(head.goals, result)
     # The page opens with what it has to say of seen rows.
     warnings = [item.message for item in whole.warnings if item.code != "overlap"]
-    context = {
+    return {
         "whole": whole,
         "result": result,
         "names": [str(name) for name in names],
@@ -92,7 +94,6 @@ def render(whole: Evaluation, scorer: Scorer, scored: ScoredRows | None, model_n
         "coverage": curve and len(curve.scores) and plots.precision_against_coverage(curve, result.abstention),
         "lengths": views.lengths and plots.by_length(views.lengths, measure),
     }
-    return fill("report.html", context)
 
 
 class _Example(NamedTuple):

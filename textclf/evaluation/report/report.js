@@ -1,5 +1,5 @@
-const { names, multiLabel, examples } = JSON.parse(document.getElementById("data").textContent);
-const dialog = document.getElementById("cell");
+// Each target has an article, with its own data and dialog.
+const dataOf = (article) => JSON.parse(article.querySelector("script").textContent);
 
 function element(tag, properties, ...children) {
   const made = Object.assign(document.createElement(tag), properties);
@@ -7,16 +7,17 @@ function element(tag, properties, ...children) {
   return made;
 }
 
-function describe(cell) {
+function describe(cell, { names, multiLabel }) {
   const [truth, given] = cell.split(",").map((number) => names[number]);
   if (given === undefined) return `Labelled ${truth}, which was missed`;
   if (truth === undefined) return `Wrongly given ${given}`;
   return multiLabel && truth !== given ? `Missed ${truth}, and wrongly given ${given}` : `Labelled ${truth}, predicted ${given}`;
 }
 
-function showCell({ cell, rows }) {
-  const shown = examples[cell] ?? [], count = Number(rows);
-  dialog.querySelector("h2").textContent = describe(cell);
+function showCell({ cell, rows }, article) {
+  const data = dataOf(article), dialog = article.querySelector("dialog");
+  const shown = data.examples[cell] ?? [], count = Number(rows);
+  dialog.querySelector("h2").textContent = describe(cell, data);
   dialog.querySelector(".hint").textContent =
     `${count.toLocaleString("en")} row${count === 1 ? "" : "s"}` +
     (shown.length === count ? "." : shown.length ? `; here are the ${shown.length} surest.` : "; the report had no room for them.");
@@ -36,7 +37,7 @@ function sortBy(heading) {
 }
 
 // The matrix is one tab stop. The arrow keys go to the nearest filled cell in their direction.
-const matrixButtons = [...document.querySelectorAll("#matrix button")];
+const buttonsOf = (matrix) => [...matrix.querySelectorAll("button")];
 const STEPS = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] };
 
 function moveInMatrix(event) {
@@ -49,7 +50,7 @@ function moveInMatrix(event) {
     if (ahead <= 0 || (right && rows)) return Infinity;
     return down ? ahead * 1000 + Math.abs(columns) : ahead;
   };
-  const nearest = matrixButtons.reduce((best, button) => distance(button) < distance(best) ? button : best, event.target);
+  const nearest = buttonsOf(event.target.closest("table")).reduce((best, button) => distance(button) < distance(best) ? button : best, event.target);
   nearest.focus();
 }
 
@@ -62,13 +63,18 @@ function revealFocus({ target }) {
 }
 
 document.addEventListener("focusin", revealFocus);
-for (const button of matrixButtons) {
-  button.tabIndex = button === matrixButtons[0] ? 0 : -1;
-  button.addEventListener("keydown", moveInMatrix);
-  button.addEventListener("focus", () => matrixButtons.forEach((other) => { other.tabIndex = other === button ? 0 : -1; }));
+for (const buttons of [...document.querySelectorAll("[id|=matrix]")].map(buttonsOf)) {
+  for (const button of buttons) {
+    button.tabIndex = button === buttons[0] ? 0 : -1;
+    button.addEventListener("keydown", moveInMatrix);
+    button.addEventListener("focus", () => buttons.forEach((other) => { other.tabIndex = other === button ? 0 : -1; }));
+  }
 }
-for (const button of document.querySelectorAll("[data-cell]")) button.title = describe(button.dataset.cell);
+for (const article of document.querySelectorAll("article")) {
+  const data = dataOf(article);
+  for (const button of article.querySelectorAll("[data-cell]")) button.title = describe(button.dataset.cell, data);
+}
 document.addEventListener("click", ({ target }) => {
-  if (target.dataset.cell) showCell(target.dataset);
-  else if (target.closest("#labels th")) sortBy(target.closest("th"));
+  if (target.dataset.cell) showCell(target.dataset, target.closest("article"));
+  else if (target.closest("[id|=labels] th")) sortBy(target.closest("th"));
 });

@@ -10,7 +10,7 @@ import numpy as np
 
 from textclf.data.rows import Rows
 from textclf.errors import InputError
-from textclf.export.companions import column_inputs
+from textclf.export.companions import column_inputs, output_prefixes
 from textclf.export.tracing.array import Array
 from textclf.export.whole_model.characters import Texts
 from textclf.export.whole_model.columns import category_logits, number_logits
@@ -19,7 +19,7 @@ from textclf.export.whole_model.novelty import unknown_shares
 from textclf.export.whole_model.segments import Ragged
 from textclf.export.whole_model.sequences import network_inputs, pooled
 from textclf.model.head import Head
-from textclf.model.member import Member
+from textclf.model.member import Member, arrays_by_target
 from textclf.model.model import Model
 from textclf.model.stages.columns import Columns
 from textclf.model.stages.stage import MemberOutputs, Members, Scores
@@ -58,8 +58,8 @@ class GraphInputs(ABC):
         """The logits of the member with this number and, if it has prototypes, the vectors that its head reads."""
 
 
-def require_traceable(head: Head) -> None:
-    if stage := next((stage for stage in head.stages if not stage.is_traceable), None):
+def require_traceable(heads: list[Head]) -> None:
+    if stage := next((stage for head in heads for stage in head.stages if not stage.is_traceable), None):
         raise InputError(
             f"No graph would give this model's answers, since the model has a {stage.kind} stage. "
             f"Ship the model folder or its int8 export. {SLIM_ADVICE}"
@@ -68,12 +68,24 @@ def require_traceable(head: Head) -> None:
 
 def model_outputs(model: Model, inputs: GraphInputs) -> dict[str, Array]:
     """The graph's outputs, without the filler's row."""
-    head, signals = model.head, dict[str, Array]()
-    if detector := head.novelty_detector:
-        signals |= unknown_shares(detector, inputs.texts()[0])._asdict()
     columns = {item["name"]: inputs.column(item["input"]) for item in column_inputs(model)}
-    outputs = head_outputs(head, partial(_member_outputs, model, inputs), columns, signals)
-    return {name: array[:-1] for name, array in outputs.items()}
+    # Several targets have no cascade, so each asks every member about every row. Their words are the same too.
+    shared = (
+        _member_outputs(model, inputs, list(range(len(model.members))), slice(None)) if model.target_names else None
+    )
+    detector, outputs = model.heads[0].novelty_detector, dict[str, Array]()
+    signals = unknown_shares(detector, inputs.texts()[0])._asdict() if detector else {}
+    for own, prefix in zip(model.by_target, output_prefixes(model), strict=True):
+        members = partial(_member_outputs, model, inputs) if shared is None else partial(_own_columns, own, shared)
+        outputs |= {
+            prefix + name: array[:-1] for name, array in head_outputs(own.head, members, columns, signals).items()
+        }
+    return outputs
+
+
+def _own_columns(model: Model, shared: MemberOutputs, numbers: list[int], rows: Array | slice) -> MemberOutputs:
+    columns = np.arange(model.logit_count)[model.logit_span]
+    return shared._replace(logits=[shared.logits[number][:, columns] for number in numbers])
 
 
 def head_outputs(
@@ -109,7 +121,7 @@ def _member_outputs(model: Model, inputs: GraphInputs, numbers: list[int], rows:
 
 def _logits_and_remoteness(member: Member, number: int, inputs: GraphInputs) -> tuple[Array, Array | None]:
     if isinstance(tokenizer := member.tokenizer, NgramHasher):
-        return linear_logits(tokenizer, member.weights, *inputs.texts()), None
+        return linear_logits(tokenizer, arrays_by_target(member.weights), *inputs.texts()), None
     sequences, windows = network_inputs(tokenizer, *inputs.token_ids(member))
     logits, vectors = inputs.run_network(number, sequences)
     if tokenizer.truncation.long_text == "windows":

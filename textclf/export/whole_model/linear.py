@@ -19,8 +19,8 @@ from textclf.text.truncation import Truncation
 _KEYS, _KEYS_OF_A_KIND = 2**32, 2**ngrams.KIND_SHIFT
 
 
-def linear_logits(hasher: ngrams.NgramHasher, weights: dict[str, np.ndarray], *parts: Texts) -> Array:
-    """`parts` are the texts, and any pairs."""
+def linear_logits(hasher: ngrams.NgramHasher, tables: list[dict[str, np.ndarray]], *parts: Texts) -> Array:
+    """`tables` are each target's weights. `parts` are the texts, and any pairs."""
     texts, *pairs = (_read(hasher, part) for part in parts)
     words = _between_spaces(texts, *texts.units())
     cells = [*_word_cells(words, hasher.longest_words, ngrams.WORDS), *_character_cells(texts, hasher)]
@@ -30,6 +30,11 @@ def linear_logits(hasher: ngrams.NgramHasher, weights: dict[str, np.ndarray], *p
         cells += _word_cells(_context(words, pair_words), hasher.longest_words, ngrams.CONTEXT)
     distinct, places = unique(np.concatenate(cells))
     counts = segment_sum(np.full_like(places, 1), places, distinct.length)
+    logits = [_logits(weights, distinct, counts, texts) for weights in tables]
+    return logits[0] if len(logits) == 1 else np.concatenate(logits, axis=1)
+
+
+def _logits(weights: dict[str, np.ndarray], distinct: Array, counts: Array, texts: Texts) -> Array:
     is_known, columns = find(weights["keys"], distinct % _KEYS)
     idf = take(weights["idf"], np.where(is_known, columns, len(weights["keys"])))
     values, kinds = (1 + np.log(counts.astype(np.float32))) * idf, distinct // _KEYS_OF_A_KIND

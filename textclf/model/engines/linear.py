@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 
 from textclf.errors import ModelFolderError
+from textclf.model.member import arrays_by_target
 from textclf.text.ngrams import KIND_SHIFT, NgramStore
 
 # Few enough n-grams that their arrays stay in a core's cache.
@@ -64,8 +65,24 @@ def _weighted(store: NgramStore, index: KeyIndex, idf: np.ndarray) -> tuple[np.n
 
 
 class LinearEngine:
+    """The texts are hashed once, and each target has a table of its own."""
+
     def __init__(self, weights: dict[str, np.ndarray], label_count: int) -> None:
-        features = len(weights.get("keys", ()))
+        tables = arrays_by_target(weights)
+        if (found := sum(len(table.get("bias", ())) for table in tables)) != label_count:
+            raise ModelFolderError(
+                f"The stored weights are for {found} labels, not {label_count}. Restore the folder or train again."
+            )
+        self._tables = list(map(_Table, tables))
+
+    def logits(self, store: NgramStore, rows: np.ndarray) -> np.ndarray:
+        logits = [table.logits(store, rows) for table in self._tables]
+        return logits[0] if len(logits) == 1 else np.hstack(logits)
+
+
+class _Table:
+    def __init__(self, weights: dict[str, np.ndarray]) -> None:
+        features, label_count = len(weights.get("keys", ())), len(weights["bias"])
         shapes: dict[str, tuple[int, ...]] = {"keys": (features,), "idf": (features + 1,), "bias": (label_count,)}
         if "kernel_values" in weights:
             entries = weights["kernel_values"].shape

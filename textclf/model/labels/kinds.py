@@ -55,5 +55,5 @@ def with_structure(space: LabelSpace, layout: Layout, settings: Settings) -> Lab
         space = replace(space, released_arrays=True)
     # A model that the run goes on from keeps its scale.
     if settings.ordered and not isinstance(space, Ordered):
-        return Ordered.of(space, layout, None if settings.ordered is True else settings.ordered)
+        return Ordered.of(space, layout, settings.ordered if isinstance(settings.ordered, list) else None)
     return Hierarchy.of(space, layout) if has_parents else space

@@ -10,7 +10,7 @@ from textclf.model.head import Head
 from textclf.model.labels.kinds import KINDS
 from textclf.model.member import Member, shared_weights
 from textclf.model.model import Model, Probes, Seen
-from textclf.model.parts import FileReader, FileWriter, UnknownPart, from_record, require_known, to_record
+from textclf.model.parts import FileReader, FileWriter, from_record, require_known, to_record
 from textclf.model.prototypes import Prototypes
 from textclf.model.stages.activate import Activate
 from textclf.model.stages.blend import Blend
@@ -33,6 +33,7 @@ _MEMBER_KEYS = "kind settings architecture pad_id tokenizer graph weights shared
 
 
 def to_manifest(model: Model, files: FileWriter) -> Record:
+    assert model.logit_columns is None, "The members have other targets' logits too."
     members = zip(model.members, shared_weights(model.members), strict=True)
     return {
         "format": FORMAT_NAME,
@@ -52,8 +53,11 @@ def from_manifest(manifest: Record, files: FileReader) -> Model:
     """Whatever it holds that could change an answer is either applied, or raises `UnknownPart`."""
     require_known(manifest, _KEYS.split(), "key")
     require_known(manifest["data"].get("layout", ()), Layout.__annotations__, "layout key")
-    if len(manifest["heads"]) > 1:
-        raise UnknownPart("several heads")
+    for layout in manifest["data"].get("layout", {}).get("targets", {}).values():
+        require_known(layout, Layout.__annotations__, "layout key")
+    heads = [_head(record, files) for record in manifest["heads"]]
+    if not heads or (len(heads) > 1 and len({head.target for head in heads} - {None}) < len(heads)):
+        raise ValueError("a model must have one head, or several with different targets")
     members: list[Member] = []
     members.extend(_member(record, members, files) for record in manifest["members"])
     probes = manifest["probes"]
@@ -61,7 +65,7 @@ def from_manifest(manifest: Record, files: FileReader) -> Model:
     return Model(
         settings=_settings(manifest["settings"]),
         members=members,
-        heads=[_head(manifest["heads"][0], files)],
+        heads=heads,
         data=manifest["data"],
         training=manifest["training"],
         seen=Seen(**files.arrays(manifest["seen"])),
@@ -107,6 +111,7 @@ def _member(record: Record, earlier: list[Member], files: FileReader) -> Member:
 
 def _head_record(head: Head, files: FileWriter) -> Record:
     return {
+        "target": head.target,
         "labels": {"kind": head.space.kind, **to_record(head.space, files)},
         "stages": [{"kind": stage.kind, **to_record(stage, files)} for stage in head.stages],
         "decision": {"pick": head.decision.pick, **to_record(head.decision, files, exclude={"space"})},
@@ -134,6 +139,7 @@ def _head(record: Record, files: FileReader) -> Head:
         validation=record["validation"],
         precision_curve=record["precision_curve"] and PrecisionCurve(**files.arrays(record["precision_curve"])),
         baseline=Baseline(**files.arrays(name)) if (name := record.get("baseline")) else None,
+        target=record.get("target"),
     )
     if not (isinstance(head.stages[0], Blend) and head.stage(Activate)):
         raise ValueError("a head must start with a blend, and have an activation")

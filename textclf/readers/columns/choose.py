@@ -109,7 +109,11 @@ class ColumnChooser:
         if twice := [column for column, count in roles.items() if count > 1 and column is not None]:
             cause = f"{self.table.column_title(twice[0])} cannot be a feature or a parent, and something else too"
             raise self._error(cause, "Name each column once.")
-        taken = {*roles, group, time}
+        targets = [column for name in request.other_targets for column in self._whole(self._lookup(name))]
+        if twice := [column for column in targets if column in roles]:
+            cause = f"{self.table.column_title(twice[0])} cannot be a target and something else too"
+            raise self._error(cause, "Name each column once.")
+        taken = {*roles, *targets, group, time}
         # A repeated name is judged by its first column.
         taken.update(column for same in self.repeated.values() for column in same[1:] if same[0] not in roles)
         # A pair leaves the same choice between the other columns as a table without it would.
@@ -134,6 +138,9 @@ class ColumnChooser:
             cause = f"several columns are called {self.names[label[0]]!r}, and they are not one list of labels"
             raise self._error(cause, f"Use a position: {option('label_column', label[0] + 1)}.")
         return Choice(text, label, group, pair, features, parents, is_list, time)
+
+    def has_column(self, column: Column) -> bool:
+        return bool(self._lookup(column))
 
     def _whole(self, columns: list[int]) -> list[int]:
         """With the other columns of the same names."""

@@ -30,6 +30,7 @@ _LEAST_SHARE_OF_LABELS = 0.25
 _SIGNATURES = (
     {SUGGESTED_AS},
     {"predicted_score"},
+    {PREDICTED_FROM},
     {"old_label", "new_label", "place"},
     {"suggested", "score", "place"},
 )
@@ -97,10 +98,13 @@ def _joined_layout(earlier: Layout, written: Layout, names: list[str]) -> Layout
 def _with_labels(table: Table, request: Request, written: Layout) -> Request:
     names, asked = table.names or [], request.label_column
     answer = next((name for name in reversed(names) if _ANSWER.fullmatch(name)), None)
+    if request.other_targets:
+        answer = f"predicted_{asked}" if f"predicted_{asked}" in names else None
     answers, are_lists = read_labels(table, [names.index(answer)], Request()) if answer else ([], False)
     known = {label_key(label) for row in answers for label in (row if isinstance(row, list) else [row]) if label}
     known |= {label_key(path[-1]) for path in written.get("label_paths", {}).values()}
-    if SUGGESTED_AS in names and "label" in names and str(asked) not in names and not str(asked).isdecimal():
+    is_elsewhere = str(asked) not in names and not str(asked).isdecimal() and not request.other_targets
+    if SUGGESTED_AS in names and "label" in names and is_elsewhere:
         # A flag that names another column is meant for the files beside this one.
         candidates = ["label"]
     else:

@@ -2,6 +2,7 @@
 
 import inspect
 from collections.abc import Callable
+from functools import partial
 from typing import TypeAlias
 
 import keras
@@ -11,6 +12,7 @@ import tensorflow as tf
 from textclf.errors import SettingsError
 from textclf.model.labels.kinds import default_decision
 from textclf.model.labels.space import LabelSpace
+from textclf.training.planning.targets import JointSpace
 
 RowLoss = Callable[[tf.Tensor, tf.Tensor], tf.Tensor]
 # What the user may give: a Keras loss, its name, or a function of `(y_true, logits)`.
@@ -55,8 +57,21 @@ _TARGET_FORMS: dict[str, list[Callable[[tf.Tensor, int], tf.Tensor]]] = {
 }
 
 
+def _joint_loss(space: JointSpace, smoothing: float, targets: tf.Tensor, logits: tf.Tensor) -> tf.Tensor:
+    """`targets` are as `Plan.with_target_weights` gives them."""
+    weights = tf.unstack(targets[:, len(space.classes) :], len(space.parts), axis=1)
+    parts = zip(space.parts.values(), space.columns, weights, strict=True)
+    return tf.add_n(
+        [weight * _LOSSES[own.kind](targets[:, at.span], logits[:, at.span], smoothing) for own, at, weight in parts]
+    )
+
+
 def make_row_loss(space: LabelSpace, smoothing: float, user_loss: Loss | None, weighted: bool) -> RowLoss:
     """Cross-entropy, or the user's loss once a trial on a few rows has shown that it gives one value for each."""
+    if isinstance(space, JointSpace):
+        if user_loss is not None:
+            raise SettingsError("Each of several targets has the loss of its kind of label. Leave loss out.")
+        return partial(_joint_loss, space, smoothing)
     if user_loss is None:
         return lambda targets, logits: _LOSSES[space.kind](targets, logits, smoothing)
     try:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 import numpy as np
@@ -31,8 +32,8 @@ _ROWS_TO_CALIBRATE = 300
 @dataclass(frozen=True)
 class Base:
     model: Model
-    # Its head among the run's classes, with its rule and all else that it has.
-    head: Head
+    # The run's classes, and where the model's stand among them.
+    space: LabelSpace
     labels: LabelMap
     record: BaseModelRecord
     # The settings that the user gave for this run, which hold for each member.
@@ -43,13 +44,23 @@ class Base:
     @classmethod
     def of(cls, model: Model, spec: TrainSpec, space: LabelSpace, keys: np.ndarray) -> Self:
         """`space` and `keys` are those of the run's rows."""
-        labels = LabelMap.between(model.head.member_space.classes, space.classes)
+        earlier = [
+            f"{head.target}:{label}" if model.target_names else label
+            for head in model.heads
+            for label in head.member_space.classes
+        ]
+        labels = LabelMap.between(earlier, space.classes)
         added = [space.classes[number] for number in labels.new_columns]
         record = BaseModelRecord(name=spec.base_name, checksum=checksum_of(model), new_labels=added)
         is_given = np.isin(model.seen.training_keys, keys)
         has_its_rows = bool(len(is_given) and is_given.mean() >= _SHARE_OF_ITS_ROWS)
         overrides = changeable(model.settings, spec.given_settings)
-        return cls(model, model.head.with_labels(space), labels, record, overrides, has_its_rows)
+        return cls(model, space, labels, record, overrides, has_its_rows)
+
+    @cached_property
+    def head(self) -> Head:
+        """The model's head among the run's classes, with its rule and all else that it has."""
+        return self.model.head.with_labels(self.space)
 
     def require_summary_for_new_labels(self) -> None:
         """Texts that a model makes up differ from real ones, so a new label would take every real text."""
@@ -113,7 +124,7 @@ def text_rules_of(model: Model, texts: list[Text]) -> Rules:
     """Those that the model was trained with, which some of its parts record."""
     if hashers := [member.tokenizer for member in model.members if isinstance(member.tokenizer, NgramHasher)]:
         return hashers[0].text_rules
-    if detector := model.head.novelty_detector:
+    if detector := model.heads[0].novelty_detector:
         # The detector folds letter case even if the model does not.
         return tuple(name for name in detector.text_rules if name != "lowercase" or model.settings.lowercase)
     return choose_rules(model.settings, texts)

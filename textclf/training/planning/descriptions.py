@@ -36,7 +36,7 @@ def described_space(space: LabelSpace | None, descriptions: Descriptions, settin
             raise SettingsError(
                 f"Without labelled rows, {settings.builder} has nothing to learn from. Use {option('model', 'frozen')}."
             )
-        return space_of(Labels(list(descriptions)), settings.multi_label)
+        return space_of(Labels(list(descriptions)), bool(settings.multi_label))
     known = set(map(label_key, space.classes))
     added = [label for label in descriptions if label_key(label) not in known]
     if added and space.indicator:

@@ -17,13 +17,14 @@ from textclf.model.goals import RuleGoals
 from textclf.model.labels.space import LabelSpace
 from textclf.model.records import Fingerprint
 from textclf.readers import Layout, Text
-from textclf.readers.corpus import Source
+from textclf.readers.corpus import Source, layout_for_target
 from textclf.settings import Settings
 from textclf.text.tokenizer import Tokenizer
 from textclf.training.planning.base_model import Base
 from textclf.training.planning.fingerprint import digest, run_fingerprint
 from textclf.training.planning.initialization import Initialization
 from textclf.training.planning.side_rows import SideRows
+from textclf.training.planning.targets import Target
 from textclf.training.spec import MIN_VALIDATION_ROWS
 
 _ROWS_PER_LABEL_TOO_FEW_FOR_A_NETWORK, _ROWS_TOO_FEW_FOR_A_NETWORK = 12, 120
@@ -66,6 +67,55 @@ class Plan:
     base_model: Base | None = None
     # What the decision rule is to achieve on the validation rows.
     goals: RuleGoals = field(default_factory=RuleGoals)
+    # If there are several. `space` and `truth` then have the labels of them all.
+    targets: list[Target] = field(default_factory=list)
+    # For a plan from `by_target`: the one of several that it is about.
+    target: Target | None = None
+
+    @cached_property
+    def by_target(self) -> "list[Plan]":
+        """A plan for each target, with the same row numbers. A row that lacks the target has no part in it."""
+        return list(map(self._for_target, self.targets)) or [self]
+
+    def _for_target(self, target: Target) -> "Plan":
+        def own(rows: np.ndarray) -> np.ndarray:
+            return rows[target.is_given[rows]]
+
+        truth, earlier = target.truth, self.initialization.earlier
+        if target.space.labels_compete:
+            # Each row needs an entry. These are never read, since their rows have no weight.
+            labels = np.zeros(truth.row_count, np.int64)
+            labels[truth.rows] = truth.labels
+            truth = replace(truth, rows=np.arange(truth.row_count), labels=labels)
+        return replace(
+            self,
+            initialization=replace(self.initialization, earlier=earlier and target.own_part_of(earlier)),
+            space=target.space,
+            rows=replace(self.rows, weights=self.weights * target.weights),
+            truth=truth,
+            training_rows=own(self.training_rows),
+            folds=list(map(own, self.folds)),
+            side_rows=[side.take(target.is_given[side.rows]) for side in self.side_rows],
+            unvalidated_rows=target.unvalidated_rows,
+            findings=[*self.findings, *target.findings],
+            base_model=target.base_model,
+            goals=target.goals,
+            targets=[],
+            target=target,
+        )
+
+    @property
+    def logit_span(self) -> slice:
+        """Where its logits are among a member's."""
+        return self.target.columns.span if self.target else slice(None)
+
+    def has_target(self, rows: np.ndarray) -> np.ndarray:
+        """For each of the rows, whether it has a label for this plan's target."""
+        return self.target.is_given[rows] if self.target else np.ones(len(rows), bool)
+
+    def own_logits(self, logits: list[np.ndarray], rows: np.ndarray) -> list[np.ndarray]:
+        """This target's part of some members' logits for `rows`."""
+        return [own[self.has_target(rows), self.logit_span] for own in logits] if self.target else logits
 
     @property
     def texts(self) -> list[Text]:
@@ -98,9 +148,19 @@ class Plan:
     @property
     def layout(self) -> Layout:
         """How the data was read, with what an earlier model knew of its labels."""
+        if self.targets:
+            return {**self.datasets[0].about.layout, "targets": self._target_layouts()}
         earlier = self.base_model.model.layout if self.base_model else {}
         known = {key: value for key, value in earlier.items() if key in _ABOUT_LABELS}
-        return cast(Layout, known) | self.datasets[0].about.layout
+        return cast(Layout, known) | self.layout_of(self.datasets[0])
+
+    def layout_of(self, data: Examples) -> Layout:
+        return layout_for_target(data.about.layout, self.target.name) if self.target else data.about.layout
+
+    def _target_layouts(self) -> dict[str, Layout]:
+        given = self.datasets[0].about.layout["targets"]
+        earlier = self.base_model.model.data["layout"]["targets"] if self.base_model else {}
+        return {target.name: earlier.get(target.name, Layout()) | given[target.name] for target in self.targets}
 
     @property
     def cross_validates(self) -> bool:
@@ -113,7 +173,8 @@ class Plan:
     @property
     def has_enough_validation(self) -> bool:
         """Whether there are enough validation rows with known labels to fit or choose anything by."""
-        return len(np.intersect1d(self.validation_rows, self.labelled_rows)) >= MIN_VALIDATION_ROWS
+        counts = (len(np.intersect1d(plan.validation_rows, plan.labelled_rows)) for plan in self.by_target)
+        return min(counts) >= MIN_VALIDATION_ROWS
 
     @property
     def validates_every_label(self) -> bool:
@@ -130,7 +191,8 @@ class Plan:
     @cached_property
     def labelled_rows(self) -> np.ndarray:
         """All rows, except those of a validation file with a label that training never saw, which have no target."""
-        return np.setdiff1d(np.arange(len(self.texts)), self.truth.rows[self.truth.labels >= len(self.space.classes)])
+        rows = np.setdiff1d(np.arange(len(self.texts)), self.truth.rows[self.truth.labels >= len(self.space.classes)])
+        return rows[self.has_target(rows)]
 
     @property
     def final_rows(self) -> np.ndarray:
@@ -138,7 +200,7 @@ class Plan:
         if self.may_teach:
             return self.training_rows
         own = np.append(np.arange(len(self.datasets[0])), self.described_rows)
-        return self.labelled_rows if self.settings.refit else own
+        return self.labelled_rows if self.settings.refit else own[self.has_target(own)]
 
     @property
     def rows_per_label(self) -> float:
@@ -166,8 +228,18 @@ class Plan:
         )
 
     @cached_property
-    def targets(self) -> np.ndarray:
+    def y(self) -> np.ndarray:
+        """What a loss or a solver compares logits with."""
         return self.space.targets(self.truth)
+
+    def with_target_weights(self, probabilities: np.ndarray) -> np.ndarray:
+        """What a network is to give for each row, and with several targets how much each counts there.
+
+        Rows beyond the plan's have every target.
+        """
+        more = len(probabilities) - len(self.rows)
+        weights = [np.pad(target.weights, (0, more), constant_values=1)[:, None] for target in self.targets]
+        return np.hstack([probabilities, *weights], dtype=np.float32)
 
     def with_settings(self, **changes: object) -> "Plan":
         return replace(
@@ -191,6 +263,7 @@ class Plan:
             truth=self.truth.followed_by(truth),
             keys=np.append(self.keys, text_keys(texts)),
             training_rows=np.append(self.training_rows, len(self.rows) + np.arange(len(texts))),
+            targets=[target.followed_by(truth) for target in self.targets],
         )
 
     def texts_of(self, rows: np.ndarray) -> list[Text]:
@@ -232,7 +305,8 @@ class Plan:
             labels = f"{described:,} names and descriptions of {len(self.space.classes):,} labels"
             return f"{len(self.datasets[0]):,} rows and {labels}"
         rows = f"{len(self.training_rows) - len(self.described_rows):,}" if len(self.described_rows) else rows
-        return f"{rows} rows with {len(self.space.classes):,} labels; {held_out}"
+        targets = f" of {len(self.targets)} targets" * bool(self.targets)
+        return f"{rows} rows with {len(self.space.classes):,} labels{targets}; {held_out}"
 
     def fingerprint(self) -> Fingerprint:
         # Names that are only to be tried follow from the rest, and an earlier release's run had none.
@@ -244,6 +318,8 @@ class Plan:
             "weights": digest(self.weights[:count]),
             "validation rows": digest(self.validation_rows),
         }
+        if self.targets:
+            data["weights"] = digest(data["weights"], *(target.weights for target in self.targets))
         if columns := self.rows.columns:
             own = [{name: values[row] for name, values in columns.items()} for row in range(self.own_row_count)]
             data["feature columns"] = digest(own + [None] * (count - len(own)))

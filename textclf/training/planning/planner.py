@@ -14,29 +14,23 @@ from textclf.data.dataset import Dataset
 from textclf.data.examples import Examples
 from textclf.data.label_matrix import LabelMatrix
 from textclf.errors import InputError, SettingsError
-from textclf.evaluation.leaks import leak_findings
-from textclf.findings import Finding
-from textclf.model.goals import RuleGoals
-from textclf.model.labels.kinds import space_of, with_structure
-from textclf.model.labels.space import LabelSpace
+from textclf.findings import Finding, about_target
+from textclf.model.goals import RuleGoals, goals_by_target
 from textclf.readers import Text
-from textclf.readers.descriptions import Descriptions
 from textclf.settings import Settings
-from textclf.training.planning.base_model import Base, grown_space, text_rules_of
+from textclf.training.planning.base_model import Base, text_rules_of
 from textclf.training.planning.checks import (
-    fault_findings,
-    label_findings,
-    require_label_form,
-    require_learnable,
-    require_whole_labels,
     unused_setting_findings,
     with_case_if_it_decides,
 )
 from textclf.training.planning.column_checks import column_findings
-from textclf.training.planning.descriptions import described_space, in_spelling_of, with_descriptions, with_names_to_try
+from textclf.training.planning.descriptions import in_spelling_of, with_descriptions, with_names_to_try
 from textclf.training.planning.initialization import Initialization, find_initialization
 from textclf.training.planning.plan import Plan
 from textclf.training.planning.sampled import STREAM_SAMPLE_ROWS, repeats_in_stream, sample_findings, with_stream
+from textclf.training.planning.several_targets import joint_space, with_targets
+from textclf.training.planning.spaces import checked_space, data_findings
+from textclf.training.planning.targets import require_known_targets
 from textclf.training.planning.validation import with_held_out_rows, with_misspelt_copies, with_validation_file
 from textclf.training.planning.weights import normalized_weights
 from textclf.training.spec import TrainSpec
@@ -78,12 +72,14 @@ def plan_run(
     spec, case_findings = with_case_if_it_decides(spec, sample)
     descriptions, spelling_findings = in_spelling_of(sample, descriptions)
     settings, findings = spec.settings, [*findings, *case_findings, *spelling_findings]
-    space, label_warnings = _checked_space(spec, sample, descriptions)
+    require_known_targets(settings, list(sample.labels.targets))
+    has_targets = bool(sample.labels.targets or (base and base.target_names))
+    space, label_warnings = joint_space(spec, sample) if has_targets else checked_space(spec, sample, descriptions)
     truth, facts, rows, findings = sample.encode_labels(space), data.facts(), sample.rows, [*findings, *label_warnings]
     if len(sample):
         rows = replace(rows, weights=normalized_weights(settings, sample, space, truth))
-        findings += [*fault_findings(data, sample, facts, settings), *label_findings(sample, space)]
-        findings += [*leak_findings(rows.texts, truth), *column_findings(sample)]
+        findings += [] if has_targets else data_findings(data, sample, space, truth, settings)
+        findings += column_findings(sample)
     if descriptions or base:
         findings = [item for item in findings if item.code != "tiny_classes"]
     findings += [] if base else unused_setting_findings(settings)
@@ -123,17 +119,15 @@ def plan_run(
         plan = with_held_out_rows(plan, spec, whole, find_repeats)
     else:
         plan = plan.with_findings([_NOT_MEASURED])
-    if plan.space.kind == "single_label" and settings.calibrate and settings.doubt_new_words:
+    plan = with_targets(plan, spec) if has_targets else plan
+    kinds = [own.space.kind for own in plan.by_target]
+    if "single_label" in kinds and settings.calibrate and settings.doubt_new_words:
         plan = with_misspelt_copies(plan)
     if descriptions:
         plan = with_descriptions(plan, descriptions)
-    elif settings.trainer == "search" and plan.has_few_rows and not base:
+    elif settings.trainer == "search" and plan.has_few_rows and not (base or has_targets):
         plan = with_names_to_try(plan)
-    if plan.base_model:
-        plan = plan.with_findings(
-            plan.base_model.coverage_findings(plan.validation_truth, are_new_rows=validation is None)
-        )
-    plan = _with_goals(plan, spec.goals)
+    plan = _with_goals_by_target(plan, spec.goals) if has_targets else _with_goals(_with_coverage(plan), spec.goals)
     if streamed:
         return with_stream(plan, streamed, numbers)
     return plan.with_findings(sample_findings(settings.builder, data, len(sample)))
@@ -150,25 +144,6 @@ def _require_latest_can_validate(spec: TrainSpec, validation: Examples | None) -
             "Under max_megabytes or min_speed, auto cannot learn its validation rows, so it would lose the latest. "
             "Leave the limit or the dates out."
         )
-
-
-def _checked_space(spec: TrainSpec, sample: Examples, descriptions: Descriptions) -> tuple[LabelSpace, list[Finding]]:
-    settings, base = spec.settings, spec.base_model
-    if not len(sample) and (base or not descriptions):
-        raise InputError(
-            f"{sample.name}: there are no rows to train on. Give at least one text for each of two labels."
-        )
-    require_label_form(sample, settings.multi_label)
-    space, known = space_of(sample.labels, settings.multi_label), len(descriptions)
-    if base:
-        space, known = grown_space(base, spec.base_name, sample), known + len(base.head.member_space.classes)
-    else:
-        require_whole_labels(sample, space, settings.multi_label)
-    if descriptions:
-        space = described_space(space if len(sample) else None, descriptions, settings)
-    findings = require_learnable(sample, space, known, column_is_named=spec.labels_are_named)
-    # A model that the run goes on from knows the order and the names of its labels.
-    return with_structure(space, (base.layout if base else {}) | sample.about.layout, settings), findings
 
 
 def _initialization(spec: TrainSpec, texts: list[Text], truth: LabelMatrix, unlabelled: list[Text]) -> Initialization:
@@ -198,6 +173,22 @@ def _with_unlabelled(plan: Plan, data: Examples) -> Plan:
         )
         return plan.with_findings([Finding("unused_setting", message)])
     return replace(plan, unlabelled=list(dict.fromkeys(texts)))
+
+
+def _with_coverage(plan: Plan) -> Plan:
+    base, are_new_rows = plan.base_model, len(plan.datasets) == 1
+    return plan.with_findings(base.coverage_findings(plan.validation_truth, are_new_rows=are_new_rows) if base else [])
+
+
+def _with_goals_by_target(plan: Plan, asked: RuleGoals) -> Plan:
+    goals, targets = goals_by_target(asked, {target.name: target.space for target in plan.targets}), []
+    for target, own in zip(plan.targets, plan.by_target, strict=True):
+        with about_target(target.name):
+            checked = _with_goals(_with_coverage(replace(own, findings=target.findings)), goals[target.name])
+        targets.append(
+            replace(target, goals=checked.goals, findings=[item.about(target.name) for item in checked.findings])
+        )
+    return replace(plan, targets=targets).with_findings([item for target in targets for item in target.findings])
 
 
 def _with_goals(plan: Plan, asked: RuleGoals) -> Plan:

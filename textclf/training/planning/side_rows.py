@@ -1,7 +1,8 @@
 """`SideRows`: texts that a fold's model scores beside its validation rows, and that choose neither epoch nor member."""
 
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, replace
+from itertools import compress
+from typing import Literal, Self
 
 import numpy as np
 
@@ -20,3 +21,6 @@ class SideRows:
     # The plan's rows, in rising order, which have their labels and columns.
     rows: np.ndarray
     texts: list[Text]
+
+    def take(self, is_kept: np.ndarray) -> Self:
+        return replace(self, rows=self.rows[is_kept], texts=list(compress(self.texts, is_kept)))

@@ -42,6 +42,7 @@ _LEAST_REPEATS_TO_REPORT, _MOST_REPEATS_TO_SET_ASIDE = 0.02, 1 / 3
 _ENOUGH_NEW_TEXTS, _ENOUGH_NEW_SHARE = 30, 0.1
 _MOST_EARLIER_ROWS, _EARLIER_SHARE = 2000, 0.1
 _MISSPELT_TEXTS, _MISSPELT_CHARACTERS = (50, 400), 20_000
+_TOO_RARE = "their label has too few different texts or groups"
 _ONLY_REPEATS = Finding(
     "only_repeats",
     "Nearly every text has a near-duplicate in training, so the validation score is that of such repeats. It says "
@@ -124,7 +125,7 @@ class _Splitter:
         # As large a share of them stands in the score as of the other rows.
         share = len(split.validation_rows) / max(1, int(np.count_nonzero(plan.weights)) - len(hard))
         counted = np.sort(np.random.default_rng(plan.settings.seed).permutation(hard)[: round(share * len(hard))])
-        return _with_unvalidated(split, counted, len(hard), "their label has too few different texts or groups")
+        return _with_unvalidated(split, counted, len(hard))
 
     def _by_families_beside(self, drawn: Plan) -> Plan:
         """Whole families validate, a row for each. The rows that were drawn from the others show the repeats."""
@@ -158,7 +159,7 @@ class _Splitter:
                 f"{plan.datasets[0].name}: the earlier rows all have one label, so nothing that is learned from them "
                 "can be validated on the latest. Check the dates, or train without them."
             )
-        unlearned = latest[~is_learned[plan.targets[latest]]] if plan.space.labels_compete else latest[:0]
+        unlearned = latest[~is_learned[plan.y[latest]]] if plan.space.labels_compete else latest[:0]
         share = min(_EARLIER_SHARE * len(earlier), len(latest), _MOST_EARLIER_ROWS) / len(times)
         at_random = self._with_weight(self._drawn(self._links, share, self._barred | ~np.isin(self._rows, earlier)))
         at_random = np.setdiff1d(at_random, _needed_for_a_label(plan, earlier, at_random))
@@ -289,16 +290,20 @@ def _side_rows(plan: Plan, kind: Kind, fold: int, rows: np.ndarray) -> SideRows:
     return SideRows(kind, fold, rows, plan.texts_of(rows))
 
 
-def _with_unvalidated(plan: Plan, counted: np.ndarray, total: int, cause: str) -> Plan:
-    if not len(counted):
-        return plan
-    how = "They count" if len(counted) == total else "In proportion, they count"
+def _with_unvalidated(plan: Plan, counted: np.ndarray, total: int, cause: str = _TOO_RARE) -> Plan:
+    findings = unvalidated_findings(len(counted), total, len(plan.texts), cause)
+    return replace(plan.with_findings(findings), unvalidated_rows=counted) if findings else plan
+
+
+def unvalidated_findings(counted: int, total: int, row_count: int, cause: str = _TOO_RARE) -> list[Finding]:
+    """Of `total` rows that could not be validated, so many are `counted` in the score."""
+    how = "They count" if counted == total else "In proportion, they count"
     message = (
-        f"{total:,} of the {len(plan.texts):,} rows could not be validated, since {cause}. {how} as wrong in the final "
+        f"{total:,} of the {row_count:,} rows could not be validated, since {cause}. {how} as wrong in the final "
         "validation score. The scores of each epoch, the calibration and --min-precision leave them out, and so lean "
         "high. Add rows for the rare labels, or merge them."
     )
-    return replace(plan.with_findings([Finding("rows_not_validated", message)]), unvalidated_rows=counted)
+    return [Finding("rows_not_validated", message)] if counted else []
 
 
 def _without_seen(validation: Examples, is_seen: np.ndarray, source: str, findings: list[Finding]) -> Examples:

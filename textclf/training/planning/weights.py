@@ -12,7 +12,9 @@ from textclf.settings import Settings
 
 def normalized_weights(settings: Settings, data: Examples, space: LabelSpace, truth: LabelMatrix) -> np.ndarray:
     """Each row's weight: its sample weight, times the mean weight of its labels. The mean over rows is 1."""
-    weights = row_weights(class_weights(settings, data.name, space, truth.counts()), truth)
+    # Each of several targets has class weights of its own.
+    by_class = None if data.labels.targets else class_weights(settings, data.name, space, truth.counts())
+    weights = row_weights(by_class, truth)
     weights *= data.rows.weights_or_ones
     if not weights.any():
         raise InputError(f"{data.name}: every row has weight 0, so nothing would be learned. Check the weights.")

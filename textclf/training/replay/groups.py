@@ -60,6 +60,10 @@ class Groups:
             "share_labels": in_fewest_bytes(shares.col),
         }
 
+    def for_labels(self, span: slice) -> Self:
+        """With only one target's labels."""
+        return type(self)(self.sizes, self.weights, self.shares[:, span])
+
     def followed_by(self, later: "Groups") -> Self:
         sizes, weights = np.append(self.sizes, later.sizes), np.append(self.weights, later.weights)
         return type(self)(sizes, weights, vstack([self.shares, later.shares], "csr"))

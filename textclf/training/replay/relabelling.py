@@ -9,6 +9,7 @@ from sklearn.metrics.pairwise import euclidean_distances
 from sklearn.utils.extmath import row_norms
 
 from textclf.errors import InputError
+from textclf.findings import about_target
 from textclf.training.planning.plan import Plan
 from textclf.training.replay.groups import Features, Groups
 
@@ -20,6 +21,12 @@ _SHARE_OF_CHANCE, _SHARE_OF_USUAL = 1.0, 0.12
 
 def refuse_relabelling(plan: Plan, earlier: Groups, earlier_means: Features, rows: Groups, features: Features) -> None:
     """`earlier_means` are those of the `earlier` groups, and `features` those of the new `rows`."""
+    if plan.targets:
+        for target, own in zip(plan.targets, plan.by_target, strict=True):
+            before, now = (groups.for_labels(own.logit_span) for groups in (earlier, rows))
+            with about_target(target.name):
+                refuse_relabelling(own, before, earlier_means, now, features)
+        return
     (old, old_counts, old_averaging), (new, new_counts, new_averaging) = map(_labels_with_enough_rows, (earlier, rows))
     if len(old) < 2 or not len(new):
         return

@@ -66,6 +66,11 @@ class SvmUpdate:
             earlier = Svm(kernel - kernel.mean(axis=1, keepdims=True), bias - bias.mean(), scale / 2)
         self._start = Svm(self._labels.widened(earlier.kernel), self._labels.widened(earlier.bias), earlier.scale)
         self._stand_ins = summary.stand_ins(self._random)
+        if plan.target and plan.space.labels_compete:
+            # A group stands only for those of its rows that had this target.
+            features, labels, weights = self._stand_ins
+            had_it = labels.sum(axis=1)
+            self._stand_ins = StandIns(features, labels / np.maximum(had_it, 1e-9)[:, None], weights * had_it)
         if len(self._labels.new_columns):
             features, labels, weights = self._stand_ins
             features = features if rare_features is None else features + rare_features

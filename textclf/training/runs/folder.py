@@ -53,7 +53,7 @@ def require_only_the_sample(folder: Path) -> None:
     ran_on_sample = bool(run and not run["request"]["data"] and "label_descriptions" not in run["request"]["options"])
     try:
         model = read_model(folder)
-        calibration = model.head.calibration
+        calibration = model.heads[0].calibration
         is_expendable = model.data.get("sample") and not (calibration and calibration.command == "calibrate")
     except ModelFolderError:
         is_expendable = ran_on_sample or not _has_result(folder)

@@ -104,5 +104,5 @@ class TrainingJob(Job):
 
 def _log_loss(model: Model) -> float:
     """NaN, which is neither better nor worse than anything, if there is none."""
-    validation = model.head.validation
-    return math.nan if validation is None or validation["log_loss"] is None else validation["log_loss"]
+    losses = [head.validation["log_loss"] if head.validation else None for head in model.heads]
+    return sum(math.nan if loss is None else loss for loss in losses)

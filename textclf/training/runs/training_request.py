@@ -5,6 +5,7 @@ import time
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
+from typing import Self
 
 from textclf.data.dataset import Dataset
 from textclf.data.examples import Examples
@@ -25,9 +26,34 @@ from textclf.training.spec import TrainSpec
 _FOR_THE_SPLIT = ("group_column", "time_column")
 
 
+def _name_and_kind(flag: str) -> tuple[str, str | None]:
+    name, _, kind = flag.rpartition(":")
+    return (name, kind) if kind in ("ordered", "multi") and ":" in flag else (flag, None)
+
+
 class TrainingRequest(RunRequest):
     command = "train"
     product = "model"
+
+    def with_targets(self, flags: list[str]) -> Self:
+        """The request with these columns to predict, each of which may end in :ordered or :multi."""
+        if not flags:
+            return self
+        kinds = dict(map(_name_and_kind, flags))
+        if len(kinds) < len(flags) or "label_column" in self.reading or not all(kinds):
+            raise InputError(
+                f"Give each column to predict once, with {option('target')}, and no {option('label_column')}."
+            )
+        overrides = dict(self.overrides)
+        for kind, setting in (("ordered", "ordered"), ("multi", "multi_label")):
+            if marked := {name: True for name in kinds if kinds[name] == kind}:
+                given = overrides.get(setting)
+                overrides[setting] = (
+                    (given or True) if len(kinds) == 1 else marked | given if isinstance(given, dict) else marked
+                )
+        if len(kinds) == 1:
+            return replace(self, overrides=overrides, reading=self.reading | {"label_column": next(iter(kinds))})
+        return replace(self, overrides=overrides, options=self.options | {"target_columns": list(kinds)})
 
     def settings(self) -> Settings:
         return self._spec.settings
@@ -69,10 +95,16 @@ class TrainingRequest(RunRequest):
 
     def _training_data(self, settings: Settings) -> Dataset:
         options = {**self.reading, **{name: self.options.get(name) for name in _FOR_THE_SPLIT}}
-        if settings.multi_label:
+        if targets := self.options.get("target_columns"):
+            options["targets"] = self._may_have_several_labels(targets, settings)
+        if settings.multi_label is True:
             options.setdefault("empty_lists", "keep")
         if base := self._spec.base_model:
             options["like"] = base.layout
+            if targets and set(targets) != set(base.target_names):
+                raise InputError(
+                    f"A model goes on with the targets that it has. Leave {option('target')} out, or train afresh."
+                )
         if "validation_labels_from" in self.options and "validation" not in self.options:
             raise InputError(
                 f"{option('validation_labels_from')} needs the texts too. Add {option('validation', 'FILE')}."
@@ -90,9 +122,17 @@ class TrainingRequest(RunRequest):
         )
         return data
 
+    def _may_have_several_labels(self, targets: list[str], settings: Settings) -> dict[str, bool | None]:
+        """A separator is for the targets that are marked as multi-label, or else for all that are not ordered."""
+        marked, ordered = (
+            value if isinstance(value, dict) else {} for value in (settings.multi_label, settings.ordered)
+        )
+        return {name: bool(marked.get(name)) if marked or name in ordered else None for name in targets}
+
     def _require_no_flag_for_data(self) -> None:
         """Without DATA, a flag about the user's own rows shows that DATA was left out by mistake."""
         named = [*self.reading, *self.options.keys() & {*_FOR_THE_SPLIT, "unlabelled", "validation"}]
+        named += ["target"] * ("target_columns" in self.options)
         if "label_descriptions" in self.options:
             # The other flags serve for the unlabelled texts and the validation rows.
             named = [name for name in named if name in (*_FOR_THE_SPLIT, "feature_column", "parent_column")]

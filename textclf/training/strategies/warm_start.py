@@ -5,7 +5,9 @@ import math
 from dataclasses import replace
 
 from textclf.export.int8 import quantized
+from textclf.findings import about_target
 from textclf.model.member import Member
+from textclf.model.records import TrainerDetails
 from textclf.support.budget import TimeBudget
 from textclf.support.stop import Stop
 from textclf.training.context import Interrupted, RunContext
@@ -61,7 +63,19 @@ def train_from_base(plan: Plan, context: RunContext) -> TrainerOutput:
     measured = [own.retention for own in outputs if own.retention]
     if not (measured and output.stop.ended_well):
         return output
-    return replace(output, details=output.details | {"earlier_labels": earlier_labels(base, Retention.mean(measured))})
+    return replace(output, details=output.details | _what_was_kept(plan, base, Retention.mean(measured)))
+
+
+def _what_was_kept(plan: Plan, base: Base, retention: Retention) -> TrainerDetails:
+    if not plan.targets:
+        return {"earlier_labels": earlier_labels(base, retention)}
+    records = {}
+    for target in plan.targets:
+        assert target.base_model
+        kept = retention.take(target.base_model.model.logit_span)
+        with about_target(target.name):
+            records[target.name] = {"earlier_labels": earlier_labels(target.base_model, kept)}
+    return {"targets": records}
 
 
 def _plan_for(member: Member, plan: Plan, base: Base) -> Plan:

@@ -25,9 +25,13 @@ class ClassifierValidation:
         plan, logits = self._plan, self.logits(self._engine)
         best = {number: kept for number, kept in self.logits_by_epoch.items() if number == best_epoch}
         self.logits_by_epoch = best | {epoch: logits}
-        result = score(plan.validation_truth, default_decision(plan.space).answers(plan.space.probabilities(logits)))
-        values = (result.log_loss, result.accuracy, result.macro_f1)
-        return {name: np.nan if value is None else value for name, value in zip(self.log_names, values, strict=True)}
+        by_target = []
+        for own in (own for own in plan.by_target if len(own.validation_rows)):
+            probabilities = own.space.probabilities(own.own_logits([logits], plan.validation_rows)[0])
+            result = score(own.validation_truth, default_decision(own.space).answers(probabilities))
+            by_target.append((result.log_loss, result.accuracy, result.macro_f1))
+        # None becomes NaN.
+        return dict(zip(self.log_names, np.array(by_target, float).mean(axis=0).tolist(), strict=True))
 
     def logits(self, engine: KerasEngine) -> np.ndarray:
         """Each worker scores a share of the rows, and all get the same numbers to stop by."""

@@ -77,14 +77,25 @@ class HeadFitter:
 
     def fit(self, rows: np.ndarray) -> LinearHead:
         plan, pooling = self._plan, WindowPooling.of(self._plan.initialization.architecture)
+        if plan.targets:
+            heads = [fitter.fit(rows[own.weights[rows] > 0]) for own, fitter in self._by_target]
+            return LinearHead(
+                np.hstack([head.kernel for head in heads]), np.hstack([head.bias for head in heads]), pooling
+            )
         if (old := self._earlier_head()) is not None:
             return self._changed(old._replace(pooling=pooling), rows)
         is_long = np.bincount(self.encoder.store.owners(rows)) > 1
-        if plan.settings.trainer != "head" or not plan.settings.learn_pooling or is_long.sum() < _ROWS_TO_LEARN_POOLING:
+        # Several targets share one member, and so one pooling.
+        may_learn_pooling = plan.settings.trainer == "head" and plan.settings.learn_pooling and not plan.target
+        if not may_learn_pooling or is_long.sum() < _ROWS_TO_LEARN_POOLING:
             return self._solved(rows)._replace(pooling=pooling)
         pooling, shift = self._learned_pooling(np.sort(rows))
         kernel, bias, _ = self._solved(rows, pooling)
         return LinearHead(kernel, bias + shift, pooling)
+
+    @cached_property
+    def _by_target(self) -> "list[tuple[Plan, HeadFitter]]":
+        return [(own, HeadFitter(own, self._context)) for own in self._plan.by_target]
 
     def _solved(self, rows: np.ndarray, pooling: WindowPooling = MEAN) -> LinearHead:
         """Fitted on each row's mean vector, in which its windows have their shares under `pooling`."""
@@ -258,9 +269,11 @@ def side_tokens(plan: Plan, tokenizer: Tokenizer) -> int:
 
 def solver_seconds(plan: Plan, width: int | None = None) -> float:
     """About what one fit of a head takes for each row. `width` is the number of features, if not the plan's own."""
+    if plan.targets:
+        return sum(solver_seconds(own, width) for own in plan.by_target)
     sizes, labels = plan.initialization.architecture, len(plan.space.classes)
     width = width or sizes["hidden_dim"] * (1 + len(sizes.get("inner_layers", ())))
     if has_many_labels(plan, plan.training_rows):
         return _SOLVER_SECONDS * width * _LABELS_THAT_COST_AS_MANY
-    fits = len(list(plan.space.solver_problems(plan.targets[plan.training_rows])))
+    fits = len(list(plan.space.solver_problems(plan.y[plan.training_rows])))
     return _SOLVER_SECONDS * width * max(labels, _LEAST_LABELS, _LEAST_LABELS * fits / 3)

@@ -52,7 +52,7 @@ def solve(
 
     `emphasis` multiplies the rows' weights.
     """
-    space, targets, weights = plan.space, plan.targets[rows], plan.weights[rows] * emphasis
+    space, targets, weights = plan.space, plan.y[rows], plan.weights[rows] * emphasis
     kernel = np.zeros((features.shape[1], len(space.classes)), np.float32)
     bias = space.unsolved_logits(targets).astype(np.float32)
     dense_cells = features.size if isinstance(features, np.ndarray) else 0

@@ -81,7 +81,11 @@ def solve_branch(
     used = np.flatnonzero(runs[rows].getnnz(axis=0))
     features = hstack([runs[rows][:, used] @ diags(run_weights[used]), tokens[rows] @ spellings], format="csr")
     solver = LinearSVC(C=INVERSE_PENALTY, dual=True, tol=0.01, random_state=plan.settings.seed)
-    kernel, bias = solve(solver, (diags(1 / lengths[rows]) @ features).tocsr(), plan, rows, context)
+    features, solved = (diags(1 / lengths[rows]) @ features).tocsr(), []
+    for own in plan.by_target:
+        is_own = own.weights[rows] > 0
+        solved.append(solve(solver, features if is_own.all() else features[is_own], own, rows[is_own], context))
+    kernel, bias = map(np.hstack, zip(*solved, strict=True))
     table = np.zeros((size + buckets, kernel.shape[1]), np.float32)
     table[used] = run_weights[used, None] * kernel[: len(used)]
     table[:size] += spellings @ kernel[len(used) :]
@@ -89,16 +93,28 @@ def solve_branch(
 
 
 def branch_shares(plan: Plan, network_logits: np.ndarray | None, branch: LinearBranch) -> list[float]:
-    """What the network's and the branch's logits are multiplied by. `network_logits` are the validation rows'."""
+    """For each target, what the network's and the branch's logits are multiplied by.
+
+    `network_logits` are the validation rows'.
+    """
     if network_logits is None or not plan.has_enough_validation:
-        return list(USUAL_SHARES)
-    rows = plan.validation_rows
-    fitted = fit_blend(plan.space, plan.truth.subset(rows), [network_logits, branch.logits[rows]]).shares
-    trust = len(rows) / (len(rows) + _ROWS_TO_TRUST)
-    return (np.maximum(fitted, _LEAST_SHARE) ** trust * np.array(USUAL_SHARES) ** (1 - trust)).tolist()
+        return list(USUAL_SHARES) * len(plan.by_target)
+    rows, shares = plan.validation_rows, []
+    for own in plan.by_target:
+        logits = own.own_logits([network_logits, branch.logits[rows]], rows)
+        fitted = fit_blend(own.space, own.validation_truth, logits).shares
+        trust = len(own.validation_rows) / (len(own.validation_rows) + _ROWS_TO_TRUST)
+        shares += (np.maximum(fitted, _LEAST_SHARE) ** trust * np.array(USUAL_SHARES) ** (1 - trust)).tolist()
+    return shares
 
 
-def add_branch(network: keras.Model, branch: LinearBranch, shares: list[float]) -> None:
+def for_each_logit(plan: Plan, shares: list[float]) -> np.ndarray:
+    """The network's share of each logit, and below it the branch's."""
+    widths = [len(own.space.classes) for own in plan.by_target]
+    return np.array(shares, np.float32).reshape(-1, 2).repeat(widths, axis=0).T
+
+
+def add_branch(network: keras.Model, branch: LinearBranch, shares: np.ndarray) -> None:
     head = network.get_layer("logits")
     head.set_weights([shares[0] * array for array in head.get_weights()])
     network.get_layer("solved_ngrams").set_weights([shares[1] * branch.table, branch.norms, shares[1] * branch.bias])
@@ -114,7 +130,7 @@ def _weights(counts: csr_matrix, plan: Plan, rows: np.ndarray) -> np.ndarray:
     """One weight for each column of `counts`, whose rows are these of the plan."""
     documents = counts.getnnz(axis=0)
     seen = documents > 0
-    in_second = counts[plan.targets[rows] == 1].getnnz(axis=0)[seen] if plan.space.is_binary else None
+    in_second = counts[plan.y[rows] == 1].getnnz(axis=0)[seen] if plan.space.is_binary else None
     known = ngram_weights(documents[seen], len(rows), in_second)
     weights = np.full(len(documents), known[-1], float)
     weights[seen] = known[:-1]

@@ -42,7 +42,7 @@ def solve_on_shortlists(
     """As `solve`, one label against the rest: the rows that resemble it, and a sample that stands for the others."""
     own_rows, weights = _rows_by_label(plan, rows), plan.weights[rows]
     shortlists = (_resembling_rows(features, own_rows) + own_rows).tocsr()
-    random, bias = np.random.default_rng(plan.settings.seed), plan.space.unsolved_logits(plan.targets[rows])
+    random, bias = np.random.default_rng(plan.settings.seed), plan.space.unsolved_logits(plan.y[rows])
     columns, bias = [csc_matrix((features.shape[1], 1), dtype=np.float32)] * len(bias), bias.astype(np.float32)
     with one_thread_if_small():
         for label in tracked("Solving", np.flatnonzero(bias == 0).tolist()):
@@ -65,7 +65,7 @@ def sampled_softmax(
     emphasis: np.ndarray | float,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Nearly multinomial logistic regression. A step compares only its rows' labels and a sample (Jean et al. 2015)."""
-    labels, random = plan.targets[rows], np.random.default_rng(plan.settings.seed)
+    labels, random = plan.y[rows], np.random.default_rng(plan.settings.seed)
     weights, features = (plan.weights[rows] * emphasis).astype(np.float32), features.astype(np.float32, copy=False)
     counts = np.bincount(labels, minlength=len(plan.space.classes))
     # The chance that a label takes part in a step.

@@ -45,6 +45,7 @@ from textclf.training.trainers.linear_branch import (
     add_branch,
     branch_shares,
     clear_branch,
+    for_each_logit,
     network_architecture,
     solve_branch,
 )
@@ -89,7 +90,8 @@ class NetworkTrainer:
         with computing_in(compute_type(settings)):
             network = new_network(settings, self._architecture, tokenizer, len(space.classes), user.builder)
         if user.builder is None and not plan.replays:
-            set_initial_logits(network, space.initial_logits(plan.targets[rows]))
+            starts = [own.space.initial_logits(own.y[rows[own.has_target(rows)]]) for own in plan.by_target]
+            set_initial_logits(network, np.concatenate(starts))
         self._network, self._recovery = network, self._default_recovery(network)
         for callback in reversed(user.callbacks):
             if isinstance(callback, ConvAlgorithmFallback):
@@ -108,7 +110,8 @@ class NetworkTrainer:
         elif plan.stream:
             data = StreamedBatches(plan.stream, space, refit=refit)
         else:
-            targets = plan.targets if plan.soft_targets is None else plan.soft_targets
+            targets = plan.y if plan.soft_targets is None else plan.soft_targets
+            targets = plan.with_target_weights(targets) if plan.targets else targets
             data = InMemoryBatches(
                 store=self._store, rows=rows, targets=targets, weights=plan.weights, place=plan.place
             )
@@ -285,7 +288,7 @@ class NetworkTrainer:
         (sample, groups), update = rows_to_summarize(self._plan, self._rows), self._update
         features = token_features(self._store, sample, self._tokenizer.vocabulary_size, branch_norms(weights))
         if update is None:
-            return network_summary(features, groups, weights, self._shares or USUAL_SHARES)
+            return network_summary(features, groups, weights, self._shares or USUAL_SHARES * len(self._plan.by_target))
         refuse_relabelling(self._plan, update.summary.groups, update.summary.means, groups, features)
         return network_summary(features, groups, weights, update.shares, update.summary)
 
@@ -304,9 +307,9 @@ class NetworkTrainer:
         alone = next(iter(self._validation_logits(self._engine)), None)
         is_usable = alone is not None and np.isfinite(alone).all()
         self._shares = self._shares or branch_shares(self._plan, alone if is_usable else None, branch)
-        add_branch(self._network, branch, self._shares)
+        add_branch(self._network, branch, shares := for_each_logit(self._plan, self._shares))
         if self._validation and alone is not None:
-            together = self._shares[0] * alone + self._shares[1] * branch.logits[self._plan.validation_rows]
+            together = shares[0] * alone + shares[1] * branch.logits[self._plan.validation_rows]
             self._validation.logits_by_epoch = {self.loop.best_epoch: together.astype(np.float32)}
 
     def _float32_engine(self, member: Member) -> KerasEngine:

@@ -5,6 +5,7 @@ branch is updated as `ngram` is.
 """
 
 from dataclasses import replace
+from itertools import product
 from typing import cast
 
 import keras
@@ -24,7 +25,7 @@ from textclf.training.replay.ngram_summary import NgramSummary
 from textclf.training.replay.retention import Retention
 from textclf.training.replay.svm_update import Svm, SvmUpdate
 from textclf.training.trainers.linear import ngram_weights
-from textclf.training.trainers.linear_branch import INVERSE_PENALTY
+from textclf.training.trainers.linear_branch import INVERSE_PENALTY, for_each_logit
 from textclf.training.trainers.token_features import USUAL_SHARES, character_ngrams, run_counts, token_features
 
 # About the share of a word's squared weight in the branch that is its character n-grams'.
@@ -65,10 +66,12 @@ class NetworkUpdate:
         if self._branch is not None:
             # The network trains at its own scale.
             self._head = network.get_layer("logits")
-            kernel, bias = (array / self.shares[0] for array in self._head.get_weights())
+            kernel, bias = (array / for_each_logit(plan, self.shares)[0] for array in self._head.get_weights())
             # A new label starts as the average of the others.
-            for array in (kernel, bias):
-                array[..., self._labels.new_columns] = array[..., self._labels.columns].mean(axis=-1, keepdims=True)
+            for own, whole in product(plan.by_target, (kernel, bias)):
+                assert own.base_model
+                array, labels = whole[..., own.logit_span], own.base_model.labels
+                array[..., labels.new_columns] = array[..., labels.columns].mean(axis=-1, keepdims=True)
             self._head.set_weights([kernel, bias])
         else:
             # Only the network can forget, so it is tried on other bags than those that it rehearses.
@@ -78,7 +81,8 @@ class NetworkUpdate:
     def batches(self, rows: np.ndarray) -> InMemoryBatches:
         """These rows of the plan with their labels, and stand-ins with the earlier answers."""
         plan, store, (stand_ins, bags) = self._plan, self._store, self._bags()
-        answers = self._labels.widened(plan.space.probabilities(self._earlier_logits(bags)).astype(np.float32))
+        # The new labels are to get none of the probability.
+        answers = plan.space.probabilities(self._labels.widened(self._earlier_logits(bags), -np.inf))
         # A correction must not drown among the stand-ins of many rows, but a new label must get only its share.
         weights = np.minimum(stand_ins.weights, 1)
         if len(self._labels.new_columns):
@@ -89,7 +93,7 @@ class NetworkUpdate:
         return InMemoryBatches(
             store=store.followed_by(bags),
             rows=rows,
-            targets=np.vstack([plan.truth.dense(self._labels.count), answers]),
+            targets=plan.with_target_weights(np.vstack([plan.truth.dense(self._labels.count), answers])),
             weights=(weights / weights[rows].mean()).astype(np.float32),
             place=lambda row: plan.place(row) if row < len(plan.texts) else "a stand-in for the earlier rows",
         )
@@ -111,23 +115,31 @@ class NetworkUpdate:
             kernel[np.flatnonzero(is_new)] = ridge.predict(spellings[is_new])
         norms = _with_new_tokens(norms, spellings.getnnz(axis=1) > 0)
         features, lengths = token_features(self._store, rows, len(is_new), norms), np.sqrt(norms)[:, None]
-        earlier = Svm(kernel, bias[old], self.shares[1])
-        solver = SvmUpdate(
-            self._plan,
-            earlier,
-            self.summary,
-            INVERSE_PENALTY,
-            weight_against_new_labels=_WEIGHT_AGAINST_NEW_LABELS,
-            basis=_spelling_basis(spellings, len(norms)),
-        )
-        updated = solver.fit(features, rows, lambda: None)
-        self.retention, earlier_rows = solver.retention(updated), self.summary.groups.weights.sum()
-        network_share = self.shares[0] * float(earlier_rows / (earlier_rows + len(rows))) ** _FADING
-        # The branch takes over what the network gives up, so that the calibration still holds.
-        gain = 1 + (self.shares[0] - network_share) * USUAL_SHARES[1] / USUAL_SHARES[0] / self.shares[1]
-        self._head.set_weights([network_share * array for array in self._head.get_weights()])
-        self._branch.set_weights([gain * updated.kernel * lengths, norms, gain * updated.bias])
-        self.shares = [network_share, gain * updated.scale]
+        basis, earlier_rows = _spelling_basis(spellings, len(norms)), self.summary.groups.weights.sum()
+        fading, tables, retentions, shares = float(earlier_rows / (earlier_rows + len(rows))) ** _FADING, [], [], []
+        for own, network_share, branch_share in zip(
+            self._plan.by_target, self.shares[::2], self.shares[1::2], strict=True
+        ):
+            assert own.base_model
+            span = own.base_model.model.logit_span
+            solver = SvmUpdate(
+                own,
+                Svm(kernel[:, span], bias[old][span], branch_share),
+                replace(self.summary, groups=self.summary.groups.for_labels(own.logit_span)),
+                INVERSE_PENALTY,
+                weight_against_new_labels=_WEIGHT_AGAINST_NEW_LABELS,
+                basis=basis,
+            )
+            updated = solver.fit(features, rows, lambda: None)
+            retentions.append(solver.retention(updated))
+            # The branch takes over what the network gives up, so that the calibration still holds.
+            gain = 1 + network_share * (1 - fading) * USUAL_SHARES[1] / USUAL_SHARES[0] / branch_share
+            tables.append((gain * updated.kernel * lengths, gain * updated.bias))
+            shares += [network_share * fading, gain * updated.scale]
+        table, bias = map(np.hstack, zip(*tables, strict=True))
+        self._head.set_weights([for_each_logit(self._plan, shares)[0] * array for array in self._head.get_weights()])
+        self._branch.set_weights([table, norms, bias])
+        self.shares, self.retention = shares, Retention.concat(retentions)
 
     def _earlier_logits(self, bags: TokenStore) -> np.ndarray:
         return self._engine.logits(bags, np.arange(len(bags)))[:, self._labels.columns]

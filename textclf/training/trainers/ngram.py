@@ -9,9 +9,9 @@ from sklearn.svm import LinearSVC
 from textclf.data.label_matrix import LabelMatrix
 from textclf.devices.memory import available_memory
 from textclf.errors import InputError, option
-from textclf.findings import warn, warn_all
+from textclf.findings import Finding, warn, warn_all
 from textclf.model.engines.linear import KeyIndex, LinearEngine, weigh
-from textclf.model.member import Member
+from textclf.model.member import Member, arrays_by_target, joined_arrays
 from textclf.support.budget import TimeBudget
 from textclf.support.stop import Stop
 from textclf.text.ngrams import CHARACTERS, KIND_SHIFT, NgramHasher, NgramStore
@@ -20,6 +20,7 @@ from textclf.training.context import Interrupted, RunContext
 from textclf.training.planning.plan import Plan
 from textclf.training.replay.groups import rows_to_summarize
 from textclf.training.replay.relabelling import refuse_relabelling
+from textclf.training.replay.retention import Retention
 from textclf.training.trainers.linear import (
     cross_fit,
     ngram_weights,
@@ -60,32 +61,22 @@ def train_ngrams(plan: Plan, context: RunContext) -> TrainerOutput:
         needed = np.union1d(usable, plan.validation_rows)
         store = hasher.encode(plan.texts_of(needed))
         findings = warn_all(hasher.truncation_findings(store.truncated_rows, len(store)))
-        update = None
-        if earlier and plan.replays:
-            update = NgramUpdate(plan, earlier, *_document_counts(store, needed.searchsorted(usable)), len(usable))
-
-        def fit(rows: np.ndarray) -> Weights:
-            """With all the earlier rows there is no need to go on from the weights: the solver's result is unique."""
-            if update:
-                return update.fit(store.subset(needed.searchsorted(rows)), rows, context)
-            return _fit(plan, context, store, needed.searchsorted(rows), rows)
-
+        solvers = [_Solver(own, context, store, needed, usable) for own in plan.by_target]
         fitted = cross_fit(
-            plan, usable, fit, lambda weights, rows: _engine(plan, weights).logits(store, needed.searchsorted(rows))
+            plan,
+            usable,
+            lambda rows: joined_arrays([solver.fit(rows) for solver in solvers]),
+            lambda weights, rows: _engine(plan, weights).logits(store, needed.searchsorted(rows)),
         )
     except Interrupted:
         return TrainerOutput(Stop("interrupted", "Interrupted before the solver was done."))
-    count, labels = len(fitted.model["keys"]), len(plan.space.classes)
-    if count == _room_for_ngrams(plan, fitted.rows) < _FEW_NGRAMS_PER_LABEL * labels:
-        message = f"max_weights leaves room for only {count:,} n-grams for {labels:,} labels, which costs accuracy."
-        findings.append(warn("few_ngrams", f"{message} Raise it, or use {option('model', 'cnn')}."))
-    used, (sample, groups) = settings.model_copy(update={"max_rows": limit}), rows_to_summarize(plan, fitted.rows)
-    features = features_of(store.subset(needed.searchsorted(sample)), fitted.model)
-    if update:
-        refuse_relabelling(plan, update.summary.groups, update.summary.means, groups, features)
-    summary = ngram_summary(features, groups, fitted.model, update)
+    tables = list(zip(solvers, arrays_by_target(fitted.model), strict=True))
+    findings += [item for solver, weights in tables for item in solver.findings(weights, fitted.rows)]
+    summary = joined_arrays([solver.summary(weights, fitted.rows) for solver, weights in tables])
+    retentions = [solver.update.retention(weights) for solver, weights in tables if solver.update]
+    used, count = settings.model_copy(update={"max_rows": limit}), max(len(weights["keys"]) for _, weights in tables)
     return TrainerOutput(
-        Stop("solved", f"Fitted a linear model over {len(fitted.model['keys']):,} n-grams."),
+        Stop("solved", f"Fitted a linear model over {count:,} n-grams."),
         members=[Member(used, hasher, fitted.model, plan.initialization.architecture, summary=summary)],
         engines=[_engine(plan, fitted.model)],
         logits=fitted.logits,
@@ -98,8 +89,44 @@ def train_ngrams(plan: Plan, context: RunContext) -> TrainerOutput:
         seconds=clock.elapsed,
         findings=[*findings, *sample_findings(plan, usable, cause)],
         details={"refitted": fitted.refitted},
-        retention=update.retention(fitted.model) if update else None,
+        retention=Retention.concat(retentions) if retentions else None,
     )
+
+
+class _Solver:
+    """Fits one target's table. `store` has the `stored` rows of the plan, and the `usable` ones are to be learned."""
+
+    def __init__(
+        self, plan: Plan, context: RunContext, store: NgramStore, stored: np.ndarray, usable: np.ndarray
+    ) -> None:
+        self._plan, self._context, self._store, self._stored = plan, context, store, stored
+        self.update, usable = None, self._own(usable)
+        if (earlier := plan.initialization.earlier) and plan.replays:
+            self.update = NgramUpdate(plan, earlier, *_document_counts(store, stored.searchsorted(usable)), len(usable))
+
+    def fit(self, rows: np.ndarray) -> Weights:
+        """With all the earlier rows there is no need to go on from the weights: the solver's result is unique."""
+        places = self._stored.searchsorted(rows := self._own(rows))
+        if self.update:
+            return self.update.fit(self._store.subset(places), rows, self._context)
+        return _fit(self._plan, self._context, self._store, places, rows)
+
+    def findings(self, weights: Weights, rows: np.ndarray) -> list[Finding]:
+        count, labels = len(weights["keys"]), len(self._plan.space.classes)
+        if not count == _room_for_ngrams(self._plan, self._own(rows)) < _FEW_NGRAMS_PER_LABEL * labels:
+            return []
+        message = f"max_weights leaves room for only {count:,} n-grams for {labels:,} labels, which costs accuracy."
+        return [warn("few_ngrams", f"{message} Raise it, or use {option('model', 'cnn')}.")]
+
+    def summary(self, weights: Weights, rows: np.ndarray) -> Weights:
+        sample, groups = rows_to_summarize(self._plan, rows)
+        features = features_of(self._store.subset(self._stored.searchsorted(sample)), weights)
+        if update := self.update:
+            refuse_relabelling(self._plan, update.summary.groups, update.summary.means, groups, features)
+        return ngram_summary(features, groups, weights, update)
+
+    def _own(self, rows: np.ndarray) -> np.ndarray:
+        return rows[self._plan.weights[rows] > 0] if self._plan.target else rows
 
 
 def _row_limit(plan: Plan, context: RunContext, hasher: NgramHasher, budget: TimeBudget) -> tuple[int | None, str]:
@@ -113,7 +140,9 @@ def _row_limit(plan: Plan, context: RunContext, hasher: NgramHasher, budget: Tim
         room = _affordable_cells(plan)
         limits["since more would not fit in memory"] = max(len(rows), int(room * len(rows) / (len(store.keys) + 1)))
         if budget.is_limited:
-            _fit(plan, context, store, np.arange(len(rows)), rows)
+            for own in plan.by_target:
+                is_own = own.weights[rows] > 0
+                _fit(own, context, store, np.flatnonzero(is_own), rows[is_own])
             fits = len(plan.folds) + (not np.array_equal(plan.final_rows, plan.training_rows) or not plan.folds)
             per_row = (1 if has_many_labels(plan, rows) else _PILOT_MARGIN) * fits * pilot_clock.elapsed / len(rows)
             limits["to keep within time_budget"] = max(len(rows), budget.affords(per_row))
@@ -143,7 +172,7 @@ def _fit(plan: Plan, context: RunContext, store: NgramStore, places: np.ndarray,
         keys, document_counts = keys[kept], document_counts[kept]
     in_second = None
     if settings.network["ngram_weights"] == "auto" and plan.space.is_binary:
-        found, counts = _document_counts(store, places[plan.targets[rows] == 1])
+        found, counts = _document_counts(store, places[plan.y[rows] == 1])
         in_second = np.bincount(KeyIndex(keys).columns(found), counts, len(keys) + 1)[:-1]
     idf, cells = ngram_weights(document_counts, len(rows), in_second), int(document_counts.sum())
     if has_many_labels(plan, rows):

@@ -56,6 +56,21 @@ class TrainerOutput:
     # From an update that replayed stand-ins.
     retention: Retention | None = None
 
+    def for_target(self, whole: Plan, plan: Plan) -> "TrainerOutput":
+        """What concerns `plan`, which is one of `whole.by_target`. The members stay whole."""
+        if plan.target is None:
+            return self
+        is_scored = plan.has_target(whole.validation_rows)
+        sides = [side.rows for side in sorted(whole.side_rows, key=lambda side: side.fold)]
+        return replace(
+            self,
+            logits=plan.own_logits(self.logits, whole.validation_rows) if is_scored.any() else [],
+            remoteness=None if self.remoteness is None else self.remoteness[is_scored],
+            side_logits=plan.own_logits(self.side_logits, np.concatenate([whole.training_rows[:0], *sides])),
+            blend=self.blend and replace(self.blend, bias=self.blend.bias[plan.logit_span]),
+            details=self.details | self.details.get("targets", {}).get(plan.target.name, {}),
+        )
+
     @classmethod
     def joined(cls, stop: Stop, outputs: "list[TrainerOutput]", seconds: float) -> Self:
         """The output with the one member of each of these."""
@@ -88,18 +103,22 @@ def held_out(plan: Plan, output: TrainerOutput | None = None) -> HeldOut:
         plan.rows.take(plan.validation_rows),
         plan.validation_truth,
         KnownOutputs(output.logits, output.remoteness),
-        layout=plan.datasets[-1].about.layout,
+        layout=plan.layout_of(plan.datasets[-1]),
         unvalidated=plan.truth.subset(plan.unvalidated_rows),
         used_for=output.chose,
         models_compared=output.models_compared,
-        caveats=[item for item in plan.findings if item.code in _CAVEATS],
+        caveats=[item for item in dict.fromkeys(plan.findings) if item.code in _CAVEATS and _concerns(item, plan)],
         is_split_off=len(plan.datasets) == 1,
         drawn=_side_rows(plan, output, "drawn"),
         is_drawn=plan.validation_is_drawn,
         earlier=_side_rows(plan, output, "earlier"),
-        misspelt=_side_rows(plan, output, "misspelt"),
+        misspelt=_side_rows(plan, output, "misspelt") if plan.space.kind == "single_label" else None,
         are_learned=bool(np.isin(plan.validation_rows[:1], output.rows).any()),
     )
+
+
+def _concerns(finding: Finding, plan: Plan) -> bool:
+    return plan.target is None or finding.code == "only_repeats" or finding == finding.about(plan.target.name)
 
 
 def _side_rows(plan: Plan, output: TrainerOutput, kind: Kind) -> HeldOut | None:
@@ -115,7 +134,7 @@ def _side_rows(plan: Plan, output: TrainerOutput, kind: Kind) -> HeldOut | None:
         replace(plan.rows.take(rows[positions]), texts=[texts[position] for position in positions]),
         plan.truth.subset(rows[positions]),
         KnownOutputs([logits[positions] for logits in output.side_logits]),
-        layout=plan.datasets[-1].about.layout,
+        layout=plan.layout_of(plan.datasets[-1]),
         is_split_off=len(plan.datasets) == 1,
     )
 
@@ -127,3 +146,9 @@ def trial_blend(plan: Plan, logits: list[np.ndarray]) -> tuple[Blend, Decision]:
         return Blend.even(len(logits), len(plan.space.classes)), decision
     blend = calibrated_blend(plan.space, held_out(plan), logits)
     return blend, decision.with_fitted_thresholds(plan.validation_truth, plan.space.probabilities(blend.logits(logits)))
+
+
+def trial_blends(plan: Plan, logits: list[np.ndarray]) -> list[tuple[Plan, Blend, Decision, list[np.ndarray]]]:
+    """For each target: its plan, its `trial_blend`, and its own part of the logits."""
+    parts = [(own, own.own_logits(logits, plan.validation_rows)) for own in plan.by_target]
+    return [(own, *trial_blend(own, some), some) for own, some in parts]

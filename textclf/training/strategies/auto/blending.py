@@ -78,9 +78,8 @@ class Chooser:
     def _best_of(self, lineups: list[Lineup]) -> Lineup:
         @cache
         def losses(lineup: Lineup) -> np.ndarray:
-            return _log_losses(
-                self._plan, self._plan.validation_rows, lineup.validation_answers(self._plan).probabilities
-            )
+            answers = lineup.validation_answers(self._plan)
+            return _log_losses(self._plan, self._plan.validation_rows, [own.probabilities for own in answers])
 
         return _quickest_unbeaten(
             lineups, losses, lambda item: 1 / item.texts_per_second, lambda item: len(item.trials)
@@ -95,8 +94,12 @@ class Chooser:
 
 def row_losses(plan: Plan, rows: np.ndarray, logits: list[np.ndarray]) -> np.ndarray:
     """The log loss of the best blend of these logits, for each of `rows` that has a target."""
-    blend = fit_blend(plan.space, plan.truth.subset(rows), logits)
-    return _log_losses(plan, rows, plan.space.probabilities(blend.logits(logits)))
+    probabilities = []
+    for own in plan.by_target:
+        some = own.own_logits(logits, rows)
+        blend = fit_blend(own.space, own.truth.subset(rows[own.has_target(rows)]), some)
+        probabilities.append(own.space.probabilities(blend.logits(some)))
+    return _log_losses(plan, rows, probabilities)
 
 
 def _megabytes(trials: Sequence[Trial]) -> float:
@@ -109,9 +112,24 @@ def _most_megabytes(trials: Sequence[Trial]) -> float:
     return _MOST_MEGABYTES if max(widths, default=0) >= _BASE_WIDTH else _USUAL_MEGABYTES
 
 
-def _log_losses(plan: Plan, rows: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
-    likelihoods = plan.space.likelihoods(plan.truth.subset(rows), probabilities)
-    return -np.log(np.maximum(likelihoods, _LEAST_LIKELIHOOD)).sum(axis=1)
+def _log_losses(plan: Plan, rows: np.ndarray, by_target: list[np.ndarray]) -> np.ndarray:
+    """Several targets count alike: each one's losses are taken as shares of those of its labels' frequencies."""
+
+    def losses(own: Plan, rows: np.ndarray, probabilities: np.ndarray) -> np.ndarray:
+        likelihoods = own.space.likelihoods(own.truth.subset(rows), probabilities)
+        return -np.log(np.maximum(likelihoods, _LEAST_LIKELIHOOD)).sum(axis=1)
+
+    if not plan.targets:
+        return losses(plan, rows, by_target[0])
+    total = np.zeros(len(rows))
+    for own, probabilities in zip(plan.by_target, by_target, strict=True):
+        given = rows[own.has_target(rows)]
+        if len(found := losses(own, given, probabilities)):
+            prior = own.space.prior_logits(own.truth.subset(own.training_rows).dense(len(own.space.classes)))
+            by_frequency = losses(own, given, own.space.probabilities(np.tile(prior, (len(given), 1))))
+            scored = np.intersect1d(given, own.labelled_rows) if own.space.labels_compete else given
+            total[np.searchsorted(rows, scored)] += found / by_frequency.mean()
+    return total
 
 
 def _blends(trials: list[Trial]) -> list[tuple[Trial, ...]]:

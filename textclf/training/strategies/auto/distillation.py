@@ -8,6 +8,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from textclf.data.label_matrix import LabelMatrix
 from textclf.readers import Text, text_part
 from textclf.support.budget import TimeBudget
 from textclf.text import rules
@@ -16,7 +17,7 @@ from textclf.training.planning.plan import Plan
 from textclf.training.strategies.auto.candidate import Unavailable
 from textclf.training.strategies.auto.trial import Trial
 from textclf.training.strategies.member_training import member_logits, train_member
-from textclf.training.trainers.output import TrainerOutput, trial_blend
+from textclf.training.trainers.output import TrainerOutput, trial_blends
 
 # The share of the student's time in which the teacher labels texts.
 _TEACHER_SHARE = 0.5
@@ -35,16 +36,21 @@ def train_student(plan: Plan, context: RunContext, teachers: list[Trial]) -> Tra
     if plan.cross_validates:
         raise Unavailable("with so few rows it needs unlabelled texts")
     budget = context.allowance.portion(_TEACHER_SHARE) if context.allowance else TimeBudget()
-    space, (blend, decision) = plan.space, trial_blend(plan, [trial.logits for trial in teachers])
+    space, blends = plan.space, trial_blends(plan, [trial.logits for trial in teachers])
     most = min(plan.settings.max_rows or _MAX_SCORES, _MAX_SCORES // len(space.classes))
     lessons, texts, scores = itertools.islice(_lessons(plan), most), list[Text](), []
     while (not texts or budget.remaining > 0) and (some := list(itertools.islice(lessons, _TEXTS_AT_A_TIME))):
         context.check_in()
         texts += some
-        scores.append(space.probabilities(blend.logits([member_logits(trial.output, some) for trial in teachers])))
+        logits = [member_logits(trial.output, some) for trial in teachers]
+        blended = [blend.logits([each[:, own.logit_span] for each in logits]) for own, blend, *_ in blends]
+        scores.append(space.probabilities(np.hstack(blended)))
     logging.getLogger("textclf").info("The teacher labelled %s texts.", f"{len(texts):,}")
     probabilities, known = np.concatenate(scores).astype(np.float32), plan.truth.dense(len(space.classes))
-    taught = plan.with_settings(max_rows=len(texts)).with_rows(texts, decision.answers(probabilities).labels, "model")
+    answers = [(own, decision.answers(probabilities[:, own.logit_span]).labels) for own, _, decision, _ in blends]
+    rows, labels = np.nonzero(np.hstack([given.dense(len(own.space.classes), bool) for own, given in answers]))
+    truth = LabelMatrix(rows, labels, len(texts), space.classes)
+    taught = plan.with_settings(max_rows=len(texts)).with_rows(texts, truth, "model")
     taught = replace(taught, soft_targets=np.concatenate([known, probabilities]), may_teach=False)
     output = train_member(taught, context)
     return replace(output, rows=output.rows[output.rows < len(plan.texts)], chose=[*output.chose, "the teacher"])

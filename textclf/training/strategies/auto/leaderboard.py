@@ -1,5 +1,6 @@
 """The figures by which a search reports its candidates and its choice."""
 
+from textclf.evaluation.metrics import Evaluation
 from textclf.model.records import LeaderboardEntry
 from textclf.training.planning.plan import Plan
 from textclf.training.strategies.auto.limits import Limits
@@ -11,13 +12,20 @@ from textclf.training.trainers.output import held_out
 def figures(plan: Plan, lineup: Lineup) -> LeaderboardEntry:
     entry: LeaderboardEntry = {"accuracy": None, "macro_f1": None, "log_loss": None}
     if lineup.blend[0].output.logits:
-        result = held_out(plan).report(lineup.validation_answers(plan))
-        entry = {"accuracy": result.accuracy, "macro_f1": result.macro_f1, "log_loss": result.log_loss}
+        answered = zip(plan.by_target, lineup.validation_answers(plan), strict=True)
+        results = [held_out(own).report(answers) for own, answers in answered if len(own.validation_rows)]
+        entry = {"accuracy": _mean(results, "accuracy"), "macro_f1": _mean(results, "macro_f1")}
+        entry["log_loss"] = _mean(results, "log_loss")
     return entry | {
         "seconds": round(sum(trial.seconds for trial in lineup.trials), 1),
         "texts_per_second": round(lineup.texts_per_second, 1),
         "megabytes": round(lineup.megabytes, 2),
     }
+
+
+def _mean(by_target: list[Evaluation], name: str) -> float | None:
+    values = [result[name] for result in by_target]
+    return None if None in values else sum(values) / len(values)
 
 
 def leaderboard(

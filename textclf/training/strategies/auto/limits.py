@@ -35,6 +35,7 @@ class Limits:
         self.max_megabytes: float = network["max_megabytes"]
         self.min_speed: float = network["min_speed"]
         self._labels, self._weight_bytes = len(plan.space.classes), 1 if network["int8"] else 4
+        self._widths = [len(own.space.classes) for own in plan.by_target]
         # All of a model folder but its members.
         self._other_bytes = 0
 
@@ -44,7 +45,7 @@ class Limits:
     def measure_folder(self, model: Model) -> None:
         """Learn, from the first candidate's model, what a folder holds besides its members."""
         self._other_bytes = sum(map(len, to_files(model).values())) - member_bytes(model.members) + _RECORD_BYTES
-        if self._room < (least := _FILE_BYTES + _LEAST_NGRAMS * self._ngram_bytes):
+        if self._room < (least := _FILE_BYTES + _LEAST_NGRAMS * sum(map(self._ngram_bytes, self._widths))):
             raise self._refusal("max_megabytes", (self._other_bytes + least) / 1e6)
 
     def megabytes(self, lineup: Lineup) -> float:
@@ -75,7 +76,7 @@ class Limits:
 
     def max_weights(self) -> int:
         """The setting with which an n-gram model fits."""
-        return self._labels * int((self._room - _FILE_BYTES) / self._ngram_bytes)
+        return int((self._room - _FILE_BYTES) / sum(self._ngram_bytes(width) / width for width in self._widths))
 
     def shrunk(self, settings: Settings) -> Settings:
         """The settings of a `cnn` or `rnn`, with as few tokens and buckets as it takes to fit."""
@@ -100,10 +101,9 @@ class Limits:
     def _room(self) -> float:
         return 1e6 * self.max_megabytes - self._other_bytes if self.max_megabytes else math.inf
 
-    @property
-    def _ngram_bytes(self) -> float:
+    def _ngram_bytes(self, labels: int) -> float:
         """Its key, its weight in a text, its weight for each label, and its share of the summary."""
-        return 8 + self._labels * self._weight_bytes + ngram_update.SUMMARY_SHARE * (8 + self._labels)
+        return 8 + labels * self._weight_bytes + ngram_update.SUMMARY_SHARE * (8 + labels)
 
     def _refusal(self, name: str, nearest: float) -> SettingsError:
         if name == "min_speed":

@@ -11,7 +11,7 @@ from textclf.model.stages.blend import Blend, Cascade
 from textclf.training.planning.plan import Plan
 from textclf.training.strategies.auto.storing import tolerance
 from textclf.training.strategies.auto.trial import Trial
-from textclf.training.trainers.output import trial_blend
+from textclf.training.trainers.output import trial_blend, trial_blends
 
 # A cascade that passes on more than this saves too little to be worth its members.
 _MOST_PASSED_ON = 0.8
@@ -54,15 +54,20 @@ class Lineup:
         """A blend of `self.blend`, with the helpers and the cascade."""
         return Blend([*blend.shares, *[0.0] * len(self.helpers)], blend.bias, self.cascade)
 
-    def validation_answers(self, plan: Plan) -> Answers:
-        blend, decision = trial_blend(plan, [trial.logits for trial in self.blend])
-        logits = self.stage(blend).logits([trial.logits for trial in self.trials])
-        return decision.answers(plan.space.probabilities(logits))
+    def validation_answers(self, plan: Plan) -> list[Answers]:
+        """For each target."""
+        helpers = [trial.logits for trial in self.helpers]
+        return [
+            decision.answers(own.space.probabilities(self.stage(blend).logits([*logits, *helpers])))
+            for own, blend, decision, logits in trial_blends(plan, [trial.logits for trial in self.blend])
+        ]
 
 
 def wants_cascade(plan: Plan) -> bool:
     # In another language than that of the training texts, the first stage may be sure and wrong.
-    return bool(plan.settings.network["cascade"] and plan.settings.doubt_new_words and plan.settings.calibrate)
+    is_safe = plan.settings.doubt_new_words and plan.settings.calibrate
+    # A text would be passed on if any of several targets were unsure of it, which leaves too few to pay.
+    return bool(plan.settings.network["cascade"] and is_safe and not plan.targets)
 
 
 def with_cascade(plan: Plan, blend: list[Trial], quick: list[Trial], min_speed: float = 0) -> Lineup:

@@ -11,7 +11,7 @@ from textclf.model.member import Member
 from textclf.training.planning.plan import Plan
 from textclf.training.strategies.auto.memory import release_memory
 from textclf.training.strategies.member_training import member_logits, with_member
-from textclf.training.trainers.output import TrainerOutput, trial_blend
+from textclf.training.trainers.output import TrainerOutput, trial_blends
 
 # Of the tolerance, int8 may use this share. The rest is for the cascade.
 _INT8_SHARE = 0.5
@@ -51,9 +51,12 @@ def in_int8(plan: Plan, output: TrainerOutput) -> TrainerOutput | None:
     small = replace(small, logits=[rounded])
     if member.settings.takes_encoder and keeps_usual_sizes(plan):
         return small
-    blend, decision = trial_blend(plan, [exact])
-    regrets = decision.regrets(*(plan.space.probabilities(blend.logits([logits])) for logits in (exact, rounded)))
-    return small if regrets.mean() <= _INT8_SHARE * tolerance(plan) else None
+    for own, blend, decision, _ in trial_blends(plan, [exact]):
+        both = own.own_logits([exact, rounded], plan.validation_rows)
+        regrets = decision.regrets(*(own.space.probabilities(blend.logits([logits])) for logits in both))
+        if not regrets.mean() <= _INT8_SHARE * tolerance(plan):
+            return None
+    return small
 
 
 def keeps_usual_sizes(plan: Plan) -> bool:
