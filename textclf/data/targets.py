@@ -21,6 +21,7 @@ _ABOUT_LABELS = (
 )
 # A row without a label in one column is expected.
 _NO_FAULT = ("missing_labels", "label_names")
+_ABOUT_TEXTS = ("unused_text_column",)
 
 
 class TargetRows(NamedTuple):
@@ -111,7 +112,7 @@ def _joined(whole: Examples, targets: dict[str, TargetRows]) -> Examples:
             values[row][name] = label
         layouts[name] = cast(Layout, {key: value for key, value in data.about.layout.items() if key in _ABOUT_LABELS})
         own = [item for item in data.about.warnings if item.code not in _NO_FAULT and item not in about.warnings]
-        about.warnings += [item.about(name) for item in own]
+        about.warnings += [item if item.code in _ABOUT_TEXTS else item.about(name) for item in own]
     about.layout = cast(Layout, {key: value for key, value in about.layout.items() if key not in _ABOUT_LABELS})
     about.layout["targets"] = layouts
     if any(data.about.layout.get("merge_label_case") is False for data, _ in targets.values()):

@@ -1,6 +1,7 @@
 """Tells whether texts differ from those that a model knows by more than the mix of their labels."""
 
 from collections import Counter
+from itertools import compress
 from statistics import NormalDist
 from typing import NamedTuple
 
@@ -13,13 +14,17 @@ from textclf.text.novelty import NoveltyDetector
 from textclf.text.private import private_parts
 
 # The chance of a false alarm in a whole run. It is shared among the periods, and among the tests of each.
-_FALSE_ALARMS, _TESTS = 0.025, 4
+_FALSE_ALARMS, _TESTS = 0.025, 5
 # A text is unusual if it is beyond all but this share of the validation rows. Drift has at least so many times as many.
 _UNUSUAL_SHARE, _LEAST_RISE = 0.05, 1.5
 # The mean novelty must rise by this many standard deviations, in enough texts for it to be near normal.
 _LEAST_EFFECT, _TEXTS_FOR_A_MEAN = 0.1, 100
 # A new word must be in this share of the texts, and in this many.
 _LEAST_WORD_SHARE, _LEAST_WORD_TEXTS = 0.02, 5
+# Texts come in clusters, such as by author, so a word's share varies by this factor beyond chance.
+_LEAST_WORD_GROWTH = 1.2
+# In fewer texts, a label can grow unnoticed and bring its words along.
+_TEXTS_FOR_KNOWN_WORDS = 300
 _TEXTS_FOR_WORDS, _SHOWN_WORDS, _SHOWN_TEXTS = 1000, 10, 5
 
 
@@ -64,9 +69,14 @@ class DriftTest:
                 )
         if not signs and (expected := self._novelty_if_exceeded(sample.novelty, weights)):
             signs.append(f"{sample.novelty.mean():.1%} of the words are new, against the usual {expected:.1%}")
-        words, surges = self._new_words(list(dict.fromkeys(sample.texts[:_TEXTS_FOR_WORDS])), ratios.max())
+        texts = [text for text in dict.fromkeys(sample.texts[:_TEXTS_FOR_WORDS]) if not private_parts(text)]
+        words, surges = self._new_words(texts, ratios.max())
         signs += [
             f"{word!r}, which the model does not know, is in {share:.0%} of the texts" for word, share in surges[:3]
+        ]
+        signs += [
+            f"{word!r} is in {share:.0%} of the texts, against {usual:.0%} in training"
+            for word, share, usual in self._risen_words(texts, ratios.max())[:3]
         ]
         if not signs:
             return Drift([], [], [])
@@ -98,13 +108,12 @@ class DriftTest:
         least_rise = max(_LEAST_EFFECT * spread, NormalDist().inv_cdf(1 - self._level) * error)
         return float(expected) if found.mean() - expected > least_rise else None
 
-    def _new_words(self, texts: list[str], most_growth: float) -> tuple[list[str], list[tuple[str, float]]]:
+    def _new_words(self, public: list[str], most_growth: float) -> tuple[list[str], list[tuple[str, float]]]:
         """The commonest unknown words; and those, with their shares, that training could not have missed by chance."""
         from scipy.stats import binom
 
         if self._detector is None:
             return [], []
-        public = [text for text in texts if not private_parts(text)]
         counts = Counter(word for words in self._detector.new_words(public) for word in words if not word.isdigit())
         common = [(word, count) for word, count in counts.most_common(_SHOWN_WORDS) if count > 1]
         # An unknown word was in one training text at most. A label that has become common brings its words along.
@@ -117,6 +126,28 @@ class DriftTest:
             and binom.sf(count - 1, count + 1, share_here) < level
         ]
         return [word for word, _ in common], surges
+
+    def _risen_words(self, texts: list[str], most_growth: float) -> list[tuple[str, float, float]]:
+        """Known words that are commoner than any label's growth explains, with their shares here and in training."""
+        from scipy.stats import binom
+
+        # After an update, the detector no longer knows how common its words are.
+        if self._detector is None or not self._detector.usual or len(texts) < _TEXTS_FOR_KNOWN_WORDS:
+            return []
+        counts = Counter(word for words in self._detector.words(texts) for word in words if not word.isdigit())
+        least = max(_LEAST_WORD_TEXTS, _LEAST_WORD_SHARE * len(texts))
+        usual = self._detector.shares(
+            [word for word, count in counts.most_common() if count >= least], self._training_texts
+        )
+        here, there = np.array(
+            [[counts[word] for word in usual], np.round(np.multiply([*usual.values()], self._training_texts))]
+        )
+        size = len(texts) * max(most_growth, _LEAST_WORD_GROWTH)
+        chances = binom.sf(here - 1, here + there, size / (size + self._training_texts))
+        is_risen = (chances < self._level / max(1, len(usual))) & (
+            here / max(1, len(texts)) > 2 * there / self._training_texts
+        )
+        return [(word, counts[word] / len(texts), usual[word]) for word in compress(usual, is_risen)]
 
 
 def _unsureness(probabilities: np.ndarray, labels_compete: bool) -> np.ndarray:

@@ -20,6 +20,8 @@ _PRIOR_TEXTS = 100
 _PRIOR_ROWS = 10
 # A text's other labels change its scores for this one, and shift along with it. The correction cannot see that.
 _MULTI_LABEL_VARIANCE = 3
+# A change of so many standard errors gets half of its correction.
+_CHANCE_ERRORS = 2
 
 
 @dataclass(frozen=True)
@@ -56,7 +58,13 @@ def estimate_shares(known: np.ndarray, truth: np.ndarray, scores: np.ndarray, la
     estimates, own, common = _estimate(
         *(np.stack([1.0 - array.T, array.T], axis=2) for array in (known, truth, scores))
     )
-    return Shares(estimates[:, 1], own[:, 1], _MULTI_LABEL_VARIANCE * common[:, 1])
+    # The correction magnifies a change in the mean score, and so is made only as far as that is beyond chance.
+    change = scores.mean(axis=0) - known.mean(axis=0)
+    by_chance = _CHANCE_ERRORS**2 * known.var(axis=0) * (1 / len(known) + 1 / len(scores))
+    uncorrected, trust = truth.mean(axis=0) + change, change**2 / (change**2 + by_chance + _LEAST_SCORE)
+    return Shares(
+        uncorrected + trust * (estimates[:, 1] - uncorrected), own[:, 1], _MULTI_LABEL_VARIANCE * common[:, 1]
+    )
 
 
 def with_sample(periods: list[Shares], rows: np.ndarray, truth: np.ndarray) -> list[Shares]:

@@ -114,10 +114,14 @@ class NoveltyDetector:
         readable, hashed = ({key: own for key, own in part.items() if own < rarest} for part in (self.weights, hashed))
         return replace(self, weights=readable, hashed=hashed)
 
+    def words(self, texts: Sequence[Text]) -> list[dict[str, None]]:
+        """Each text's distinct words."""
+        normalize = normalizer(tuple(self.text_rules))
+        return [words_of(normalize(text_part(text)[:CHARACTERS_READ])) for text in texts]
+
     def new_words(self, texts: Sequence[Text]) -> list[list[str]]:
         """Each text's distinct words that it does not know."""
-        normalize = normalizer(tuple(self.text_rules))
-        by_text = [words_of(normalize(text_part(text)[:CHARACTERS_READ])) for text in texts]
+        by_text = self.words(texts)
         known = self._known(list(set[str]().union(*by_text)))
         return [[word for word in words if word not in known] for words in by_text]
 
