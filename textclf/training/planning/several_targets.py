@@ -68,7 +68,7 @@ def _target(plan: Plan, spec: TrainSpec, joint: JointSpace, name: str, number: i
     is_given = np.array([name in row for own in plan.datasets for row in own.labels.values])
     settings = class_weight_for(spec.settings, name, joint.parts)
     weights = row_weights(class_weights(settings, data.name, space, truth.counts()), truth) * is_given
-    weights[truth.rows[truth.labels >= len(space.classes)]] *= not space.labels_compete
+    weights[truth.rows[truth.labels >= len(space.classes)]] = 0
     if not (weights * plan.weights)[plan.training_rows].any():
         raise InputError(f"{data.name}: no row that trains has a weight above 0 and a label for {name!r}. Add some.")
     unvalidated, base = _rows_of_unvalidated_labels(plan, truth), _spec_for(spec, name).base_model
