@@ -59,6 +59,13 @@ ParentColumns = Annotated[
     typer.Option(metavar="COLUMN", help="The labels' parents. Repeat it for each level, from the coarsest down."),
 ]
 Target = Annotated[str | None, typer.Option(metavar="NAME", help="For a model with several targets: only this one.")]
+Llm = Annotated[str | None, option("The LLM", "NAME", "The model's name on the server.", "--llm")]
+LlmUrl = Annotated[
+    str | None,
+    option(
+        "The LLM", "URL", "A server with OpenAI's chat API, which is sent texts. Any key is read from TEXTCLF_LLM_KEY."
+    ),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 MinPrecision = Annotated[
     float | None,

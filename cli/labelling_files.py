@@ -1,5 +1,6 @@
-"""Writes the rows that `suggest` chose, in a form that is ready to be labelled and then trained on."""
+"""Writes rows that are to be labelled, or that a model has labelled, in a form that trains as it is."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -7,10 +8,11 @@ from textclf.support.atomic import write_atomic
 
 from .display.terminal import to_json
 from .output_files import check_output, write_table
-from .prediction_columns import Columns, label_cell, layout_column, layout_to_write, text_columns
+from .prediction_columns import Columns, label_cell, layout_column, layout_to_write, text_columns, written_layout
 
 if TYPE_CHECKING:
     from textclf.api.suggesting import Suggestion
+    from textclf.data.examples import Examples
     from textclf.model.head import Head
     from textclf.model.labels.space import LabelSpace
     from textclf.readers import Corpus
@@ -44,6 +46,28 @@ def write_labelling_file(out: Path, pool: "Corpus", chosen: "list[Suggestion]", 
         columns = given or texts
         columns |= {name: cells for name, cells in to_fill_in.items() if name not in columns}
         write_table(out, [columns | answers | origin], choices={name: _menu(space) for name, space in spaces.items()})
+
+
+def labelled_columns(pool: "Corpus", rows: Sequence[int], added: Columns) -> Columns:
+    """These rows of the pool, with the `added` columns after their own. Labels that would be replaced are kept."""
+    columns = Columns()
+    for name, every_cell in (pool.columns or {}).items():
+        cells = [every_cell[row] for row in rows]
+        if name not in added:
+            columns[name] = cells
+        elif name == "label" and any(cell not in (None, "", new) for cell, new in zip(cells, added[name], strict=True)):
+            columns["input_label" + "_2" * ("input_label" in (pool.columns or ()))] = cells
+    layout = written_layout(pool.layout)
+    columns = columns or text_columns([pool.texts[row] for row in rows])
+    return columns | added | layout_column(layout, len(rows), always=layout["text_columns"] != ["text"])
+
+
+def labels_by_people(pool: "Corpus", labelled: "Examples") -> dict[int, Any]:
+    """For the two results of `read_pool`: the labels, by their row's position in the pool."""
+    by_place = {labelled.place(row): labelled.labels.values[row] for row in range(len(labelled))}
+    return {
+        row: by_place[pool.place(row)] for row in range(len(pool) if by_place else 0) if pool.place(row) in by_place
+    }
 
 
 def _answers(item: "Suggestion") -> dict[str, Any]:

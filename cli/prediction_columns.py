@@ -70,7 +70,7 @@ def columns_with_rows(data: "Dataset", rows: Sequence[int], before: Columns, aft
 
     rising, ranks = np.unique(np.array(rows, int), return_inverse=True)
     parts = [part.take(np.flatnonzero(np.isin(numbers, rising))) for numbers, part in data.parts()]
-    chosen, layout = Rows.concat(parts).take(ranks), _with_written_names(data.about.layout)
+    chosen, layout = Rows.concat(parts).take(ranks), written_layout(data.about.layout)
     texts, features = text_columns(chosen.texts), Columns()
     for feature in layout.get("feature_columns", ()):
         values = chosen.columns[name := column_name(feature["column"])]
@@ -96,7 +96,7 @@ def layout_to_write(corpus: "Corpus", space: "LabelSpace") -> "Layout":
     """Which of the corpus's columns the model read, and the model's hierarchy."""
     from textclf.model.labels.hierarchy import Hierarchy
 
-    layout = _with_written_names(corpus.layout)
+    layout = written_layout(corpus.layout)
     if not corpus.columns and "pair" in text_columns(corpus.texts):
         layout["pair_column"] = "pair"
     if isinstance(space, Hierarchy):
@@ -115,7 +115,7 @@ def layout_column(layout: "Layout", row_count: int, *, always: bool = False) -> 
     return {PREDICTED_FROM: [short if row or len(whole) > EXCEL_CELL else whole for row in range(row_count)]}
 
 
-def _with_written_names(layout: "Layout") -> "Layout":
+def written_layout(layout: "Layout") -> "Layout":
     """The columns that are read beside the label. One that had only a position has a name in the written file."""
     from textclf.readers.corpus import column_name
 

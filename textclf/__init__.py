@@ -8,6 +8,7 @@ from textclf.errors import (
     DeviceError,
     InputError,
     ModelFolderError,
+    ServerError,
     SettingsError,
     TextclfError,
     TrainingError,
@@ -20,10 +21,12 @@ from textclf.version import __version__
 if TYPE_CHECKING:
     from textclf.api.classifier import TextClassifier, load
     from textclf.api.comparing import compare
+    from textclf.api.discovering import discover
     from textclf.api.embedding import embed
     from textclf.api.keras_import import from_keras
     from textclf.api.monitoring import trends
     from textclf.api.predictor import Predictor
+    from textclf.api.prelabelling import prelabel
     from textclf.api.tokenizer import Tokenizer
     from textclf.readers import Corpus
     from textclf.readers.read import read
@@ -37,9 +40,11 @@ _HOMES = {
     "TextClassifier": "textclf.api.classifier",
     "Tokenizer": "textclf.api.tokenizer",
     "compare": "textclf.api.comparing",
+    "discover": "textclf.api.discovering",
     "embed": "textclf.api.embedding",
     "from_keras": "textclf.api.keras_import",
     "load": "textclf.api.classifier",
+    "prelabel": "textclf.api.prelabelling",
     "read": "textclf.readers.read",
     "trends": "textclf.api.monitoring",
 }
@@ -50,6 +55,8 @@ _NEEDS = {
     "compare": ("scipy",),
     "trends": ("scipy",),
     "embed": ("onnx",),
+    "discover": ("onnx", "sklearn"),
+    "prelabel": ("openai", "scipy"),
     "from_keras": ("keras", "onnx", "sklearn"),
 }
 
@@ -59,6 +66,7 @@ __all__ = [
     "InputError",
     "ModelFolderError",
     "Predictor",
+    "ServerError",
     "SettingsError",
     "TextClassifier",
     "TextclfError",
@@ -67,9 +75,11 @@ __all__ = [
     "WriteError",
     "__version__",
     "compare",
+    "discover",
     "embed",
     "from_keras",
     "load",
+    "prelabel",
     "read",
     "trends",
 ]

@@ -68,6 +68,10 @@ class WorkerError(TrainingError):
     """Another worker of the run failed, or is missing."""
 
 
+class ServerError(TextclfError, RuntimeError):
+    """An LLM's server cannot be reached, or keeps failing. The answers that it gave are kept."""
+
+
 class DeviceError(TextclfError, RuntimeError):
     """A device cannot do the work, and no fallback is left."""
 

@@ -19,7 +19,7 @@ from ..reading import ReadingOptions
 
 @flags.with_flag_groups
 def suggest(
-    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model folder.")],
+    model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model folder, or a list of labels to start from.")],
     data: Annotated[str, typer.Argument(metavar="DATA", help="Texts to choose from. Some may have labels already.")],
     out: Annotated[
         Path, typer.Option(metavar="FILE", help="The file to fill in: .xlsx, .csv, .jsonl, or .json for Label Studio.")
@@ -42,14 +42,21 @@ def suggest(
     from textclf.model.storage.folder import read_model
     from textclf.recipe import machine_settings
 
-    scorer = Scorer(read_model(model), machine_settings(device=device, threads=threads))
-    check_labelling_file(out, [Path(data), *reading.files])
+    machine = machine_settings(device=device, threads=threads)
+    stored = None if model.is_file() else read_model(model)
+    check_labelling_file(out, [Path(data), *[model] * (stored is None), *reading.files])
     if out.exists() and not overwrite:
         raise InputError(f"{out} exists, and may hold labels. Choose another --out, or add --overwrite.")
-    pool, labelled = read_pool(data, **asdict(reading), like=scorer.model.layout_with_labels)
+    pool, labelled = read_pool(data, **asdict(reading), like=stored.layout_with_labels if stored else None)
     with native_output.hidden():
+        if stored is None:
+            from textclf.api.classifier import TextClassifier
+
+            classifier = TextClassifier(label_descriptions=model, options=flags.given(device=device, threads=threads))
+            stored = classifier.fit([], [], unlabelled=pool.texts)._scorer.model
+        scorer = Scorer(stored, machine)
         chosen = suggesting.suggest(
-            scorer.open(), Rows(pool.texts, pool.features or {}), count, known=labelled, seed=seed
+            scorer.open(), Rows(pool.texts, pool.features or {}), count, known=labelled.rows, seed=seed
         )
     write_labelling_file(out, pool, chosen, scorer.model.heads)
     reasons = Counter(item["reason"] for item in chosen)

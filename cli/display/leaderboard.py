@@ -11,8 +11,10 @@ if TYPE_CHECKING:
     from textclf.model.records import LeaderboardEntry
 
 
-def show_leaderboard(entries: "list[LeaderboardEntry]", metric: Literal["accuracy", "macro_f1"]) -> None:
-    title = metric.capitalize().replace("_f1", "-F1")
+def show_leaderboard(
+    entries: "list[LeaderboardEntry]", metric: Literal["accuracy", "macro_f1"], *, is_agreement: bool = False
+) -> None:
+    title = "Agreement" if is_agreement else metric.capitalize().replace("_f1", "-F1")
     grid = table("Candidate", "", title, "Log loss", "Training", "Texts/s", "Size", numeric_from=2)
     whole = entries[-1] if entries[-1]["status"] in ("blend", "cascade") else None
     for entry in entries:

@@ -20,7 +20,7 @@ from textclf.training.runs.lifecycle import RunSummary
 from textclf.training.runs.request import RunRequest
 from textclf.workers.cluster import find_cluster
 
-from .evaluation import headline, note_reuse, rows_covered, show_other_scores
+from .evaluation import headline, note_reuse, rows_covered, show_other_scores, with_interval
 from .leaderboard import show_leaderboard
 from .rule import show_expected
 from .terminal import note, print_json, safe, show_error, show_target, show_warning, stdout
@@ -28,7 +28,7 @@ from .terminal import note, print_json, safe, show_error, show_target, show_warn
 _ROWS_TO_DO_WITHOUT_AN_ENCODER = 5000
 _JSON_KEYS = (
     *("stop_reason", "stop_message", "epochs_run", "best_epoch", "seconds", "device", "fallbacks", "warnings"),
-    *("history", "validation", "leaderboard", "earlier_labels"),
+    *("history", "validation", "leaderboard", "earlier_labels", "teacher", "agreement"),
 )
 
 
@@ -98,7 +98,8 @@ def _print_json(summary: RunSummary) -> None:
 def _show_model(folder: Path, model: Model, request: RunRequest) -> None:
     training, validation = model.training, model.heads[0].validation
     if "leaderboard" in training:
-        show_leaderboard(training["leaderboard"], "macro_f1" if model.target_names else model.head.space.main_metric)
+        metric = "macro_f1" if model.target_names else model.head.space.main_metric
+        show_leaderboard(training["leaderboard"], metric, is_agreement="agreement" in training)
     chose_epoch = validation and training["best_epoch"] and not (training["refitted"] or "leaderboard" in training)
     stdout.print(safe(training["stop_message"] + (f" Kept epoch {training['best_epoch']}." if chose_epoch else "")))
     for own in model.by_target:
@@ -139,6 +140,14 @@ def _show_scores(model: Model) -> None:
         if (calibration := model.head.calibration) and not calibration.updates:
             show_expected(report, model.head.goals)
         note_reuse(report)
+    if agreement := training.get("agreement"):
+        score = with_interval(agreement["score"], agreement["interval"])
+        stdout.print(Text(f"Agreement with the model's labels: {score}, on {agreement['rows']:,} rows.", style="bold"))
+        stdout.print("This is not accuracy, which only rows that people labelled can show.")
+    if teacher := training.get("teacher"):
+        score = with_interval(teacher["score"], teacher["interval"])
+        measure = "accuracy" if model.head.space.labels_compete else "exact match"
+        stdout.print(f"The teacher, which labelled the other rows: {measure} {score}, on {teacher['rows']:,} rows")
     if earlier := training.get("earlier_labels"):
         stdout.print(safe(_earlier_labels(earlier)))
 

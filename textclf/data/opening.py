@@ -1,9 +1,10 @@
 """Opens the user's files as a `Dataset`: in memory, or through the cache if they are large."""
 
 import logging
+import math
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -66,28 +67,31 @@ def read_to_predict(source: str, **options: Any) -> Iterator[Corpus]:
         logger.info("Read %s", part.describe(row_count))
 
 
-def read_pool(source: str, **options: Any) -> tuple[Corpus, Rows]:
-    """Every record with its columns, and those that have a label already."""
-    label_options = options.pop("label_names", None), options.pop("merge_label_case", None)
-    pool = read_request(source, _labelled_request({**options, "labels": "ignore"}, label_options[0]))
+def read_texts(source: str, **options: Any) -> Corpus:
+    """Every record with its columns."""
+    label_names, _ = options.pop("label_names", None), options.pop("merge_label_case", None)
+    pool = read_request(source, _labelled_request({**options, "labels": "ignore"}, label_names))
     logger.info("Read %s", pool.describe())
     warn_all(pool.warnings)
-    if "targets" in (options.get("like") or {}):
-        data = in_memory(open_dataset(source, **options, labels="optional"), "This") if source != "-" else None
-        whole = [len(row) == len(options["like"]["targets"]) for row in data.labels.values] if data else []
-        return pool, data.rows.take(np.flatnonzero(whole)) if data else Rows([])
+    return pool
+
+
+def read_pool(source: str, **options: Any) -> tuple[Corpus, Examples]:
+    """Every record with its columns, and those that people have labelled already."""
+    pool, nothing = read_texts(source, **options), Examples.unlabelled(Rows([]), source)
+    targets = (options.get("like") or {}).get("targets")
     # A column that only looks like labels, such as a channel, must not hide its rows.
     asked = options.get("label_column") or options.get("labels_from")
     remembered = (options.get("like") or {}).get("label_columns", ())
     names = [
         name for name in pool.layout.get("label_columns", ()) if name in remembered or label_rank(str(name)) in (0, 2)
     ]
-    if source == "-" or not (asked or names or pool.format == LABEL_STUDIO):
-        return pool, Rows([])
-    labelled = read_request(
-        source, _labelled_request({**options, "labels": "optional"}, label_options[0]), *label_options
-    )
-    return pool, Examples.from_corpus(labelled).rows if labelled.labels else Rows([])
+    if source == "-" or not (asked or names or targets or pool.format == LABEL_STUDIO):
+        return pool, nothing
+    # With no limit on its size, it is all in memory.
+    data = cast(Examples, open_dataset(source, math.inf, **options, labels="optional"))
+    is_whole = [not targets or len(row) == len(targets) for row in data.labels.values]
+    return pool, data.take(np.flatnonzero(is_whole & ~data.rows.are_from("model"))) if is_whole else nothing
 
 
 def open_sample(file_name: str, shown_name: str, **options: object) -> Dataset:

@@ -10,9 +10,17 @@ _MIN_CLUSTERS = 3
 
 
 def held_out_rows(
-    truth: LabelMatrix, links: list[np.ndarray], fraction: float, seed: int, barred: np.ndarray | None = None
+    truth: LabelMatrix,
+    links: list[np.ndarray],
+    fraction: float,
+    seed: int,
+    barred: np.ndarray | None = None,
+    *,
+    like: np.ndarray | None = None,
 ) -> np.ndarray:
     """About `fraction` of each label's rows, in rising order. No `barred` row is among them.
+
+    Where `like` flags the rows that stand for real use, the labels have the shares that they have among those.
 
     Rows that share a value in any array of `links` stay on one side, and every label keeps a row in training.
     scikit-learn's grouped splitters promise neither the latter nor a result for labels with few rows.
@@ -25,8 +33,12 @@ def held_out_rows(
     labels = np.concatenate([truth.labels, np.full(len(unlabelled), len(truth.names))])
     table = csr_array((np.ones(len(rows), np.int64), (clusters[rows], labels)))
     totals = np.bincount(labels)
+    wanted, share = totals, fraction
+    if like is not None and like.any():
+        wanted = np.bincount(labels[like[rows]], minlength=len(totals))
+        share = min(1.0, fraction * (truth.row_count / like.sum()))
     # Rounding the running total gives some of many tiny labels a row, where rounding each would give none any.
-    quotas = np.diff(np.floor(np.cumsum(totals) * fraction + 0.5), prepend=0).tolist()
+    quotas = np.diff(np.floor(np.cumsum(wanted) * share + 0.5), prepend=0).tolist()
     left, totals_list = totals.tolist(), totals.tolist()
     bounds, table_labels, table_counts = table.indptr.tolist(), table.indices.tolist(), table.data.tolist()
 

@@ -21,6 +21,8 @@ from textclf.readers.table import listed
 from textclf.settings import Settings
 from textclf.version import library_versions
 
+_NEVER_MEASURED = ("no_labelled_rows", "only_model_labels")
+
 
 @dataclass(frozen=True)
 class Seen:
@@ -185,7 +187,7 @@ class Model:
     def findings(self) -> list[Finding]:
         """What anyone who uses the model should know."""
         if self.training["complete"]:
-            unmeasured = [item for item in self.training["warnings"] if item["code"] == "no_labelled_rows"]
+            unmeasured = [item for item in self.training["warnings"] if item["code"] in _NEVER_MEASURED]
             return [] if self.heads[0].validation else [Finding(**item) for item in unmeasured]
         message = f"This model comes from a run that did not finish. {self.training['stop_message']}"
         return [Finding("unfinished_model", f"{message} Go on with textclf train --resume, or train again.")]

@@ -185,6 +185,10 @@ class TrainingRecord(StopRecord, TrainerDetails):
     label_rows: NotRequired[list[int]]
     parent: NotRequired[BaseModelRecord]
     column_gain: NotRequired[ColumnGain]
+    # Where a model labelled rows: its own accuracy on those that people labelled too; or if they labelled none, the
+    # agreement with it on held-out rows, in place of a validation report.
+    teacher: NotRequired[Estimate]
+    agreement: NotRequired[Estimate]
     run_id: NotRequired[str]
     identity: NotRequired[Fingerprint]
 

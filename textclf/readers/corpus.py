@@ -150,6 +150,8 @@ class Corpus:
     features: dict[str, list[Value]] | None = None
     #: With a time column: each row's `datetime`, or while a part of the data is being read, its cell.
     times: list[Cell] | None = None
+    #: Where a model has labelled some rows: its answer for each text that it was asked about, which may be None.
+    model_answers: dict[Text, Any] | None = None
 
     def __len__(self) -> int:
         return len(self.texts)

@@ -290,6 +290,7 @@ def _concatenate(parts: list[Corpus]) -> Corpus:
         columns=first.columns and columns,
         sources=sources if any(part.sources for part in parts) else None,
         features=features or None,
+        model_answers={text: own for part in parts for text, own in (part.model_answers or {}).items()} or None,
         choice="; then ".join(dict.fromkeys(part.choice for part in parts)),
         origins=[(start, part.origins[0][1]) for start, part in zip(starts, parts, strict=False)],
     )

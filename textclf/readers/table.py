@@ -7,7 +7,7 @@ import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import islice
-from typing import cast
+from typing import Any, cast
 
 from textclf.findings import Finding
 from textclf.readers.corpus import Cell, Column, Origin, Skipped
@@ -42,6 +42,8 @@ class Table:
     questions: dict[int, dict[int, str]] = field(default_factory=dict)
     #: The names of the columns whose values come from folders' names, and so differ only between files.
     partitions: list[str] = field(default_factory=list)
+    #: Where a model has labelled some rows: all that it was asked about, and its answers.
+    model_answers: "tuple[Table, list[Any]] | None" = None
     skipped: list[Skipped] = field(default_factory=list)
     warnings: list[Finding] = field(default_factory=list)
 

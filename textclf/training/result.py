@@ -17,7 +17,7 @@ from textclf.fitting.head import FittedHead, fit_head
 from textclf.model.engines.running import Engine, open_engine
 from textclf.model.head import Head
 from textclf.model.model import Model, Probes, Seen
-from textclf.model.records import DataRecord, TrainerDetails, TrainingRecord
+from textclf.model.records import DataRecord, Estimate, TrainerDetails, TrainingRecord
 from textclf.model.scorer import Scorer
 from textclf.model.stages.activate import Activate
 from textclf.model.stages.blend import Blend
@@ -41,8 +41,13 @@ _COLUMNS_UNUSED = Finding(
     "The feature columns have no weight in the model, since that is fitted on validation rows, and this run has too "
     "few. Add rows, or give validation data.",
 )
+_ONLY_AGREEMENT = Finding(
+    "only_model_labels",
+    "A model gave the labels, so agreement with them is not accuracy, and the scores are not chances of being right. "
+    "To measure both models, add a hundred random rows that people labelled.",
+)
 _ROWS_TO_CHECK_LEARNING = 2000
-_FOR_EACH_TARGET = ("label_rows", "column_gain", "earlier_labels")
+_FOR_EACH_TARGET = ("label_rows", "column_gain", "earlier_labels", "teacher", "agreement")
 # A budget is checked between steps, and the last validation comes after it.
 _BUDGET_MARGIN, _BUDGET_SECONDS = 1.1, 5
 # BERT-base would take minutes over that many on a CPU.
@@ -111,6 +116,14 @@ def _finished_target(plan: Plan, output: TrainerOutput, context: RunContext) -> 
     if output.logits:
         head, validation, gain = _fitted_head(plan, output, model.head, findings)
         model = replace(model.with_head(head), training=model.training | ({"column_gain": gain} if gain else {}))
+    if plan.teacher and plan.teacher.accuracy:
+        model = replace(model, training={**model.training, "teacher": plan.teacher.accuracy})
+    if validation and plan.validates_on_model_labels:
+        agreement = Estimate(score=validation.headline[1], interval=validation.interval, rows=validation.rows)
+        model = replace(
+            model.with_head(model.head.without_validation()), training={**model.training, "agreement": agreement}
+        )
+        findings += warn_all([_ONLY_AGREEMENT])
     if (base := plan.base_model) and keeps_its_promise(plan, base):
         model = model.with_head(replace(model.head, precision_curve=base.model.head.precision_curve))
     if plan.base_model and "earlier_labels" in model.training:

@@ -9,15 +9,15 @@ from textclf.readers import options
 from textclf.readers.columns.choose import Choice, ColumnChooser
 from textclf.readers.columns.feature_columns import feature_values
 from textclf.readers.columns.header import could_be_header
-from textclf.readers.columns.names import SUGGESTED_AS
+from textclf.readers.columns.names import LABELLED_BY, SUGGESTED_AS
 from textclf.readers.columns.numbers import RELEASED_GUESS
 from textclf.readers.columns.overflow import refuse_swallowed_rows, repair_overflow
-from textclf.readers.columns.own_files import read_back
+from textclf.readers.columns.own_files import by_a_model, read_back
 from textclf.readers.columns.profile import NUMBER, Profile, word_count
 from textclf.readers.columns.repeated import gather_labels, hold_their_names, without_copies
 from textclf.readers.columns.unusable import drop_unusable_rows
 from textclf.readers.columns.votes import count_votes
-from textclf.readers.corpus import Cell, Corpus, Layout, Source, column_name
+from textclf.readers.corpus import Cell, Corpus, Layout, Source, Text, column_name
 from textclf.readers.labels.keys import clean_label, visible
 from textclf.readers.labels.markup import markup_labels
 from textclf.readers.labels.names import name_numbered_labels
@@ -98,6 +98,7 @@ def extract_corpus(table: Table, request: Request) -> Corpus | None:
         choice=_describe_choice(table, choice, labelled=labels is not None),
         columns=_all_columns(table) if request.predicting else None,
         sources=_sources(table),
+        model_answers=_model_answers(table, choice),
         origins=[(0, table.origin)],
     )
 
@@ -230,10 +231,21 @@ def _without_missing(table: Table, labels: list[RowLabels], request: Request) ->
 
 
 def _sources(table: Table) -> list[Source] | None:
-    if not table.names or SUGGESTED_AS not in table.names:
+    if not {SUGGESTED_AS, LABELLED_BY} & {*(names := table.names or [])}:
         return None
+    reasons = table.strings(names.index(SUGGESTED_AS)) if SUGGESTED_AS in names else [""] * len(table)
     sources: dict[str, Source] = {"": "given", "random": "random"}
-    return [sources.get(cell.strip(), "picked") for cell in table.strings(table.names.index(SUGGESTED_AS))]
+    rows = zip(by_a_model(table), reasons, strict=True)
+    return ["model" if is_models else sources.get(reason.strip(), "picked") for is_models, reason in rows]
+
+
+def _model_answers(table: Table, choice: Choice) -> dict[Text, RowLabels] | None:
+    if table.model_answers is None:
+        return None
+    asked, answers = table.model_answers
+    texts = _texts(asked, choice.text)
+    paired = texts if choice.pair is None else zip(texts, _texts(asked, [choice.pair]), strict=True)
+    return dict(zip(paired, answers, strict=True))
 
 
 def _groups(table: Table, column: int) -> list[str]:

@@ -13,6 +13,10 @@ def _tiers(*tiers: str) -> dict[str, int]:
 
 #: The column in which `suggest` says why it chose a row.
 SUGGESTED_AS = "suggested_as"
+#: The column that has a person's name, or for a label that a model gave this and the model's name.
+LABELLED_BY, BY_A_MODEL = "labelled_by", "model:"
+#: Beside `predicted_label`: that model, in the rows that it was asked about.
+PREDICTED_BY = "predicted_by"
 
 # A lower rank is a surer name. Ranks go in steps of two: a known word inside a longer name ranks one below the word.
 _TEXT = _tiers(

@@ -1,17 +1,18 @@
-"""Reads back the tables that `suggest`, `predict`, `compare` and `inspect` write, so that they need no flag."""
+"""Reads back the tables that the commands write, so that they need no flag."""
 
 import json
 import re
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import compress
 from typing import Any, cast
 
 from textclf.errors import InputError, option
 from textclf.readers.columns.feature_columns import split_kind
-from textclf.readers.columns.names import SUGGESTED_AS, label_rank
+from textclf.readers.columns.names import BY_A_MODEL, LABELLED_BY, PREDICTED_BY, SUGGESTED_AS, label_rank
 from textclf.readers.corpus import Cell, Column, Layout, column_name
 from textclf.readers.labels.keys import label_key
-from textclf.readers.labels.parse import is_written_list, read_labels
+from textclf.readers.labels.parse import RowLabels, is_written_list, read_labels
 from textclf.readers.options import Request
 from textclf.readers.table import Table, cell_text
 from textclf.support.spreadsheets import original
@@ -29,6 +30,7 @@ _LEAST_SHARE_OF_LABELS = 0.25
 # Each command's file has one of these sets of columns.
 _SIGNATURES = (
     {SUGGESTED_AS},
+    {LABELLED_BY, "label"},
     {"predicted_score"},
     {PREDICTED_FROM},
     {"old_label", "new_label", "place"},
@@ -49,7 +51,7 @@ def read_back(table: Table, request: Request) -> Request:
     if request.from_fit or not is_own_file(table):
         return request
     _unescape(table)
-    if request.predicting and not request.earlier:
+    if request.predicting and not request.earlier and LABELLED_BY not in (table.names or ()):
         return request
     written = _written_layout(table)
     request = replace(request, earlier=_joined_layout(request.earlier, written, table.names or []))
@@ -104,12 +106,15 @@ def _with_labels(table: Table, request: Request, written: Layout) -> Request:
     known = {label_key(label) for row in answers for label in (row if isinstance(row, list) else [row]) if label}
     known |= {label_key(path[-1]) for path in written.get("label_paths", {}).values()}
     is_elsewhere = str(asked) not in names and not str(asked).isdecimal() and not request.other_targets
-    if SUGGESTED_AS in names and "label" in names and is_elsewhere:
+    is_for_labelling = SUGGESTED_AS in names or LABELLED_BY in names
+    if LABELLED_BY in names and "label" in names:
+        table.model_answers = _model_answers(table, answers)
+    if is_for_labelling and "label" in names and is_elsewhere:
         # A flag that names another column is meant for the files beside this one.
         candidates = ["label"]
     else:
         candidates = _true_label_columns(table, request, known) if asked is None else [str(asked)]
-    if not candidates and answer and SUGGESTED_AS not in names:
+    if not candidates and answer and not is_for_labelling:
         # Where labels are optional, as for `compare`, a model's answers are none.
         label: str | None = answer
         if request.labels == "required":
@@ -134,6 +139,25 @@ def _with_labels(table: Table, request: Request, written: Layout) -> Request:
         paths = written.get("label_paths", {}) | request.earlier.get("label_paths", {})
         _fill_in_parents(table, column, parents, paths, always=label == answer)
     return replace(request, label_column=table.reference(column))
+
+
+def by_a_model(table: Table) -> list[bool]:
+    """For each row, whether a model gave its label."""
+    names = table.names or []
+    cells = table.strings(names.index(LABELLED_BY)) if LABELLED_BY in names else [""] * len(table)
+    return [cell.strip().lower().startswith(BY_A_MODEL) for cell in cells]
+
+
+def _model_answers(table: Table, predicted: list[RowLabels]) -> tuple[Table, list[RowLabels]]:
+    """The rows that a model was asked about, and its answers. They count even if they are none, or were corrected."""
+    asked, names = table.copy(), table.names or []
+    if predicted and PREDICTED_BY in names:
+        rows = [row for row, model in enumerate(table.strings(names.index(PREDICTED_BY))) if model.strip()]
+    else:
+        predicted = read_labels(table, [names.index("label")], Request())[0]
+        rows = list(compress(range(len(table)), by_a_model(table)))
+    asked.take(rows)
+    return asked, [predicted[row] for row in rows]
 
 
 def _refuse_rival(table: Table, answer: str) -> None:

@@ -23,6 +23,7 @@ from textclf.text.tokenizer import Tokenizer
 from textclf.training.planning.base_model import Base
 from textclf.training.planning.fingerprint import digest, run_fingerprint
 from textclf.training.planning.initialization import Initialization
+from textclf.training.planning.model_labels import Teacher
 from textclf.training.planning.side_rows import SideRows
 from textclf.training.planning.targets import Target
 from textclf.training.spec import MIN_VALIDATION_ROWS
@@ -67,6 +68,7 @@ class Plan:
     base_model: Base | None = None
     # What the decision rule is to achieve on the validation rows.
     goals: RuleGoals = field(default_factory=RuleGoals)
+    teacher: Teacher | None = None
     # If there are several. `space` and `truth` then have the labels of them all.
     targets: list[Target] = field(default_factory=list)
     # For a plan from `by_target`: the one of several that it is about.
@@ -137,6 +139,10 @@ class Plan:
         return rows[rows >= self.own_row_count]
 
     @property
+    def validates_on_model_labels(self) -> bool:
+        return self.teacher is not None and self.teacher.validates
+
+    @property
     def replays(self) -> bool:
         """Whether the run goes on from a model whose rows it lacks, so that stand-ins take their place."""
         return self.base_model is not None and not self.base_model.has_its_rows
@@ -180,6 +186,9 @@ class Plan:
     def validates_every_label(self) -> bool:
         """Rows of a few labels cannot calibrate the others, and a few rows cannot do better than many did."""
         base = self.base_model
+        if base and self.validates_on_model_labels:
+            # What it has may be from people's labels.
+            return False
         return self.has_enough_validation and (
             base is None or base.can_be_calibrated_on(self.validation_truth, are_new_rows=len(self.datasets) == 1)
         )
@@ -206,7 +215,17 @@ class Plan:
     def rows_per_label(self) -> float:
         """Of the user's own rows, with those that are replayed."""
         earlier = len(self.base_model.model.seen.training_keys) if self.base_model and self.replays else 0
-        return (earlier + len(self.stream.corpus if self.stream else self.datasets[0])) / len(self.space.classes)
+        own = len(self.stream.corpus if self.stream else self.datasets[0])
+        unused = int((self.rows.are_from("model") & (self.weights == 0)).sum()) if self.teacher else 0
+        return (earlier + own - unused) / len(self.space.classes)
+
+    def without_model_labels(self) -> "Plan | None":
+        """The plan to compare with, if people labelled enough rows to learn from and to validate on."""
+        if not (self.teacher and self.cross_validates and self.has_enough_validation) or self.teacher.validates:
+            return None
+        return (
+            None if self.base_model or self.targets else self.with_weights(self.weights * ~self.rows.are_from("model"))
+        )
 
     @property
     def gains_from_unlabelled(self) -> bool:

@@ -26,6 +26,7 @@ from textclf.training.planning.checks import (
 from textclf.training.planning.column_checks import column_findings
 from textclf.training.planning.descriptions import in_spelling_of, with_descriptions, with_names_to_try
 from textclf.training.planning.initialization import Initialization, find_initialization
+from textclf.training.planning.model_labels import teacher_of, without_overruled
 from textclf.training.planning.plan import Plan
 from textclf.training.planning.sampled import STREAM_SAMPLE_ROWS, repeats_in_stream, sample_findings, with_stream
 from textclf.training.planning.several_targets import joint_space, with_targets
@@ -69,6 +70,9 @@ def plan_run(
             "Give that file as more DATA, or leave --refit out."
         )
     numbers, sample = data.sample(settings.stream_megabytes, STREAM_SAMPLE_ROWS if streamed else None, settings.seed)
+    if (teacher := teacher_of(sample, validation)) and sample is data:
+        data = sample = without_overruled(sample, validation)
+        numbers = np.arange(len(sample))
     spec, case_findings = with_case_if_it_decides(spec, sample)
     descriptions, spelling_findings = in_spelling_of(sample, descriptions)
     settings, findings = spec.settings, [*findings, *case_findings, *spelling_findings]
@@ -96,7 +100,8 @@ def plan_run(
         folds=[],
         may_teach=_has_student(settings) and not base,
         base_model=Base.of(base, spec, space, facts.keys[numbers]) if base else None,
-        findings=[*findings, *initialization.findings],
+        findings=[*findings, *initialization.findings, *(teacher.findings() if teacher else ())],
+        teacher=teacher,
         # A download does not count against a time budget.
         started=started + time.time() - before_download,
     )
@@ -166,7 +171,8 @@ def _with_unlabelled(plan: Plan, data: Examples) -> Plan:
         )
     settings, candidates = plan.settings, plan.settings.network.get("candidates", ())
     has_head = settings.trainer == "head" or any(candidate["model"] == "frozen" for candidate in candidates)
-    if not (plan.may_teach or (has_head and settings.starts_pretrained and plan.gains_from_unlabelled)):
+    may_help = plan.gains_from_unlabelled or plan.teacher
+    if not (plan.may_teach or (has_head and settings.starts_pretrained and may_help)):
         message = (
             "The unlabelled texts had no effect. They help frozen and auto where each text has one label and the "
             "rows are few, and auto under max_megabytes or min_speed."
@@ -196,6 +202,11 @@ def _with_goals(plan: Plan, asked: RuleGoals) -> Plan:
     space, goals = asked.added_to(plan.base_model.head.goals if plan.base_model else RuleGoals()).checked_for(
         plan.space
     )
+    if asked and plan.validates_on_model_labels:
+        raise InputError(
+            "A model gave these labels, and they cannot show a precision or a recall. Add rows that people labelled, "
+            "or leave the targets out and use textclf calibrate later."
+        )
     if asked and not plan.has_enough_validation:
         raise InputError(
             "A decision rule is chosen on validation rows, and this run has too few. Give --validation rows, or "

@@ -87,8 +87,13 @@ class _Splitter:
         self._links = [text_keys(map(text_part, plan.texts)) if plan.initialization.paired else self._rows]
         self._links += [] if plan.rows.groups is None else [plan.rows.groups]
         # A hard row would make the model look worse than it is, and one that a model labelled, better.
-        self._barred = ~plan.rows.is_representative
-        if barred := int(self._barred.sum()):
+        self._may_validate = (
+            plan.rows.are_from("model") if plan.validates_on_model_labels else plan.rows.is_representative
+        )
+        self._barred = ~self._may_validate
+        if plan.validates_on_model_labels:
+            logging.getLogger("textclf").info("A model gave these labels, so the scores below are agreement with it.")
+        elif barred := int(self._barred.sum()):
             message = (
                 "%d rows were picked for being hard, made up or labelled by a model, so only the other %d validate."
             )
@@ -172,13 +177,17 @@ class _Splitter:
         settings, as_released = self._plan.settings, self._plan.layout.get("as_released")
         is_solver_with_columns = settings.trainer != "search" and self._plan.layout.get("feature_columns")
         few = _TEXTS_TO_HOLD_OUT_WITH_COLUMNS if is_solver_with_columns else _TEXTS_TO_HOLD_OUT
-        few, size = _NEW_TEXTS_TO_HOLD_OUT if self._plan.replays and not as_released else few, len(self._rows)
-        if few <= size < _MOST_COPIES_TO_CROSS_VALIDATE * few and not as_released:
-            size = len(_one_of_each_text(self._plan, self._rows, self.families))
+        few = _NEW_TEXTS_TO_HOLD_OUT if self._plan.replays and not as_released else few
+        # A head's folds cost little beside its encoder, and let it learn from the few rows that may validate.
+        counted = self._rows[self._may_validate] if settings.trainer == "head" and not as_released else self._rows
+        if few <= (size := len(counted)) < _MOST_COPIES_TO_CROSS_VALIDATE * few and not as_released:
+            size = len(_one_of_each_text(self._plan, counted, self.families))
         return self._spec.cross_validate or (settings.trainer != "loop" and size < few)
 
     def _drawn(self, links: list[np.ndarray], fraction: float, barred: np.ndarray) -> np.ndarray:
-        return held_out_rows(self._plan.truth, links, fraction, self._plan.settings.seed, barred)
+        plan = self._plan
+        like = None if plan.layout.get("as_released") else self._may_validate
+        return held_out_rows(plan.truth, links, fraction, plan.settings.seed, barred, like=like)
 
     def _with_weight(self, rows: np.ndarray) -> np.ndarray:
         """A weight of 0 is scikit-learn's way to drop a row, so such a row must not choose the best epoch."""

@@ -43,7 +43,7 @@ def train_head(plan: Plan, context: RunContext) -> TrainerOutput:
         if limit != settings.max_rows:
             # The validation rows have been computed in any case.
             usable = np.union1d(usable, np.intersect1d(usable_rows(plan, None), plan.validation_rows))
-        fitted, chose = _best_head(plan, context, usable)
+        fitted, chose = _with_or_without_model_labels(plan, context, usable)
     except Interrupted:
         return TrainerOutput(Stop("interrupted", "Interrupted before the head was fitted."))
     arrays = {path: encoder.weights[path] for path in encoder.checkpoint.weight_paths(architecture)}
@@ -80,6 +80,26 @@ def train_head(plan: Plan, context: RunContext) -> TrainerOutput:
     )
 
 
+def _with_or_without_model_labels(
+    plan: Plan, context: RunContext, usable: np.ndarray
+) -> tuple[CrossFit[LinearHead], list[str]]:
+    """Thousands of a poor teacher's labels would outvote a few hundred right ones."""
+    fitted, chose = _best_head(plan, context, usable)
+    if (alone := plan.without_model_labels()) is None:
+        return fitted, chose
+    other, other_chose = _best_head(alone, context, usable[alone.weights[usable] > 0])
+    if _helps(plan, "the model's labels", fitted, other):
+        return fitted, [*chose, "whether to use the model's labels"]
+    return other, [*other_chose, "whether to use the model's labels"]
+
+
+def _helps(plan: Plan, name: str, fitted: CrossFit[LinearHead], before: CrossFit[LinearHead]) -> bool:
+    with_it, without = (_validation_loss(plan, item.logits) for item in (fitted, before))
+    verdict = "help, and are used" if with_it < without else "do not help, and are left out"
+    logging.getLogger("textclf").info("On the validation rows, %s %s.", name, verdict)
+    return with_it < without
+
+
 def _best_head(plan: Plan, context: RunContext, usable: np.ndarray) -> tuple[CrossFit[LinearHead], list[str]]:
     """Adds names that are to be tried, and then unlabelled texts, each unless the validation rows do worse with it."""
     fitter, heads, chose = HeadFitter(plan, context), dict[bytes, LinearHead](), list[str]()
@@ -92,11 +112,8 @@ def _best_head(plan: Plan, context: RunContext, usable: np.ndarray) -> tuple[Cro
     def is_kept(name: str, fitted: CrossFit[LinearHead], before: CrossFit[LinearHead]) -> bool:
         if not plan.has_enough_validation:
             return True
-        with_it, without = (_validation_loss(plan, item.logits) for item in (fitted, before))
-        verdict = "help, and are used" if with_it < without else "do not help, and are left out"
-        logging.getLogger("textclf").info("On the validation rows, %s %s.", name, verdict)
         chose.append(f"whether to use {name}")
-        return with_it < without
+        return _helps(plan, name, fitted, before)
 
     best = cross_fit(plan, usable, fit, fitter.logits)
     if len(names := plan.described_rows) and not plan.weights[names].any():

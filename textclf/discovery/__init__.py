@@ -1,0 +1,1 @@
+"""Finds the categories in texts that have no labels."""
