@@ -19,11 +19,14 @@ from textclf.version import __version__
 
 from .commands.calibrate import calibrate
 from .commands.compare import compare
+from .commands.discover import discover
 from .commands.doctor import doctor
 from .commands.evaluate import evaluate
 from .commands.export import export
 from .commands.inspect import inspect
+from .commands.label import label
 from .commands.predict import predict
+from .commands.prelabel import prelabel
 from .commands.pretrain import pretrain
 from .commands.serve import serve
 from .commands.suggest import suggest
@@ -60,7 +63,7 @@ def _root(
     """Train, evaluate and use text classifiers. To try it: `textclf train`, then `textclf evaluate`."""
     native_output.debugging = debug
     context.with_resource(options_as_flags())
-    if context.invoked_subcommand != "serve":
+    if context.invoked_subcommand not in ("serve", "label"):
         context.with_resource(signs_of_life())
 
 
@@ -96,7 +99,10 @@ class _Command(TyperCommand):
         return super().parse_args(ctx, args)
 
 
-_COMMANDS = train, evaluate, predict, trends, suggest, calibrate, compare, inspect, pretrain, export, serve, doctor
+_COMMANDS = (
+    *(train, evaluate, predict, trends, discover, prelabel, label, suggest),
+    *(calibrate, compare, inspect, pretrain, export, serve, doctor),
+)
 for _command in _COMMANDS:
     app.command(cls=_Command)(_with_debug(_command))
 

@@ -1,22 +1,18 @@
 """textclf serve: answers HTTP requests with a model."""
 
-import os
 import signal
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from textclf.errors import InputError, option
-from textclf.support.installs import extra_advice
 
 from .. import flags
 from ..display import native_output
 from ..display.predictions import note_abstentions
 from ..display.terminal import note
-
-_TOKEN = "TEXTCLF_TOKEN"
+from ..listening import TOKEN, read_token, require_server_libraries
 
 
 def _limit(help: str) -> object:
@@ -25,7 +21,7 @@ def _limit(help: str) -> object:
 
 def serve(
     model: Annotated[Path, typer.Argument(metavar="MODEL", help="A model folder.")],
-    host: Annotated[str, typer.Option(help=f"0.0.0.0 opens it to the network, and needs {_TOKEN}.")] = "127.0.0.1",
+    host: Annotated[str, typer.Option(help=f"0.0.0.0 opens it to the network, and needs {TOKEN}.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 8000,
     no_token: Annotated[
         bool, typer.Option("--no-token", help="Let anyone who can reach that address use the model.")
@@ -42,22 +38,19 @@ def serve(
     threads: flags.Threads = None,
 ) -> None:
     """Serve a model over HTTP: POST /predict, GET /health and /metrics, and a page to try it on."""
-    if not (find_spec("fastapi") and find_spec("uvicorn")):
-        raise InputError(f"Serving needs FastAPI and uvicorn. {extra_advice('serve')}")
+    require_server_libraries("Serving")
     from textclf.recipe import machine_settings
     from textclf.serving import server
     from textclf.serving.app import Limits, create_app
     from textclf.serving.live_model import LiveModel
 
-    token = os.environ.get(_TOKEN)
-    if token is not None and not (token.isascii() and token.isprintable() and token and token == token.strip()):
-        raise InputError(f"{_TOKEN} must be printable ASCII, not empty, and without spaces at its ends. Set another.")
+    token = read_token()
     if token and no_token:
-        raise InputError(f"{_TOKEN} is set, and {option('token', False)} asks for no token. Keep one of the two.")
+        raise InputError(f"{TOKEN} is set, and {option('token', False)} asks for no token. Keep one of the two.")
     address = server.Address.of(host, port)
     if not (address.is_loopback or token or no_token):
         raise InputError(
-            f"With {option('host', host)}, anyone who can reach this machine could use the model. Set {_TOKEN} to a "
+            f"With {option('host', host)}, anyone who can reach this machine could use the model. Set {TOKEN} to a "
             f"secret that clients must send, or add {option('token', False)} if something else keeps strangers out."
         )
     machine = machine_settings(device=device, threads=threads)

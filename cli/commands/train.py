@@ -113,5 +113,5 @@ def train(
         options["targets"] = vars(goals)
     columns = flags.given(feature_column=feature_column, parent_column=parent_column)
     request = TrainingRequest(data or [], options, overrides, reading.given() | columns).with_targets(target or [])
-    summary = lifecycle.run(request, out, overwrite=overwrite, resume=resume, display=RunDisplay())
+    summary = lifecycle.run(request.with_project(), out, overwrite=overwrite, resume=resume, display=RunDisplay())
     show_run_result(summary, as_json=as_json)

@@ -3,12 +3,13 @@
 import difflib
 import os
 import queue
+import sqlite3
 import stat
 import sys
 import threading
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -17,6 +18,7 @@ from textclf.findings import Finding
 from textclf.readers import packing
 
 STANDARD_INPUT = "standard input"
+SQLITE_SIGNATURE = b"SQLite format 3\x00"
 
 # A pipe that pauses is read up to that point, but no more often than this.
 _PAUSE_SECONDS = 0.05
@@ -97,8 +99,10 @@ def unchanged(*paths: Path | None) -> Iterator[Callable[[], None]]:
 
 
 def _size_and_time(path: Path | None) -> tuple[int, int] | None:
-    """None for a pipe, a folder or a missing file."""
+    """None for a pipe, a folder, a missing file, or a database, which is read as it stands at one moment."""
     with suppress(OSError, ValueError, AttributeError):
+        if path is not None and _is_database(path):
+            return None
         status = os.fstat(sys.stdin.fileno()) if path is None else path.stat()
         return (status.st_size, status.st_mtime_ns) if stat.S_ISREG(status.st_mode) else None
     return None
@@ -135,6 +139,8 @@ def read_bytes(path: Path) -> bytes:
     try:
         if path.is_char_device() or path.is_block_device():
             raise InputError(f"{path}: this is a device, not a file. Give a file, or - for standard input.")
+        if _is_database(path):
+            return _snapshot(path)
         with unchanged(path):
             return path.read_bytes()
     except FileNotFoundError as error:
@@ -144,6 +150,30 @@ def read_bytes(path: Path) -> bytes:
     except (OSError, ValueError) as error:
         cause = getattr(error, "strerror", None) or error
         raise InputError(f"{path}: cannot be read ({cause}). Check the path and its permissions.") from error
+
+
+def first_bytes(path: Path, count: int) -> bytes:
+    """None of a pipe, which they would be taken from, or of a file that cannot be read."""
+    with suppress(OSError, ValueError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(count)
+    return b""
+
+
+def _is_database(path: Path) -> bool:
+    return first_bytes(path, len(SQLITE_SIGNATURE)) == SQLITE_SIGNATURE
+
+
+def _snapshot(path: Path) -> bytes:
+    """Through SQLite, which waits for a write in progress, and takes back one that was cut short."""
+    try:
+        with closing(sqlite3.connect(path.absolute(), timeout=30)) as database:
+            database.execute("BEGIN")
+            database.execute("SELECT count(*) FROM sqlite_master")
+            return database.serialize()
+    except sqlite3.Error as error:
+        raise InputError(f"{path}: this SQLite database cannot be read ({error}). Restore a copy of it.") from None
 
 
 def _remedy_for_missing(path: Path) -> str:

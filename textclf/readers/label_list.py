@@ -13,7 +13,7 @@ from textclf.readers.columns.names import is_identifier, label_rank, name_key, t
 from textclf.readers.columns.profile import Profile, word_count
 from textclf.readers.decoding import decode
 from textclf.readers.files import Chunk, Source, open_source
-from textclf.readers.formats import excel, json
+from textclf.readers.formats import excel, json, project
 from textclf.readers.formats.csv import Dialect, records
 from textclf.readers.formats.detect import refuse_unsupported
 from textclf.readers.labels.keys import clean_label
@@ -42,6 +42,9 @@ def read_label_list(path: Path) -> tuple[list[tuple[str, str]], list[Finding]]:
     """Each row's label and description, and the warnings."""
     source, request = open_source(path), Request(header=False, labels="ignore")
     findings: list[Finding] = []
+    if project.is_project(source):
+        with project.opened(source) as database:
+            return project.project_labels(database), findings
     if excel.is_workbook(source, request):
         rows, separator = _rows_of(excel.read_excel(source, request)), "\t"
     else:

@@ -25,6 +25,7 @@ from textclf.readers.columns.dates import ORDERS, date_readings
 from textclf.readers.columns.own_files import PREDICTED_FROM
 from textclf.readers.files import Chunk, Source, blocks_of, check_unpacked_size, unchanged
 from textclf.readers.formats.detect import read_table
+from textclf.readers.formats.project import is_project_file
 from textclf.readers.labels.missing import shows_multi_label, skips_empty_lists, without_unlabelled
 from textclf.readers.labels.names import LabelNames
 from textclf.readers.labels.normalize import require_few_labels
@@ -51,6 +52,9 @@ def read_if_large(
     paths = [path for path in named if path and os.access(path, os.R_OK) and path.is_file()]
     size = sum(path.stat().st_size * (_USUAL_COMPRESSION if is_packed(path) else 1) for path in paths)
     if len(paths) < len(named) or request.labels_from or request.uses_other_columns or size <= megabytes * 2**20:
+        return None
+    if any(map(is_project_file, paths)):
+        # People may be labelling it, so its bytes do not say what was read.
         return None
     if len(paths) > 1 and request.labels == "required" and not request.format and _is_read_as_lines(paths[0]):
         # Files such as pos.txt and neg.txt take their labels from their names, so they are read together.

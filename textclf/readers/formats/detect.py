@@ -9,7 +9,7 @@ from textclf.errors import InputError, option
 from textclf.readers.columns.header import SURE
 from textclf.readers.decoding import decode
 from textclf.readers.files import STANDARD_INPUT, Source
-from textclf.readers.formats import csv, excel, frames, json, lines, rasa, structured
+from textclf.readers.formats import csv, excel, frames, json, lines, project, rasa, structured
 from textclf.readers.formats.folders import FOLDER_FORMATS
 from textclf.readers.formats.sniff import DialectFit, best_dialect, head_text, is_table
 from textclf.readers.options import Request
@@ -40,6 +40,7 @@ FORMATS = {
     "rasa": Format(rasa.read_rasa, rasa.is_rasa),
     "excel": Format(excel.read_excel, excel.is_workbook, aliases=("xlsx", "xls", "ods"), binary=True),
     "parquet": Format(frames.read_parquet, frames.is_parquet, binary=True),
+    "project": Format(project.read_project, project.is_project, binary=True),
     "fasttext": Format(lines.read_fasttext, by_line=True),
     "label-first": Format(lines.read_label_first, by_line=True),
     "lines": Format(lines.read_lines, aliases=("txt", "text"), by_line=True),
@@ -50,7 +51,7 @@ _EXPORT = "Export the texts and labels as CSV or JSON Lines"
 _UNSUPPORTED = [
     (rb"%PDF-", "a PDF", _EXPORT),
     (rb"\x89PNG|\xff\xd8\xff|GIF8[79]a", "an image", _EXPORT),
-    (rb"SQLite format 3\x00", "an SQLite database", _EXPORT),
+    (rb"SQLite format 3\x00", "an SQLite database, and no labelling project", _EXPORT),
     (rb"\x80[\x02-\x05][\x95}\]c(]", "a Python pickle, which is unsafe to open", _EXPORT),
     (rb"ARROW1\x00", "an Arrow or Feather file", "Save it as Parquet or CSV"),
     (rb"\{\\rtf", "rich text", "Save it as plain text"),

@@ -16,6 +16,7 @@ from textclf.findings import warn_all
 from textclf.model.goals import RuleGoals
 from textclf.model.records import DataRecord
 from textclf.model.storage.folder import read_model
+from textclf.readers.formats.project import is_project_file
 from textclf.settings import OWN_BUILDER, Settings
 from textclf.support.paths import same_file
 from textclf.training.planning.planner import plan_run
@@ -54,6 +55,13 @@ class TrainingRequest(RunRequest):
         if len(kinds) == 1:
             return replace(self, overrides=overrides, reading=self.reading | {"label_column": next(iter(kinds))})
         return replace(self, overrides=overrides, options=self.options | {"target_columns": list(kinds)})
+
+    def with_project(self) -> Self:
+        """A labelling project trains as its page's model does, unless another is asked for."""
+        projects = [source for source in self.data if is_project_file(Path(source))]
+        if not projects or self.options.get("model", "frozen") != "frozen" or "parent" in self.options:
+            return self
+        return replace(self, options={"label_descriptions": projects[0], "unlabelled": projects[0]} | self.options)
 
     def settings(self) -> Settings:
         return self._spec.settings
