@@ -1,6 +1,7 @@
 """Writes rows that are to be labelled, or that a model has labelled, in a form that trains as it is."""
 
 from collections.abc import Sequence
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -54,7 +55,8 @@ def labelled_columns(pool: "Corpus", rows: Sequence[int], added: Columns) -> Col
     for name, every_cell in (pool.columns or {}).items():
         cells = [every_cell[row] for row in rows]
         if name not in added:
-            columns[name] = cells
+            # It would make an earlier model's answers pass for those behind the new labels.
+            columns |= {} if name == "predicted_by" else {name: cells}
         elif name == "label" and any(cell not in (None, "", new) for cell, new in zip(cells, added[name], strict=True)):
             columns["input_label" + "_2" * ("input_label" in (pool.columns or ()))] = cells
     layout = written_layout(pool.layout)
@@ -62,12 +64,12 @@ def labelled_columns(pool: "Corpus", rows: Sequence[int], added: Columns) -> Col
     return columns | added | layout_column(layout, len(rows), always=layout["text_columns"] != ["text"])
 
 
-def labels_by_people(pool: "Corpus", labelled: "Examples") -> dict[int, Any]:
-    """For the two results of `read_pool`: the labels, by their row's position in the pool."""
-    by_place = {labelled.place(row): labelled.labels.values[row] for row in range(len(labelled))}
-    return {
-        row: by_place[pool.place(row)] for row in range(len(pool) if by_place else 0) if pool.place(row) in by_place
-    }
+def labels_by_people(pool: "Corpus", labelled: "Examples", *, only_fair: bool = False) -> dict[int, Any]:
+    """For the results of `read_pool`: the labels by their row in the pool, or only those that may measure a model."""
+    rows = compress(range(len(labelled)), labelled.rows.is_representative) if only_fair else range(len(labelled))
+    by_place = {labelled.place(row): labelled.labels.values[row] for row in rows}
+    places = map(pool.place, range(len(pool) if by_place else 0))
+    return {row: by_place[place] for row, place in enumerate(places) if place in by_place}
 
 
 def _answers(item: "Suggestion") -> dict[str, Any]:

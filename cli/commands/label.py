@@ -71,6 +71,10 @@ def label(
             f"With {option('host', host)}, anyone who can reach this machine could read and change the project. "
             f"Set {TOKEN} to a secret, which the page will ask for."
         )
+    if data == "-":
+        raise InputError(
+            "DATA is read once for its texts and once for its labels, so it cannot be a pipe. Give a file."
+        )
     if project.exists():
         require_project(project)
     elif data is None:

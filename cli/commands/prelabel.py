@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import asdict
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -60,6 +61,7 @@ def prelabel(
     from textclf.api.prelabelling import prelabel_rows
     from textclf.data.opening import read_pool
     from textclf.data.rows import Rows
+    from textclf.evaluation.teacher import teacher_score
     from textclf.llm.chat import Chat
     from textclf.llm.journal import Journal
     from textclf.model.scorer import Scorer
@@ -73,15 +75,29 @@ def prelabel(
     scorer = Scorer(read_model(model)).open() if model else None
     pool, labelled = read_pool(data, **asdict(reading), like=scorer.model.layout_with_labels if scorer else None)
     with native_output.hidden():
-        rows, options = Rows(pool.texts, pool.features or {}), {"multi_label": multi_label or None, "seed": seed}
-        result = prelabel_rows(chat, journal, rows, label_descriptions, count, scorer, **options, known=labelled.rows)  # type: ignore[arg-type]
-    by_people = labels_by_people(pool, labelled)
-    write_table(
-        out, [labelled_columns(pool, result.indices, _answer_columns(result, pool, by_people))], sheet="labelled"
-    )
+        rows, is_multi_label = Rows(pool.texts, pool.features or {}), multi_label or None
+        result = prelabel_rows(
+            chat,
+            journal,
+            rows,
+            label_descriptions,
+            count,
+            scorer,
+            multi_label=is_multi_label,
+            seed=seed,
+            known=labelled.rows,
+        )
+    answers = dict(compress(zip(result.indices, result.labels, strict=True), result.is_answered))
+    by_people, fair = (labels_by_people(pool, labelled, only_fair=only_fair) for only_fair in (False, True))
+    written = sorted({*result.indices, *by_people})
+    added = _answer_columns(result, pool, written, answers, by_people, set(by_people) - set(fair))
+    write_table(out, [labelled_columns(pool, written, added)], sheet="labelled")
     journal.add(_WRITTEN, _checksum(out))
 
-    summary = _summary(result, by_people)
+    none = sum(answer is None for answer in answers.values())
+    summary: dict[str, Any] = {"rows": len(written), "labelled": len(answers) - none, "none": none}
+    accuracy = teacher_score([(answers[row], label) for row, label in fair.items() if row in answers])
+    summary |= {"sent": result.sent, "failed": result.failed, "accuracy": accuracy}
     if as_json:
         print_json({"data": pool.source, "out": str(out), **summary, "warnings": result.warnings})
     else:
@@ -94,33 +110,27 @@ def _checksum(path: Path) -> str:
     return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
-def _answer_columns(result: "Prelabelled", pool: "Corpus", by_people: dict[int, Any]) -> Columns:
+def _answer_columns(
+    result: "Prelabelled",
+    pool: "Corpus",
+    rows: list[int],
+    answers: dict[int, Any],
+    by_people: dict[int, Any],
+    picked: set[int],
+) -> Columns:
     """The LLM's answer also has a column of its own, so that a person who corrects a label does not erase it."""
-    people = (pool.columns or {}).get("labelled_by") or [None] * len(pool)
-    rows = list(zip(result.indices, result.labels, result.is_answered, strict=True))
+    from textclf.readers.columns.names import BY_A_MODEL, LABELLED_BY, PREDICTED_BY, SUGGESTED_AS
+
+    names, llm = (pool.columns or {}).get(LABELLED_BY) or [None] * len(pool), dict.fromkeys(answers, result.labelled_by)
+    people = {row: None if str(names[row]).startswith(BY_A_MODEL) else names[row] for row in by_people}
+    reasons = dict(zip(result.indices, result.reasons or (), strict=False)) | dict.fromkeys(picked, "picked")
     columns: Columns = {
-        "label": [label_cell(by_people.get(row, answer)) for row, answer, _ in rows],
-        "labelled_by": [
-            people[row] if row in by_people else result.labelled_by if is_in else None for row, _, is_in in rows
-        ],
-        "predicted_label": list(map(label_cell, result.labels)),
-        "predicted_by": [result.labelled_by if is_in else None for is_in in result.is_answered],
+        "label": [label_cell(by_people.get(row, answers.get(row))) for row in rows],
+        LABELLED_BY: list(map((llm | people).get, rows)),
+        "predicted_label": [label_cell(answers.get(row)) for row in rows],
+        PREDICTED_BY: list(map(llm.get, rows)),
     }
-    return columns | ({"suggested_as": result.reasons} if result.reasons else {})
-
-
-def _summary(result: "Prelabelled", by_people: dict[int, Any]) -> dict[str, Any]:
-    from textclf.evaluation.teacher import teacher_score
-
-    answers = {
-        row: answer
-        for row, answer, is_in in zip(result.indices, result.labels, result.is_answered, strict=True)
-        if is_in
-    }
-    none = sum(answer is None for answer in answers.values())
-    accuracy = teacher_score([(answers[row], label) for row, label in by_people.items() if row in answers])
-    counts = {"rows": len(result.indices), "labelled": len(answers) - none, "none": none}
-    return counts | {"sent": result.sent, "failed": result.failed, "accuracy": accuracy}
+    return columns | ({SUGGESTED_AS: list(map(reasons.get, rows))} if reasons else {})
 
 
 def _show(summary: dict[str, Any], labelled_by: str, out: Path, labels: str) -> None:

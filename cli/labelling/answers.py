@@ -125,13 +125,14 @@ def decide(project: Project, labels: LabelList, text: int) -> None:
         status = "skipped"
     else:
         status, deciding = ("model", [model]) if model and model["labels"] else ("open", [])
+    # A text that was drawn at random measures the model even if it was skipped at first, as the hard ones are.
     project.rows(
         """UPDATE texts SET status = ?, labels = ?, labelled_by = ?, reason = ?, first_answer = ?, model = ?,
         model_labels = ? WHERE id = ?""",
         status,
         chosen(deciding[0]) if deciding else None,
         ", ".join(filter(None, (answer["who"] for answer in deciding))) or None,
-        first and first["reason"],
+        first and ("random" if any(answer["reason"] == "random" for answer in by_people) else first["reason"]),
         first and first["id"],
         model and model["who"],
         chosen(model),

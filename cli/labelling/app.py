@@ -9,7 +9,7 @@ from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
-from fastapi import FastAPI, HTTPException, Query, Request
+from fastapi import FastAPI, HTTPException, Request
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse, Response
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field
@@ -71,6 +71,11 @@ class Merge(Signed):
 
 class Settings(Signed):
     multi_label: bool
+
+
+class Review(Signed):
+    queue: Queue
+    position: int = Field(0, ge=0, lt=2**31)
 
 
 class Search(BaseModel):
@@ -153,9 +158,9 @@ def create_app(project: Project, model: LiveModel, token: str | None) -> FastAPI
             **(views.by_words(body.words, body.label) if body.by == "words" else views.by_likeness(body.words))
         )
 
-    @app.get("/api/review/{queue}")
-    def review(queue: Queue, position: Annotated[int, Query(ge=0, lt=2**31)] = 0) -> Response:
-        return reply(**views.review(queue, position))
+    @app.post("/api/review")
+    def review(body: Review) -> Response:
+        return reply(**views.review(body.who, body.queue, body.position))
 
     @app.post("/api/labels")
     def add_label(body: LabelForm) -> Response:

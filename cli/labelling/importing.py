@@ -119,6 +119,7 @@ def _add_answers(
     if any(isinstance(labels, list) for labels in (*by_people.values(), *by_a_model.values())):
         set_multi_label(project, who, True)
     labels, counts = LabelList(project), Counter[str]()
+    fair = labels_by_people(pool, labelled, only_fair=True)
     decided = dict(map(tuple, project.rows("SELECT id, labels FROM texts WHERE first_answer IS NOT NULL")))
     asked = set(map(tuple, project.rows("SELECT id, model FROM texts WHERE model IS NOT NULL")))
 
@@ -134,9 +135,10 @@ def _add_answers(
             own = by_people[row] if isinstance(by_people[row], list) else [by_people[row]]
             counts["overruled"] += set(map(labels.named, own)) != set(json.loads(decided[text] or "[]"))
         elif row in by_people:
+            person = "" if cell(LABELLED_BY, row).lower().startswith(BY_A_MODEL) else cell(LABELLED_BY, row)
             # A row that was picked for being hard stays one that never measures.
-            reason: Reason = "given" if cell(SUGGESTED_AS, row) in ("", "random") else "picked"
-            record(project, labels, Answer(text, cell(LABELLED_BY, row), "label", label_ids(by_people[row]), reason))
+            reason: Reason = "given" if row in fair else "picked"
+            record(project, labels, Answer(text, person, "label", label_ids(by_people[row]), reason))
             counts["taken"] += 1
         model = BY_A_MODEL + (cell(PREDICTED_BY, row) or cell(LABELLED_BY, row))[len(BY_A_MODEL) :]
         if pool.texts[row] not in by_a_model or model == BY_A_MODEL or (text, model) in asked:

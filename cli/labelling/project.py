@@ -91,7 +91,7 @@ class Project:
     """The threads of one process share it. A rollback journal, unlike a write-ahead log, keeps it all in one file."""
 
     def __init__(self, path: Path, database: sqlite3.Connection) -> None:
-        self.path, self._database, self._lock = path, database, threading.RLock()
+        self.path, self.database, self._lock = path, database, threading.RLock()
         database.row_factory = sqlite3.Row
 
     @classmethod
@@ -127,16 +127,16 @@ class Project:
     def writing(self) -> Iterator[None]:
         """All that is run in the block is on disk when it ends, or else none of it is."""
         with self._lock:
-            if self._database.in_transaction:
+            if self.database.in_transaction:
                 yield
                 return
-            self._database.execute("BEGIN IMMEDIATE")
-            with self._database:
+            self.database.execute("BEGIN IMMEDIATE")
+            with self.database:
                 yield
 
     def rows(self, query: str, *values: object) -> list[sqlite3.Row]:
         with self._lock:
-            return self._database.execute(query, values).fetchall()
+            return self.database.execute(query, values).fetchall()
 
     def value(self, query: str, *values: object) -> Any:
         """The first cell of the first row, if there is one."""
@@ -164,7 +164,7 @@ class Project:
         """In memory, for long work that should keep nobody waiting."""
         copy = sqlite3.connect(":memory:")
         with self._lock:
-            self._database.backup(copy)
+            self.database.backup(copy)
         return copy
 
 

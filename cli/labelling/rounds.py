@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import textclf
 from textclf.errors import InputError
 from textclf.readers import Text
+from textclf.readers.descriptions import project_descriptions
 
 from .answers import RANDOM_SHARE, Reason
 from .labels import LabelList
@@ -91,10 +92,12 @@ class Student:
             for text, labels, reason in project.rows(query)
         ]
         found = Round(project.setting("revision"), len(rows), errors=self._last.errors)
-        if len(self._labels.by_id) < 2:
-            found.obstacle = "The model starts once there are two labels."
-            return found
+        self._descriptions = project_descriptions(project.database)
         pool, model_rows = self._pool(project, rows), self._model_rows(project)
+        with_rows = {label for row in (*rows, *model_rows) for label in row.labels}
+        if len(with_rows | set(self._ids(list(self._descriptions or ())))) < 2:
+            found.obstacle = "The model starts once two labels have a text, or words that describe them."
+            return found
         classifier = self._fitted([*rows, *model_rows], pool)
         if len(rows) >= (1 + _GROWTH_TO_CHECK) * self._checked_at[0] or self._checked_at[1] != len(self._labels.by_id):
             self._checked_at = len(rows), len(self._labels.by_id)
@@ -143,10 +146,10 @@ class Student:
         classifier = textclf.TextClassifier(
             "frozen",
             pretrained=self._pretrained,
-            label_descriptions={label.name: label.description.splitlines() for label in self._labels.by_id.values()},
+            label_descriptions=self._descriptions,
             nan_labels="keep",
             verbose=False,
-            options={"threads": self._threads} if self._threads else None,
+            options={"multi_label": bool(self._is_multi_label)} | ({"threads": self._threads} if self._threads else {}),
         )
         texts, unlabelled = [self._texts[row.text] for row in rows], [self._texts[text] for text in pool]
         sources = [row.source for row in rows]

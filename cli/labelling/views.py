@@ -24,6 +24,7 @@ _CHARACTERS_SHOWN, _CHARACTERS_LISTED, _RESULTS, _CHANGES = 20_000, 400, 50, 30
 class Views:
     def __init__(self, project: Project, model: LiveModel) -> None:
         self._project, self._model = project, model
+        self._reviewing: dict[str, int] = {}
         self._text_count = project.value("SELECT count(*) FROM texts")
 
     def state(self) -> dict[str, Any]:
@@ -64,21 +65,25 @@ class Views:
         (text,), labels = self._project.rows("SELECT * FROM texts WHERE id = ?", deal.text), LabelList(self._project)
         is_in_the_open = deal.reason in ("searched", "reviewed")
         answers = standing(answers_for(self._project, deal.text)) if is_in_the_open else []
+        if text["lot"] < RANDOM_SHARE:
+            # A model's label would sway a label that measures.
+            answers = [answer for answer in answers if not answer["who"].startswith(BY_A_MODEL)]
+        # `discover` and `suggest` keep a file's earlier labels in such a column.
+        columns = {
+            name: cell for name, cell in json.loads(text["columns"]).items() if not name.startswith("input_label")
+        }
         return {
             "id": deal.text,
             "reason": deal.reason,
             "text": shorten(text["text"], _CHARACTERS_SHOWN),
             "pair": text["pair"] and shorten(text["pair"], _CHARACTERS_SHOWN),
-            "columns": [
-                [name, shorten(cell_text(cell), _CHARACTERS_LISTED)]
-                for name, cell in json.loads(text["columns"]).items()
-            ],
+            "columns": [[name, shorten(cell_text(cell), _CHARACTERS_LISTED)] for name, cell in columns.items()],
             "note": text["note"] or "",
             "suggested": labels.present(deal.pick.labels) if deal.pick else [],
             "likeliest": [[*labels.present([label]), score] for label, score in deal.pick.likeliest]
             if deal.pick
             else [],
-            "labels": json.loads(text["labels"] or "[]") if is_in_the_open else [],
+            "labels": json.loads(text["labels"] or "[]") if answers else [],
             "answers": [
                 {
                     "who": one["who"],
@@ -90,26 +95,24 @@ class Views:
             ],
         }
 
-    def review(self, queue: Queue, position: int) -> dict[str, Any]:
-        """The length of each queue, and the text at this position of one of them."""
-        # A model's label for a random text is never shown, since that text is labelled blind.
+    def review(self, who: str, queue: Queue, position: int) -> dict[str, Any]:
+        """The length of each queue, and a text of one of them: at this position among those that nobody else has."""
         query = "SELECT id FROM texts WHERE status = ? AND lot >= ? ORDER BY lot"
+        # A model's label for a random text is never shown, since that text is labelled blind.
         statuses = {"disputes": ("disputed", 0.0), "model": ("model", RANDOM_SHARE), "skipped": ("skipped", 0.0)}
         counts = {name: self._project.value(f"SELECT count(*) FROM ({query})", *own) for name, own in statuses.items()}
-        suspects, is_unchanged = (
-            self._model.round.errors,
-            "SELECT 1 FROM texts WHERE id = ? AND status = 'labelled' AND labels = ?",
-        )
+        suspects = self._model.round.errors
+        is_unchanged = "SELECT 1 FROM texts WHERE id = ? AND status = 'labelled' AND labels = ?"
         errors = [text for text, (labels, _) in suspects.items() if self._project.value(is_unchanged, text, labels)]
         counts["errors"] = len(errors)
-        if not counts[queue]:
+        taken = {text for name, text in list(self._reviewing.items()) if name != who}
+        first = f"{query} LIMIT {position + len(taken) + 1}"
+        waiting = errors if queue == "errors" else [text for (text,) in self._project.rows(first, *statuses[queue])]
+        if not (free := [text for text in waiting if text not in taken] or waiting):
             return {"counts": counts, "card": None}
-        position %= counts[queue]
-        if queue == "errors":
-            suggested = LabelList(self._project).present(suspects[errors[position]][1])
-            return {"counts": counts, "card": self.card(Deal(errors[position], "reviewed")) | {"suggested": suggested}}
-        text = self._project.value(f"{query} LIMIT 1 OFFSET ?", *statuses[queue], position)
-        return {"counts": counts, "card": text and self.card(Deal(text, "reviewed"))}
+        text = self._reviewing[who] = free[position % len(free)]
+        suggested = LabelList(self._project).present(suspects[text][1]) if queue == "errors" else []
+        return {"counts": counts, "card": self.card(Deal(text, "reviewed")) | {"suggested": suggested}}
 
     def by_words(self, words: str, label: int | None) -> dict[str, Any]:
         """The texts that have all the words, in the text or its note."""
@@ -133,9 +136,11 @@ class Views:
         people = """SELECT who, count(*) FILTER (WHERE kind != 'skip') AS labels,
             count(*) FILTER (WHERE kind = 'skip') AS skips, max(time) AS time
             FROM answers WHERE undone IS NULL AND instr(who, ?) != 1 GROUP BY who ORDER BY labels DESC"""
+        unsettled = "SELECT count(*) FROM texts WHERE status IN ('skipped', 'disputed') AND lot < ?"
         changes = self._project.rows("SELECT * FROM changes ORDER BY id DESC LIMIT ?", _CHANGES)
         return {
             "scores": list(map(dict, self._project.rows("SELECT * FROM scores ORDER BY labels"))),
+            "unsettled_random": self._project.value(unsettled, RANDOM_SHARE),
             "agreement": agreement(self._project),
             "people": list(map(dict, self._project.rows(people, BY_A_MODEL))),
             "changes": [dict(change) | {"detail": json.loads(change["detail"])} for change in changes],

@@ -55,8 +55,8 @@ class NeighbourGraph:
         """Each text's group, by k-means on where a short walk from it leads and on its neighbours' mean vector."""
         scale = diags(1 / np.sqrt(np.asarray(self.links.sum(axis=1)).ravel()))
         dimensions = min(round(1.3 * count) + 2, _MOST_EIGENVECTORS, len(self.vectors) - 1)
-        random = np.random.default_rng(self._seed)
-        values, directions = eigsh(scale @ self.links @ scale, dimensions, which="LA", tol=1e-3, rng=random)
+        start = np.random.default_rng(self._seed).uniform(-1, 1, len(self.vectors))
+        values, directions = eigsh(scale @ self.links @ scale, dimensions, which="LA", tol=1e-3, v0=start)
         walked = normalize(directions * np.maximum(values, 0) ** _WALK_STEPS)
         places = np.hstack([walked, _SMOOTHED_WEIGHT * self._smoothed], dtype=np.float32)
         # It warns if fewer texts differ than there are groups.

@@ -59,7 +59,13 @@ class Chat:
         logging.getLogger("textclf").info("Sending %s texts to %s at %s.", f"{text_count:,}", self.llm, self.url)
 
     def ask_all(
-        self, instructions: str, questions: Sequence[str], schema: dict[str, Any], keep: Callable[[int, str], None]
+        self,
+        instructions: str,
+        questions: Sequence[str],
+        schema: dict[str, Any],
+        keep: Callable[[int, str], None],
+        *,
+        has_answered_before: bool = False,
     ) -> dict[int, str]:
         """Calls `keep` with each question's number and answer as it comes. Gives the cause for those that got none."""
         failures, ended = dict[int, str](), threading.Event()
@@ -70,7 +76,8 @@ class Chat:
             try:
                 answer = self._ask(instructions, questions[number], schema)
             except _Unanswered as error:
-                failures[number], self._failures = str(error), self._failures + 1
+                failures[number] = str(error)
+                self._failures += not (isinstance(error, _Refused) and (self._has_answered or has_answered_before))
                 if self._failures >= _FAILURES_IN_A_ROW:
                     raise ServerError(f"{self.url} failed {self._failures} times in a row. {error}") from None
             else:
@@ -102,16 +109,18 @@ class Chat:
         for style in range(self._style, len(styles)):
             try:
                 response = self._client.chat.completions.create(model=self.llm, messages=messages, **styles[style])
-                answer = response.choices[0].message.content
+                answer, finish_reason = response.choices[0].message.content, response.choices[0].finish_reason
             except openai.APIStatusError as error:
                 cause = f"It answered with status {error.status_code}: {self._shown(error.message)}"
                 if error.status_code in _REMEDIES or error.status_code < 400:
                     raise ServerError(
                         f"{self.url}: {cause}. {_REMEDIES.get(error.status_code, _REMEDIES[404])}"
                     ) from None
-                # Once a kind of request has worked, a refusal is about this text.
-                if error.status_code not in _REFUSALS or self._has_answered:
+                if error.status_code not in _REFUSALS:
                     break
+                # Once a kind of request has worked, a refusal is about this text.
+                if self._has_answered or style == len(styles) - 1:
+                    raise _Refused(f"{cause}.") from None
             except openai.APIConnectionError as error:
                 cause = f"It did not answer: {self._shown(str(error.__cause__ or error))}"
                 if not (self._has_answered or isinstance(error, openai.APITimeoutError)):
@@ -122,7 +131,10 @@ class Chat:
                 break
             else:
                 self._style = style
-                return answer if isinstance(answer, str) else ""
+                answer = answer if isinstance(answer, str) else ""
+                if finish_reason == "length" and (not answer or answer.count("<think>") > answer.count("</think>")):
+                    raise _Refused("It was still thinking when its tokens ran out. Turn its thinking off.")
+                return answer
         raise _Unanswered(f"{cause}.")
 
     def _set_headers(self, request: Any) -> None:
@@ -141,6 +153,10 @@ class Chat:
 
 class _Unanswered(Exception):
     pass
+
+
+class _Refused(_Unanswered):
+    """The cause may be the text, such as its length, so the server may well answer others."""
 
 
 def _base_url(url: str) -> str:

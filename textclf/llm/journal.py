@@ -14,7 +14,7 @@ class Journal:
     """A line of JSON for each answer, under the hash of its question. It holds no text of the user's."""
 
     def __init__(self, path: Path) -> None:
-        self._path, self._writing, self.entries = path, threading.Lock(), dict[str, object]()
+        self.path, self._writing, self.entries = path, threading.Lock(), dict[str, object]()
         with suppress(FileNotFoundError):
             for line in path.read_bytes().splitlines():
                 # A kill or a full disk can leave half a line.
@@ -24,14 +24,14 @@ class Journal:
 
     def add(self, key: str, value: object) -> None:
         try:
-            self._path.parent.mkdir(parents=True, exist_ok=True)
-            with self._writing, self._path.open("ab") as file:
+            self.path.parent.mkdir(parents=True, exist_ok=True)
+            with self._writing, self.path.open("ab") as file:
                 # The line break comes first, in case the last line is such a half.
                 file.write(b"\n" + json.dumps([key, value]).encode())
                 file.flush()
                 os.fsync(file.fileno())
         except OSError as error:
-            raise write_error(self._path, error) from error
+            raise write_error(self.path, error) from error
         self.entries[key] = value
 
 

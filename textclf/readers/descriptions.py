@@ -2,6 +2,7 @@
 
 import os
 import re
+import sqlite3
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import TypeAlias
@@ -9,6 +10,7 @@ from typing import TypeAlias
 from textclf.errors import InputError
 from textclf.findings import Finding
 from textclf.readers.columns.names import name_key
+from textclf.readers.formats.project import project_labels
 from textclf.readers.label_list import read_label_list
 from textclf.readers.labels.keys import Label
 from textclf.readers.labels.normalize import require_few_labels
@@ -40,6 +42,17 @@ def read_descriptions(given: GivenDescriptions) -> tuple[Descriptions, list[Find
         raise InputError(f"{source} names no label. Give one label a line, and after a tab any description.")
     require_few_labels(source, len(found))
     return found, findings
+
+
+def project_descriptions(database: sqlite3.Connection) -> dict[str, list[str]] | None:
+    """Those of a labelling project that a model can learn from: not a bare code, and none for pairs of texts."""
+    if any(has_pair for (has_pair,) in database.execute("SELECT pair NOT NULL FROM texts LIMIT 1")):
+        return None
+    found: dict[str, list[str]] = {}
+    for label, description in project_labels(database):
+        if description or as_words(label):
+            found.setdefault(label, []).append(description)
+    return found or None
 
 
 def as_words(label: Label) -> str:

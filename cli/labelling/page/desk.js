@@ -29,7 +29,7 @@ export class Desk {
     if (this.node.ariaBusy === "true") return;
     this.node.ariaBusy = "true";
     try {
-      await work();
+      return await work();
     } finally {
       this.node.ariaBusy = "false";
     }
@@ -40,8 +40,9 @@ export class Desk {
   }
 
   show(card) {
+    const add = async (name) => (await this.whileBusy(() => post("labels", { name }))).id;
     this.card = card;
-    this.picker = card && new Picker(card, (labels) => this.answer(labels));
+    this.picker = card && new Picker(card, (labels) => this.answer(labels), add);
     const undo = button("Undo", "←", () => this.undo());
     if (!card) return fill(this.node, el("div.empty", {}, this.source.whenEmpty()), el("div.row", {}, undo, this.last));
     this.note = el("p.note", { dir: "auto", hidden: !card.note }, card.note);

@@ -1,6 +1,6 @@
 // Builds the page from nodes. Whatever a user wrote becomes a text node, and never markup.
 
-const present = (children) => children.flat(2).filter((child) => child || child === 0);
+const present = (children) => children.flat(Infinity).filter((child) => child || child === 0);
 
 /** `el("p.hint", {title, onclick}, ...children)`. Attributes and children that are null or false are left out. */
 export function el(selector, attributes = {}, ...children) {
@@ -22,7 +22,12 @@ export function fill(node, ...children) {
 }
 
 /** A user's words, which keep their own direction among ours. A line may break after an underscore. */
-export const words = (text) => el("bdi", {}, text.split(/(?<=_)/).map((part) => [part, el("wbr")]));
+export const words = (text) =>
+  el(
+    "bdi",
+    {},
+    text.split(/(?<=_)/).map((part) => [part, el("wbr")]),
+  );
 export const number = (value) => value.toLocaleString("en");
 export const counted = (count, noun) => `${number(count)} ${noun}${count === 1 ? "" : "s"}`;
 export const percent = (share) => `${Math.round(100 * share)}%`;

@@ -1,13 +1,25 @@
 // The labels to choose from for one text: nine on the number keys, and any other by typing.
 
-import { post, session } from "./api.js";
+import { session } from "./api.js";
 import { button, el, fill, focusUnlessTouch, folded, percent, words } from "./dom.js";
 
 const KEYS = 9;
 
+/** A digit that starts a label's name must not choose another label when that name is typed. */
+function keysFor(options) {
+  const names = [...session.labels.values()].map(({ name }) => name);
+  if (names.every((name) => /^\d$/.test(name))) return options.map(({ name }) => name);
+  const isFree = (digit) => names.length <= KEYS || !names.some((name) => name.startsWith(digit));
+  return [..."123456789"].filter(isFree).slice(0, options.length);
+}
+
+/** Arabic and Persian keyboards have digits of their own. */
+const asDigit = (key) => key.replace(/^[\u0660-\u0669\u06f0-\u06f9]$/, (digit) => digit.charCodeAt(0) % 16);
+
 export class Picker {
-  /** `onChoice` gets the ids of the labels, once they are chosen. */
-  constructor(card, onChoice) {
+  /** `onChoice` gets the ids of the labels, once they are chosen. `add` gives the id of a new one. */
+  constructor(card, onChoice, add) {
+    this.add = add;
     this.card = card;
     this.onChoice = onChoice;
     this.scores = new Map(card.likeliest);
@@ -43,6 +55,7 @@ export class Picker {
     const count = session.labels.size;
     this.input.placeholder = count > KEYS ? `Type to find any of ${count} labels` : "Type to add a label";
     this.options = this.query ? this.matches() : this.onTheKeys();
+    this.keys = this.isTyping ? [] : keysFor(this.options);
     const first = session.project.multi_label ? -1 : this.options.findIndex(({ id }) => id === this.proposed[0]);
     this.active = this.query ? 0 : first;
     this.draw();
@@ -103,7 +116,7 @@ export class Picker {
         "aria-selected": String(isMultiLabel ? this.ticked.has(id) : place === this.active),
         onclick: () => this.take(place),
       },
-      !this.isTyping && place < KEYS && el("kbd", { "aria-hidden": "true" }, place + 1),
+      this.keys[place] && el("kbd", { "aria-hidden": "true" }, this.keys[place]),
       el(
         "span.name",
         {},
@@ -123,8 +136,8 @@ export class Picker {
   async take(place) {
     const label = this.options[place];
     if (!label) return;
+    const id = label.id ?? (await this.add(label.name));
     this.input.value = "";
-    const id = label.id ?? (await post("labels", { name: label.name })).id;
     if (!session.project.multi_label) return this.onChoice([id]);
     if (!this.ticked.delete(id)) this.ticked.add(id);
     this.refresh();
@@ -134,11 +147,9 @@ export class Picker {
   /** What a key does here, or nothing. A digit is a label's key only until something has been typed. */
   actionFor(key) {
     const step = { ArrowDown: 1, ArrowUp: -1 }[key];
-    const digit = ["123456789", "١٢٣٤٥٦٧٨٩", "۱۲۳۴۵۶۷۸۹"]
-      .map((digits) => [...digits].indexOf(key))
-      .find((at) => at >= 0);
+    const place = this.keys.indexOf(asDigit(key));
     if (step) return () => this.move(step);
-    if (digit !== undefined && !this.isTyping && digit < this.options.length) return () => this.take(digit);
+    if (place >= 0) return () => this.take(place);
     if (key === "Enter" && this.active >= 0) return () => this.take(this.active);
     if (key === "Enter" && session.project.multi_label) return () => this.onChoice(this.chosen());
     if (key === "Escape" && this.isTyping) return () => this.clear();

@@ -12,8 +12,11 @@ export function progressPage() {
   let plotted;
 
   async function start() {
-    const { scores, agreement, people, changes } = await call("progress");
-    fill(model, section("The model", scoreOf(scores, model.clientWidth)));
+    const { scores, unsettled_random: unsettled, agreement, people, changes } = await call("progress");
+    const leftOut = `The score leans high, since it leaves out ${counted(unsettled, "random text")} skipped or in dispute.`;
+    const caveat =
+      scores.length > 0 && unsettled > 0 && el("p.hint", {}, leftOut, " ", el("a", { href: "#review" }, "Review them"));
+    fill(model, section("The model", scoreOf(scores, model.clientWidth), caveat));
     if (plotted === undefined)
       fill(others, section("Agreement", agreementOf(agreement)), takeAway(), who(people), history(changes));
     plotted = scores.at(-1)?.labels ?? 0;

@@ -35,7 +35,7 @@ export function reviewPage(asked) {
   let position = 0;
   const desk = new Desk({
     async next() {
-      const { counts, card } = await call(`review/${queue}?position=${position}`);
+      const { counts, card } = await post("review", { queue, position });
       const waiting = Object.keys(QUEUES).find((name) => counts[name]);
       if (!asked && waiting && waiting !== queue) location.replace(`#review/${waiting}`);
       const tab = ([name, [title]]) =>

@@ -109,6 +109,7 @@ def _with_labels(table: Table, request: Request, written: Layout) -> Request:
     is_for_labelling = SUGGESTED_AS in names or LABELLED_BY in names
     if LABELLED_BY in names and "label" in names:
         table.model_answers = _model_answers(table, answers)
+        _mark_corrections(table)
     if is_for_labelling and "label" in names and is_elsewhere:
         # A flag that names another column is meant for the files beside this one.
         candidates = ["label"]
@@ -158,6 +159,27 @@ def _model_answers(table: Table, predicted: list[RowLabels]) -> tuple[Table, lis
         rows = list(compress(range(len(table)), by_a_model(table)))
     asked.take(rows)
     return asked, [predicted[row] for row in rows]
+
+
+def _mark_corrections(table: Table) -> None:
+    """Whoever corrects a model's label seldom changes `labelled_by`. The label is theirs, but no fair sample."""
+    names = table.names or []
+    if not {PREDICTED_BY, "predicted_label"} <= {*names}:
+        return
+    cells = zip(
+        by_a_model(table), *(table.strings(names.index(name)) for name in ("label", "predicted_label")), strict=True
+    )
+    corrected = {
+        row
+        for row, (is_models, label, answer) in enumerate(cells)
+        if is_models and label.strip() not in ("", answer.strip())
+    }
+    if corrected and SUGGESTED_AS not in names:
+        names.append(SUGGESTED_AS)
+        table.columns.append([""] * len(table))
+    for name, value in {LABELLED_BY: "", SUGGESTED_AS: "reviewed"}.items() if corrected else ():
+        column = names.index(name)
+        table.columns[column] = [value if row in corrected else cell for row, cell in enumerate(table.columns[column])]
 
 
 def _refuse_rival(table: Table, answer: str) -> None:

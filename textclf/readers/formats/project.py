@@ -76,14 +76,18 @@ def project_labels(database: sqlite3.Connection) -> list[tuple[str, str]]:
     return [(name, line) for name, description in labels for line in description.splitlines() or [""]]
 
 
+def is_multi_label(database: sqlite3.Connection) -> bool:
+    return bool(database.execute("SELECT value FROM settings WHERE name = 'multi_label'").fetchone()[0])
+
+
 def project_columns(database: sqlite3.Connection) -> dict[str, Sequence[Cell]]:
     """A row for every text. One that is in dispute has no label."""
     names = dict(database.execute("SELECT id, name FROM labels"))
-    is_multi_label = database.execute("SELECT value FROM settings WHERE name = 'multi_label'").fetchone()[0]
+    are_lists = is_multi_label(database)
 
     def named(stored: str | None) -> Cell:
         labels = None if stored is None else [names[label] for label in json.loads(stored)]
-        return labels if is_multi_label else labels[0] if labels else None
+        return labels if are_lists else labels[0] if labels else None
 
     rows = database.execute(
         "SELECT text, pair, labels, labelled_by, reason, note, model_labels, model, columns FROM texts ORDER BY id"

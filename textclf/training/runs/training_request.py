@@ -16,7 +16,9 @@ from textclf.findings import warn_all
 from textclf.model.goals import RuleGoals
 from textclf.model.records import DataRecord
 from textclf.model.storage.folder import read_model
-from textclf.readers.formats.project import is_project_file
+from textclf.readers.descriptions import project_descriptions
+from textclf.readers.files import open_source
+from textclf.readers.formats import project
 from textclf.settings import OWN_BUILDER, Settings
 from textclf.support.paths import same_file
 from textclf.training.planning.planner import plan_run
@@ -58,10 +60,17 @@ class TrainingRequest(RunRequest):
 
     def with_project(self) -> Self:
         """A labelling project trains as its page's model does, unless another is asked for."""
-        projects = [source for source in self.data if is_project_file(Path(source))]
-        if not projects or self.options.get("model", "frozen") != "frozen" or "parent" in self.options:
+        path = next((source for source in self.data if project.is_project_file(Path(source))), None)
+        has_other_labels = self.reading.get("label_column", "label") != "label" or "target_columns" in self.options
+        if path is None or has_other_labels or "parent" in self.options:
             return self
-        return replace(self, options={"label_descriptions": projects[0], "unlabelled": projects[0]} | self.options)
+        with project.opened(open_source(Path(path))) as database:
+            overrides = {"multi_label": True} if project.is_multi_label(database) else {}
+            descriptions = project_descriptions(database)
+        options: dict[str, object] = {}
+        if self.options.get("model", "frozen") == "frozen":
+            options = {"unlabelled": path, **({"label_descriptions": descriptions} if descriptions else {})}
+        return replace(self, options=options | self.options, overrides=overrides | self.overrides)
 
     def settings(self) -> Settings:
         return self._spec.settings
