@@ -59,6 +59,13 @@ def make_rows(count, seed=0, topics=tuple(TOPICS)):
     return [" ".join(rng.sample(words, len(words))) for words in rows], labels
 
 
+def make_clear_rows(count, seed=0):
+    """Texts that even the tiny checkpoint tells apart: all the words of a topic, and filler that it does not know."""
+    rng, labels = random.Random(seed), [list(TOPICS)[number % 3] for number in range(count)]
+    words = [[*rng.sample(TOPICS[label][:5], 5), *rng.sample(FILLER[2:10], 3)] for label in labels]
+    return [" ".join(rng.sample(own, len(own))) for own in words], labels
+
+
 @functools.cache
 def tiny_checkpoint(write=write_checkpoint):
     folder = tempfile.mkdtemp()

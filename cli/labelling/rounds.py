@@ -27,7 +27,7 @@ _FEWEST_PICKS, _MOST_PICKS = 30, 500
 _MOST_MODEL_ROWS = 2000
 # The slower checks are repeated once this share of the labels is new.
 _GROWTH_TO_CHECK = 0.1
-_ROWS_TO_JUDGE_THE_GAIN, _LEAST_GAIN, _LEAST_FALL_IN_LOSS = 50, 0.01, 0.05
+_ROWS_TO_JUDGE_THE_GAIN, _LEAST_GAIN, _LEAST_FALL_IN_LOSS = 50, 0.01, 0.03
 _LEAST_CHANCE_OF_AN_ERROR = 0.5
 
 
@@ -195,7 +195,9 @@ class Student:
         if not before:
             return None, False
         gain = now.headline[1] - before.headline[1]
-        return gain, gain < _LEAST_GAIN and now.log_loss > (1 - _LEAST_FALL_IN_LOSS) * before.log_loss
+        # One text more or less says nothing.
+        is_slight = gain < max(_LEAST_GAIN, 1.5 / now.rows)
+        return gain, is_slight and before.log_loss - now.log_loss < _LEAST_FALL_IN_LOSS
 
     def _errors(self, rows: list[_Row]) -> dict[int, tuple[str, list[int]]]:
         """As `inspect` finds them. Not among the random texts: to mend only what a model disputes would flatter it."""

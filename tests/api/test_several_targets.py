@@ -38,7 +38,7 @@ def test_the_command_trains_each_kind_of_target_with_its_own_rule(tmp_path, monk
     command("train", data, *FLAGS, "--min-precision", "topic=0.9", "--model", "ngram", "--out", "model")
     scores = json.loads(command("evaluate", "model", test, "--json"))["targets"]
     assert [(name, own["rows"]) for name, own in scores.items()] == [(name, 60) for name in TARGETS]
-    assert scores["mentions"]["multi_label"] and scores["step"]["mean_absolute_error"] < 1
+    assert scores["mentions"]["multi_label"] and scores["step"]["quadratic_weighted_kappa"] > 0.3
     assert [bool(head.goals) for head in textclf.load("model")._scorer.model.heads] == [True, False, False]
 
 

@@ -13,20 +13,14 @@ import textclf
 from textclf.discovery import discovering
 from textclf_cli.app import app
 
-from conftest import FILLER, TOPICS, tiny_checkpoint, write_rows
+from conftest import TOPICS, make_clear_rows, tiny_checkpoint, write_rows
 from llm_server import llm_server
 from model_routes import command
 
 HOSTILE = "<img src=x onerror=alert(1)>"
 
 
-def on_topics(count, seed=0):
-    rng, labels = random.Random(seed), [list(TOPICS)[number % 3] for number in range(count)]
-    words = [[*rng.choices(TOPICS[label][:5], k=6), *rng.sample(FILLER[:10], 2)] for label in labels]
-    return [" ".join(own) for own in words], labels
-
-
-TEXTS, LABELS = on_topics(150)
+TEXTS, LABELS = make_clear_rows(150)
 
 
 def discover(texts=TEXTS, count=None, **options):
@@ -66,11 +60,10 @@ def test_texts_beyond_the_sample_get_their_neighbours_category(monkeypatch):
 
 
 def test_chinese_has_keywords_without_spaces():
-    rng, words = random.Random(0), [["酸菜鱼", "好吃"], ["足球", "比赛"], ["电脑", "软件"]]
-    texts = ["".join(rng.choices(words[number % 3], k=rng.randint(3, 9))) + str(number) for number in range(90)]
-    assert all(
-        any(word in " ".join(item.keywords) for own in words for word in own) for item in discover(texts, 3).labels
-    )
+    rng, names = random.Random(0), ["酸菜鱼", "足球比赛", "电脑软件"]
+    others = ["".join(chr(rng.randrange(0x5000, 0x5030)) for _ in range(4)) for _ in range(90)]
+    result = discover([f"{other[:2]}{names[number % 3]}{other[2:]}" for number, other in enumerate(others)], 3)
+    assert sorted(category.keywords[0] for category in result.labels) == sorted(names)
 
 
 def test_given_labels_are_kept_and_what_they_miss_is_new():
@@ -117,7 +110,7 @@ def test_the_folder_is_edited_and_goes_on_to_train_suggest_and_discover(folder):
     )
     flags = ["--label-descriptions", "found/labels.txt", *encoder]
     command("train", *flags, "--unlabelled", "found/texts.csv", "--out", "model")
-    assert textclf.load("model").score(*on_topics(60, seed=1)) > 0.9
+    assert textclf.load("model").score(*make_clear_rows(60, seed=1)) > 0.9
     assert (
         json.loads(command("suggest", "model", "found/texts.csv", "--count", "9", "--out", "a.csv", "--json"))["rows"]
         == 9
@@ -128,7 +121,7 @@ def test_the_folder_is_edited_and_goes_on_to_train_suggest_and_discover(folder):
 
 @pytest.mark.skipif(not shutil.which("chromium"), reason="needs Chromium")
 def test_the_report_has_a_map_that_leads_to_the_texts_which_stay_text(folder):
-    discover([f"{text} {HOSTILE}" for text in TEXTS], 6, report="report.html")
+    discover([f"{text} {HOSTILE}" for text in TEXTS], 9, report="report.html")
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
         page = browser.new_page(viewport={"width": 390, "height": 800})

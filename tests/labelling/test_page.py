@@ -13,7 +13,7 @@ from playwright.sync_api import expect, sync_playwright
 
 import textclf
 
-from conftest import TOPICS, make_rows
+from conftest import TOPICS, make_clear_rows, make_rows
 from labelling_servers import Server, labelling
 from llm_server import topics_in
 
@@ -153,7 +153,7 @@ def test_from_nothing_to_several_labels_which_are_renamed_and_merged_on_a_phone(
 
 
 def test_the_live_model_suggests_is_measured_only_on_blind_texts_and_levels_off(tmp_path, visit):
-    write(tmp_path, make_rows(900)[0])
+    write(tmp_path, make_clear_rows(900)[0])
     with labelling(tmp_path, *START) as server:
         cards = []
         for count in (30, 70, 100, 160):

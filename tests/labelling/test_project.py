@@ -167,7 +167,11 @@ def test_any_name_reads_back_as_the_label_that_it_is(project, names, is_multi_la
     answers.set_multi_label(project, "me", is_multi_label)
     for text in range(30):
         answer(project, "ana", text + 1, LabelList(project).add("ana", names[text % 3]))
-    assert textclf.read(project.path).labels == [[name] if is_multi_label else name for name in names * 10]
+    expected = [[name] for name in names * 10] if is_multi_label else names * 10
+    if is_multi_label:
+        answer(project, "ana", 1, 4, 5)
+        expected[0] = names[:2]
+    assert textclf.read(project.path).labels == expected
 
 
 def test_pairs_stay_pairs_and_are_not_mixed_with_single_texts(project):
@@ -186,7 +190,7 @@ def test_the_project_is_data_for_the_commands_while_it_is_open(project):
         answer(project, "ana", deal.text, label, reason=deal.reason)
     random_rows = project.value("SELECT count(*) FROM texts WHERE reason = 'random'")
     trained = json.loads(command("train", project.path, "--pretrained", tiny_checkpoint(), "--out", "model", "--json"))
-    assert trained["model"] == "frozen" and 10 < trained["validation"]["rows"] <= random_rows < 80
+    assert "frozen encoder" in trained["stop_message"] and 10 < trained["validation"]["rows"] <= random_rows < 80
     assert json.loads(command("evaluate", "model", project.path, "--json"))["rows"] == random_rows
     assert len(command("predict", "model", project.path).splitlines()) == 200
     assert (

@@ -1,29 +1,30 @@
 """Groups texts by who their neighbours are, in meaning and in wording, and chooses the number of groups."""
 
-import warnings
 from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
 from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.sparse import csr_matrix, diags
-from scipy.sparse.linalg import eigsh
+from scipy.sparse.linalg import aslinearoperator, eigsh
+from scipy.spatial.distance import squareform
 from sklearn.cluster import KMeans
 from sklearn.feature_extraction.text import TfidfTransformer
 from sklearn.metrics import pairwise_distances, silhouette_score
 from sklearn.preprocessing import normalize
 
+from textclf.devices.threads import one_thread_if_small
 from textclf.text.ngrams import NgramHasher
 from textclf.text.truncation import Truncation
 
 MOST_CHOSEN, _FEWEST_TEXTS_IN_THE_MEAN = 300, 6
-_ROWS_AT_A_TIME, _ROWS_TO_CHOOSE_BY = 500, 4000
+_ROWS_AT_A_TIME, _ROWS_TO_MERGE = 500, 5000
 # How much shared wording counts beside like meaning, once the two are on one scale.
 _WORDING_WEIGHT = 0.3
 _WORDS_READ, _CHARACTER_LENGTHS = 60, (4,)
 _SMOOTHED_DIMENSIONS, _SMOOTHING_ROUNDS, _SMOOTHED_WEIGHT = 100, 3, 0.5
 _SILHOUETTE_TOLERANCE = 0.025
-_WALK_STEPS, _MOST_EIGENVECTORS = 4, 300
+_WALK_STEPS, _JUMP_WEIGHT, _MOST_EIGENVECTORS = 4, 0.15, 300
 
 
 class NeighbourGraph:
@@ -36,12 +37,13 @@ class NeighbourGraph:
         weights, starts = np.tile(1 / np.sqrt(1 + np.arange(neighbour_count)), size), np.arange(size + 1)
         links = csr_matrix((weights, neighbours.ravel(), neighbour_count * starts), (size, size), np.float32)
         self.links: csr_matrix = links + links.T
+        self._sample = np.random.default_rng(seed).permutation(size)[:_ROWS_TO_MERGE]
 
     def natural_count(self) -> int:
         """The fewest groups with nearly the highest silhouette. One tree of merges gives those of every number."""
-        rows = np.random.default_rng(self._seed).permutation(len(self.vectors))[:_ROWS_TO_CHOOSE_BY]
+        rows = self._sample
         most = int(np.clip(len(rows) // _FEWEST_TEXTS_IN_THE_MEAN, 2, MOST_CHOSEN))
-        tree, distances = linkage(self._smoothed[rows], "ward"), pairwise_distances(self._smoothed[rows])
+        tree = _merges(distances := pairwise_distances(self._smoothed[rows]))
         counts = np.unique(np.geomspace(2, most, 30).round().astype(int))
 
         def silhouette(count: int) -> float:
@@ -56,12 +58,19 @@ class NeighbourGraph:
         scale = diags(1 / np.sqrt(np.asarray(self.links.sum(axis=1)).ravel()))
         dimensions = min(round(1.3 * count) + 2, _MOST_EIGENVECTORS, len(self.vectors) - 1)
         start = np.random.default_rng(self._seed).uniform(-1, 1, len(self.vectors))
-        values, directions = eigsh(scale @ self.links @ scale, dimensions, which="LA", tol=1e-3, v0=start)
+        # A step may also jump to any like text. Otherwise islands of the graph would be joined at random.
+        strongest = np.linalg.eigvalsh(self.vectors.T @ self.vectors)[-1]
+        by_meaning = aslinearoperator(self.vectors * np.float32(_JUMP_WEIGHT / strongest) ** 0.5)
+        step = aslinearoperator(scale @ self.links @ scale) + by_meaning @ by_meaning.T
+        with one_thread_if_small(self.vectors.size):
+            values, directions = eigsh(step, dimensions, which="LA", tol=1e-3, v0=start)
         walked = normalize(directions * np.maximum(values, 0) ** _WALK_STEPS)
         places = np.hstack([walked, _SMOOTHED_WEIGHT * self._smoothed], dtype=np.float32)
-        # It warns if fewer texts differ than there are groups.
-        with warnings.catch_warnings(action="ignore"):
-            found = KMeans(count, n_init=4, random_state=self._seed).fit_predict(places)
+        # Started from Ward's merges, it keeps small groups that random starts join, and splits fewer large ones.
+        sample = places[self._sample]
+        merged = fcluster(_merges(pairwise_distances(sample)), count, "maxclust")
+        starts = np.array([sample[merged == group].mean(axis=0) for group in np.unique(merged)])
+        found = KMeans(len(starts), init=starts, n_init=1).fit_predict(places)
         return np.unique(found, return_inverse=True)[1]
 
     def overlaps(self, groups: np.ndarray, count: int) -> np.ndarray:
@@ -77,6 +86,10 @@ class NeighbourGraph:
         for _ in range(_SMOOTHING_ROUNDS):
             smoothed = normalize(step @ smoothed)
         return smoothed
+
+
+def _merges(distances: np.ndarray) -> np.ndarray:
+    return linkage(squareform(distances, checks=False), "ward")
 
 
 def _wording(texts: Sequence[str]) -> csr_matrix:

@@ -22,11 +22,13 @@ from textclf.readers.labels.keys import visible
 from textclf.readers.table import counted
 from textclf.support.progress import tracked
 from textclf.text.near_duplicates import families
+from textclf.text.novelty import words_of
 
 MOST_CATEGORIES = 1000
 _FEWEST_TEXTS, _TEXTS_TO_GROUP, _TEXTS_ON_THE_MAP = 8, 10_000, 3000
 # The start of a text says what it is about.
 _TOKENS_READ = 128
+_SHARED_WORDS = 0.6
 _ROWS_AT_A_TIME, _VOTERS = 1000, 7
 _EXAMPLES, _LEAST_OVERLAP, _MOST_OVERLAPS = 5, 0.1, 20
 # Beside labels that were given, smaller groups keep a new kind of text apart from a known one.
@@ -53,10 +55,21 @@ class _Texts:
         distinct = [texts[row] for row in filled[firsts]]
         cleaned = without_boilerplate(distinct)
         by_length = np.argsort(list(map(len, distinct)), kind="stable")
-        _, shortest, numbers = np.unique(families(cleaned)[by_length], return_index=True, return_inverse=True)
+        _, shortest, numbers = np.unique(_close_families(cleaned)[by_length], return_index=True, return_inverse=True)
         family_of, chosen = np.full(len(texts), -1), by_length[shortest].tolist()
         family_of[filled] = numbers[np.argsort(by_length)][copies]
         return cls(family_of, [distinct[row] for row in chosen], [cleaned[row] for row in chosen])
+
+
+def _close_families(texts: list[str]) -> np.ndarray:
+    """Where texts follow templates, a chain of near-duplicates can lead to another subject. Such a member leaves."""
+    numbers, firsts = families(texts), dict[int, set[str]]()
+    for row in np.flatnonzero(np.bincount(numbers)[numbers] > 1).tolist():
+        words = {word for word in words_of(texts[row].casefold()) if not word.isdecimal()}
+        first = firsts.setdefault(int(numbers[row]), words)
+        if len(words & first) < _SHARED_WORDS * len(words | first):
+            numbers[row] = len(texts) + row
+    return numbers
 
 
 def discover(
