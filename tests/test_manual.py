@@ -154,12 +154,11 @@ def test_the_month_of_one_model_runs(tmp_path, monkeypatch):
 
 
 @pytest.mark.slow
-def test_the_python_of_no_labels_yet_runs(tmp_path, monkeypatch):
+def test_the_python_of_the_pile_of_texts_runs(tmp_path, monkeypatch):
     shutil.copytree(ROOT / "data", tmp_path / "data")
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TEXTCLF_CACHE", str(tmp_path / "cache"))
     write_checkpoint(tmp_path / "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2")
     names = {}
-    for example in re.findall(r"```python\n(.*?)```", (ROOT / "docs/no-labels-yet.md").read_text("utf-8"), re.DOTALL):
-        exec(example, names)
-    assert len(names["vectors"]) == 690 and names["model"].classes_.tolist() == list(names["descriptions"])
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/from-texts.md").read_text("utf-8"), re.DOTALL)[1], names)
+    assert len(names["vectors"]) == 690 and set(names["model"].classes_) == set(names["found"].text_labels)

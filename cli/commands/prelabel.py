@@ -134,9 +134,9 @@ def _answer_columns(
 
 
 def _show(summary: dict[str, Any], labelled_by: str, out: Path, labels: str) -> None:
-    none = f", and {summary['none']:,} fit no label" * bool(summary["none"])
+    none = f", and none for {summary['none']:,}" * bool(summary["none"])
     stdout.print(
-        safe(f"Wrote {summary['rows']:,} rows to {out}: {summary['labelled']:,} got a label from {labelled_by}{none}.")
+        safe(f"Wrote {summary['rows']:,} rows to {out}. {labelled_by} chose a label for {summary['labelled']:,}{none}.")
     )
     if accuracy := summary["accuracy"]:
         score = with_interval(accuracy["score"], accuracy["interval"])

@@ -32,7 +32,7 @@ _SHARED_WORDS = 0.6
 _ROWS_AT_A_TIME, _VOTERS = 1000, 7
 _EXAMPLES, _LEAST_OVERLAP, _MOST_OVERLAPS = 5, 0.1, 20
 # Beside labels that were given, smaller groups keep a new kind of text apart from a known one.
-_MORE_GROUPS = 1.15
+_MORE_GROUPS = 1.3
 
 
 @dataclass(frozen=True)
@@ -154,7 +154,7 @@ def _beside_known_labels(space: _Space, graph: NeighbourGraph, known: Descriptio
     """Each text's group: the known labels in their order, and then the new ones."""
     lines = [(number, line) for number, (label, own) in enumerate(known.items()) for line in _lines(str(label), own)]
     owners, descriptions = np.array([number for number, _ in lines]), [line for _, line in lines]
-    wanted = max(count or 0, round(_MORE_GROUPS * max(graph.natural_count(), len(known))))
+    wanted = max(count or 0, graph.natural_count(), round(_MORE_GROUPS * len(known)))
     groups = graph.groups(max(2, min(wanted, len(space.texts) // 2)))
     described = known_labels.description_vectors(normalize(space.encoder.vectors(descriptions)), space.origin)
     similar = described @ space.centres(groups, groups.max() + 1).T
