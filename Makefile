@@ -58,6 +58,7 @@ lint: $(VENV)/.installed-dev $(NODE_MODULES)
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-logo
 	npm --prefix js run lint
+	js/node_modules/.bin/biome check --config-path js cli/labelling/page/*.js
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -192,13 +192,13 @@ def test_the_packages_and_the_image_name_each_file_that_is_not_source():
     assert full["package-data"] == slim["package-data"]
     assert not full["include-package-data"] and not slim["include-package-data"]
     listed = {
-        f"{full['package-dir'].get(package, package.replace('.', '/'))}/{name}"
+        f"{full['package-dir'].get(package, package.replace('.', '/').removeprefix('textclf_'))}/{name}"
         for package, names in full["package-data"].items()
         for name in names
     }
     present = [
         path
-        for path in [*ROOT.glob("textclf/**/*.*"), *ROOT.glob("models/*.toml")]
+        for path in [*ROOT.glob("textclf/**/*.*"), *ROOT.glob("cli/**/*.*"), *ROOT.glob("models/*.toml")]
         if path.suffix not in (".py", ".pyc")
     ]
     assert {path.relative_to(ROOT).as_posix() for path in present if not path.name.startswith(".")} <= listed

@@ -1,6 +1,5 @@
 """textclf label: a page on which people label texts, while a model learns from them."""
 
-import getpass
 from dataclasses import asdict
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -88,7 +87,7 @@ def label(
     rows = read_pool(data, **asdict(reading), like=teacher and teacher.layout_with_labels) if data else None
 
     with address.listen() as listener, Project.open(project) as opened:
-        who = getpass.getuser()
+        who = "textclf label"
         with opened.writing():
             if multi_label or (teacher and not teacher.head.space.labels_compete):
                 answers.set_multi_label(opened, who, True)

@@ -8,6 +8,7 @@ import pytest
 
 from textclf import read
 from textclf.errors import InputError
+from textclf.model.head import Head
 from textclf.model.labels.single import Argmax, SingleLabel
 from textclf.readers import Corpus
 from textclf_cli import output_files
@@ -17,7 +18,7 @@ RISKY = ["=1+1", "+1+1", "-1+1", "@SUM(A1)", " =1+1", "送餐太慢了"]
 
 
 def write_predictions(out, parts):
-    output_files.write_predictions(out, parts, Argmax(SingleLabel(["-1", "1"])))
+    output_files.write_predictions(out, parts, [Head([], Argmax(SingleLabel(["-1", "1"])))])
 
 
 def typed(texts):

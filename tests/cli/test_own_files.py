@@ -14,7 +14,8 @@ import pytest
 import textclf
 from textclf import InputError
 from textclf.data.opening import open_dataset
-from textclf.model.labels.single import SingleLabel
+from textclf.model.head import Head
+from textclf.model.labels.single import Argmax, SingleLabel
 from textclf.support.spreadsheets import inert, original
 from textclf.training.context import RunContext
 from textclf.training.runs.training_request import TrainingRequest
@@ -216,7 +217,7 @@ def test_an_input_column_that_is_called_label_is_kept(tmp_path):
     write_rows(tmp_path / "pool.csv", [{"text": "tasty soup", "label": "web"}])
     chosen = [{"index": 0, "text": "tasty soup", "reason": "random", "label": "food", "score": 0.5}]
     pool = textclf.read(tmp_path / "pool.csv", labels="ignore")
-    write_labelling_file(tmp_path / "out.jsonl", pool, chosen, SingleLabel(["food", "tech"]))
+    write_labelling_file(tmp_path / "out.jsonl", pool, chosen, [Head([], Argmax(SingleLabel(["food", "tech"])))])
     assert json.loads((tmp_path / "out.jsonl").read_bytes()).items() >= {"input_label": "web", "label": None}.items()
 
 

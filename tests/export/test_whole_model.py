@@ -97,7 +97,7 @@ def test_ngram_logits_are_the_linear_engines(truncation, lengths, paired):
     shapes = {"idf": len(keys) + 1, "kernel": (len(keys), 3), "bias": 3}
     weights = {"keys": keys} | {name: draw.uniform(0.5, 2, shape).astype(np.float32) for name, shape in shapes.items()}
     parts = zip(*texts, strict=True) if paired else [texts]
-    (logits,) = in_onnx(lambda *given: [linear_logits(hasher, weights, *given)], *parts)
+    (logits,) = in_onnx(lambda *given: [linear_logits(hasher, [weights], *given)], *parts)
     np.testing.assert_allclose(logits, LinearEngine(weights, 3).logits(store, np.arange(len(texts))), rtol=1e-5)
 
 

@@ -172,7 +172,9 @@ def test_the_live_model_suggests_is_measured_only_on_blind_texts_and_levels_off(
         assert stored(tmp_path)[text] == suggestion
         press(page, "ArrowLeft")
         page.get_by_role("link", name="Like this").click()
-        expect(page.locator(".results li").first).to_have_text(text)
+        expect(page.locator(".results li")).to_have_count(50)
+        alike = page.locator(".results a > :first-child").all_text_contents()
+        assert set(map(rightly, alike[:20])) == {rightly(text)}
         page.get_by_role("link", name="Progress").click()
         expect(page.locator(".chart .band")).to_be_visible()
         expect(page.locator(".figure")).to_contain_text("texts drawn at random")

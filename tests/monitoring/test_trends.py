@@ -80,6 +80,12 @@ def test_new_texts_are_drift_with_their_words_and_fail_a_nightly_job(folder):
     assert "Drift in 2026-02: " in command(*arguments)
 
 
+def test_a_known_word_that_surges_under_every_label_is_drift(model):
+    texts = [f"{item['text']} {'really ' * (number % 4 > 0)}" for number, item in enumerate(month(1, {}, 600))]
+    (sign,) = textclf.trends(model, texts).overall.drift_signs
+    assert sign.startswith("'really' is in")
+
+
 def test_drift_that_is_spread_over_tiny_periods_shows_in_the_whole(model):
     result = textclf.trends(model, column(month(2, {}, off_topic=0.15), "text"), by=np.arange(300) // 2)
     assert result.drift and result.drifted == [result.overall] and result.overall.new_words

@@ -92,5 +92,5 @@ def test_suggest_ranks_long_texts_by_the_logits_that_predict_has(by_its_end):
 
     scorer = by_its_end._scorer
     pool = scorer.rows_of(documents(20, 2, lambda rng: rng.randint(0, 35))[0])
-    rows, logits, _ = _read_pool(scorer, pool)
+    rows, (logits,), _ = _read_pool(scorer, pool)
     np.testing.assert_allclose(logits, next(scorer.parts(pool.take(rows))).scores.logits, atol=1e-3)

@@ -106,6 +106,7 @@ def _trends(model: Model, tallied: Tallies, labelled: "_LabelledSample | None", 
             dict(zip(tallies, shares, strict=True)), dict(zip(tallies, rows, strict=True)), measurable
         ),
         unmeasured=unmeasured,
+        is_ordered=model.head.space.scale is not None,
         measure="accuracy" if compete else "micro-F1",
         validation_accuracy=micro_f1(baseline.chosen, baseline.truth),
         labelled_accuracy=measured,

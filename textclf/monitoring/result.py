@@ -69,6 +69,7 @@ class Trends:
     labelled_accuracy: Estimate | None
     rows_to_label: int
     warnings: list[Finding]
+    is_ordered: bool = False
 
     @property
     def drift(self) -> bool:
@@ -88,8 +89,10 @@ class Trends:
         )
 
     def labels_by_share(self) -> list[Label]:
-        """Those that cannot be measured come last."""
+        """Those that cannot be measured come last. A scale keeps its order."""
         shares = self.overall.shares
+        if self.is_ordered:
+            return list(shares)
         return sorted(shares, key=lambda label: (shares[label].share is None, -(shares[label].share or 0)))
 
     def to_dict(self) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import { Picker } from "./picker.js";
 
 const REASONS = {
   random: "Drawn at random, and shown without a suggestion. These measure the model.",
-  uncertain: "The model is unsure of this one.",
+  uncertain: "Picked as one that the model can learn most from.",
   "new label": "This may be the first text of a label.",
   "in turn": "The model has no suggestion for this one.",
   shared: "Others label this one too, so it has no suggestion.",
