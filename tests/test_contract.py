@@ -9,8 +9,11 @@ from model_routes import ROUTES, Case
 
 pytestmark = pytest.mark.slow
 
+# A SavedModel is traced from the same code as the ONNX graph, and takes ten seconds. The others are stress tests.
+USUAL_SAVED_MODELS = ("cnn", "ngram", "frozen", "pairs", "columns", "hierarchy", "fallback", "multi-label recall")
 
-@pytest.fixture(params=KINDS)
+
+@pytest.fixture
 def case(request, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TEXTCLF_CACHE", str(tmp_path / "cache"))
@@ -19,6 +22,7 @@ def case(request, tmp_path, monkeypatch):
     return Case(KINDS[request.param], classifier, tmp_path)
 
 
+@pytest.mark.parametrize("case", KINDS, indirect=True)
 def test_the_model_has_learned_and_its_decision_matters(case):
     assert case.accuracy > 0.45
     records = [record for record in case.records if "label" in record]
@@ -27,7 +31,14 @@ def test_the_model_has_learned_and_its_decision_matters(case):
     assert [record for record in records if "reason" in record] == [item for item in departures if item["label"]]
 
 
-@pytest.mark.parametrize("route", ROUTES)
+def on_route(kind, route):
+    is_costly = route == "savedmodel" and kind not in USUAL_SAVED_MODELS and route not in KINDS[kind].refusals
+    return pytest.param(kind, route, marks=[pytest.mark.stress] * is_costly)
+
+
+@pytest.mark.parametrize(
+    ("case", "route"), [on_route(kind, route) for kind in KINDS for route in ROUTES], indirect=["case"]
+)
 def test_a_route_gives_the_models_answers_or_says_why_it_cannot(case, route):
     if route not in case.kind.refusals:
         ROUTES[route](case)

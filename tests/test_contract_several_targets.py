@@ -17,6 +17,7 @@ from textclf.serving.app import Limits, create_app
 from textclf.serving.live_model import LiveModel
 
 from awkward_rows import in_javascript
+from conftest import stress_except
 from model_routes import command, label_sets, nearly
 from several_targets import TARGETS, fitted, survey, write_survey
 
@@ -165,9 +166,10 @@ ROUTES = {
 }
 # These differ only in how the members were trained, which no other route can tell.
 ONLY = {"ernie": ("load", "onnx", "from, without them"), "auto": ("load", "onnx", "javascript", "from, without them")}
+MODELS = stress_except(("ngram", "cnn", "frozen", *ONLY), "ngram", "cnn", "frozen")
 
 
-@pytest.mark.parametrize("case", ["ngram", "cnn", "frozen", *ONLY], indirect=True)
+@pytest.mark.parametrize("case", MODELS, indirect=True)
 def test_every_target_is_learned_by_members_that_all_share(case):
     assert all(case.accuracy(name) > 0.45 for name in TARGETS)
     assert all("expected" in record["targets"]["step"] for record in case.records)
@@ -176,7 +178,11 @@ def test_every_target_is_learned_by_members_that_all_share(case):
 
 @pytest.mark.parametrize(
     ("case", "route"),
-    [(model, route) for model in ("ngram", "cnn", "frozen", *ONLY) for route in ONLY.get(model, ROUTES)],
+    [
+        pytest.param(*model.values, route, marks=model.marks)
+        for model in MODELS
+        for route in ONLY.get(*model.values, ROUTES)
+    ],
     indirect=["case"],
 )
 def test_a_route_gives_every_targets_answers(case, route):

@@ -88,7 +88,10 @@ def test_pairs_that_a_keras_export_shortens_in_its_own_way_are_not_compared(smal
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("model", "form"), [("rnn", "keras"), ("ernie", "onnx"), ("auto", "savedmodel")])
+@pytest.mark.parametrize(
+    ("model", "form"),
+    [("rnn", "keras"), ("ernie", "onnx"), pytest.param("auto", "savedmodel", marks=pytest.mark.stress)],
+)
 def test_an_export_matches_its_model_on_awkward_texts(request, model, form, tmp_path):
     out = tmp_path / ("out.keras" if form == "keras" else "out")
     result = export(saved(request.getfixturevalue(model), tmp_path), form, out, AWKWARD)

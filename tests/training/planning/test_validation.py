@@ -17,7 +17,7 @@ from textclf.support.bundled import sample_path
 from textclf.training.planning.planner import plan_run
 from textclf.training.spec import TrainSpec
 
-from conftest import make_rows, make_small
+from conftest import make_rows, make_small, stress_except
 
 SAMPLE, TEST = (textclf.read(sample_path(name)) for name in ("train.csv", "test.csv"))
 TWINS = [*SAMPLE.texts, *(f"Hello, {text} Thanks!" for text in SAMPLE.texts)], 2 * SAMPLE.labels
@@ -84,7 +84,7 @@ def test_if_every_text_is_a_variation_the_score_says_so():
     assert [item.code for item in report.warnings] == ["only_repeats"]
 
 
-@pytest.mark.parametrize("name", ["ngram", *(pytest.param(name, marks=pytest.mark.slow) for name in ("cnn", "auto"))])
+@pytest.mark.parametrize("name", ["ngram", pytest.param("cnn", marks=pytest.mark.slow), *stress_except(["auto"])])
 def test_the_latest_rows_validate_and_the_model_has_learned_them_too(name):
     texts, labels = drifting(1000)
     order = np.random.default_rng(0).permutation(1000)

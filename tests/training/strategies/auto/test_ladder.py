@@ -76,7 +76,7 @@ def test_more_time_never_means_fewer_blocks(table, rows):
         ladder(0.4 * whole).second_rung(settings)
 
 
-@pytest.mark.slow
+@pytest.mark.stress
 def test_with_a_refit_the_lower_blocks_are_fine_tuned_and_go_on_with_the_validation_rows(table, rows):
     table[0] = {**table.pop(), "depths": [0.5]}
     tuned = {"model": "ernie", "pretrained": "auto", "epochs": 2}

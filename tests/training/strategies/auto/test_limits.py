@@ -74,7 +74,7 @@ def test_a_student_learns_words_from_unlabelled_texts_and_its_recipe_repeats_it(
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("has_validation_file", [False, True])
+@pytest.mark.parametrize("has_validation_file", [False, pytest.param(True, marks=pytest.mark.stress)])
 def test_a_student_learns_nothing_of_the_validation_rows_from_its_teacher(has_validation_file):
     # The labels are noise, so a score above chance can only come from having seen the rows.
     random = np.random.default_rng(0)
