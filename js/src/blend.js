@@ -29,17 +29,19 @@ export async function blend({ shares, bias, cascade }, members, texts) {
 }
 
 /**
- * For several targets, which have no cascade: each member reads the texts once, and a target gets its own columns.
+ * For several targets: each member reads a text once, whichever of them ask for it, and a target gets its own columns.
  * @param {Member[]} members @returns {(columns: number[]) => Member[]}
  */
 export function runningOnce(members) {
-  /** @type {Promise<MemberOutput[]>[]} */
-  const outputs = [];
+  /** @type {Map<Text, MemberOutput>[]} */
+  const known = members.map(() => new Map());
   return (columns) =>
     members.map((member, number) => ({
       async run(texts) {
-        outputs[number] ??= member.run(texts);
-        return (await outputs[number]).map((output) => ({ ...output, logits: output.logits.slice(...columns) }));
+        const unread = texts.filter((text) => !known[number].has(text));
+        for (const [place, output] of (await member.run(unread)).entries()) known[number].set(unread[place], output);
+        const outputs = texts.map((text) => /** @type {MemberOutput} */ (known[number].get(text)));
+        return outputs.map((output) => ({ ...output, logits: output.logits.slice(...columns) }));
       },
     }));
 }

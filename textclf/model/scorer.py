@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable, Iterator
-from copy import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import TYPE_CHECKING, Self, TypedDict, TypeVar
@@ -22,6 +21,7 @@ from textclf.model.head import Head
 from textclf.model.labels.decision import Answers
 from textclf.model.model import Model, Probes
 from textclf.model.records import Prediction, Span
+from textclf.model.stages.blend import members_by_target
 from textclf.model.stages.columns import Columns
 from textclf.model.stages.doubt import Doubt
 from textclf.model.stages.fallback import Fallback
@@ -78,12 +78,6 @@ class MemberRunner:
         key = (*numbers, repr(positions) if isinstance(positions, slice) else positions.tobytes())
         outputs = self._known.get(key) or self._known.setdefault(key, self._run(numbers, positions))
         return outputs._replace(logits=[own[:, self._model.logit_span] for own in outputs.logits])
-
-    def for_target(self, model: Model) -> "MemberRunner":
-        """For one of the model's `by_target`. What the members have computed is shared, so they read a text once."""
-        runner = copy(self)
-        runner._model = model
-        return runner
 
     def _run(self, numbers: list[int], positions: np.ndarray | slice) -> MemberOutputs:
         texts, logits, remoteness = self._rows.take(positions).texts, [], []
@@ -181,9 +175,9 @@ class Scorer:
         for start in range(0, max(1, len(rows)), size):
             some, parts = rows.take(slice(start, start + size)) if len(rows) > size else rows, []
             members = self.members_on(some)
-            for head, model in zip(heads, self.model.by_target, strict=True):
-                with limited_threads(self.machine.threads):
-                    scores = head.score(some, members.for_target(model))
+            with limited_threads(self.machine.threads):
+                by_target = _scores_by_target(heads, some, members)
+            for head, scores in zip(heads, by_target, strict=True):
                 if len(bad := np.flatnonzero(~np.isfinite(scores.probabilities).all(axis=1))):
                     raise ModelFolderError(
                         f"The model gives NaN for text {start + bad[0] + 1} of {len(rows)}, so its weights have "
@@ -254,8 +248,7 @@ class Scorer:
         """The probabilities of the model's probe texts. NaN is returned, not refused."""
         rows = self.model.synthetic_rows(self.model.probes.texts)
         members = MemberRunner(self.model, engines or self.engines(), rows, self.machine.threads)
-        scores = [model.head.score(rows, members.for_target(model)) for model in self.model.by_target]
-        return np.hstack([own.probabilities for own in scores])
+        return np.hstack([scores.probabilities for scores in _scores_by_target(self.model.heads, rows, members)])
 
     def probed(self) -> Model:
         """The model with what its probe texts give here and now, which is how it is to be saved."""
@@ -336,6 +329,11 @@ class Scorer:
                 f"The model no longer gives the probabilities that were saved with it: they differ by {gap:.3f}. "
                 + " ".join(remedies)
             )
+
+
+def _scores_by_target(heads: list[Head], rows: Rows, members: MemberRunner) -> list[Scores]:
+    shared = members_by_target(members, [head.blend for head in heads])
+    return [head.score(rows, own) for head, own in zip(heads, shared, strict=True)]
 
 
 def require_top_k(top_k: object) -> None:

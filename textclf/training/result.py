@@ -192,7 +192,8 @@ def _unfitted_head(plan: Plan, output: TrainerOutput) -> Head:
     if plan.base_model:
         head = with_faded_biases(plan.base_model.head, plan, plan.base_model)
         return head if plan.knows_its_scope else head.with_novelty(None)
-    head = Head.of(plan.space, output.blend or Blend.even(len(output.members), len(plan.space.classes)))
+    (blend,) = output.blends or [Blend.even(len(output.members), len(plan.space.classes))]
+    head = Head.of(plan.space, blend)
     if features := plan.layout.get("feature_columns"):
         return head.with_stage(without_weight(plan.space, features), before=Activate)
     return head

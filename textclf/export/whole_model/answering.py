@@ -21,6 +21,7 @@ from textclf.export.whole_model.sequences import network_inputs, pooled
 from textclf.model.head import Head
 from textclf.model.member import Member, arrays_by_target
 from textclf.model.model import Model
+from textclf.model.stages.blend import members_by_target
 from textclf.model.stages.columns import Columns
 from textclf.model.stages.stage import MemberOutputs, Members, Scores
 from textclf.support.installs import SLIM_ADVICE
@@ -69,23 +70,13 @@ def require_traceable(heads: list[Head]) -> None:
 def model_outputs(model: Model, inputs: GraphInputs) -> dict[str, Array]:
     """The graph's outputs, without the filler's row."""
     columns = {item["name"]: inputs.column(item["input"]) for item in column_inputs(model)}
-    # Several targets have no cascade, so each asks every member about every row. Their words are the same too.
-    shared = (
-        _member_outputs(model, inputs, list(range(len(model.members))), slice(None)) if model.target_names else None
-    )
+    by_target = members_by_target(partial(_member_outputs, model, inputs), [head.blend for head in model.heads])
+    # The targets know the same words.
     detector, outputs = model.heads[0].novelty_detector, dict[str, Array]()
     signals = unknown_shares(detector, inputs.texts()[0])._asdict() if detector else {}
-    for own, prefix in zip(model.by_target, output_prefixes(model), strict=True):
-        members = partial(_member_outputs, model, inputs) if shared is None else partial(_own_columns, own, shared)
-        outputs |= {
-            prefix + name: array[:-1] for name, array in head_outputs(own.head, members, columns, signals).items()
-        }
+    for head, members, prefix in zip(model.heads, by_target, output_prefixes(model), strict=True):
+        outputs |= {prefix + name: array[:-1] for name, array in head_outputs(head, members, columns, signals).items()}
     return outputs
-
-
-def _own_columns(model: Model, shared: MemberOutputs, numbers: list[int], rows: Array | slice) -> MemberOutputs:
-    columns = np.arange(model.logit_count)[model.logit_span]
-    return shared._replace(logits=[shared.logits[number][:, columns] for number in numbers])
 
 
 def head_outputs(

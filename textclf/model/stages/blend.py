@@ -1,14 +1,15 @@
 """`Blend`: the first stage, which asks the members for their logits and adds them up."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Self
 
 import numpy as np
 
 from textclf.model.labels.decision import margins
 from textclf.model.labels.label_map import LabelMap
-from textclf.model.stages.stage import Batch, Scores, Stage
+from textclf.model.stages.stage import Batch, KnownOutputs, Members, Scores, Stage
 from textclf.text.novelty import MOST_DOUBT
 
 
@@ -63,7 +64,9 @@ class Blend(Stage):
         if self.cascade is None:
             members, remoteness = batch.members(list(range(len(self.shares))), slice(None))
         else:
-            members, remoteness, passed_on = self._ask_in_turn(self.cascade, batch, scores.signals.get("passed_on"))
+            cascade, route = self.cascade, scores.signals.get("passed_on")
+            choose = cascade.is_unsure if route is None else lambda members: route
+            members, remoteness, passed_on = _ask_in_turn(batch.members, cascade.shares, choose)
             scores = scores.with_signals(passed_on=passed_on)
         scores = replace(scores, logits=self.logits(members, scores.signals.get("passed_on")))
         if remoteness is None:
@@ -79,19 +82,40 @@ class Blend(Stage):
         )
         return replace(self, bias=labels.with_means(self.bias), cascade=cascade)
 
-    def _ask_in_turn(
-        self, cascade: Cascade, batch: Batch, passed_on: np.ndarray | None
-    ) -> tuple[list[np.ndarray], np.ndarray | None, np.ndarray]:
-        """The slow members read only the texts that are passed on. Others get logits of 0, and no remoteness."""
-        quick, slow = ([n for n, share in enumerate(cascade.shares) if bool(share) is used] for used in (True, False))
-        known = dict(zip(quick, batch.members(quick, slice(None)).logits, strict=True))
-        if passed_on is None:
-            # A member whose share is 0 is not read.
-            passed_on = cascade.is_unsure([known.get(number, np.zeros(0)) for number in range(len(self.shares))])
-        logits, remoteness = batch.members(slow, np.flatnonzero(passed_on))
-        known |= {number: _spread(own, passed_on, 0) for number, own in zip(slow, logits, strict=True)}
-        remoteness = None if remoteness is None else _spread(remoteness, passed_on, np.nan)
-        return [known[number] for number in sorted(known)], remoteness, passed_on
+
+def members_by_target(members: Members, blends: Sequence[Blend]) -> list[Members]:
+    """For each target's blend, members that give its own logits. Those behind them read a text once for all."""
+    if len(blends) == 1:
+        return [members]
+    widths = [len(blend.bias) for blend in blends]
+    columns = np.split(np.arange(sum(widths)), np.cumsum(widths[:-1]))
+
+    def by_target(logits: list[np.ndarray]) -> list[list[np.ndarray]]:
+        return [[member[:, own] for member in logits] for own in columns]
+
+    def any_is_unsure(logits: list[np.ndarray]) -> np.ndarray:
+        return reduce(np.bitwise_or, map(Cascade.is_unsure, cascades, by_target(logits)))
+
+    # Either each has a cascade, over the same quick members, or none has.
+    if cascades := [blend.cascade for blend in blends if blend.cascade]:
+        logits, remoteness, _ = _ask_in_turn(members, cascades[0].shares, any_is_unsure)
+    else:
+        logits, remoteness = members(list(range(len(blends[0].shares))), slice(None))
+    return [KnownOutputs(own, remoteness) for own in by_target(logits)]
+
+
+def _ask_in_turn(
+    members: Members, first_shares: list[float], choose: Callable[[list[np.ndarray]], np.ndarray]
+) -> tuple[list[np.ndarray], np.ndarray | None, np.ndarray]:
+    """The slow members read only the texts that `choose` passes on. Others get logits of 0, and no remoteness."""
+    quick, slow = ([n for n, share in enumerate(first_shares) if bool(share) is used] for used in (True, False))
+    known = dict(zip(quick, members(quick, slice(None)).logits, strict=True))
+    # A member whose share is 0 is not read, so any logits can hold its place.
+    passed_on = choose([known.get(number, known[quick[0]]) for number in range(len(first_shares))])
+    logits, remoteness = members(slow, np.flatnonzero(passed_on))
+    known |= {number: _spread(own, passed_on, 0) for number, own in zip(slow, logits, strict=True)}
+    remoteness = None if remoteness is None else _spread(remoteness, passed_on, np.nan)
+    return [known[number] for number in sorted(known)], remoteness, passed_on
 
 
 def _spread(values: np.ndarray, has_one: np.ndarray, filler: float) -> np.ndarray:

@@ -43,8 +43,8 @@ class TrainerOutput:
     remoteness: np.ndarray | None = None
     # Each member's logits for the plan's side rows, fold by fold.
     side_logits: list[np.ndarray] = field(default_factory=list)
-    # From a search: which members make up the blend, and its cascade. The shares are fitted later.
-    blend: Blend | None = None
+    # From a search, for each target: which members make up the blend, and its cascade. The shares are fitted later.
+    blends: list[Blend] = field(default_factory=list)
     # The plan's rows that were trained on.
     rows: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
     seconds: float = 0.0
@@ -67,7 +67,7 @@ class TrainerOutput:
             logits=plan.own_logits(self.logits, whole.validation_rows) if is_scored.any() else [],
             remoteness=None if self.remoteness is None else self.remoteness[is_scored],
             side_logits=plan.own_logits(self.side_logits, np.concatenate([whole.training_rows[:0], *sides])),
-            blend=self.blend and replace(self.blend, bias=self.blend.bias[plan.logit_span]),
+            blends=self.blends and [self.blends[plan.target.number]],
             details=self.details | self.details.get("targets", {}).get(plan.target.name, {}),
         )
 

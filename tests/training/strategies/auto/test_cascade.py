@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from split_texts import SHORT_SIGHTED, split_rows, with_encoder
 
@@ -8,7 +9,10 @@ import textclf
 from textclf.model.engines.onnx import OnnxEngine
 from textclf.model.storage.folder import read_model
 
+from awkward_rows import in_javascript
+from conftest import stress_except
 from exports import export
+from model_routes import nearly
 
 TRAINING, VALIDATION = split_rows(300)[:2], split_rows(300, seed=1)[:2]
 TEXTS, LABELS, IS_HARD = split_rows(100, seed=2)
@@ -115,7 +119,7 @@ def test_members_are_stored_in_int8_unless_that_is_turned_off(options, is_int8, 
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("form", ["savedmodel", "int8"])
+@pytest.mark.parametrize("form", stress_except(["savedmodel", "int8"], "int8"))
 def test_an_encoder_behind_a_cascade_can_be_exported(form, lone_encoder, tmp_path):
     assert export(lone_encoder, form, tmp_path / "out", TEXTS).same_labels == 1
 
@@ -126,3 +130,53 @@ def test_the_keras_model_is_the_encoder_and_a_warning_says_so(lone_encoder, capl
     logits = classifier.keras_model_(classifier.encode(TEXTS)).numpy()
     assert np.mean(classifier.classes_[logits.argmax(axis=1)] == LABELS) > 0.9
     assert "cascade=false" in caplog.text and classifier.score(TEXTS, LABELS) >= 0.97
+
+
+def two_targets(count, seed):
+    """Three texts in ten hide both answers. Two more in fifteen hide the topic, but show that it is not tech."""
+    texts, topics, _ = split_rows(count, seed)
+    hides_topic = [row % 10 > 7 and topic != "tech" for row, topic in enumerate(topics)]
+    texts = [f"the the {text}" if hides else text for text, hides in zip(texts, hides_topic, strict=True)]
+    kinds = ["work" if topic == "tech" else "leisure" for topic in topics]
+    return texts, pd.DataFrame({"kind": kinds, "topic": topics}).mask(np.arange(2 * count).reshape(-1, 2) % 23 == 0)
+
+
+@pytest.fixture(scope="module")
+def several(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("several") / "model"
+    with_encoder().fit(*two_targets(300, 0), validation_data=two_targets(300, 1)).save(folder)
+    return folder
+
+
+def test_with_several_targets_the_encoder_reads_once_each_text_that_any_is_unsure_of(several, encoded):
+    classifier, (texts, truth) = textclf.load(several), two_targets(150, 2)
+    answers = classifier.predict(texts)
+    assert encoded == [pytest.approx(150 * (3 / 10 + 2 / 15), abs=8)]
+    assert ((answers == truth) | truth.isna()).to_numpy().mean() > 0.96
+    kind, topic = (head.blend.cascade.passed_on for head in read_model(several).heads)
+    assert kind <= 0.33 < topic <= classifier.leaderboard_[-1]["passed_on"] < 0.5
+
+
+def test_a_target_answers_alike_alone_and_beside_another_that_passes_more_on(several):
+    scorer, texts = textclf.load(several)._scorer, two_targets(150, 2)[0]
+    alone = [own.predict_proba(scorer.rows_of(texts)) for own in scorer.by_target]
+    np.testing.assert_allclose(scorer.predict_proba(scorer.rows_of(texts)), np.hstack(alone), atol=1e-6)
+    assert scorer.predict_proba(scorer.rows_of([])).shape == (0, 5)
+
+
+def test_javascript_follows_each_targets_cascade(several):
+    texts = two_targets(60, 2)[0]
+    (found,) = in_javascript({"folder": several, "rows": texts})
+    assert found == nearly(textclf.Predictor(several).classify(texts), 0.02)
+
+
+@pytest.mark.parametrize("form", stress_except(["onnx", "savedmodel"], "onnx"))
+def test_an_export_follows_each_targets_cascade(form, several, tmp_path):
+    assert export(several, form, tmp_path / "out", two_targets(60, 2)[0]).same_labels == 1
+
+
+def test_an_update_keeps_each_targets_cascade(several, encoded):
+    updated = textclf.load(several).set_params(warm_start=True, verbose=False).fit(*two_targets(90, 3))
+    encoded.clear()
+    assert updated.score(*two_targets(150, 2)) > 0.95
+    assert 0 < max(encoded) < 90

@@ -11,8 +11,9 @@ import numpy as np
 from textclf.checkpoints.encoder_table import is_larger_relative
 from textclf.fitting.blend import fit_blend
 from textclf.training.planning.plan import Plan
+from textclf.training.strategies.auto.cascade import with_cascade
 from textclf.training.strategies.auto.limits import Limits
-from textclf.training.strategies.auto.lineup import Lineup, with_cascade
+from textclf.training.strategies.auto.lineup import Lineup
 from textclf.training.strategies.auto.storing import keeps_usual_sizes
 from textclf.training.strategies.auto.trial import Trial
 
@@ -61,7 +62,7 @@ class Chooser:
         lineup = with_cascade(self._plan, self.members(trials), quick)
         if keeps_usual_sizes(self._plan) and _megabytes(lineup.trials) > _most_megabytes(lineup.trials):
             lineup = with_cascade(self._plan, lineup.blend, [])
-        if lineup.cascade and lineup.cascade.passed_on < _FEW_PASSED_ON:
+        if lineup.passed_on < _FEW_PASSED_ON:
             return self._best_of([Lineup(quick), lineup])
         return lineup
 

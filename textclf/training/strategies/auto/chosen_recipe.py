@@ -14,7 +14,7 @@ def chosen_recipe(settings: Settings, chosen: Lineup, teachers: list[Trial]) -> 
     # The data is read before any candidate, so the size from which it is sampled belongs up here.
     top_level = {key: getattr(settings, key) for key in (*SHARED_BY_CANDIDATES, "stream_megabytes")}
     search = {key: settings.network[key] for key in ("int8", "tolerance", "min_speed")}
-    lines += _assignments({"model": "auto", "search": False, "cascade": bool(chosen.cascade), **search, **top_level})
+    lines += _assignments({"model": "auto", "search": False, "cascade": bool(chosen.cascades), **search, **top_level})
     roles = [
         *((trial, f"teacher: {trial.name}", "teacher") for trial in teachers),
         *((trial, trial.name, "student" if trial.role == "student" else None) for trial in chosen.blend),

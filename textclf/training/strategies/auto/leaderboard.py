@@ -40,10 +40,8 @@ def leaderboard(
     rows: list[LeaderboardEntry] = [{"name": name, **fates.get(name, {}), **entry} for name, entry in entries.items()]
     if len(chosen.blend) > 1:
         rows.append({"name": "blend", "status": "blend", **figures(plan, Lineup(chosen.blend))})
-    if chosen.cascade:
-        rows.append(
-            {"name": "cascade", "status": "cascade", **figures(plan, chosen), "passed_on": chosen.cascade.passed_on}
-        )
+    if chosen.cascades:
+        rows.append({"name": "cascade", "status": "cascade", **figures(plan, chosen), "passed_on": chosen.passed_on})
     return rows
 
 

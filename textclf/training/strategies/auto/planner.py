@@ -11,12 +11,12 @@ from textclf.training.context import RunContext
 from textclf.training.planning.plan import Plan
 from textclf.training.strategies.auto.blending import LEAST_GAIN, row_losses
 from textclf.training.strategies.auto.candidate import Candidate, Postponed, Unavailable, is_larger
+from textclf.training.strategies.auto.cascade import wants_cascade
 from textclf.training.strategies.auto.costs import Costs
 from textclf.training.strategies.auto.downloads import Downloads
 from textclf.training.strategies.auto.encoder_planner import EncoderPlanner
 from textclf.training.strategies.auto.forecast import expected_gain
 from textclf.training.strategies.auto.limits import Limits
-from textclf.training.strategies.auto.lineup import wants_cascade
 from textclf.training.strategies.auto.trial import Trial
 from textclf.training.trainers.frozen_head import HeadFitter
 

@@ -17,12 +17,13 @@ from textclf.training.planning.plan import Plan
 from textclf.training.result import finish, with_graphs
 from textclf.training.strategies.auto.blending import Chooser
 from textclf.training.strategies.auto.candidate import Candidate, Postponed, Unavailable
+from textclf.training.strategies.auto.cascade import with_cascade
 from textclf.training.strategies.auto.chosen_recipe import chosen_recipe
 from textclf.training.strategies.auto.distillation import train_student
 from textclf.training.strategies.auto.downloads import Downloads
 from textclf.training.strategies.auto.leaderboard import cost_of_limits, figures, leaderboard
 from textclf.training.strategies.auto.limits import Limits
-from textclf.training.strategies.auto.lineup import Lineup, with_cascade
+from textclf.training.strategies.auto.lineup import Lineup
 from textclf.training.strategies.auto.memory import release_memory
 from textclf.training.strategies.auto.planner import Planner
 from textclf.training.strategies.auto.storing import in_int8, texts_per_second
@@ -192,12 +193,13 @@ class _Search:
             leaderboard=leaderboard(self._plan, self._entries, self._trials, chosen, self._limits),
             recipe=chosen_recipe(self._plan.settings, chosen, self._teachers if has_student else []),
         )
+        unfitted = [Blend.even(len(chosen.blend), len(own.space.classes)) for own in self._plan.by_target]
         return replace(
             output,
-            blend=chosen.stage(Blend.even(len(chosen.blend), len(self._plan.space.classes))),
+            blends=chosen.stages(unfitted),
             findings=[*self._downloads.findings, *self._findings, *output.findings],
             details=chosen.blend[-1].output.details | details,
-            chose=[*output.chose, *["the members"] * (len(self._trials) > 1), *["the cascade"] * bool(chosen.cascade)],
+            chose=[*output.chose, *["the members"] * (len(self._trials) > 1), *["the cascade"] * bool(chosen.cascades)],
             # Each candidate, and the blend with it.
             models_compared=output.models_compared + 2 * (len(self._trials) - 1),
         )
