@@ -99,9 +99,12 @@ class Student:
             found.obstacle = "The model starts once two labels have a text, or words that describe them."
             return found
         classifier = self._fitted([*rows, *model_rows], pool)
-        if len(rows) >= (1 + _GROWTH_TO_CHECK) * self._checked_at[0] or self._checked_at[1] != len(self._labels.by_id):
-            self._checked_at = len(rows), len(self._labels.by_id)
-            found.errors, self._gain = self._errors(rows), self._last_gain(classifier, rows, model_rows, pool)
+        has_grown = len(rows) >= (1 + _GROWTH_TO_CHECK) * self._checked_at[0]
+        if is_due := has_grown or self._checked_at[1] != len(self._labels.by_id):
+            self._checked_at, found.errors = (len(rows), len(self._labels.by_id)), self._errors(rows)
+        # The first verdict comes as soon as there are enough random texts.
+        if is_due or self._gain[0] is None:
+            self._gain = self._last_gain(classifier, rows, model_rows, pool)
         if (validation := classifier.validation_) and validation.interval:
             low, high = validation.interval
             found.score = Score(len(rows), validation.rows, validation.headline[1], low, high, *self._gain)
