@@ -13,8 +13,15 @@ from typing import Any, Self
 from filelock import FileLock, Timeout
 
 from textclf.errors import InputError
-from textclf.readers.formats.project import APPLICATION_ID, FORMAT_VERSION, is_project_file, require_known_version
+from textclf.readers.formats.project import (
+    APPLICATION_ID,
+    FORMAT_VERSION,
+    is_project_file,
+    require_known_version,
+    setting,
+)
 from textclf.support.atomic import write_atomic
+from textclf.support.path_aliases import with_aliases
 
 OVERLAP = 0.1
 _SECONDS_TO_WAIT_FOR_A_READER = 30
@@ -143,13 +150,15 @@ class Project:
         return next((row[0] for row in self.rows(query, *values)), None)
 
     def setting(self, name: str) -> Any:
-        return self.value("SELECT value FROM settings WHERE name = ?", name)
+        with self._lock:
+            return setting(self.database, name)
 
     def change_setting(self, who: str, name: str, value: object) -> None:
         if value != self.setting(name):
+            stored = with_aliases(value, name)
             with self.writing():
-                self.rows("UPDATE settings SET value = ? WHERE name = ?", value, name)
-                self.log(who, "setting", name=name, value=value)
+                self.rows("INSERT OR REPLACE INTO settings VALUES (?, ?)", name, stored)
+                self.log(who, "setting", name=name, value=stored)
                 self.revise()
 
     def revise(self) -> None:

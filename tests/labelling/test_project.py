@@ -189,7 +189,9 @@ def test_the_project_is_data_for_the_commands_while_it_is_open(project):
         label = LabelList(project).named(truth[project.value("SELECT text FROM texts WHERE id = ?", deal.text)])
         answer(project, "ana", deal.text, label, reason=deal.reason)
     random_rows = project.value("SELECT count(*) FROM texts WHERE reason = 'random'")
-    trained = json.loads(command("train", project.path, "--pretrained", tiny_checkpoint(), "--out", "model", "--json"))
+    project.change_setting("me", "pretrained", str(tiny_checkpoint()))
+    trained = json.loads(command("train", project.path, "--out", "model", "--json"))
+    assert textclf.load("model")._scorer.model.settings.pretrained == str(tiny_checkpoint())
     assert "frozen encoder" in trained["stop_message"] and 10 < trained["validation"]["rows"] <= random_rows < 80
     assert json.loads(command("evaluate", "model", project.path, "--json"))["rows"] == random_rows
     assert len(command("predict", "model", project.path).splitlines()) == 200

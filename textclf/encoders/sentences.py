@@ -25,7 +25,9 @@ class SentenceEncoder:
         max_length: int | None = None,
         allow_int8: bool = False,
     ) -> None:
-        self.name = pretrained or fetch(encoders_for(list(map(text_part, texts)))[:1])[0][0]
+        self.name = pretrained or "auto"
+        if self.name == "auto":
+            self.name = fetch(encoders_for(list(map(text_part, texts)))[:1])[0][0]
         checkpoint, settings = Pretrained.open(self.name, prompt), recipe.resolve("frozen", {"pretrained": self.name})
         positions = checkpoint.architecture["max_positions"] - checkpoint.architecture["position_offset"]
         settings = settings.model_copy(update={"max_length": min(max_length or settings.max_length, positions)})

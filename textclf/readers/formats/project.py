@@ -5,6 +5,7 @@ import sqlite3
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 from textclf.errors import InputError
 from textclf.readers.columns.names import LABELLED_BY, PREDICTED_BY, SUGGESTED_AS
@@ -13,6 +14,7 @@ from textclf.readers.corpus import Cell, Layout, Origin
 from textclf.readers.files import SQLITE_SIGNATURE, Source, first_bytes
 from textclf.readers.options import Request
 from textclf.readers.table import Table
+from textclf.support.path_aliases import with_paths
 
 #: SQLite's `application_id` and `user_version`.
 APPLICATION_ID, FORMAT_VERSION = int.from_bytes(b"tclf"), 1
@@ -76,8 +78,14 @@ def project_labels(database: sqlite3.Connection) -> list[tuple[str, str]]:
     return [(name, line) for name, description in labels for line in description.splitlines() or [""]]
 
 
+def setting(database: sqlite3.Connection, name: str) -> Any:
+    """None if the project has none of that name. A local path is stored as its alias."""
+    row = database.execute("SELECT value FROM settings WHERE name = ?", [name]).fetchone()
+    return row and with_paths(row[0])
+
+
 def is_multi_label(database: sqlite3.Connection) -> bool:
-    return bool(database.execute("SELECT value FROM settings WHERE name = 'multi_label'").fetchone()[0])
+    return bool(setting(database, "multi_label"))
 
 
 def project_columns(database: sqlite3.Connection) -> dict[str, Sequence[Cell]]:

@@ -65,11 +65,12 @@ class TrainingRequest(RunRequest):
         if path is None or has_other_labels or "parent" in self.options:
             return self
         with project.opened(open_source(Path(path))) as database:
-            overrides = {"multi_label": True} if project.is_multi_label(database) else {}
-            descriptions = project_descriptions(database)
+            overrides: dict[str, object] = {"multi_label": True} if project.is_multi_label(database) else {}
+            descriptions, encoder = project_descriptions(database), project.setting(database, "pretrained")
         options: dict[str, object] = {}
         if self.options.get("model", "frozen") == "frozen":
             options = {"unlabelled": path, **({"label_descriptions": descriptions} if descriptions else {})}
+            overrides |= {"pretrained": encoder} if encoder else {}
         return replace(self, options=options | self.options, overrides=overrides | self.overrides)
 
     def settings(self) -> Settings:
