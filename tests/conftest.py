@@ -92,6 +92,13 @@ def write_rows(path, texts, labels):
     return path
 
 
+@pytest.fixture(scope="module", autouse=True)
+def _freeze_what_lasts():
+    """Training collects garbage between its steps. With TensorFlow imported, a sweep of all takes half a second."""
+    gc.collect()
+    gc.freeze()
+
+
 @pytest.fixture(scope="session")
 def rows():
     return make_rows

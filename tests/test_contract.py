@@ -10,7 +10,7 @@ from model_routes import ROUTES, Case
 pytestmark = pytest.mark.slow
 
 # A SavedModel is traced from the same code as the ONNX graph, and takes ten seconds. The others are stress tests.
-USUAL_SAVED_MODELS = ("cnn", "ngram", "frozen", "pairs", "columns", "hierarchy", "fallback", "multi-label recall")
+USUAL_SAVED_MODELS = ("cnn", "ngram", "frozen", "columns", "fallback", "multi-label recall")
 
 
 @pytest.fixture

@@ -71,10 +71,14 @@ def test_top_scores_come_true_where_a_text_fits_several_labels(tmp_path):
     ]
 
 
-@pytest.mark.slow
-def test_a_sparse_model_exports_and_is_updated(sparse, tmp_path):
+@pytest.mark.stress
+def test_a_sparse_model_exports_to_tensorflow(sparse, tmp_path):
     sparse.save(tmp_path / "model")
     assert export(tmp_path / "model", "savedmodel", tmp_path / "export", titles(1, 2)[0][:40]).largest_gap < 1e-4
+
+
+def test_a_sparse_model_stays_sparse_through_an_update(sparse, tmp_path):
+    sparse.save(tmp_path / "model")
     updated = textclf.load(tmp_path / "model").set_params(warm_start=True)
     updated.fit([f"zookeeper {word}" for word in WORDS[-12:]], ["new job"] * 12)
     assert "kernel_values" in updated._scorer.model.members[0].weights
