@@ -1,7 +1,7 @@
 import pytest
 
 from textclf.data import row_facts
-from textclf.data.cache import corpus
+from textclf.data.cache import corpus, split
 from textclf.readers import chunks
 
 
@@ -20,3 +20,4 @@ def small_parts(monkeypatch):
     monkeypatch.setattr(chunks, "_SURVEY_BYTES", 6000)
     monkeypatch.setattr(row_facts, "ROWS_AT_ONCE", 300)
     monkeypatch.setattr(corpus, "_PART_ROWS", 250)
+    monkeypatch.setattr(split, "_BYTES_AT_ONCE", 40_000)

@@ -116,7 +116,7 @@ def test_memory_at_most_doubles_with_the_rows_and_a_huge_text_pads_nobody(rows, 
         tokens = []
 
         def work():
-            plan = plan_run(TrainSpec("cnn", {}), Examples.from_corpus(textclf.read(path)))
+            plan = plan_run(TrainSpec("cnn", {"max_length": 512}), Examples.from_corpus(textclf.read(path)))
             store = plan.tokenizer(plan.training_rows).encode(plan.texts)
             batches = epoch_batches(np.arange(len(store)), store.lengths, batch_size=64, pool=16, seed=0, epoch=0)
             tokens.extend(store.padded(batch)["token_ids"].shape[1] for batch in batches)
