@@ -115,7 +115,7 @@ def accuracy(data: Path) -> None:
 def drift(data: Path) -> None:
     result = textclf.trends(model_of(data, "fomc"), split(data, "fomc", "test")[0]).periods[0]
     record(OUT, {"case": "fomc, later years", "signs": result.drift_signs, "new_words": result.new_words})
-    for name in ("banking77", "sst2", "thucnews_titles", "patient_survey"):
+    for name in ("banking77", "sst2", "thucnews_titles", "patient_survey", "chnsenticorp", "waimai_10k", "clothing"):
         model, texts, draw = model_of(data, name), split(data, name, "test")[0], np.random.default_rng(0)
         mixed = ([*draw.choice(texts, 900, False), *draw.choice(out_of_scope(data), 100, False)] for _ in range(10))
         result = {"set": name, "found_in_10": sum(textclf.trends(model, some).drift for some in mixed)}

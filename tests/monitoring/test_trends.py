@@ -80,6 +80,13 @@ def test_new_texts_are_drift_with_their_words_and_fail_a_nightly_job(folder):
     assert "Drift in 2026-02: " in command(*arguments)
 
 
+def test_repeats_of_training_texts_neither_hide_drift_nor_are_any(model):
+    seen = KINDS["ngram"].rows(600, 100)[0]
+    assert not textclf.trends(model, seen).drift
+    new = column(month(2, {}, off_topic=0.15), "text")
+    assert "full of new words" in textclf.trends(model, [*new, *seen * 8]).overall.drift_signs[0]
+
+
 def test_a_known_word_that_surges_under_every_label_is_drift(model):
     texts = [f"{item['text']} {'really ' * (number % 4 > 0)}" for number, item in enumerate(month(1, {}, 600))]
     (sign,) = textclf.trends(model, texts).overall.drift_signs

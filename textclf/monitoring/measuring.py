@@ -70,7 +70,7 @@ def _trends(model: Model, tallied: Tallies, labelled: "_LabelledSample | None", 
 
     known = baseline.followed_by(sample) if sample else baseline
     shares = shares_by(known)
-    test = DriftTest(baseline, model.head.novelty_detector, len(model.seen.training_keys), len(tallies) + 1)
+    test = DriftTest(baseline, model.head.novelty_detector, model.seen.training_keys, len(tallies) + 1)
     drifts = [test.of(some, own, compete) for some, own in zip(drawn, shares, strict=True)]
     # Small periods can each be too small to show what they show together.
     overall_drift = test.of(everything.sample(), together(shares, rows), compete) if len(drifts) > 1 else drifts[0]
