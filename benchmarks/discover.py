@@ -128,7 +128,7 @@ def teacher(data: Path) -> None:
         ]
         Path(folder, "answers.jsonl").write_text("\n".join(lines))
         Path(folder, "labels.txt").write_text("\n".join(sorted(set(labels))))
-        for flags in ([], ["--label-descriptions", "labels.txt"]):
+        for flags in ([], ["--model", "frozen"], ["--label-descriptions", "labels.txt"]):
             record(OUT, {"teacher": 0.8, **train_and_test(Path(folder), data / "banking77", "answers.jsonl", *flags)})
 
 

@@ -5,6 +5,7 @@ import textclf
 from textclf.data.examples import Examples
 from textclf.training.planning.planner import plan_run
 from textclf.training.spec import TrainSpec
+from textclf.training.trainers.label_support import support_weights
 
 from conftest import make_rows
 
@@ -26,6 +27,15 @@ def test_a_head_learns_from_a_teacher_only_if_that_helps(small, is_teacher_right
         student = small("frozen").fit(texts, [*answers, *labels[370:]], sources=["model"] * 370 + ["given"] * 30)
     assert ("On the validation rows, the model's labels help, and are used." in caplog.messages) == is_teacher_right
     assert student.score(*make_rows(90, seed=3)) > 0.6
+
+
+def test_a_models_label_counts_little_where_the_nearest_texts_have_another():
+    places = np.repeat([0, 1, 2], [30, 30, 2])
+    vectors, labels = np.eye(3)[places] + np.random.default_rng(0).normal(0, 0.1, (62, 3)), places.copy()
+    labels[[0, 1]] = 1
+    weights = support_weights(vectors, labels, is_doubted=np.arange(62) != 1)
+    assert weights[0] < 0.2 and weights[1] == 1 and (weights[2:] > 0.8).all()
+    assert np.bincount(labels, weights) == pytest.approx(np.bincount(labels))
 
 
 def test_held_out_rows_have_the_mix_of_the_random_rows_and_not_of_the_picked_ones():

@@ -20,6 +20,7 @@ from textclf.training.replay.groups import StandIns
 from textclf.training.replay.retention import Retention
 from textclf.training.replay.vector_summary import VectorSummary
 from textclf.training.trainers.few_labels import among_the_texts, balancing_weights, centre_head, inner_layer_weight
+from textclf.training.trainers.label_support import support_weights
 from textclf.training.trainers.linear import solve, usable_rows
 from textclf.training.trainers.many_labels import has_many_labels, sampled_softmax, solve_on_shortlists
 from textclf.training.trainers.window_pooling import fit_pooling
@@ -70,10 +71,14 @@ def shared_encoder(plan: Plan, context: RunContext) -> Encoder:
 
 
 class HeadFitter:
-    """Fits heads on the encoder's features of the plan's rows."""
+    """Fits heads on the encoder's features of the plan's rows.
 
-    def __init__(self, plan: Plan, context: RunContext) -> None:
+    With `doubts_model_labels`, a label that a model gave counts less if like texts have others.
+    """
+
+    def __init__(self, plan: Plan, context: RunContext, *, doubts_model_labels: bool = False) -> None:
         self.encoder, self._plan, self._context = shared_encoder(plan, context), plan, context
+        self._doubts_model_labels = doubts_model_labels
 
     def fit(self, rows: np.ndarray) -> LinearHead:
         plan, pooling = self._plan, WindowPooling.of(self._plan.initialization.architecture)
@@ -105,6 +110,9 @@ class HeadFitter:
         centre, scale = self._scaling(vectors)
         vectors, inverse_penalty = (vectors - centre) / scale, plan.initialization.inverse_penalty
         emphasis = balancing_weights(self._targets(rows), plan.rows_per_label) if is_described.any() else 1.0
+        if self._doubts_model_labels:
+            labels, width = self._targets(rows).argmax(axis=1), plan.initialization.architecture["hidden_dim"]
+            emphasis = emphasis * support_weights(vectors[:, :width], labels, plan.rows.are_from("model")[rows])
         solver = LogisticRegression(C=inverse_penalty, max_iter=200)
         if not has_many_labels(plan, rows):
             kernel, bias = solve(solver, vectors, plan, rows, self._context, emphasis)
