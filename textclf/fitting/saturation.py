@@ -15,6 +15,8 @@ from textclf.model.stages.saturate import Saturate
 _LEAST_LABELS, _MAX_CELLS, _MOST_TRIES = 100, 1_000_000, 50
 # The stage must lower the log loss by this share, and by this many standard errors.
 _LEAST_GAIN, _LEAST_ERRORS = 0.02, 3
+# It also makes out-of-scope texts look surer. So it is only for a model whose sure answers claim this much too much.
+_SURE, _LEAST_EXCESS = 0.8, 0.05
 
 
 def with_saturation(head: Head, held_out: HeldOut) -> Head:
@@ -30,6 +32,11 @@ def with_saturation(head: Head, held_out: HeldOut) -> Head:
         return head
     logits = replace(head, stages=[head.blend]).score(held_out.rows, held_out.members).logits[known].astype(np.float32)
     _, targets = space.soft_targets(held_out.truth.subset(known))
+    probabilities = space.probabilities(logits)
+    scores, chosen = probabilities.max(axis=1), probabilities.argmax(axis=1)
+    excesses = (scores - targets[np.arange(len(known)), chosen])[scores >= _SURE]
+    if not len(excesses) or excesses.mean() < _LEAST_EXCESS:
+        return head
 
     def stage_of(logarithms: np.ndarray) -> Saturate:
         return Saturate(*np.exp(logarithms).tolist())

@@ -48,6 +48,10 @@ def test_a_sparse_model_is_nearly_right_and_answers_alike_alone_and_after_saving
     np.testing.assert_allclose(predictor.predict_proba(texts[:1]), sparse.predict_proba(texts)[:1], atol=1e-5)
 
 
+def test_the_lead_is_not_capped_where_sure_answers_are_right(sparse):
+    assert sparse._scorer.model.head.stage(Saturate) is None
+
+
 @pytest.mark.slow
 def test_top_scores_come_true_where_a_text_fits_several_labels(tmp_path):
     def shared_titles(per_label, seed):
