@@ -83,6 +83,7 @@ def test_new_texts_are_drift_with_their_words_and_fail_a_nightly_job(folder):
 def test_repeats_of_training_texts_neither_hide_drift_nor_are_any(model):
     seen = KINDS["ngram"].rows(600, 100)[0]
     assert not textclf.trends(model, seen).drift
+    assert not textclf.trends(model, [*column(month(1, {}, 1000), "text"), *seen[:1] * 5000]).drift
     new = column(month(2, {}, off_topic=0.15), "text")
     assert "full of new words" in textclf.trends(model, [*new, *seen * 8]).overall.drift_signs[0]
 

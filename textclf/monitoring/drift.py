@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from textclf.data.row_facts import text_keys
 from textclf.model.baseline import Baseline
 from textclf.monitoring.samples import Sample
-from textclf.monitoring.shares import Shares
+from textclf.monitoring.shares import Shares, estimate_shares
 from textclf.text.novelty import NoveltyDetector
 from textclf.text.private import private_parts
 
@@ -48,7 +47,17 @@ class DriftTest:
 
     def of(self, sample: Sample, shares: Shares, labels_compete: bool) -> Drift:
         """`shares` are those of the period's labels."""
-        baseline = self._baseline
+        first, past = (np.searchsorted(self._training_keys, sample.keys, side) for side in ("left", "right"))
+        if not len(unseen := np.flatnonzero(first == past)):
+            return Drift([], [], [])
+        if len(unseen) < len(sample.keys):
+            # No validation row repeats a training text. Here such repeats would water down what is new.
+            sample, known = sample.take(unseen), self._baseline
+            shares = estimate_shares(known.probabilities, known.truth, sample.probabilities, labels_compete)
+        return self._of_unseen(sample, shares, labels_compete)
+
+    def _of_unseen(self, sample: Sample, shares: Shares, labels_compete: bool) -> Drift:
+        baseline, signs = self._baseline, list[str]()
         usual_shares = (baseline.truth.sum(axis=0) + 1) / (len(baseline) + 1)
         # Within half its margin a share is taken for the usual one, since uneven weights waste the validation rows.
         ratios = (
@@ -57,7 +66,22 @@ class DriftTest:
         labels = baseline.truth.sum(axis=1)
         # The validation rows are weighted to have the period's mix of labels.
         weights = np.where(labels, baseline.truth @ ratios / np.maximum(labels, 1), 1) + 1e-9
-        signs = self._signs_in_new_texts(sample, weights, labels_compete)
+        measures = {
+            "are full of new words": (baseline.novelty, sample.novelty),
+            "leave the model unsure": tuple(
+                _unsureness(item.probabilities, labels_compete) for item in (baseline, sample)
+            ),
+        }
+        for what, (usual, found) in measures.items():
+            limit = np.quantile(usual, 1 - _UNUSUAL_SHARE)
+            # The baseline is stored with fewer digits.
+            is_unusual, were_unusual = (values > limit + 2e-3 for values in (found, usual))
+            if expected := self._expected_if_exceeded(is_unusual, were_unusual, weights):
+                signs.append(
+                    f"{is_unusual.mean():.0%} of the unseen texts {what}, against {expected:.0%} of the validation rows"
+                )
+        if not signs and (expected := self._novelty_if_exceeded(sample.novelty, weights)):
+            signs.append(f"{sample.novelty.mean():.1%} of the words are new, against the usual {expected:.1%}")
         texts = [text for text in dict.fromkeys(sample.texts[:_TEXTS_FOR_WORDS]) if not private_parts(text)]
         words, surges = self._new_words(texts, ratios.max())
         signs += [
@@ -70,33 +94,10 @@ class DriftTest:
         if not signs:
             return Drift([], [], [])
         # A text of a word or two is too easily all new.
-        strangeness = (sample.novelty + sample.doubt + _unsureness(sample.probabilities, labels_compete)) * np.minimum(
+        strangeness = (sample.novelty + sample.doubt + measures["leave the model unsure"][1]) * np.minimum(
             [len(text) for text in sample.texts], 40
         )
         return Drift(signs, words, list(dict.fromkeys(sample.texts[np.argsort(-strangeness)]))[:_SHOWN_TEXTS])
-
-    def _signs_in_new_texts(self, sample: Sample, weights: np.ndarray, labels_compete: bool) -> list[str]:
-        """No validation row repeats a training text. Such repeats would water down the rest, so they are left out."""
-        keys, baseline, signs = text_keys(sample.texts), self._baseline, list[str]()
-        is_new = np.equal(*(np.searchsorted(self._training_keys, keys, side) for side in ("left", "right")))
-        if not is_new.any():
-            return []
-        new = sample.take(np.flatnonzero(is_new))
-        measures = {
-            "are full of new words": (baseline.novelty, new.novelty),
-            "leave the model unsure": [_unsureness(item.probabilities, labels_compete) for item in (baseline, new)],
-        }
-        for what, (usual, found) in measures.items():
-            limit = np.quantile(usual, 1 - _UNUSUAL_SHARE)
-            # The baseline is stored with fewer digits.
-            is_unusual, were_unusual = (values > limit + 2e-3 for values in (found, usual))
-            if expected := self._expected_if_exceeded(is_unusual, were_unusual, weights):
-                signs.append(
-                    f"{is_unusual.mean():.0%} of the texts {what}, against {expected:.0%} of the validation rows"
-                )
-        if not signs and (expected := self._novelty_if_exceeded(new.novelty, weights)):
-            signs.append(f"{new.novelty.mean():.1%} of the words are new, against the usual {expected:.1%}")
-        return signs
 
     def _expected_if_exceeded(self, found: np.ndarray, usual: np.ndarray, weights: np.ndarray) -> float | None:
         """The share of unusual texts that was to be expected, if there are clearly more."""

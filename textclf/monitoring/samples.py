@@ -5,6 +5,7 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
+from textclf.data.row_facts import text_keys
 from textclf.errors import InputError, option
 from textclf.model.scorer import Part
 from textclf.readers import text_part
@@ -34,7 +35,9 @@ class Sample(NamedTuple):
     doubt: np.ndarray
     # The chosen label's score before any doubt evened it out.
     undoubted: np.ndarray
+    # The start of each text, and the `text_key` of the whole.
     texts: np.ndarray
+    keys: np.ndarray
 
     @classmethod
     def of(cls, part: Part, random: np.random.Generator) -> Self:
@@ -46,7 +49,8 @@ class Sample(NamedTuple):
         if decision.fallback_column is None:
             undoubted = (probabilities - doubt[:, None] * decision.undecided(probabilities)) / (1 - doubt[:, None])
         signals = novelty, misspelt, doubt, (undoubted * chosen).sum(axis=1)
-        return cls(random.random(len(texts)), probabilities.astype(np.float32), chosen, *signals, texts)
+        lots, keys = random.random(len(texts)), text_keys(part.rows.texts)
+        return cls(lots, probabilities.astype(np.float32), chosen, *signals, texts, keys)
 
     def take(self, rows: np.ndarray) -> "Sample":
         return Sample._make(array[rows] for array in self)
