@@ -7,7 +7,7 @@ from textclf.training.planning.planner import plan_run
 from textclf.training.spec import TrainSpec
 from textclf.training.trainers.label_support import support_weights
 
-from conftest import make_rows
+from conftest import make_clear_rows, make_rows
 
 
 def test_a_models_labels_alone_give_agreement_and_no_accuracy(small):
@@ -33,9 +33,25 @@ def test_a_models_label_counts_little_where_the_nearest_texts_have_another():
     places = np.repeat([0, 1, 2], [30, 30, 2])
     vectors, labels = np.eye(3)[places] + np.random.default_rng(0).normal(0, 0.1, (62, 3)), places.copy()
     labels[[0, 1]] = 1
-    weights = support_weights(vectors, labels, is_doubted=np.arange(62) != 1)
+    weights = support_weights(vectors, labels, is_doubted=np.arange(62) != 1, check_in=lambda: None)
     assert weights[0] < 0.2 and weights[1] == 1 and (weights[2:] > 0.8).all()
     assert np.bincount(labels, weights) == pytest.approx(np.bincount(labels))
+
+
+def test_a_head_does_not_learn_a_teachers_stray_mistakes_and_nor_does_its_update(small):
+    (texts, labels), test = make_clear_rows(300), make_clear_rows(90, seed=3)
+    answers = np.where(np.arange(300) % 5, labels, np.roll(labels, 1))
+    trusting, student = (small("frozen").fit(texts, answers, sources=[source] * 300) for source in ("given", "model"))
+    assert margin(student, test[0]) > 1.5 * margin(trusting, test[0]) and student.score(*test) > 0.9
+    student.set_params(warm_start=True).fit(texts, answers, sources=["model"] * 300)
+    assert margin(student, test[0]) > 1.5 * margin(trusting, test[0])
+
+
+def margin(classifier, texts):
+    """How far the head's first label leads, before calibration."""
+    scorer = classifier._scorer
+    logits = np.sort(scorer.members_on(scorer.rows_of(texts))([0], slice(None)).logits[0])
+    return np.mean(logits[:, -1] - logits[:, -2])
 
 
 def test_held_out_rows_have_the_mix_of_the_random_rows_and_not_of_the_picked_ones():

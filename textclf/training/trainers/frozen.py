@@ -101,14 +101,13 @@ def _helps(plan: Plan, name: str, fitted: CrossFit[LinearHead], before: CrossFit
 
 
 def _best_head(plan: Plan, context: RunContext, usable: np.ndarray) -> tuple[CrossFit[LinearHead], list[str]]:
-    """Tries the labels' names, doubt of a model's labels, and unlabelled texts. Each stays unless it does worse."""
-    fitter, chose = HeadFitter(plan, context), list[str]()
-    heads: dict[tuple[HeadFitter, bytes], LinearHead] = {}
+    """Adds names that are to be tried, and then unlabelled texts, each unless the validation rows do worse with it."""
+    fitter, heads, chose = HeadFitter(plan, context), dict[bytes, LinearHead](), list[str]()
 
     def fit(rows: np.ndarray) -> LinearHead:
-        if (key := (fitter, rows.tobytes())) not in heads:
-            heads[key] = fitter.fit(rows)
-        return heads[key]
+        if rows.tobytes() not in heads:
+            heads[rows.tobytes()] = fitter.fit(rows)
+        return heads[rows.tobytes()]
 
     def is_kept(name: str, fitted: CrossFit[LinearHead], before: CrossFit[LinearHead]) -> bool:
         if not plan.has_enough_validation:
@@ -116,23 +115,16 @@ def _best_head(plan: Plan, context: RunContext, usable: np.ndarray) -> tuple[Cro
         chose.append(f"whether to use {name}")
         return _helps(plan, name, fitted, before)
 
-    best, best_plan = cross_fit(plan, usable, fit, fitter.logits), plan
+    best = cross_fit(plan, usable, fit, fitter.logits)
     if len(names := plan.described_rows) and not plan.weights[names].any():
         named = plan.with_weights(np.where(np.isin(np.arange(len(plan.texts)), names), 1, plan.weights))
         unnamed, fitter = fitter, HeadFitter(named, context)
         if is_kept(
             "the labels' names", fitted := cross_fit(named, np.union1d(usable, names), fit, fitter.logits), best
         ):
-            best, best_plan, usable = fitted, named, np.union1d(usable, names)
+            best, usable = fitted, np.union1d(usable, names)
         else:
             fitter = unnamed
-    learns_model_labels = plan.teacher and plan.rows.are_from("model")[usable].any()
-    if learns_model_labels and plan.space.labels_compete and not (plan.targets or plan.base_model):
-        trusting, fitter = fitter, HeadFitter(best_plan, context, doubts_model_labels=True)
-        fitted = cross_fit(best_plan, usable, fit, fitter.logits)
-        # Only people's labels can judge this. By the model's own, a head that copies its mistakes is the better one.
-        is_better = plan.validates_on_model_labels or is_kept("lower weights for the model's odd labels", fitted, best)
-        best, fitter = (fitted, fitter) if is_better else (best, trusting)
     # A head on the lower blocks of another's features is to cost no more than the solver's time.
     has_own_encoder = fitter.encoder.checkpoint.architecture["layers"] == plan.initialization.architecture["layers"]
     if plan.unlabelled and plan.gains_from_unlabelled and has_own_encoder:

@@ -20,7 +20,7 @@ from textclf.training.replay.groups import StandIns
 from textclf.training.replay.retention import Retention
 from textclf.training.replay.vector_summary import VectorSummary
 from textclf.training.trainers.few_labels import among_the_texts, balancing_weights, centre_head, inner_layer_weight
-from textclf.training.trainers.label_support import support_weights
+from textclf.training.trainers.label_support import support_seconds, support_weights
 from textclf.training.trainers.linear import solve, usable_rows
 from textclf.training.trainers.many_labels import has_many_labels, sampled_softmax, solve_on_shortlists
 from textclf.training.trainers.window_pooling import fit_pooling
@@ -71,14 +71,10 @@ def shared_encoder(plan: Plan, context: RunContext) -> Encoder:
 
 
 class HeadFitter:
-    """Fits heads on the encoder's features of the plan's rows.
+    """Fits heads on the encoder's features of the plan's rows."""
 
-    With `doubts_model_labels`, a label that a model gave counts less if like texts have others.
-    """
-
-    def __init__(self, plan: Plan, context: RunContext, *, doubts_model_labels: bool = False) -> None:
+    def __init__(self, plan: Plan, context: RunContext) -> None:
         self.encoder, self._plan, self._context = shared_encoder(plan, context), plan, context
-        self._doubts_model_labels = doubts_model_labels
 
     def fit(self, rows: np.ndarray) -> LinearHead:
         plan, pooling = self._plan, WindowPooling.of(self._plan.initialization.architecture)
@@ -110,9 +106,10 @@ class HeadFitter:
         centre, scale = self._scaling(vectors)
         vectors, inverse_penalty = (vectors - centre) / scale, plan.initialization.inverse_penalty
         emphasis = balancing_weights(self._targets(rows), plan.rows_per_label) if is_described.any() else 1.0
-        if self._doubts_model_labels:
+        if _doubts_model_labels(plan):
             labels, width = self._targets(rows).argmax(axis=1), plan.initialization.architecture["hidden_dim"]
-            emphasis = emphasis * support_weights(vectors[:, :width], labels, plan.rows.are_from("model")[rows])
+            is_doubted = plan.rows.are_from("model")[rows]
+            emphasis = emphasis * support_weights(vectors[:, :width], labels, is_doubted, self._context.check_in)
         solver = LogisticRegression(C=inverse_penalty, max_iter=200)
         if not has_many_labels(plan, rows):
             kernel, bias = solve(solver, vectors, plan, rows, self._context, emphasis)
@@ -271,6 +268,11 @@ class HeadFitter:
         return rows
 
 
+def _doubts_model_labels(plan: Plan) -> bool:
+    """This is not tried both ways: judged by the model's own labels, a head that copies its mistakes would win."""
+    return plan.teacher is not None and plan.space.labels_compete
+
+
 def side_tokens(plan: Plan, tokenizer: Tokenizer) -> int:
     return len(tokenizer.encode([text for side in plan.side_rows for text in side.texts]).ids)
 
@@ -281,7 +283,8 @@ def solver_seconds(plan: Plan, width: int | None = None) -> float:
         return sum(solver_seconds(own, width) for own in plan.by_target)
     sizes, labels = plan.initialization.architecture, len(plan.space.classes)
     width = width or sizes["hidden_dim"] * (1 + len(sizes.get("inner_layers", ())))
+    for_support = support_seconds(len(plan.training_rows)) if _doubts_model_labels(plan) else 0.0
     if has_many_labels(plan, plan.training_rows):
-        return _SOLVER_SECONDS * width * _LABELS_THAT_COST_AS_MANY
+        return for_support + _SOLVER_SECONDS * width * _LABELS_THAT_COST_AS_MANY
     fits = len(list(plan.space.solver_problems(plan.y[plan.training_rows])))
-    return _SOLVER_SECONDS * width * max(labels, _LEAST_LABELS, _LEAST_LABELS * fits / 3)
+    return for_support + _SOLVER_SECONDS * width * max(labels, _LEAST_LABELS, _LEAST_LABELS * fits / 3)
