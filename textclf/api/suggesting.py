@@ -1,7 +1,6 @@
 """Picks the texts that are most worth labelling next."""
 
 import warnings
-from functools import partial
 from typing import Any, Literal, NotRequired, TypedDict, cast
 
 import numpy as np
@@ -20,6 +19,7 @@ from textclf.model.labels.decision import Answers, margins
 from textclf.model.model import Seen
 from textclf.model.prototypes import unit_rows
 from textclf.model.scorer import Scorer
+from textclf.model.stages.blend import members_by_target
 from textclf.model.stages.novelty import Novelty
 from textclf.model.stages.stage import MemberOutputs
 from textclf.readers import Text, text_part
@@ -135,12 +135,13 @@ def _read_pool(scorer: Scorer, given: Rows) -> tuple[np.ndarray, list[np.ndarray
     rows, places = rows[is_encoded], np.searchsorted(keys[encoded.rows], keys[is_encoded])
     others = scorer.members_on(pool := given.take(rows))
 
-    def members(span: slice, numbers: list[int], positions: np.ndarray | slice) -> MemberOutputs:
-        found = [logits[places[positions]] if n == cached else others([n], positions).logits[0] for n in numbers]
-        return MemberOutputs([own[:, span] for own in found], None)
+    def members(numbers: list[int], positions: np.ndarray | slice) -> MemberOutputs:
+        span = model.logit_span
+        found = [logits[places[positions], span] if n == cached else others([n], positions).logits[0] for n in numbers]
+        return MemberOutputs(found, None)
 
-    spans = [own.logit_span for own in model.by_target]
-    by_target = [head.score(pool, partial(members, span)).logits for head, span in zip(heads, spans, strict=True)]
+    shared = members_by_target(members, [head.blend for head in heads])
+    by_target = [head.score(pool, own).logits for head, own in zip(heads, shared, strict=True)]
     return rows, by_target, encoded.features[places, : member.architecture["hidden_dim"]]
 
 
