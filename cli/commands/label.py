@@ -17,8 +17,6 @@ from ..reading import ReadingOptions
 if TYPE_CHECKING:
     from textclf.model.model import Model
 
-    from ..labelling.project import Project
-
 # What `discover` writes.
 _TEXTS, _LABELS = "texts.csv", "labels.txt"
 
@@ -43,7 +41,7 @@ def label(
     ] = None,
     pretrained: Annotated[
         str | None,
-        typer.Option(metavar="NAME|DIR", help="The live model's encoder. By default it goes by the language."),
+        typer.Option(metavar="NAME|DIR", help="The encoder, which the project keeps. At first, auto."),
     ] = None,
     host: Annotated[str, typer.Option(help=f"0.0.0.0 opens it to the network, and needs {TOKEN}.")] = "127.0.0.1",
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes any free port.")] = 8010,
@@ -57,6 +55,7 @@ def label(
     from textclf.data.opening import read_pool
     from textclf.findings import warn_all
     from textclf.model.storage.folder import read_model
+    from textclf.readers.formats.project import encoder_of
     from textclf.readers.label_list import read_label_list
     from textclf.serving import server
 
@@ -95,32 +94,22 @@ def label(
                 answers.set_multi_label(opened, who, True)
             if overlap is not None:
                 opened.change_setting(who, "overlap", overlap)
-            for name, source in flags.given(model=model, pretrained=pretrained).items():
-                opened.change_setting(who, name, _in_full(str(source)))
+            if pretrained:
+                # The project may next be opened from another folder.
+                folder = Path(pretrained).expanduser()
+                opened.change_setting(who, "pretrained", str(folder.resolve()) if folder.exists() else pretrained)
             importing.add_labels(opened, who, lines)
             report = importing.add_texts(opened, who, *rows, is_list_complete=bool(label_descriptions)) if rows else []
         if report:
             note(" ".join(report))
         if not opened.value("SELECT 1 FROM texts LIMIT 1"):
             raise InputError(f"{project} has no texts. Give DATA with at least one.")
-        live = LiveModel(opened, Job(project.resolve(), _teacher_of(opened), opened.setting("pretrained"), threads))
+        live = LiveModel(opened, Job(project.resolve(), model, encoder_of(opened.database), threads))
         with live.running():
             app = create_app(opened, live, token)
             note(f"Label at {server.url(listener)} until Ctrl-C. Every label is saved at once, in {project}.")
             note(f"Train on it at any time: textclf train {project}")
             server.run(app, listener)
-
-
-def _in_full(name: str) -> str:
-    """The project may next be opened from another folder."""
-    return str(path.resolve() if (path := Path(name).expanduser()).exists() else name)
-
-
-def _teacher_of(project: "Project") -> Path | None:
-    if (folder := project.setting("model")) and not Path(folder).is_dir():
-        note(f"The model that this project started from is no longer at {folder}, so only the labels are learned.")
-        return None
-    return Path(folder) if folder else None
 
 
 def _labels_of(teacher: "Model", path: Path | None) -> list[tuple[str, str]]:

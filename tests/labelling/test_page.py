@@ -230,11 +230,8 @@ def test_it_starts_from_a_model_and_each_download_reads_back_as_the_project(tmp_
             corpus = textclf.read(path)
             assert (corpus.texts, corpus.labels, corpus.sources) == (project.texts, project.labels, project.sources)
     assert ",'=Ana," in (tmp_path / "project.csv").read_text("utf-8-sig")
-    (tmp_path / "model").rename(tmp_path / "moved")
     with labelling(tmp_path, "project.csv") as server:
         assert "Added 0 texts" in server.output and server.call("state")["state"]["labelled"] == 20
-        assert f"no longer at {tmp_path / 'model'}" in server.output
-    assert str(tmp_path).encode() not in (tmp_path / "project.sqlite").read_bytes()
 
 
 def test_a_label_is_held_through_a_lost_connection_and_a_reload(tmp_path, visit):

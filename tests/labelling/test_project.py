@@ -13,6 +13,7 @@ from typer.testing import CliRunner
 import textclf
 from textclf.data.opening import read_pool
 from textclf.readers.descriptions import read_descriptions
+from textclf.readers.formats.project import encoder_of
 from textclf_cli.app import app
 from textclf_cli.labelling import answers, importing
 from textclf_cli.labelling.agreement import agreement
@@ -179,6 +180,14 @@ def test_pairs_stay_pairs_and_are_not_mixed_with_single_texts(project):
     assert textclf.read(project.path).texts == [("good soup", "a"), ("good soup", "b")]
     with pytest.raises(textclf.InputError, match="have pairs"):
         add_texts(project, 2)
+
+
+def test_an_encoders_folder_is_kept_without_its_path_and_gives_way_where_it_is_missing(project, monkeypatch, caplog):
+    project.change_setting("me", "pretrained", str(tiny_checkpoint()))
+    assert encoder_of(project.database) == str(tiny_checkpoint())
+    assert str(tiny_checkpoint()).encode() not in project.path.read_bytes()
+    monkeypatch.setenv("XDG_STATE_HOME", str(project.path.parent / "another machine"))
+    assert encoder_of(project.database) is None and "the default one is used" in caplog.text
 
 
 def test_the_project_is_data_for_the_commands_while_it_is_open(project):

@@ -46,6 +46,10 @@ def with_paths(settings: Any) -> Any:
     return settings
 
 
+def is_alias(value: str) -> bool:
+    return bool(_ALIAS.fullmatch(value))
+
+
 def _is_local_path(value: str, key: object) -> bool:
     if not re.search(r"[/\\][^/\\]", value):
         return False

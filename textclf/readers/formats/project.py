@@ -8,13 +8,14 @@ from pathlib import Path
 from typing import Any
 
 from textclf.errors import InputError
+from textclf.findings import warn
 from textclf.readers.columns.names import LABELLED_BY, PREDICTED_BY, SUGGESTED_AS
 from textclf.readers.columns.own_files import PREDICTED_FROM
 from textclf.readers.corpus import Cell, Layout, Origin
 from textclf.readers.files import SQLITE_SIGNATURE, Source, first_bytes
 from textclf.readers.options import Request
 from textclf.readers.table import Table
-from textclf.support.path_aliases import with_paths
+from textclf.support.path_aliases import is_alias, with_paths
 
 #: SQLite's `application_id` and `user_version`.
 APPLICATION_ID, FORMAT_VERSION = int.from_bytes(b"tclf"), 1
@@ -82,6 +83,15 @@ def setting(database: sqlite3.Connection, name: str) -> Any:
     """None if the project has none of that name. A local path is stored as its alias."""
     row = database.execute("SELECT value FROM settings WHERE name = ?", [name]).fetchone()
     return row and with_paths(row[0])
+
+
+def encoder_of(database: sqlite3.Connection) -> str | None:
+    """The one that the project was given, unless that is a folder which is not here."""
+    name = setting(database, "pretrained")
+    if name and (is_alias(name) or (Path(name).is_absolute() and not Path(name).exists())):
+        warn("encoder_missing", f"The project's encoder, {name}, is not on this machine, so the default one is used.")
+        return None
+    return name and str(name)
 
 
 def is_multi_label(database: sqlite3.Connection) -> bool:

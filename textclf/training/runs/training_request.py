@@ -66,11 +66,12 @@ class TrainingRequest(RunRequest):
             return self
         with project.opened(open_source(Path(path))) as database:
             overrides: dict[str, object] = {"multi_label": True} if project.is_multi_label(database) else {}
-            descriptions, encoder = project_descriptions(database), project.setting(database, "pretrained")
-        options: dict[str, object] = {}
-        if self.options.get("model", "frozen") == "frozen":
-            options = {"unlabelled": path, **({"label_descriptions": descriptions} if descriptions else {})}
-            overrides |= {"pretrained": encoder} if encoder else {}
+            options: dict[str, object] = {}
+            if self.options.get("model", "frozen") == "frozen":
+                descriptions = project_descriptions(database)
+                options = {"unlabelled": path, **({"label_descriptions": descriptions} if descriptions else {})}
+                if "pretrained" not in self.overrides and (encoder := project.encoder_of(database)):
+                    overrides["pretrained"] = encoder
         return replace(self, options=options | self.options, overrides=overrides | self.overrides)
 
     def settings(self) -> Settings:
