@@ -14,6 +14,7 @@ from textclf.evaluation.metrics import Evaluation
 from textclf.model.model import Model
 from textclf.model.records import ColumnGain, EarlierLabels, TrainingRecord
 from textclf.model.storage.folder import RECIPE
+from textclf.readers.formats.project import is_project_file
 from textclf.training.loop.checkpoint import checkpoint_path
 from textclf.training.result import RULE_REFUSED
 from textclf.training.runs.lifecycle import RunSummary
@@ -111,7 +112,8 @@ def _show_model(folder: Path, model: Model, request: RunRequest) -> None:
         note(f"To repeat these choices, use --model {folder / RECIPE}")
     if "label_descriptions" in request.options:
         pool = request.options.get("unlabelled", "TEXTS")
-        note(f"Next, label some texts: {_command_line('suggest', str(folder), pool, '--out', 'FILE.xlsx')}")
+        words = ("label", pool) if is_project_file(Path(pool)) else ("suggest", str(folder), pool, "--out", "FILE.xlsx")
+        note(f"Next, label some texts: {_command_line(*words)}")
         return
     if "parent" in training:
         note(f"To see what has changed: {_command_line('compare', request.options['parent'], str(folder))} DATA")
