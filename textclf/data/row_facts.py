@@ -49,6 +49,11 @@ def row_keys(rows: Rows) -> NDArray[np.uint64]:
     return text_keys(rows.texts) ^ (text_keys(map(repr, values)) if rows.columns else np.uint64(0))
 
 
+def are_among(keys: np.ndarray, sorted_keys: np.ndarray) -> np.ndarray:
+    """As `np.isin`, which would copy and sort both at every call."""
+    return np.searchsorted(sorted_keys, keys, "right") > np.searchsorted(sorted_keys, keys)
+
+
 def chunks(count: int) -> Iterator[np.ndarray]:
     """The numbers up to `count`, a bounded run at a time."""
     return (np.arange(start, min(count, start + ROWS_AT_ONCE)) for start in range(0, count, ROWS_AT_ONCE))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from textclf.data.row_facts import RowFacts, chunks
+from textclf.data.row_facts import RowFacts, are_among, chunks
 from textclf.model.model import Model
 
 
@@ -31,5 +31,5 @@ def _are_among(facts: RowFacts, known: np.ndarray) -> np.ndarray:
     """An empty text is never among them. `np.isin` would copy all the keys of a file that is too large for memory."""
     known, found = np.sort(known), np.zeros(len(facts.keys), bool)
     for rows in chunks(len(found)):
-        found[rows] = np.searchsorted(known, facts.keys[rows], "right") > np.searchsorted(known, facts.keys[rows])
+        found[rows] = are_among(facts.keys[rows], known)
     return found & ~facts.empty

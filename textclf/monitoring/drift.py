@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from textclf.data.row_facts import are_among
 from textclf.model.baseline import Baseline
 from textclf.monitoring.samples import Sample
 from textclf.monitoring.shares import Shares, estimate_shares
@@ -47,8 +48,7 @@ class DriftTest:
 
     def of(self, sample: Sample, shares: Shares, labels_compete: bool) -> Drift:
         """`shares` are those of the period's labels."""
-        first, past = (np.searchsorted(self._training_keys, sample.keys, side) for side in ("left", "right"))
-        if not len(unseen := np.flatnonzero(first == past)):
+        if not len(unseen := np.flatnonzero(~are_among(sample.keys, self._training_keys))):
             return Drift([], [], [])
         if len(unseen) < len(sample.keys):
             # No validation row repeats a training text. Here such repeats would water down what is new.
