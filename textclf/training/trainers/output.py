@@ -148,7 +148,6 @@ def trial_blend(plan: Plan, logits: list[np.ndarray]) -> tuple[Blend, Decision]:
     return blend, decision.with_fitted_thresholds(plan.validation_truth, plan.space.probabilities(blend.logits(logits)))
 
 
-def trial_blends(plan: Plan, logits: list[np.ndarray]) -> list[tuple[Plan, Blend, Decision, list[np.ndarray]]]:
-    """For each target: its plan, its `trial_blend`, and its own part of the logits."""
-    parts = [(own, own.own_logits(logits, plan.validation_rows)) for own in plan.by_target]
-    return [(own, *trial_blend(own, some), some) for own, some in parts]
+def trial_blends(plan: Plan, logits: list[np.ndarray]) -> list[tuple[Plan, Blend, Decision]]:
+    """For each target: its plan, and its `trial_blend` of its own part of the logits."""
+    return [(own, *trial_blend(own, own.own_logits(logits, plan.validation_rows))) for own in plan.by_target]

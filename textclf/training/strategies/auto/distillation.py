@@ -47,7 +47,7 @@ def train_student(plan: Plan, context: RunContext, teachers: list[Trial]) -> Tra
         scores.append(space.probabilities(np.hstack(blended)))
     logging.getLogger("textclf").info("The teacher labelled %s texts.", f"{len(texts):,}")
     probabilities, known = np.concatenate(scores).astype(np.float32), plan.truth.dense(len(space.classes))
-    answers = [(own, decision.answers(probabilities[:, own.logit_span]).labels) for own, _, decision, _ in blends]
+    answers = [(own, decision.answers(probabilities[:, own.logit_span]).labels) for own, _, decision in blends]
     rows, labels = np.nonzero(np.hstack([given.dense(len(own.space.classes), bool) for own, given in answers]))
     truth = LabelMatrix(rows, labels, len(texts), space.classes)
     taught = plan.with_settings(max_rows=len(texts)).with_rows(texts, truth, "model")

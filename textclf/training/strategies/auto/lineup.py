@@ -50,7 +50,7 @@ class Lineup:
 
     def validation_answers(self, plan: Plan) -> list[Answers]:
         """For each target."""
-        plans, blends, decisions, _ = zip(*trial_blends(plan, [trial.logits for trial in self.blend]), strict=True)
+        plans, blends, decisions = zip(*trial_blends(plan, [trial.logits for trial in self.blend]), strict=True)
         logits = [trial.logits for trial in self.trials]
         return [
             decision.answers(own.space.probabilities(stage.logits(own.own_logits(logits, plan.validation_rows))))

@@ -51,7 +51,7 @@ def in_int8(plan: Plan, output: TrainerOutput) -> TrainerOutput | None:
     small = replace(small, logits=[rounded])
     if member.settings.takes_encoder and keeps_usual_sizes(plan):
         return small
-    for own, blend, decision, _ in trial_blends(plan, [exact]):
+    for own, blend, decision in trial_blends(plan, [exact]):
         both = own.own_logits([exact, rounded], plan.validation_rows)
         regrets = decision.regrets(*(own.space.probabilities(blend.logits([logits])) for logits in both))
         if not regrets.mean() <= _INT8_SHARE * tolerance(plan):
