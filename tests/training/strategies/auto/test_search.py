@@ -76,8 +76,8 @@ def test_fine_tuning_computes_no_text_again_and_the_recipe_repeats_its_depth(ord
     monkeypatch.setattr(Planner, "forget_features", lambda self, later: None)
     model = train(plan, context).model
     (encoder,) = context.encoders
-    # Only the few texts by whose time the depth was chosen are computed twice.
-    assert encoder.kept_depth == 1 and encoder._tokens < 1.1 * len(encoder.store.ids)
+    # Only the few texts by whose time the depth was chosen are computed twice: 16, of 6 tokens each.
+    assert encoder.kept_depth == 1 and encoder._tokens == len(encoder.store.ids) + 16 * 6
     assert "freeze_layers = 1" in model.training["recipe"]
 
 
